@@ -1,0 +1,34 @@
+"""Labels as the numerical code sees them: a class number for each row, and the user's name for each class."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from spr_cli.arrays import Ints
+
+UNLABELLED = -1
+NAMED_IN_A_MESSAGE = 8
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`codes[i]` indexes `names`. The methods are only ever given labelled rows, and classes that have some."""
+
+    codes: Ints
+    names: tuple[str, ...]
+
+    @property
+    def classes(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.codes[self.codes != UNLABELLED], minlength=self.classes)
+
+    def mention(self, classes: Iterable[int]) -> str:
+        """A short list of class names for a message."""
+        names = [repr(self.names[k]) for k in classes]
+        hidden = len(names) - NAMED_IN_A_MESSAGE
+        return ", ".join(names[:NAMED_IN_A_MESSAGE]) + (f" and {hidden:,} more" if hidden > 0 else "")

@@ -1,0 +1,11 @@
+"""The cores and memory that this process may use."""
+
+import os
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def default_memory() -> int:
+    return 1 << 30

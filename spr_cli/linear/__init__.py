@@ -1,0 +1,1 @@
+"""Sums over row blocks, and the fits made from them."""

@@ -1,0 +1,1 @@
+"""The methods that decide which rows to keep."""
