@@ -1,0 +1,118 @@
+"""What every command needs around its work: a runner, a voice, and outputs that appear whole or not at all.
+
+    with Session(quiet=quiet, jobs=jobs, memory=memory) as session:
+        table = session.output(out, "--out")  # claim outputs first, so that a bad path costs no time
+        dataset = session.open(sources, labels, unlabelled, skip_bad_rows)
+        result = work(dataset.rows, dataset.labels, session.runner)
+        with table.binary() as file:
+            write_csv(file, {...})
+        session.publish()
+        session.say("Done.")
+
+Leaving the block publishes too, unless by an exception: call `publish` first to keep a report and still fail.
+"""
+
+import os
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from threadpoolctl import threadpool_limits
+
+from spr_cli import limits
+from spr_cli.cli import terminal
+from spr_cli.cli.app import WORDS
+from spr_cli.cli.progress import ProgressLine
+from spr_cli.passes import Runner
+from spr_cli.reports.outputs import Output, Outputs
+from spr_cli.sources.dataset import Dataset
+
+
+class Session:
+    def __init__(self, quiet: bool = False, jobs: int | None = None, memory: int | None = None) -> None:
+        self.quiet = quiet
+        self.command = shlex.join(["spr", *WORDS.get()])  # repeats this run
+        self.warnings: list[str] = []  # all that were given, for the report
+        self.cleanup = ExitStack()  # closed when the command ends, however it ends
+        self._outputs = Outputs()
+        self._checks: list[Callable[[], None]] = []
+        self._line = ProgressLine()
+        self._shows_progress = terminal.is_interactive() and not quiet
+        self.runner = Runner(jobs or limits.available_cores(), memory or limits.default_memory(), self.progress)
+
+    def __enter__(self) -> Self:
+        self.cleanup.callback(self._line.clear)
+        self.cleanup.callback(self._outputs.close)
+        if self.runner.jobs < (os.cpu_count() or 1):  # BLAS would take every core between the passes
+            self.cleanup.enter_context(threadpool_limits(self.runner.jobs))
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        with self.cleanup:
+            if error is None:
+                self.publish()
+
+    def output(self, path: Path | None, option: str, formats: Sequence[str] = ()) -> Output:
+        """Check a destination; None is standard output. `formats` are the extensions allowed, the default first."""
+        return self._outputs.claim(path, option, formats)
+
+    def optional_output(self, path: Path | None, option: str, formats: Sequence[str] = ()) -> Output | None:
+        """The same for an option that writes nothing when it is not given."""
+        return None if path is None else self.output(path, option, formats)
+
+    def protect(self, *sources: str | Path | None) -> None:
+        """Keep the outputs off the files that these sources name, as FILE or FILE:NAME."""
+        for source in filter(None, sources):
+            self._outputs.protect(_files_named(str(source)))
+
+    def open(
+        self,
+        sources: Sequence[str],
+        labels: str | None = None,
+        unlabelled: Sequence[str] | None = None,
+        skip_bad_rows: bool = False,
+    ) -> Dataset:
+        from spr_cli.sources import open_dataset
+
+        self.protect(*sources, labels)
+        return self.watch(open_dataset(sources, labels=labels, unlabelled=unlabelled, skip_bad_rows=skip_bad_rows))
+
+    def watch(self, dataset: Dataset) -> Dataset:
+        """Give a dataset's warnings, keep the outputs off its files, and publish nothing if they change."""
+        self._outputs.protect(dataset.files)
+        self._checks.append(dataset.check_unchanged)
+        self.warn(*dataset.warnings)
+        return dataset
+
+    def publish(self) -> None:
+        self._line.clear()
+        while self._checks:
+            self._checks.pop()()
+        self._outputs.publish()
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        if self._shows_progress:
+            self._line(stage, done, total)
+
+    def say(self, *lines: str, bold: bool = False) -> None:
+        """Lines of the summary, which --quiet leaves out."""
+        if not self.quiet:
+            self._line.clear()
+            terminal.say(*lines, bold=bold)
+
+    def warn(self, *messages: str) -> None:
+        for message in messages:
+            if message not in self.warnings:
+                self.warnings.append(message)
+                self._line.clear()
+                terminal.warning(message)
+
+
+def _files_named(source: str) -> Iterable[Path]:
+    if source == "-":
+        return [Path("/dev/stdin")]
+    cuts = [len(source), *(place for place in reversed(range(len(source))) if source[place] == ":")]
+    return [Path(source[:cut]) for cut in cuts if os.path.isfile(source[:cut])][:1]

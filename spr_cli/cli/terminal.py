@@ -1,0 +1,62 @@
+"""Messages on standard error. Labels and file names in them are shown, never obeyed."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+import typer
+
+from spr_cli.reports.text import printable
+
+
+def is_interactive() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def say(*lines: str, bold: bool = False) -> None:
+    _write("".join(f"{_styled(printable(line), bold=bold)}\n" for line in lines))
+
+
+def warning(message: str) -> None:
+    _write(f"{_styled('warning:', 'yellow', bold=True)} {printable(message)}\n")
+
+
+def error(message: str) -> None:
+    first, *rest = message.split("\n")
+    # Later lines, such as a command to copy, are indented so that none can pass for a message of its own.
+    text = "\n  ".join(map(printable, (first, *rest)))
+    _write(f"{_styled('error:', 'red', bold=True)} {text}\n")
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
+    """Lines of aligned columns: the first `left` hold text, the rest figures."""
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def pad(place: int, cell: str) -> str:
+        gap = " " * (widths[place] - _width(cell))
+        return cell + gap if place < left else gap + cell
+
+    return ["  ".join(pad(place, cell) for place, cell in enumerate(row)).rstrip() for row in cells]
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _styled(text: str, colour: str | None = None, bold: bool = False) -> str:
+    plain = not (colour or bold) or not is_interactive() or os.environ.get("NO_COLOR")
+    return text if plain else typer.style(text, fg=colour, bold=bold)
+
+
+def _write(text: str) -> None:
+    # A closed or full log must not cost the user their result.
+    if sys.stderr is not None:
+        with suppress(OSError):
+            sys.stderr.write(text)
+            sys.stderr.flush()

@@ -1,0 +1,1 @@
+"""Results as index lists, tables, JSON, HTML and plots, written whole or not at all."""
