@@ -1,0 +1,1 @@
+"""Choosing among linear classifiers by their error on rows that they did not see."""

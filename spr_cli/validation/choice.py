@@ -1,0 +1,117 @@
+"""Validate every candidate, choose one, and refit it on all rows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from spr_cli.passes import Runner
+from spr_cli.validation import splits
+from spr_cli.validation.estimates import baseline_error, hoeffding_margin, independent_rows, mean_error, true_error
+from spr_cli.validation.plan import Plan
+from spr_cli.validation.problem import Problem
+from spr_cli.validation.result import Candidate, Choice
+from spr_cli.validation.scoring import LOSS, ROWS
+from spr_cli.validation.spectrum import guess_scaling
+from spr_cli.validation.splits import Split
+from spr_cli.validation.trials import Bench, Trial
+
+Trials = dict[tuple[int, float | None], Trial | str]  # by embedding and q; a string says why there is none
+
+CHANCE_ERRORS = 3  # standard errors, and more than 2 since the winner is the best of many
+
+
+def make_split(problem: Problem, plan: Plan) -> Split | None:
+    """The split that `choose` uses. Leave-one-out has none."""
+    rng = np.random.default_rng(plan.seed)
+    if plan.scheme == "holdout":
+        return splits.holdout(problem.labels, problem.units, plan.holdout, rng)
+    return splits.vfold(problem.labels, problem.units, plan.folds, rng) if plan.scheme == "vfold" else None
+
+
+def choose(problem: Problem, plan: Plan, runner: Runner) -> Choice:
+    split = make_split(problem, plan)
+    validated = problem.units if split is None else problem.units[split.fold < split.parts]
+    trials = _run_trials(problem, split, plan, runner)
+    candidates = list(_candidates(problem, trials, plan, independent_rows(validated)))
+    baseline = baseline_error(problem.labels, plan.loss)
+    warnings = list(_warnings(problem, plan, candidates))
+
+    scored = [number for number, candidate in enumerate(candidates) if candidate.e_val is not None]
+    if not scored:
+        return Choice(tuple(candidates), None, None, len(validated), baseline, tuple(warnings))
+    best = min(scored, key=lambda number: _merit(candidates[number]))
+    winner = candidates[best] = replace(candidates[best], chosen=True)
+    trial = trials[winner.embedding, winner.q]
+    assert isinstance(trial, Trial) and winner.e_val is not None and winner.se is not None
+    if winner.e_val + CHANCE_ERRORS * winner.se >= baseline:
+        warnings.append(
+            f"No candidate is clearly better than ignoring the features, which has an error of {baseline:.3f}; "
+            "the choice may be chance."
+        )
+    warnings += [f"In the winner's selection: {warning}" for warning in trial.warnings]
+    model = trial.spectrum.model(winner.dims, winner.ridge)
+    return Choice(tuple(candidates), winner, model, len(validated), baseline, tuple(warnings))
+
+
+def _merit(candidate: Candidate) -> tuple[float, int, float]:
+    """The lowest error wins, and a tie goes to the simpler fit."""
+    return round(candidate.e_val or 0.0, 12), candidate.dims, -candidate.ridge
+
+
+def _run_trials(problem: Problem, split: Split | None, plan: Plan, runner: Runner) -> Trials:
+    trials: Trials = {}
+    levels = [q for q in plan.levels if q is not None]
+    for number, stored in enumerate(problem.embeddings):
+        rows = runner.hold(stored) if levels else stored
+        bench = Bench(rows, problem.labels, problem.truth, guess_scaling(rows), plan, runner)
+        if None in plan.levels:
+            trials[number, None] = bench.leave_one_out() if split is None else bench.all_rows(split)
+        if levels and split is not None:
+            trials |= {(number, q): trial for q, trial in bench.selected_rows(split, levels).items()}
+    return trials
+
+
+def _candidates(problem: Problem, trials: Trials, plan: Plan, independent: float) -> Iterator[Candidate]:
+    all_dims = [plan.dims_for(rows.shape[1]) for rows in problem.embeddings]
+    margin = hoeffding_margin(sum(map(len, all_dims)) * len(plan.ridges) * len(plan.levels), plan.delta, independent)
+    for number, dims_tried in enumerate(all_dims):
+        for (line, dims), (column, ridge), q in product(enumerate(dims_tried), enumerate(plan.ridges), plan.levels):
+            candidate, trial = Candidate(number, dims, ridge, q), trials[number, q]
+            if isinstance(trial, str):
+                yield replace(candidate, note=trial)
+                continue
+            in_sample, folds = trial.in_sample[line, column], trial.folds[:, line, column]
+            candidate = replace(
+                candidate, e_in=float(in_sample[LOSS] / in_sample[ROWS]), trained_on=trial.spectrum.rows
+            )
+            if plan.scheme == "loo" and folds[0, ROWS] < in_sample[ROWS]:
+                note = "Some rows are fitted exactly whatever their label, so leave-one-out has no closed form; "
+                yield replace(candidate, note=note + "use a ridge above 0, fewer dimensions or --scheme vfold.")
+                continue
+            e_val, se = mean_error(folds, independent)
+            bound = min(e_val + margin, 1.0) if plan.loss == "zero-one" else None
+            yield replace(candidate, e_val=e_val, se=se, bound=bound, e_true=true_error(folds))
+
+
+def _warnings(problem: Problem, plan: Plan, candidates: list[Candidate]) -> Iterator[str]:
+    widths = [rows.shape[1] for rows in problem.embeddings]
+    if too_many := [dims for dims in plan.dims or () if dims and dims > min(widths)]:
+        yield f"--dims {too_many[0]} is more than the {min(widths):,} columns there are; all of them were used instead."
+    if plan.scheme == "loo":
+        if any(candidate.ridge or candidate.dims < widths[candidate.embedding] for candidate in candidates):
+            yield (
+                "Leave-one-out leaves out each label exactly, but the scaling and PCA saw every row's features; "
+                "--scheme vfold keeps those apart too."
+            )
+        if problem.copies:
+            yield (
+                f"{problem.copies:,} rows are copies of others, and a row that is left out is still predicted by its "
+                "copy, so the errors are too low; --scheme vfold keeps copies on one side."
+            )
+    for note in dict.fromkeys(candidate.note for candidate in candidates if candidate.note):
+        failed = [candidate for candidate in candidates if candidate.note == note]
+        levels = ", ".join(dict.fromkeys(f"{candidate.q:g}" for candidate in failed if candidate.q is not None))
+        at = f" (q = {levels})" if levels else ""
+        yield f"{len(failed):,} of {len(candidates):,} candidates{at} could not be validated. {note}"

@@ -1,0 +1,43 @@
+"""What validation returns."""
+
+from dataclasses import dataclass
+
+from spr_cli.validation.model import LinearModel
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One point of the grid. If it could not be validated, `note` says why and its errors are None."""
+
+    embedding: int  # 0 for the features, then each one they are compared with
+    dims: int
+    ridge: float
+    q: float | None  # None trains on all rows
+    e_in: float | None = None  # of the fit on all rows, against every given label
+    e_val: float | None = None
+    se: float | None = None  # of e_val
+    bound: float | None = None  # Hoeffding's, for the 0/1 loss
+    e_true: float | None = None  # e_val against the true labels
+    trained_on: int | None = None  # rows in the fit on all rows, after selection
+    chosen: bool = False
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class FairError:
+    """An error on rows that had no part in the choice."""
+
+    rows: int
+    error: float
+    se: float
+    e_true: float | None = None
+
+
+@dataclass(frozen=True)
+class Choice:
+    candidates: tuple[Candidate, ...]
+    winner: Candidate | None  # None when no candidate could be validated
+    model: LinearModel | None  # the winner, refitted on all rows
+    validation_rows: int
+    baseline: float  # the error of ignoring the features
+    warnings: tuple[str, ...]

@@ -1,0 +1,151 @@
+"""Every fit to one set of training rows, from one eigendecomposition.
+
+Along the principal axes of the standardised columns, ridge regression splits into one division an axis. A fit
+with fewer dimensions drops the later axes, and another ridge changes the divisors, so a whole grid costs one fit.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from spr_cli.arrays import Floats, Ints
+from spr_cli.labels import Labels
+from spr_cli.linear.scaling import Scaling, probe
+from spr_cli.linear.sums import group_sums
+from spr_cli.passes import Runner
+from spr_cli.rows import Rows
+from spr_cli.validation.model import LinearModel
+
+CONSTANT_COLUMN = 1e-12  # variance over mean square
+EMPTY_AXIS = 1e-10  # of the largest eigenvalue
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """With Z = (scaled rows - mean) @ axes: ZᵀZ = diag(energy), and ZᵀY = loadings."""
+
+    scaling: Scaling
+    mean: Floats
+    spread: Floats
+    axes: Floats  # d by rank, already divided by the spread; the strongest first
+    energy: Floats
+    loadings: Floats
+    class_counts: Ints
+
+    @property
+    def rows(self) -> int:
+        return int(self.class_counts.sum())
+
+    @property
+    def prior(self) -> Floats:
+        return self.class_counts / self.rows
+
+    def coefficients(self, ridge: float) -> Floats:
+        """Minimise the mean squared error plus `ridge` times the squared coefficients."""
+        return self.loadings / (self.energy + ridge * self.rows)[:, None]
+
+    def model(self, dims: int, ridge: float) -> LinearModel:
+        factor = self.scaling.factor.astype(np.float64)
+        weights = self.spread[:, None] * (self.axes[:, :dims] @ self.coefficients(ridge)[:dims])
+        return LinearModel(self.scaling.centre + self.mean / factor, self.spread / factor, weights, self.prior)
+
+
+def guess_scaling(rows: Rows) -> Scaling:
+    """Centred on the median, so that a wild row in one fold does not cost the others their digits."""
+    sample = probe(rows)
+    return Scaling(np.sort(sample, axis=0)[len(sample) // 2], Scaling.guess(sample).factor)
+
+
+def scale(block: Floats, scaling: Scaling, dtype: np.dtype[np.floating] | type[np.float64] = np.float64) -> Floats:
+    scaled: Floats = np.subtract(block, scaling.centre, dtype=dtype)
+    scaled *= scaling.factor
+    return scaled
+
+
+def fit_spectra(
+    rows: Rows, labels: Labels, scaling: Scaling, cell: Ints, sets: Sequence[Sequence[int]], runner: Runner
+) -> list[Spectrum]:
+    """A spectrum for each set of cells, in one pass. Row i lies in `cell[i]`, or in none where that is negative."""
+    if rows.shape[0] < rows.shape[1]:
+        table = runner.gather("Fitting", rows, np.asarray)
+        members = (np.isin(cell, cells) for cells in sets)
+        subsets = ((table[member], labels.codes[member]) for member in members)
+        return list(runner.map(partial(_from_rows, scaling, labels.classes), subsets))
+    work = partial(_cell_sums, scaling, max(map(max, sets)) + 1, labels.classes)
+    sums = runner.total("Fitting", rows, work, labels.codes, cell, width=rows.shape[1])
+    return list(runner.map(partial(_from_sums, scaling), (sums.pooled(cells) for cells in sets)))
+
+
+@dataclass
+class _Sums:
+    """XᵀX, YᵀX and the class counts, with a leading axis over cells until they are pooled."""
+
+    gram: Floats
+    class_sums: Floats
+    class_counts: Ints
+
+    def __iadd__(self, other: "_Sums") -> "_Sums":
+        self.gram += other.gram
+        self.class_sums += other.class_sums
+        self.class_counts += other.class_counts
+        return self
+
+    def pooled(self, cells: Sequence[int]) -> "_Sums":
+        # Adding the training cells, unlike subtracting a fold from the total, leaves no trace of that fold.
+        total = _Sums(*(np.zeros_like(table[0]) for table in (self.gram, self.class_sums, self.class_counts)))
+        for cell in cells:
+            total += _Sums(self.gram[cell], self.class_sums[cell], self.class_counts[cell])
+        return total
+
+
+def _cell_sums(scaling: Scaling, cells: int, classes: int, block: Floats, codes: Ints, cell: Ints) -> _Sums:
+    width = block.shape[1]
+    sums = _Sums(np.zeros((cells, width, width)), np.zeros((cells, classes, width)), np.zeros((cells, classes), int))
+    for number in np.unique(cell[cell >= 0]):
+        inside = cell == number
+        # In float64, since a ridge of 0 divides by the smallest eigenvalues.
+        scaled = scale(block[inside], scaling)
+        np.matmul(scaled.T, scaled, out=sums.gram[number])
+        sums.class_sums[number] = group_sums(scaled, codes[inside], classes)
+        sums.class_counts[number] = np.bincount(codes[inside], minlength=classes)
+    return sums
+
+
+def _from_sums(scaling: Scaling, sums: _Sums) -> Spectrum:
+    rows = sums.class_counts.sum()
+    mean = sums.class_sums.sum(axis=0) / rows
+    scatter = sums.gram - rows * np.outer(mean, mean)
+    spread, weight = _spread(scatter.diagonal() / rows, mean)
+    energy, vectors = _strong_axes(scatter * np.outer(weight, weight))
+    axes = vectors * weight[:, None]
+    loadings = axes.T @ (sums.class_sums - np.outer(sums.class_counts, mean)).T
+    return Spectrum(scaling, mean, spread, axes, energy, loadings, sums.class_counts)
+
+
+def _from_rows(scaling: Scaling, classes: int, training: tuple[Floats, Ints]) -> Spectrum:
+    """With fewer rows than columns, XXᵀ is the smaller table and has the same eigenvalues."""
+    block, codes = training
+    centred = scale(block, scaling)
+    mean = centred.mean(axis=0)
+    centred -= mean
+    spread, weight = _spread((centred**2).mean(axis=0), mean)
+    standard = centred * weight
+    energy, vectors = _strong_axes(standard @ standard.T)
+    axes = standard.T @ (vectors / np.sqrt(energy)) * weight[:, None]
+    loadings = axes.T @ group_sums(centred, codes, classes).T
+    return Spectrum(scaling, mean, spread, axes, energy, loadings, np.bincount(codes, minlength=classes))
+
+
+def _spread(variance: Floats, mean: Floats) -> tuple[Floats, Floats]:
+    """Each column's standard deviation and its inverse; 1 and 0 for a constant column."""
+    varies = variance > CONSTANT_COLUMN * (variance + mean**2)
+    spread = np.sqrt(np.where(varies, variance, 1))
+    return spread, varies / spread
+
+
+def _strong_axes(table: Floats) -> tuple[Floats, Floats]:
+    values, vectors = np.linalg.eigh(table)
+    strong = np.flatnonzero(values > EMPTY_AXIS * max(values[-1], 1))[::-1]
+    return values[strong], vectors[:, strong]
