@@ -1,0 +1,71 @@
+"""The path of one table taken whole: choose the solver, follow it far enough, and keep the record."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from spr_cli.arrays import Ints
+from spr_cli.errors import InputError
+from spr_cli.labels import Labels
+from spr_cli.passes import Runner
+from spr_cli.paths.design import INLINE_VALUES, Design, InlineRunner, fit_design
+from spr_cli.paths.group import group_stages
+from spr_cli.paths.huber import HuberProblem
+from spr_cli.paths.result import GammaPath, Stage, Trace
+from spr_cli.paths.settings import PathSettings
+from spr_cli.rows import Rows
+
+
+def whole_path(
+    rows: Rows, labels: Labels, settings: PathSettings, runner: Runner, needed: Ints, traced: Ints | None
+) -> GammaPath:
+    """Follow the path until `needed[k]` rows of each class k have entered, or to its end."""
+    if rows.shape[0] * rows.shape[1] <= INLINE_VALUES:
+        runner = InlineRunner(runner.jobs, runner.memory, runner.progress)
+    design = fit_design(rows, settings, runner)
+    if not design.ridge and design.rank >= rows.shape[0]:
+        raise InputError(
+            f"With --ridge 0, least squares on {design.rank:,} independent columns fits all {rows.shape[0]:,} labels "
+            "exactly, right or wrong, so no row ever enters the path; leave --ridge out, or lower --dims."
+        )
+    lambdas, sizes, unconverged = [], [], []
+    for stage in _stages(rows, labels, design, settings, runner):
+        if traced is not None:
+            lambdas.append(stage.lam)
+            sizes.append(stage.gamma[traced].astype(np.float32))
+        if not stage.converged:
+            unconverged.append(stage.lam)
+        entered = np.minimum(np.bincount(labels.codes[stage.entry_lambda > 0], minlength=labels.classes), needed)
+        runner.progress("Following the path", int(entered.sum()), int(needed.sum()))
+        if (entered == needed).all():
+            break
+    runner.progress("Following the path", int(needed.sum()), int(needed.sum()))
+    return GammaPath(
+        stage.entry_lambda,
+        stage.residual,
+        None if traced is None else Trace(traced, np.array(lambdas), np.column_stack(sizes)),
+        (cap_warning(max(unconverged)),) if unconverged else (),
+        {
+            "ridge": design.ridge,
+            "design_rank": design.rank,
+            "last_lambda": stage.lam,
+            "knots" if settings.penalty == "l1" else "iterations": stage.steps,
+        },
+    )
+
+
+def cap_warning(lam: float) -> str:
+    return (
+        f"The group solver reached its iteration cap before the duality gap closed, first at λ = {lam:.3g}, "
+        "so entries from there down are approximate; a larger --ridge or fewer --dims makes the problem easier."
+    )
+
+
+def _stages(rows: Rows, labels: Labels, design: Design, settings: PathSettings, runner: Runner) -> Iterator[Stage]:
+    if settings.penalty == "group":
+        return group_stages(HuberProblem(rows, labels, design, runner))
+    # Imported here, since only this solver needs SciPy.
+    from spr_cli.paths.homotopy import l1_stages
+
+    basis = runner.gather("Reading", rows, design, width=3 * rows.shape[1])
+    return l1_stages(basis, design.penalty, labels.codes, labels.classes)
