@@ -50,6 +50,9 @@ class Design:
         """The map from features to U @ coefficients, which never forms U."""
         return replace(self, axes=self.axes @ coefficients, offset=self.offset @ coefficients)
 
+    def lengths(self, block: Floats) -> Floats:
+        return row_norms(self(block))
+
     def gradient(self, block: Floats, residuals: Floats) -> Floats:
         """Uᵀ residuals, without forming U."""
         return self.axes.T @ (_scaled(self.scaling, block).T @ residuals) + np.outer(self.offset, residuals.sum(axis=0))
@@ -64,8 +67,7 @@ def fit_design(rows: Rows, settings: PathSettings, runner: Runner) -> Design:
     """One pass for XᵀX, then its eigenvectors. Constant and repeated columns fall away."""
     total, columns = rows.shape
     scaling = Scaling.guess(probe(rows))
-    mean, weights, values, vectors = _principal_axes(rows, scaling, settings.dims is None, runner)
-    spread = values[: settings.dims].sum() / max(min(np.count_nonzero(weights), settings.dims or columns), 1)
+    mean, weights, values, vectors = _principal_axes(rows, scaling, runner)
     if not settings.intercept:
         origin = -scaling.centre.astype(np.float64) * scaling.factor
         weights, values, vectors = _about_origin(mean - origin, total, weights, values, vectors)
@@ -75,9 +77,9 @@ def fit_design(rows: Rows, settings: PathSettings, runner: Runner) -> Design:
     ridge = settings.ridge
     if ridge is None:
         ridge = default_ridge(total, min(columns, settings.dims or columns))
-    shrunk = values + ridge * spread
+    shrunk = values + ridge * total
     axes = weights[:, None] * vectors / np.sqrt(shrunk)
-    offset, penalty = -mean @ axes, ridge * spread / shrunk
+    offset, penalty = -mean @ axes, ridge * total / shrunk
     if settings.intercept:
         axes = np.column_stack([axes, np.zeros(columns)])
         offset, penalty = np.append(offset, total**-0.5), np.append(penalty, 0.0)
@@ -96,6 +98,14 @@ def residuals_of(fitted: Floats, codes: Ints) -> Floats:
     residuals = -fitted
     residuals[np.arange(len(codes)), codes] += 1
     return residuals
+
+
+def best_other(scores: Floats, codes: Ints) -> Ints:
+    """Each row's highest-scoring class apart from its label."""
+    others = scores.copy()
+    others[np.arange(len(codes)), codes] = -np.inf
+    best: Ints = others.argmax(axis=1)
+    return best
 
 
 def row_norms(table: Floats) -> Floats:
@@ -119,10 +129,8 @@ def _moments(scaling: Scaling, block: Floats) -> Floats:
     return np.vstack([wide.T @ wide, wide.sum(axis=0)])
 
 
-def _principal_axes(
-    rows: Rows, scaling: Scaling, standardise: bool, runner: Runner
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """The mean, a weight for each column, and the eigenvalues (falling) and vectors of the weighted scatter."""
+def _principal_axes(rows: Rows, scaling: Scaling, runner: Runner) -> tuple[Floats, Floats, Floats, Floats]:
+    """The mean, the weights that standardise the columns, and then their eigenvalues (falling) and vectors."""
     total, columns = rows.shape
     if total < columns:
         table = _scaled(scaling, rows.read(0, total))
@@ -134,10 +142,7 @@ def _principal_axes(
     scatter = squares - total * mean**2
     live = scatter > 1e-10 * squares
     weights = np.zeros(columns)
-    if standardise:
-        weights[live] = np.sqrt(total / scatter[live])
-    elif live.any():
-        weights[live] = np.float64(scaling.factor[live].min()) / scaling.factor[live]
+    weights[live] = np.sqrt(total / scatter[live])
 
     if total < columns:
         vectors, roots, _ = np.linalg.svd(((table - mean) * weights).T, full_matrices=False)

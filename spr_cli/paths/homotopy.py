@@ -151,7 +151,6 @@ def l1_stages(basis: Floats, penalty: Floats, codes: Ints, classes: int) -> Iter
     """Follow all columns side by side, so that the caller can stop once enough rows have entered."""
     norms = row_norms(basis)
     reach = np.maximum(norms, norms.mean() or 1.0)
-    # With two classes and an intercept the columns mirror each other, but without one they do not.
     columns = [Column(basis, penalty, (codes == k).astype(np.float64), reach) for k in range(classes)]
     top = max(column.lam for column in columns)
     fractions = np.append(np.linspace(1, 0, STAGES, endpoint=False), np.geomspace(0.5 / STAGES, LOWEST, 8))

@@ -12,7 +12,7 @@ from spr_cli.passes import Runner
 from spr_cli.paths.design import INLINE_VALUES, Design, InlineRunner, residuals_of, row_norms
 from spr_cli.rows import ArrayRows, Rows
 
-GAP_TOLERANCE = 1e-3
+GAP_TOLERANCE = 1e-4
 MAX_ITERATIONS = 500
 REMEMBERED_STEPS = 8
 
@@ -34,6 +34,8 @@ class HuberProblem:
 
     def __init__(self, rows: Rows, labels: Labels, design: Design, runner: Runner) -> None:
         self.labels, self.design, self.iterations = labels, design, 0
+        # The bound on the gap is loose by about the root of the rank.
+        self.tolerance = GAP_TOLERANCE * min(design.rank, 400) ** 0.5
         values = rows.shape[0] * design.rank
         self.held = 4 * values <= runner.memory // 2
         if self.held:
@@ -44,7 +46,7 @@ class HuberProblem:
             self.longest_row = float(row_norms(basis).max())
         else:
             self.rows, self.runner = rows, replace(runner, progress=Runner().progress)
-            lengths = runner.gather("Reading", rows, partial(_lengths, design), width=3 * rows.shape[1])
+            lengths = runner.gather("Reading", rows, design.lengths, width=3 * rows.shape[1])
             self.longest_row = float(lengths.max())
         # β = UᵀY is one plain step from 0.
         self.least_squares = self.at(np.inf, np.zeros((design.rank, labels.classes))).step
@@ -72,7 +74,7 @@ class HuberProblem:
         point = self.at(lam, start)
         history: deque[tuple[Floats, Floats]] = deque(maxlen=REMEMBERED_STEPS)
         for _ in range(MAX_ITERATIONS):
-            if self.gap(point) <= GAP_TOLERANCE * point.penalty + GAP_TOLERANCE**2 * (point.loss - point.penalty):
+            if self.gap(point) <= self.tolerance * point.penalty + self.tolerance**2 * (point.loss - point.penalty):
                 return point, True
             trial = self._line_search(point, _accelerated(point, history))
             moved, bent = trial.coefficients - point.coefficients, point.step - trial.step
@@ -123,10 +125,6 @@ def _basis(design: Design, wide: bool, block: Floats) -> Floats:
     return design(block) if wide else design(block).astype(np.float32)
 
 
-def _lengths(design: Design, block: Floats) -> Floats:
-    return row_norms(design(block))
-
-
 def _clip(residuals: Floats, lam: float) -> Floats:
     """Turn r into r - γ in place, and return the norms of r."""
     norms = row_norms(residuals)
@@ -138,7 +136,7 @@ def _clip(residuals: Floats, lam: float) -> Floats:
 def _held_block(coefficients: Floats, lam: float, basis: Floats, codes: Ints) -> tuple[Floats, Floats]:
     residuals = residuals_of(basis @ coefficients.astype(basis.dtype, copy=False), codes)
     norms = _clip(residuals, lam)
-    return (residuals.T @ basis).T, norms
+    return basis.T @ residuals, norms
 
 
 def _stored_block(design: Design, fit: Design, lam: float, block: Floats, codes: Ints) -> tuple[Floats, Floats]:

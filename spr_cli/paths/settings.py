@@ -12,7 +12,7 @@ Penalty = Literal["group", "l1"]
 @dataclass(frozen=True)
 class PathSettings:
     penalty: Penalty = "group"
-    ridge: float | None = None  # in units of the mean eigenvalue; None chooses from the shape
+    ridge: float | None = None  # times n, on standardised columns; None chooses from the shape
     dims: int | None = None  # principal components to keep
     intercept: bool = True
     pieces: bool = False

@@ -44,7 +44,7 @@ def whole_path(
         stage.entry_lambda,
         stage.residual,
         None if traced is None else Trace(traced, np.array(lambdas), np.column_stack(sizes)),
-        (cap_warning(max(unconverged)),) if unconverged else (),
+        _warnings(design, unconverged),
         {
             "ridge": design.ridge,
             "design_rank": design.rank,
@@ -54,11 +54,17 @@ def whole_path(
     )
 
 
-def cap_warning(lam: float) -> str:
-    return (
-        f"The group solver reached its iteration cap before the duality gap closed, first at λ = {lam:.3g}, "
-        "so entries from there down are approximate; a larger --ridge or fewer --dims makes the problem easier."
-    )
+def _warnings(design: Design, unconverged: list[float]) -> tuple[str, ...]:
+    warnings = []
+    if not design.axes.any():
+        warnings.append("Every feature is constant, so the ranking says nothing about the labels.")
+    if unconverged:
+        warnings.append(
+            "The group solver reached its iteration cap before the duality gap closed, first at "
+            f"λ = {unconverged[0]:.3g}, so entries from there down are approximate; "
+            "a larger --ridge or fewer --dims makes the problem easier."
+        )
+    return tuple(warnings)
 
 
 def _stages(rows: Rows, labels: Labels, design: Design, settings: PathSettings, runner: Runner) -> Iterator[Stage]:

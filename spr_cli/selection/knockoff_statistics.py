@@ -10,7 +10,7 @@ from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
 from spr_cli.linear.copies import row_keys
 from spr_cli.passes import Runner
-from spr_cli.paths.design import Design, least_squares, residuals_of, row_norms
+from spr_cli.paths.design import Design, best_other, least_squares, residuals_of, row_norms
 from spr_cli.paths.settings import Penalty
 from spr_cli.rows import Rows, subset
 from spr_cli.selection.spr import SprSettings, keep_share
@@ -77,11 +77,7 @@ def _part(labels: Labels, index: Ints) -> Labels:
 
 def _compare(fit: Design, kind: KnockoffKind, penalty: Penalty, block: Floats, codes: Ints, drawn: Ints) -> Floats:
     scores = fit(block)
-    knockoff = drawn
-    if kind == "confident":
-        others = scores.copy()
-        others[np.arange(len(codes)), codes] = -np.inf
-        knockoff = others.argmax(axis=1)
+    knockoff = best_other(scores, codes) if kind == "confident" else drawn
     sizes = [_entry(residuals_of(scores, label), penalty) for label in (codes, knockoff)]
     return np.column_stack([knockoff, scores.argmax(axis=1), *sizes])
 
