@@ -1,11 +1,20 @@
 """What the reading layer hands to the commands."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from spr_cli.arrays import Ints
-from spr_cli.labels import Labels
+from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.rows import Rows
+from spr_cli.sources.classes import key_of, number
+from spr_cli.sources.files import InputFile
+from spr_cli.sources.values import Value
 
 
 @dataclass(frozen=True)
@@ -15,7 +24,92 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Origin:
+    """A file that some rows came from, in which `:NAME` is looked up."""
+
+    file: InputFile
+    rows: int
+    group: str = ""
+    columns: tuple[str, ...] = ()  # of a table, those taken as features
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromFiles:
+    inputs: tuple[InputFile, ...] = ()
+
+    def check_unchanged(self) -> None:
+        """Raise InputError if a file has changed since it was opened. Call it before publishing any output."""
+        for file in self.inputs:
+            file.check_unchanged()
+
+
+def paths_of(inputs: Iterable[InputFile]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(file.path for file in inputs))
+
+
+@dataclass(frozen=True)
+class StoredLabels(FromFiles):
+    """A label for every stored row."""
+
+    labels: Labels  # UNLABELLED where a row has none
+    values: tuple[Value, ...]  # what is stored for each class: 3, where its name is "dress"
+    taken: str = ""
+    warnings: tuple[str, ...] = ()
+    absent: dict[Value, str] = field(default_factory=dict)  # classes that are named and have no row
+    origins: tuple[Origin, ...] = ()
+    arrays: tuple[tuple[InputFile, str], ...] = ()  # where the labels were read
+
+    @property
+    def codes(self) -> Ints:
+        return self.labels.codes
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.labels.names
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return paths_of(self.inputs)
+
+    @cached_property
+    def _codes_by_spelling(self) -> dict[Value, int]:
+        by_value = {key_of(value): k for k, value in enumerate(self.values)}
+        return by_value | {name: k for k, name in enumerate(self.names)}
+
+    def code_of(self, answer: str) -> int | None:
+        """The class that some text means, by its name or its stored value: `dress`, `3` or `3.0`.
+
+        Where that is no class, what a spreadsheet makes of a name (`7` of `007`, `TRUE` of `True`) counts too,
+        if only one class could be meant.
+        """
+        answer = answer.strip()
+        known = self._codes_by_spelling
+        code = known.get(answer, known.get(key_of(answer)))
+        return self._codes_by_likeness.get(_likeness(answer)) if code is None else code
+
+    @cached_property
+    def _codes_by_likeness(self) -> dict[Value, int | None]:
+        found: dict[Value, int | None] = {}
+        for k, name in enumerate(self.names):
+            found[_likeness(name)] = None if _likeness(name) in found else k
+        return found
+
+    def as_stored(self, codes: Ints) -> NDArray[Any]:
+        """Codes as the values that the file had for them. No label is -1, NaN beside a class -1, or empty text."""
+        if not all(isinstance(value, int) and abs(value) < 2**63 for value in self.values):
+            return np.array([*map(str, self.values), ""], object)[codes]
+        if not (codes == UNLABELLED).any():
+            return np.array(self.values)[codes]
+        return np.array([*self.values, np.nan if -1 in self.values else -1])[codes]
+
+
+def _likeness(name: str) -> Value:
+    value = number(name)
+    return name.casefold() if value is None else value
+
+
+@dataclass(frozen=True)
+class Dataset(FromFiles):
     """The usable rows of an input. `index` leads from them back to the rows as stored."""
 
     rows: Rows  # labelled rows only; reading a NaN or an infinity raises InputError
@@ -26,7 +120,23 @@ class Dataset:
     files: tuple[Path, ...]  # every file that is read, so that no output overwrites one
     taken: str  # which features and labels were taken, in a phrase
     warnings: tuple[str, ...]
+    given: StoredLabels = field(kw_only=True)  # `stored_labels` with their names and stored values
+    stored_features: Rows = field(kw_only=True)  # every stored row, NaN and all
 
     @property
     def stored_rows(self) -> int:
         return len(self.stored_labels)
+
+
+@dataclass(frozen=True)
+class Truth(FromFiles):
+    """True labels for every stored row, in the codes of the given labels."""
+
+    codes: Ints  # UNLABELLED where unknown; past the given classes for a class that no given label has
+    names: tuple[str, ...]  # the given names, then those further classes
+    taken: str = ""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return paths_of(self.inputs)

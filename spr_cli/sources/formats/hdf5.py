@@ -1,0 +1,234 @@
+"""The arrays in an HDF5 file, with the conventions of MATLAB and AnnData."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.rows import Rows
+from spr_cli.sources import bounds
+from spr_cli.sources.contents import TEXT, Contents, Entry, Unreadable
+from spr_cli.sources.files import InputFile
+from spr_cli.sources.formats.hdf5_access import LIBRARY_ERRORS, library_errors, open_handle
+from spr_cli.sources.formats.hdf5_store import DatasetStore, layout_of
+from spr_cli.sources.formats.records import fields_of
+from spr_cli.sources.formats.sparse import sparse_entry
+from spr_cli.sources.layouts import BFLOAT16
+from spr_cli.sources.names import CLASS_NAMES
+from spr_cli.sources.siblings import all_values
+from spr_cli.sources.values import as_text
+
+MOST_OBJECTS = 20_000
+PRIVATE_GROUPS = ("#refs#", "#subsystem#", "__categories")
+
+
+def _attribute(node: Any, key: str) -> Any:
+    try:
+        value = node.attrs.get(key) if key in node.attrs else None
+    except LIBRARY_ERRORS:
+        return None
+    return as_text(value) if isinstance(value, bytes) else value
+
+
+def _text_attribute(node: Any, key: str) -> str:
+    value = _attribute(node, key)
+    return value if isinstance(value, str) else ""
+
+
+def _stated_names(node: Any) -> list[str] | None:
+    """Class names kept as an attribute: an array, or a JSON list."""
+    for key in CLASS_NAMES if len(node.attrs) else ():
+        value = _attribute(node, key)
+        if isinstance(value, str) and value.startswith("["):
+            import json
+
+            try:
+                value = np.array(json.loads(value), object)
+            except (ValueError, RecursionError):
+                continue
+        if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "OSU":
+            return [as_text(name) for name in value.tolist()]
+    return None
+
+
+def _matlab_text(codes: NDArray[Any]) -> str:
+    return codes.astype("<u2").tobytes().decode("utf-16-le", "replace").rstrip(" \0")
+
+
+@dataclass(frozen=True)
+class _MatlabText:
+    """A char matrix with a padded string in each row, or a cell array that refers to a string for each."""
+
+    data: Any
+
+    def rows(self, entry: Entry) -> Rows:
+        raise NotImplementedError("text is never read as features")
+
+    def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
+        with library_errors(entry.where):
+            stored = self.data[()]
+            if stored.dtype.kind == "O":
+                cells = [self._cell(self.data.file[reference]) for reference in stored.ravel()]
+            else:
+                cells = [_matlab_text(row) for row in stored.T]
+        yield np.array(cells, object)
+
+    @staticmethod
+    def _cell(cell: Any) -> object:
+        if _attribute(cell, "MATLAB_empty"):
+            return None
+        return _matlab_text(cell[()]) if _text_attribute(cell, "MATLAB_class") == "char" else cell[()].item()
+
+
+@dataclass(frozen=True)
+class _Masked:
+    """AnnData's nullable column: values, and a mask of the missing ones."""
+
+    stored: Entry
+    mask: Entry
+
+    def rows(self, entry: Entry) -> Rows:
+        return self.stored.rows()
+
+    def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
+        values = np.array(all_values(self.stored), object)
+        values[np.array(all_values(self.mask), bool)] = None
+        yield values
+
+
+@dataclass(frozen=True)
+class _Lister:
+    contents: Contents
+    matlab: bool
+
+    def walk(self, root: Any, first: str) -> None:
+        """List breadth first, starting with the group that was asked for, since the walk has a limit."""
+        queue = deque([("", root, ())])
+        if first and isinstance(root.get(first), h5py.Group) and not self._as_array(first, root[first]):
+            queue.appendleft((f"{first}/", root[first], ()))
+        done: set[str] = set()
+        seen = 0
+        while queue and seen < MOST_OBJECTS:
+            prefix, group, above = queue.popleft()
+            if prefix in done or group.id in above:  # a link may lead back up
+                continue
+            done.add(prefix)
+            start = len(self.contents.entries)
+            for key in list(group):
+                if (seen := seen + 1) > MOST_OBJECTS:
+                    break
+                if (inner := self._visit(prefix + as_text(key), group, key)) is not None:
+                    queue.append((f"{prefix}{as_text(key)}/", inner, (*above, group.id)))
+            self._apply_attributes(group, root, start)
+
+    def _visit(self, name: str, group: Any, key: str) -> Any:
+        """List a member. Returns it if it is a group to look into."""
+        if key in PRIVATE_GROUPS:
+            return None
+        node = group.get(key)
+        if node is None:
+            self.contents.entries.append(self._broken_link(name, group.get(key, getlink=True)))
+        elif isinstance(node, h5py.Dataset):
+            entry = self._dataset(name, node)
+            self.contents.entries += fields_of(entry) if entry.dtype.names and entry.dtype != BFLOAT16 else [entry]
+        elif isinstance(node, h5py.Group):
+            if (whole := self._as_array(name, node)) is None:
+                return node
+            self.contents.entries.append(whole)
+        return None
+
+    def _apply_attributes(self, group: Any, root: Any, start: int) -> None:
+        names = _stated_names(group) or _stated_names(root)
+        entries = self.contents.entries
+        if names:
+            entries[start:] = [replace(entry, class_names=entry.class_names or names) for entry in entries[start:]]
+        count = _attribute(group, "count")
+        if isinstance(count, np.integer):
+            entries[start:] = [replace(entry, count=max(int(count), 0)) for entry in entries[start:]]
+
+    def _broken_link(self, name: str, link: Any) -> Entry:
+        file = self.contents.file.name
+        target = getattr(link, "filename", None) or getattr(link, "path", "an object")
+        reason = f"{file}:{name} links to {target}, which is missing or damaged; put it back beside {file}."
+        return Entry(file, name, (), TEXT, Unreadable(reason), layout="broken link")
+
+    def _dataset(self, name: str, data: Any) -> Entry:
+        file = self.contents.file.name
+        try:
+            dtype = data.dtype
+        except LIBRARY_ERRORS:
+            reason = f"{file}:{name} has a type that NumPy lacks; write it as float32."
+            return Entry(file, name, data.shape or (), np.dtype("V1"), Unreadable(reason))
+        if dtype.kind == "V" and not dtype.names and dtype.itemsize == 2:
+            dtype = BFLOAT16
+        store = DatasetStore(self.contents, data)
+        shape = (*(data.shape or ()), *dtype.shape)
+        entry = Entry(file, name, shape, dtype.base, store, layout=layout_of(data), class_names=_stated_names(data))
+        if (row_type := h5py.check_vlen_dtype(dtype)) not in (None, str, bytes) and len(shape) == 1 and shape[0]:
+            return replace(entry, stored_shape=(shape[0], len(data[0])), dtype=np.dtype(row_type))
+        if members := h5py.check_enum_dtype(dtype):
+            return self._enum(entry, members)
+        if isinstance(reference := _attribute(data, "categories"), h5py.Reference):  # AnnData before 0.8
+            return replace(entry, categories=all_values(self._dataset(name, data.file[reference])))
+        return self._matlab(entry, data) if self.matlab else entry
+
+    @staticmethod
+    def _enum(entry: Entry, members: dict[str, int]) -> Entry:
+        first = min(members.values())
+        if sorted(members.values()) != list(range(first, first + len(members))):
+            return entry
+        return replace(entry, class_names=sorted(members, key=members.__getitem__), first_class=first)
+
+    def _matlab(self, entry: Entry, data: Any) -> Entry:
+        kind = _text_attribute(data, "MATLAB_class")
+        if _attribute(data, "MATLAB_empty"):
+            return replace(entry, stored_shape=(0, 0))
+        if _attribute(data, "MATLAB_object_decode"):
+            reason = f"{entry.where} is a MATLAB {kind}, a closed format; save cellstr(...) or double(...) of it."
+            return replace(entry, stored_shape=(), store=Unreadable(reason))
+        if kind in ("char", "cell") and len(entry.shape) == 2 and data.size <= bounds.MAX_ROWS:
+            length = data.shape[1] if kind == "char" else data.size
+            return replace(entry, stored_shape=(length,), dtype=TEXT, store=_MatlabText(data))
+        return replace(entry, flipped=True, first_class=1)
+
+    def _as_array(self, name: str, group: Any) -> Entry | None:
+        """A group that stands for one array, as AnnData's categories and sparse matrices do."""
+        if len(group) > 4:
+            return None
+        keys, kind = set(group), _text_attribute(group, "encoding-type")
+        sparse = kind in ("csr_matrix", "csc_matrix")
+        if not (sparse or keys == {"categories", "codes"} or (keys == {"mask", "values"} and kind)):
+            return None
+        nodes = {key: group.get(key) for key in keys}
+        parts = {
+            key: self._as_array(name, node) if isinstance(node, h5py.Group) else self._dataset(name, node)
+            for key, node in nodes.items()
+        }
+        found = {key: part for key, part in parts.items() if part}
+        if len(found) < len(keys):
+            return None
+        if sparse:
+            shape = tuple(int(size) for size in group.attrs["shape"])
+            return sparse_entry(self.contents.file.name, name, kind[:3], shape, found)
+        if "codes" in found:
+            categories = found["categories"]
+            return replace(found["codes"], categories=all_values(categories) if categories.length else [])
+        return replace(found["values"], store=_Masked(found["values"], found["mask"]))
+
+
+def open_hdf5(file: InputFile, name: str | None, *, matlab: bool) -> Contents:
+    handle = open_handle(file)
+    contents = Contents(file, "MATLAB 7.3" if matlab else "HDF5", [], close=handle.close)
+    try:
+        with library_errors(file.name, file):
+            wanted = (name or "").strip("/")
+            first = wanted if wanted and isinstance(handle.get(wanted), h5py.Group) else wanted.rpartition("/")[0]
+            _Lister(contents, matlab).walk(handle, first)
+    except BaseException:
+        handle.close()
+        raise
+    return contents

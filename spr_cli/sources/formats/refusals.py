@@ -1,0 +1,77 @@
+"""Files that are known and not read, each with its way out."""
+
+import shlex
+
+NEVER = "which is never loaded, since unpickling can run code"
+EXPORT = "export it as NPY, HDF5, Parquet or CSV"
+
+SIGNATURES = {
+    b"version https://git-lfs": "is a Git LFS pointer, not the data; run git lfs pull",
+    b"/annex/objects/": "is a git-annex pointer, not the data; run git annex get",
+    b"\xd0\xcf\x11\xe0": "is an Excel workbook; save the sheet as CSV",
+    b"SQLite format 3": "is an SQLite database; export the table with sqlite3 -csv -header",
+    b"\x28\xb5\x2f\xfd": "is compressed with Zstandard; give <(zstdcat FILE) in its place",
+    b"\x04\x22\x4d\x18": "is compressed with LZ4; give <(lz4cat FILE) in its place",
+    b"\x0e\x03\x13\x01": f"is an HDF4 file; {EXPORT}",
+    b"CDF\x01": f"is a netCDF 3 file; {EXPORT}",
+    b"CDF\x02": f"is a netCDF 3 file; {EXPORT}",
+    b"RDX3\n": f"is an R workspace; {EXPORT}",
+    b"X\n\x00\x00\x00": f"is an R object; {EXPORT}",
+    b"\x89PNG": "is an image; embed the images first, and give their features",
+    b"\xff\xd8\xff": "is an image; embed the images first, and give their features",
+    b"%PDF-": "is a PDF document; give a file of features or labels",
+    b"<!DOCTYPE html": "is a web page, perhaps from a failed download; fetch the data again",
+    b"<!doctype html": "is a web page, perhaps from a failed download; fetch the data again",
+    b"<html": "is a web page, perhaps from a failed download; fetch the data again",
+    b"<?xml": "is an XML document, perhaps from a failed download; fetch the data again",
+}
+# A dict becomes one key each, and a tuple of arrays becomes arr_0, arr_1 and so on.
+SAVE = (
+    "d = d if isinstance(d, dict) else {f'arr_{i}': v for i, v in enumerate(d if isinstance(d, tuple) else [d])}; "
+    "np.savez('converted.npz', **{k: %s for k, v in d.items()})"
+)
+TORCH_MARK = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"  # the number that opens a checkpoint in PyTorch's old format
+
+
+def _convert(file: str, what: str, imports: str, load: str, array: str) -> str:
+    line = f'python -c "import sys, numpy as np{imports}; d = {load}; {SAVE % array}" {shlex.quote(file)}'
+    return f"{what}, {NEVER}. If you trust it, convert it with: {line}"
+
+
+def pickled_array(file: str, key: str, shape: tuple[int, ...]) -> str:
+    load = "np.load(sys.argv[1], allow_pickle=True)"
+    load = f"dict({load})" if key else load if shape else f"{load}.item()"
+    where = f"{file}:{key}" if key else file
+    return _convert(file, f"{where} holds pickled Python objects, a form", "", load, "np.array(np.array(v).tolist())")
+
+
+def torch_file(file: str) -> str:
+    array = "(v.float() if v.dtype == torch.bfloat16 else v).detach().numpy() if torch.is_tensor(v) else np.array(v)"
+    load = "torch.load(sys.argv[1], map_location='cpu')"
+    return _convert(file, f"{file} is a PyTorch pickle", ", torch", load, array)
+
+
+def other_archive(file: str, members: list[str]) -> str:
+    if any(member.endswith("data.pkl") for member in members):
+        return torch_file(file)
+    if "[Content_Types].xml" in members or "content.xml" in members:
+        return f"{file} is a spreadsheet workbook; save the sheet as CSV."
+    if not members:
+        return f"{file} is an empty archive; check the job that wrote it."
+    return f"{file} is a ZIP archive with no NPY array in it; unzip it and name the file inside."
+
+
+def refusal(file: str, head: bytes) -> str | None:
+    """Why a file that starts with these bytes is not read."""
+    for signature, reason in SIGNATURES.items():
+        if head.startswith(signature):
+            return f"{file} {reason}."
+    if head[257:262] == b"ustar":
+        return f"{file} is a tar archive; unpack it and name the files inside."
+    if head[:1] == b"\x80" and head[1:2] in (b"\x02", b"\x03", b"\x04", b"\x05") and TORCH_MARK in head[:32]:
+        return torch_file(file)
+    old_pickles = (b"(dp0\n", b"(lp0\n", b"(dp1\n", b"(lp1\n", b"cnumpy.", b"(cnumpy.", b"}q\x00", b"]q\x00", b"}q\x01")
+    if head.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", *old_pickles)):
+        load = "pickle.load(open(sys.argv[1], 'rb'))"
+        return _convert(file, f"{file} is a pickle", ", pickle", load, "np.array(np.array(v).tolist())")
+    return None

@@ -1,0 +1,119 @@
+"""What the usual names say about an array or a column."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+CLASS_NAMES = ("class_names", "label_names", "target_names", "classnames", "classes", "categories")
+FEATURES = _set(
+    "feature features feat feats fea embedding embeddings embed embeds emb embs x xs vector vectors vec vecs "
+    "representation representations reps activations latent latents encodings descriptors"
+)
+MAYBE_FEATURES = _set("data input inputs z hidden outputs values train matrix")
+LABELS = _set("label labels lbl lbls target targets y ys class gnd")
+MAYBE_LABELS = _set("classes category categories cat tag species digit intent type celltype sentiment annotation")
+TRUTH = _set("true truth clean gold gt groundtruth actual correct verified")
+IDS = _set(
+    "id ids idx index indices indexes key keys uid uuid guid row rows unnamed path paths filepath filepaths file files "
+    "filename filenames fname fnames url urls uri barcode barcodes"
+)
+MAYBE_IDS = _set("name names image images img sample samples")
+GUESSES = _set(
+    "pred preds predicted prediction predictions hat suggested logit logits prob probs proba probabilities "
+    "score scores confidence"
+)
+BOOKKEEPING = _set(
+    "split splits fold folds group groups batch weight weights mask count counts time timestamp date epoch is "
+    "selected noise num map mapping"
+)
+ABOUT = _set("name names text str mean std")  # label_text and feature_names describe the array, and are not it
+
+
+class Fit(IntEnum):
+    """How well a name suits a part."""
+
+    NO = 0
+    SHAPE = 1
+    MAYBE = 2
+    USUAL = 3
+
+
+@lru_cache(maxsize=1 << 16)
+def words(name: str) -> frozenset[str]:
+    """The words of X_train, trainLabels or Class ID, without numbers."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    found = re.findall(r"[^\W\d_]+", spaced)
+    split = [re.fullmatch(r"(x|y)(train|test|val|tr|te)|(train|test|val)(x|y|data|labels?)", word) for word in found]
+    return frozenset(found).union(*(filter(None, match.groups()) for match in split if match))
+
+
+def qualifiers(name: str) -> frozenset[str]:
+    """What sets X_train and y_train apart from X_test and y_test."""
+    return words(name) - FEATURES - MAYBE_FEATURES - LABELS | words(name) & {"train"}
+
+
+def as_features(name: str) -> Fit:
+    found = words(name)
+    if found & FEATURES and not found & (ABOUT - {"text"} | IDS):
+        return Fit.USUAL
+    if found & (LABELS | TRUTH | IDS):
+        return Fit.NO
+    return Fit.MAYBE if found & MAYBE_FEATURES else Fit.SHAPE
+
+
+def as_labels(name: str) -> Fit:
+    found = words(name)
+    if found & (TRUTH | GUESSES):
+        return Fit.NO
+    if found & LABELS and not found & (FEATURES | {"is", "mask", "weight", "weights", "num", "count", "counts"}):
+        return Fit.MAYBE if found & ABOUT else Fit.USUAL
+    if found & MAYBE_LABELS:
+        return Fit.MAYBE
+    return Fit.NO if found & (IDS | BOOKKEEPING | FEATURES) else Fit.SHAPE
+
+
+def as_truth(name: str) -> Fit:
+    found = words(name)
+    if found & TRUTH and not found & {"is", "mask"}:
+        return Fit.USUAL
+    return (
+        Fit.NO
+        if "noisy" in found
+        else min(as_labels(name), Fit.MAYBE)
+        if found & LABELS
+        else min(as_labels(name), Fit.SHAPE)
+    )
+
+
+def as_ids(name: str) -> Fit:
+    found = words(name)
+    if found & (LABELS | TRUTH | FEATURES):
+        return Fit.NO
+    if found & (IDS - {"unnamed", "row", "rows", "index", "idx"}):
+        return Fit.USUAL
+    return Fit.MAYBE if found & (MAYBE_IDS | IDS - {"unnamed"}) else Fit.SHAPE
+
+
+def as_indices(name: str) -> Fit:
+    found = words(name)
+    return Fit.USUAL if found & {"indices", "index", "idx", "row", "rows"} else Fit.SHAPE
+
+
+def is_known(name: str) -> bool:
+    """Whether a line of text that holds this is likely a header."""
+    found = words(name)
+    return bool(found) and found <= LABELS | TRUTH | IDS | MAYBE_IDS | {"noisy", "given", "category", "ground"}
+
+
+def is_beside_features(name: str) -> bool:
+    """Whether a column of numbers is about a row rather than a measurement of it."""
+    found = words(name)
+    if not found:
+        return not name.strip()
+    strict = LABELS - {"y"} | {"id", "ids", "idx", "unnamed", "truth", "gt", "split", "fold"}
+    return bool(found & strict) or found <= IDS | TRUTH | GUESSES | {"y", "level", "group", "ground", "noisy"} - {""}
