@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.arrays import Floats
+from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.linear.scaling import Scaling, probe
 from spr_cli.passes import Runner
 from spr_cli.rows import Rows
@@ -18,7 +18,9 @@ Keys = NDArray[np.uint64]
 DIRECTIONS = 12
 CELL = 1 / 32  # of the usual distance from a row to its nearest neighbour
 NEIGHBOUR_ROWS = 256
+SEARCH_ROWS = 1 << 20
 FOLD_BITS = np.uint64(16)
+FOLD_CYCLE = np.uint64(55440)  # divides evenly by every usual number of folds
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Fingerprint:
 
     def __call__(self, scaled: Floats) -> Keys:
         cells = np.floor(np.clip(scaled @ self.directions, -1e18, 1e18)).astype(np.int64).view(np.uint64)
-        first = _mix(cells[:, 0] + self.salt[0]) >> (np.uint64(64) - FOLD_BITS)
+        first = (cells[:, 0] + self.salt[0]) % FOLD_CYCLE
         keys: Keys = _mix(cells @ self.salt) << FOLD_BITS | first
         return keys
 
@@ -49,6 +51,34 @@ class Fingerprint:
 def fold_of(keys: Keys, folds: int) -> NDArray[np.uint8]:
     """A fold for each row, which depends on its features alone."""
     return (keys.astype(np.uint16) % np.uint16(folds)).astype(np.uint8)
+
+
+def lottery(keys: Keys) -> Floats:
+    """A number in [0, 1) for each row, as good as random, for drawing samples."""
+    return (keys >> np.uint64(40)).astype(np.float32) / np.float32(1 << 24)
+
+
+def count_copies(keys: Keys, rng: np.random.Generator) -> tuple[Ints, Mask]:
+    """How often each row occurs, and one row drawn to stand for each set of copies."""
+    copies, stands = np.ones(len(keys), np.int32), np.ones(len(keys), bool)
+    ordered = np.sort(keys)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    del ordered
+    if len(repeated):
+        repeated, extra = np.unique(repeated, return_counts=True)
+        drawn = np.empty(len(repeated), np.int64)
+        luck = np.full(len(repeated), -1.0)
+        for start in range(0, len(keys), SEARCH_ROWS):
+            part = keys[start : start + SEARCH_ROWS]
+            place = np.searchsorted(repeated[:-1], part)
+            rows = np.flatnonzero(repeated[place] == part)
+            sets, rows, tickets = place[rows], rows + start, rng.random(len(rows))
+            copies[rows], stands[rows] = extra[sets] + 1, False
+            np.maximum.at(luck, sets, tickets)
+            won = luck[sets] == tickets
+            drawn[sets[won]] = rows[won]
+        stands[drawn] = True
+    return copies, stands
 
 
 def row_keys(rows: Rows, rng: np.random.Generator, runner: Runner) -> Keys:

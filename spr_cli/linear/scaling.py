@@ -30,10 +30,13 @@ class Scaling:
 
     @classmethod
     def guess(cls, sample: Floats) -> "Scaling":
-        wide = sample.astype(np.float64)
-        centre = wide.mean(axis=0).astype(sample.dtype)
-        spread = np.abs(wide - centre).max(axis=0)
-        live = np.ptp(wide, axis=0) > 0
+        ordered = np.sort(sample.T, axis=1)
+        centre = ordered[:, len(sample) // 2].copy()
+        # A few wild rows must not set the scale, unless a column has nothing else to show.
+        trim = (len(sample) + 80) // 100
+        least, low, high, most = ordered[:, [0, trim, -1 - trim, -1]].T.astype(np.float64) / 2
+        spread = np.where(high > low, high - low, most - least)
+        live = spread > 0
         # A column that is constant here may vary elsewhere, likely on the scale of the others.
         spread = np.where(live, spread, np.median(spread[live]) if live.any() else 1.0)
         # Powers of two scale without rounding.

@@ -15,6 +15,11 @@ class FsrCurve:
     kept: Ints
     estimated_fsr: Floats
 
+    def threshold_at(self, q: float) -> float | None:
+        """The threshold of the widest list that holds q, or None if there is no such list."""
+        holding = self.threshold[self.estimated_fsr <= q]
+        return float(holding[-1]) if len(holding) else None
+
 
 @dataclass(frozen=True)
 class Decision:

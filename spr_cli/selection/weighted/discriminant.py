@@ -1,0 +1,104 @@
+"""Linear discriminant scores from class sums.
+
+The within-class covariance is the total covariance less the spread of the class means. The total looks at no
+label, so it is factored once, and each fit after that is a correction of rank c.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spr_cli.arrays import Floats, Ints
+
+RIDGE = 0.04
+RIDGE_PER_SHAPE = 8.0  # times d/n: a covariance from few rows is trusted less
+# The full correction stretches the directions that part the classes well, and makes the scores overconfident.
+WITHIN_CLASS = 0.8
+NEIGHBOURS = 8
+SIMILARITY_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Discriminant:
+    weights: Floats  # c by d
+    bias: Floats
+    class_points: Floats  # the class means, where the covariance is round
+
+    def scores(self, block: Floats) -> Floats:
+        """c by rows: with classes along the first axis, sums and maxima over a few classes stay fast."""
+        scores = self.weights @ block.T
+        scores += self.bias[:, None]
+        return scores
+
+    def neighbours(self) -> Ints:
+        """For each class, the classes most like it, nearest first."""
+        unit = self.class_points / (np.linalg.norm(self.class_points, axis=1, keepdims=True) + 1e-20)
+        count = min(NEIGHBOURS, len(unit) - 1)
+        nearest = []
+        for start in range(0, len(unit), SIMILARITY_ROWS):
+            distance = -unit[start : start + SIMILARITY_ROWS] @ unit.T
+            np.fill_diagonal(distance[:, start:], np.inf)
+            near = np.argpartition(distance, count, axis=1)[:, :count]
+            nearest.append(np.take_along_axis(near, np.take_along_axis(distance, near, 1).argsort(axis=1), 1))
+        return np.concatenate(nearest)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """The mean of all rows, and a map that makes their ridged covariance round."""
+
+    mean: Floats
+    whitening: Floats
+
+    @classmethod
+    def from_sums(cls, gram: Floats, total: Floats, rows: int) -> "Metric":
+        """Overwrites `gram`."""
+        mean = total / rows
+        floor = 1e-6 * np.diag(gram) / rows  # below this, a variance is float32 rounding
+        gram /= rows
+        gram -= np.outer(mean, mean)
+        variance = np.diag(gram)
+        live = variance > floor
+        scale = np.where(live, 1 / np.sqrt(np.where(live, variance, 1)), 0)
+        gram *= scale
+        gram *= scale[:, None]
+        gram[np.diag_indices_from(gram)] += RIDGE + RIDGE_PER_SHAPE * live.sum() / rows
+        root = np.linalg.cholesky(gram).astype(np.float32)
+        return cls(mean, _invert_lower(root).T * scale.astype(np.float32)[:, None])
+
+    def fit(self, sums: Floats, sizes: Floats) -> Discriminant:
+        """From each class's weighted sum of rows, and the sum of its weights."""
+        means = (sums - np.outer(sizes, self.mean)) / (sizes[:, None] + 1e-3)
+        points = means.astype(np.float32) @ self.whitening
+        spread = points * np.sqrt(sizes / (sizes.sum() + 1e-3)).astype(np.float32)[:, None]
+        stretched = points + _stretch(points, spread)
+        weights = stretched @ self.whitening.T
+        bias = -np.vecdot(stretched, points) / 2 - weights @ self.mean
+        return Discriminant(weights, bias.astype(np.float32), points)
+
+
+def _stretch(points: Floats, spread: Floats) -> Floats:
+    """points · ((I − w·SᵀS)⁻¹ − I) for S = spread, worked on the shorter side of S."""
+    wide = len(spread) < spread.shape[1]
+    explained, axes = np.linalg.eigh(spread @ spread.T if wide else spread.T @ spread)
+    gain = WITHIN_CLASS / (1 - WITHIN_CLASS * np.clip(explained, 0, 1))
+    if wide:
+        axes, gain = spread.T @ axes, gain / np.maximum(explained, 1)
+    else:
+        gain *= np.clip(explained, 0, 1)
+    stretch: Floats = (points @ axes * gain) @ axes.T
+    return stretch
+
+
+def _invert_lower(lower: Floats) -> Floats:
+    """By halves. NumPy has no triangular solver, and importing SciPy's costs more than a small file's whole run."""
+    half = len(lower) // 2
+    if half < 32:
+        return np.linalg.inv(lower)
+    inverse = np.zeros_like(lower)
+    inverse[:half, :half], inverse[half:, half:] = (
+        _invert_lower(lower[:half, :half]),
+        _invert_lower(lower[half:, half:]),
+    )
+    inverse[half:, :half] = -inverse[half:, half:] @ lower[half:, :half] @ inverse[:half, :half]
+    return inverse
