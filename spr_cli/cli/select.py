@@ -1,37 +1,134 @@
 """`spr select`: which rows can I train on?"""
 
+from typing import TYPE_CHECKING
+
 from spr_cli.cli import options
+from spr_cli.cli import select_options as own
+from spr_cli.errors import InputError
+
+if TYPE_CHECKING:
+    from spr_cli.reports.outputs import Output
+    from spr_cli.reports.selection import SelectionRun
+
+REPORT_FORMATS = (".json",)
 
 
 def command(
     sources: options.Sources,
-    q: options.Q = 0.1,
+    q: own.Q = None,
+    method: own.Method = "weighted",
     labels: options.LabelsSource = None,
+    truth: options.Truth = None,
     unlabelled: options.Unlabelled = None,
     skip_bad_rows: options.SkipBadRows = False,
-    out: options.Out = None,
+    invert: own.Invert = False,
+    ids: options.Ids = None,
+    null: options.Null = False,
+    out: own.Out = None,
+    scores: own.Scores = None,
+    reports: own.Reports = None,
+    min_selected: own.MinSelected = None,
+    max_noise: own.MaxNoise = None,
+    min_confidence: own.MinConfidence = None,
+    assume: own.Assume = None,
+    per_class: own.PerClass = False,
+    knockoff: own.Knockoff = None,
+    level: own.Level = None,
+    no_relax: own.NoRelax = False,
+    keep: own.Keep = None,
+    penalty: own.Penalty = None,
+    ridge: own.Ridge = None,
+    dims: own.Dims = None,
+    no_intercept: own.NoIntercept = False,
+    pieces: own.Pieces = False,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     memory: options.Memory = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Print the rows whose labels you can train on."""
-    import numpy as np
+    """Print the rows whose labels you can train on.
 
+    The list has one index a line, counted from 0. Exit status 3 means that nothing can be selected at this q.
+
+    \b
+      spr select feats.h5 --q 0.1 > clean.txt
+      spr select x.npy --labels y.csv --out clean.txt --report report.html
+      spr select dump/part-*.h5 --invert | head
+    """
     from spr_cli.cli.session import Session
-    from spr_cli.errors import NothingSelected
-    from spr_cli.reports.tables import write_csv
-    from spr_cli.selection.weighted import WeightedSettings, weighted_filter
+    from spr_cli.cli.summary import summarise
+    from spr_cli.reports import score_table
+    from spr_cli.reports.index_lists import ListFormat
+    from spr_cli.reports.selection import SelectionRun
+    from spr_cli.selection.methods import choose_method
+    from spr_cli.sources import read_ids
+
+    given = {
+        "q": q,
+        "min_confidence": min_confidence,
+        "assume": assume,
+        "per_class": per_class or None,
+        "knockoff": knockoff,
+        "level": level,
+        "relax": False if no_relax else None,
+        "keep": keep,
+        "penalty": penalty,
+        "ridge": ridge,
+        "dims": dims,
+        "intercept": False if no_intercept else None,
+        "pieces": pieces or None,
+    }
+    chosen = choose_method(method, given, own.flag)
+    if max_noise is not None and method != "weighted":
+        raise InputError(f"--max-noise does not apply to the {method} method, which gives no estimate; leave it out.")
 
     with Session(quiet=quiet, jobs=jobs, memory=memory) as session:
-        listing = session.output(out, "--out")
+        list_file = session.output(out, "--out")
+        list_format = ListFormat(list_file.suffix, null)
+        score_file = session.optional_output(scores, "--scores", score_table.FORMATS)
+        report_files = [session.output(path, "--report", REPORT_FORMATS) for path in reports or ()]
+        session.protect(truth, ids)
+
         dataset = session.open(sources, labels, unlabelled, skip_bad_rows)
-        rng = np.random.default_rng(seed)
-        decision = weighted_filter(dataset.rows, dataset.labels, WeightedSettings(q=q), rng, session.runner)
+        true_codes = session.truth(truth, dataset, unlabelled)
+        row_ids = None if ids is None else read_ids(ids, dataset)
+        if row_ids is not None:
+            session.warn(*list_format.check(row_ids, dataset.index))
+
+        decision = chosen.decide(dataset.rows, dataset.labels, seed, session.runner)
         session.warn(*decision.warnings)
-        if decision.refusal:
-            raise NothingSelected(decision.refusal)
-        with listing.binary() as file:
-            write_csv(file, {"row": dataset.index[decision.selected]}, header=False)
+        inputs: dict[str, object] = {"sources": sources, "labels": labels, "truth": truth, "ids": ids}
+        run = SelectionRun(
+            dataset=dataset,
+            method=chosen,
+            decision=decision,
+            seed=seed,
+            truth=true_codes,
+            ids=row_ids,
+            inputs=inputs | {"unlabelled": unlabelled, "skip_bad_rows": skip_bad_rows},
+            command=session.command,
+            warnings=tuple(session.warnings),
+            max_noise=max_noise,
+            min_selected=min_selected,
+        )
+
+        for report_file in report_files:
+            _write_report(report_file, run)
+        if run.failure:
+            session.publish()
+            raise run.failure
+        if score_file:
+            with score_file.binary() as file:
+                score_table.write_scores(file, score_file.suffix, run, session.progress)
+        with list_file.binary() as file:
+            list_format.write(file, dataset.index[run.rejected() if invert else decision.selected], row_ids)
         session.publish()
-        session.say(f"Kept {decision.selected.sum():,} of {len(decision.selected):,} labelled rows.")
+        if not quiet:
+            summarise(run, session)
+
+
+def _write_report(output: "Output", run: "SelectionRun") -> None:
+    from spr_cli.reports.json_report import write_json
+
+    with output.binary() as file:
+        write_json(file, run.report())

@@ -14,21 +14,26 @@ Leaving the block publishes too, unless by an exception: call `publish` first to
 
 import os
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Self, TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from spr_cli import limits
+from spr_cli.arrays import Ints
 from spr_cli.cli import terminal
 from spr_cli.cli.app import WORDS
 from spr_cli.cli.progress import ProgressLine
+from spr_cli.labels import UNLABELLED
 from spr_cli.passes import Runner
 from spr_cli.reports.outputs import Output, Outputs
-from spr_cli.sources.dataset import Dataset
+from spr_cli.sources import Dataset, Features, StoredLabels, Truth, open_dataset, read_truth, source_file
+
+Read = TypeVar("Read", bound=Dataset | Features | StoredLabels | Truth)
 
 
 class Session:
@@ -64,9 +69,8 @@ class Session:
         return None if path is None else self.output(path, option, formats)
 
     def protect(self, *sources: str | Path | None) -> None:
-        """Keep the outputs off the files that these sources name, as FILE or FILE:NAME."""
-        for source in filter(None, sources):
-            self._outputs.protect(_files_named(str(source)))
+        """Keep the outputs off the files that these sources name, before anything is read."""
+        self._outputs.protect(filter(None, (source_file(str(source)) for source in sources if source)))
 
     def open(
         self,
@@ -75,17 +79,26 @@ class Session:
         unlabelled: Sequence[str] | None = None,
         skip_bad_rows: bool = False,
     ) -> Dataset:
-        from spr_cli.sources import open_dataset
-
         self.protect(*sources, labels)
-        return self.watch(open_dataset(sources, labels=labels, unlabelled=unlabelled, skip_bad_rows=skip_bad_rows))
+        return self.watch(
+            open_dataset(sources, labels=labels, unlabelled=unlabelled, skip_bad_rows=skip_bad_rows, runner=self.runner)
+        )
 
-    def watch(self, dataset: Dataset) -> Dataset:
-        """Give a dataset's warnings, keep the outputs off its files, and publish nothing if they change."""
-        self._outputs.protect(dataset.files)
-        self._checks.append(dataset.check_unchanged)
-        self.warn(*dataset.warnings)
-        return dataset
+    def truth(self, source: str | None, dataset: Dataset, unlabelled: Sequence[str] | None = None) -> Ints | None:
+        """The true labels of the dataset's usable rows, in its codes; UNLABELLED where they are not known."""
+        if source is None:
+            return None
+        codes = self.watch(read_truth(source, dataset, unlabelled=unlabelled)).codes[dataset.index]
+        if unknown := np.count_nonzero(codes == UNLABELLED):
+            self.warn(f"{unknown:,} of {len(codes):,} labelled rows have no true label, and are not measured.")
+        return codes
+
+    def watch(self, read: Read) -> Read:
+        """Give an input's warnings, keep the outputs off its files, and publish nothing if they change."""
+        self._outputs.protect(read.files)
+        self._checks.append(read.check_unchanged)
+        self.warn(*getattr(read, "warnings", ()))
+        return read
 
     def publish(self) -> None:
         self._line.clear()
@@ -109,10 +122,3 @@ class Session:
                 self.warnings.append(message)
                 self._line.clear()
                 terminal.warning(message)
-
-
-def _files_named(source: str) -> Iterable[Path]:
-    if source == "-":
-        return [Path("/dev/stdin")]
-    cuts = [len(source), *(place for place in reversed(range(len(source))) if source[place] == ":")]
-    return [Path(source[:cut]) for cut in cuts if os.path.isfile(source[:cut])][:1]

@@ -1,0 +1,70 @@
+"""The few lines that `select` leaves on the terminal."""
+
+from spr_cli.cli import terminal
+from spr_cli.cli.session import Session
+from spr_cli.reports.measures import Measured
+from spr_cli.reports.selection import SelectionRun
+from spr_cli.reports.text import shorten
+
+WORST_CLASSES = 3
+CONFUSIONS = 3
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def describe_measured(measured: Measured) -> str:
+    return (
+        f"FSR {percent(measured.fsr)}, precision {percent(1 - measured.fsr)}, "
+        f"recall {percent(measured.recall)}, F-score {percent(measured.f_score)}"
+    )
+
+
+def summarise(run: SelectionRun, session: Session) -> None:
+    labelled, classes = len(run.dataset.index), run.dataset.labels.classes
+    level = "" if run.method.q is None else f" at q = {run.method.q:g}"
+    session.say(
+        f"Kept {run.selected:,} of {labelled:,} labelled rows ({run.selected / labelled:.1%}) "
+        f"in {classes:,} classes{level}.",
+        bold=True,
+    )
+    facts = [(name, fact) for name, fact in _facts(run) if fact]
+    width = max(len(name) for name, _ in facts)
+    session.say(*(f"  {name:{width}}  {fact}" for name, fact in facts))
+    session.say(*(f"  {line}" for line in _worst_classes(run)))
+    session.say(run.decision.assumption)
+
+
+def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
+    decision, undecided = run.decision, sum(figures.undecided for figures in run.per_class)
+    fsr, noise, level = decision.estimated_fsr, decision.estimated_noise_rate, decision.details.get("level_used")
+    confusions = ", ".join(
+        f"{shorten(pair.label)} -> {shorten(pair.suggested_label)} ({pair.rows:,})"
+        for pair in (run.confusions or [])[:CONFUSIONS]
+    )
+    return [
+        ("Estimated FSR", None if fsr is None else f"{fsr:.1%} of the kept labels are wrong"),
+        ("Estimated noise", None if noise is None else f"{noise:.1%} of all labels are wrong"),
+        ("Level used", f"{level:.3g}" if isinstance(level, float) else None),
+        ("Measured", describe_measured(run.measured) if run.measured else None),
+        ("Undecided", f"{undecided:,} rows" if undecided else None),
+        ("Label -> likely", confusions),
+        ("Read", run.dataset.taken),
+    ]
+
+
+def _worst_classes(run: SelectionRun) -> list[str]:
+    """Those that keep the smallest share of their rows."""
+    judged = [figures for figures in run.per_class if figures.rows > figures.undecided]
+    worst = sorted(judged, key=lambda figures: figures.selected / figures.rows)[:WORST_CLASSES]
+    columns = {
+        "Worst classes": [shorten(figures.label) for figures in worst],
+        "rows": [f"{figures.rows:,}" for figures in worst],
+        "kept": [percent(figures.selected / figures.rows) for figures in worst],
+        "est. noise": [percent(figures.estimated_noise_rate) for figures in worst],
+        "FSR": [percent(figures.measured.fsr if figures.measured else None) for figures in worst],
+        "recall": [percent(figures.measured.recall if figures.measured else None) for figures in worst],
+    }
+    shown = {name: cells for place, (name, cells) in enumerate(columns.items()) if not place or set(cells) != {"-"}}
+    return terminal.table(list(shown), list(zip(*shown.values(), strict=True)))

@@ -1,0 +1,93 @@
+"""HDF5 files written through an open file, with labels in the user's own spelling."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+FORMAT_VERSION = 1
+SUFFIXES = (".h5", ".hdf5")
+PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+class _DeferringFile(io.RawIOBase):
+    """Keeps a failure from HDF5, which cannot close a file after one and may then crash the process."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.failure: OSError | None = None
+
+    def _attempt(self, action: str, *arguments: Any) -> Any:
+        try:
+            return 0 if self.failure else getattr(self._file, action)(*arguments)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+    def write(self, data: Any) -> int:
+        self._attempt("write", data)
+        return len(data)
+
+    def readinto(self, buffer: Any) -> int:
+        return int(self._attempt("readinto", buffer))
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return int(self._attempt("seek", offset, whence))
+
+    def truncate(self, size: int | None = None) -> int:
+        return int(self._attempt("truncate", size))
+
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure
+
+
+class Hdf5Writer:
+    """Data sets of one length, filled block by block."""
+
+    def __init__(self, store: Any, file: _DeferringFile, rows: int) -> None:
+        self.attributes = store.attrs
+        self._store, self._file, self._rows = store, file, rows
+
+    def put(self, name: str, start: int, block: NDArray[Any]) -> None:
+        if name not in self._store:
+            self._store.create_dataset(name, (self._rows, *block.shape[1:]), block.dtype)
+        self._store[name][start : start + len(block)] = block
+        self._file.check()
+
+
+@contextmanager
+def write_hdf5(file: IO[bytes], rows: int) -> Iterator[Hdf5Writer]:
+    import h5py
+
+    deferring = _DeferringFile(file)
+    try:
+        with h5py.File(deferring, "w") as store:
+            store.attrs["spr_format_version"] = FORMAT_VERSION
+            yield Hdf5Writer(store, deferring, rows)
+    finally:
+        deferring.check()
+
+
+def fixed_text(texts: Sequence[str]) -> NDArray[np.bytes_]:
+    import h5py
+
+    encoded = np.array([text.encode("utf-8", "backslashreplace") for text in texts], "S")
+    return encoded.view(h5py.string_dtype("utf-8", encoded.itemsize))
+
+
+def free_text(texts: Sequence[str]) -> NDArray[np.object_]:
+    import h5py
+
+    return np.array([text.encode("utf-8", "backslashreplace") for text in texts], h5py.string_dtype())
+
+
+def label_values(names: Sequence[str]) -> NDArray[Any]:
+    """What to store for each code: integers if the names are, else text. The last, -1 or empty, is for no label."""
+    if "-1" not in names and all(map(PLAIN_INTEGER.fullmatch, names)):
+        return np.array([*map(int, names), -1], np.int64)
+    return fixed_text([*names, ""])

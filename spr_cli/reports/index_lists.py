@@ -1,0 +1,73 @@
+"""A list of rows, as indices or as the user's own identifiers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.arrays import Ints
+from spr_cli.errors import InputError
+from spr_cli.reports import hdf5
+from spr_cli.reports.tables import integer_cells, join_cells
+
+BLOCK_ROWS = 1 << 16
+
+Ids = NDArray[Any]  # a str for each stored row
+
+
+@dataclass(frozen=True)
+class ListFormat:
+    """Text, unless the extension says otherwise. With `null`, each item of text ends in a NUL."""
+
+    suffix: str = ""
+    null: bool = False
+
+    def __post_init__(self) -> None:
+        if self.null and not self.is_text:
+            raise InputError(f"-0 applies to a list in text, not to a {self.suffix} file; leave it out.")
+
+    @property
+    def is_text(self) -> bool:
+        return self.suffix not in (".npy", *hdf5.SUFFIXES)
+
+    def check(self, ids: Ids, rows: Ints) -> list[str]:
+        """Refuse identifiers that would read back as other items, and warn of those that name several rows."""
+        hashes = []
+        for part in _blocks(rows):
+            texts: list[str] = ids[part].tolist()
+            hashes.append(np.fromiter(map(hash, texts), np.int64, len(texts)))
+            if "" in texts or self._splits("".join(texts)):
+                place, text = next(pair for pair in enumerate(texts) if not pair[1] or self._splits(pair[1]))
+                fault = "is empty" if not text else "holds a NUL" if "\0" in text else "holds a line break"
+                way_out = "add -0 to end each item with a NUL" if "line" in fault else "mend it, or leave out --ids"
+                raise InputError(f"The identifier of row {part[place]} {fault}; {way_out}.")
+        ordered = np.sort(np.concatenate(hashes))
+        repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
+        warning = f"{repeats:,} rows repeat another row's identifier, so an item of the list may mean several rows."
+        return [warning] if repeats else []
+
+    def _splits(self, text: str) -> bool:
+        return "\0" in text or (self.is_text and not self.null and ("\n" in text or "\r" in text))
+
+    def write(self, file: IO[bytes], rows: Ints, ids: Ids | None = None) -> None:
+        if self.suffix == ".npy":
+            np.save(file, rows.astype(np.int64) if ids is None else np.array(ids[rows].tolist(), str))
+        elif self.suffix in hdf5.SUFFIXES:
+            with hdf5.write_hdf5(file, len(rows)) as store:
+                store.put("indices", 0, rows.astype(np.int64))
+                if ids is not None:
+                    store.put("ids", 0, hdf5.free_text(ids[rows].tolist()))
+        else:
+            file.writelines(self._text(part, ids) for part in _blocks(rows))
+
+    def _text(self, rows: Ints, ids: Ids | None) -> bytes:
+        end = "\0" if self.null else "\n"
+        if ids is None:
+            return join_cells([integer_cells(rows)]).replace(b"\n", end.encode())
+        return (end.join(ids[rows].tolist()) + end).encode()
+
+
+def _blocks(rows: Ints) -> Iterator[Ints]:
+    return (rows[start : start + BLOCK_ROWS] for start in range(0, len(rows), BLOCK_ROWS))

@@ -1,0 +1,77 @@
+"""The table of `--scores`: a line for every stored row, built a block at a time."""
+
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.labels import UNLABELLED
+from spr_cli.passes import Progress
+from spr_cli.reports import hdf5
+from spr_cli.reports.selection import SelectionRun
+from spr_cli.reports.tables import Column, Named, Shares, write_csv
+
+FORMATS = (".csv", *hdf5.SUFFIXES)
+STATUSES = ("rejected", "selected", "undecided", "skipped", "unlabelled")
+BLOCK_ROWS = 1 << 17
+
+Block = dict[str, NDArray[Any]]
+
+
+def write_scores(file: IO[bytes], suffix: str, run: SelectionRun, progress: Progress) -> None:
+    names, files = run.dataset.labels.names, [shard.name for shard in run.dataset.shards]
+    if suffix in hdf5.SUFFIXES:
+        labels = hdf5.label_values(names)
+        values = {"label": labels, "suggested_label": labels}
+        values |= {"status": hdf5.fixed_text(STATUSES), "file": hdf5.fixed_text(files)}
+        with hdf5.write_hdf5(file, run.dataset.stored_rows) as store:
+            for start, block in _blocks(run, progress):
+                for name, column in block.items():
+                    stored = values[name][column] if name in values else column
+                    store.put(name, start, hdf5.free_text(column.tolist()) if name == "id" else stored)
+        return
+    texts = {"label": names, "suggested_label": names, "status": STATUSES, "file": files}
+    for start, block in _blocks(run, progress):
+        columns: dict[str, Column] = {
+            name: Named(column, texts[name]) if name in texts else column for name, column in block.items()
+        }
+        write_csv(file, columns | {"p_clean": Shares(block["p_clean"])}, header=not start)
+
+
+def _blocks(run: SelectionRun, progress: Progress) -> Iterator[tuple[int, Block]]:
+    total = run.dataset.stored_rows
+    for start in range(0, total, BLOCK_ROWS):
+        progress("Writing scores", start, total)
+        yield start, _block(run, start, min(start + BLOCK_ROWS, total))
+
+
+def _block(run: SelectionRun, start: int, stop: int) -> Block:
+    """The columns for these stored rows, with codes in place of text."""
+    dataset, decision = run.dataset, run.decision
+    used = slice(*np.searchsorted(dataset.index, np.array([start, stop], dataset.index.dtype)))
+    places, rows = dataset.index[used] - start, np.arange(start, stop)
+    label, undecided = dataset.stored_labels[start:stop], decision.undecided[used]
+
+    status = np.where(label == UNLABELLED, STATUSES.index("unlabelled"), STATUSES.index("skipped"))
+    status[places] = np.where(undecided, STATUSES.index("undecided"), decision.selected[used])
+    p_clean, suggested = np.full(len(rows), np.nan, np.float32), np.full(len(rows), UNLABELLED)
+    if decision.p_clean is not None:
+        p_clean[places] = decision.p_clean[used]
+    if decision.suggested is not None:
+        suggested[places] = np.where(undecided, UNLABELLED, decision.suggested[used])
+    block: Block = {
+        "row": rows,
+        "label": label,
+        "selected": status == STATUSES.index("selected"),
+        "p_clean": p_clean,
+        "suggested_label": suggested,
+        "status": status,
+    }
+    if len(dataset.shards) > 1:
+        starts = np.cumsum([0, *(shard.rows for shard in dataset.shards)])
+        block["file"] = np.searchsorted(starts, rows, side="right") - 1
+        block["file_row"] = rows - starts[block["file"]]
+    if run.ids is not None:
+        block["id"] = run.ids[start:stop]
+    return block
