@@ -100,6 +100,7 @@ def test_the_optimality_conditions_hold_along_the_path(seed, rows, dims, kind, r
         assert np.abs(correlations).max() <= lam + 1e-8
         np.testing.assert_allclose(correlations[active], lam * np.sign(gamma[active]), atol=1e-8)
         assert (column.entry[active] >= lam).all()
+    assert column.exact
 
 
 def test_copies_enter_together(make_noisy):

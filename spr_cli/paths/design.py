@@ -83,6 +83,8 @@ def fit_design(rows: Rows, settings: PathSettings, runner: Runner) -> Design:
     if settings.intercept:
         axes = np.column_stack([axes, np.zeros(columns)])
         offset, penalty = np.append(offset, total**-0.5), np.append(penalty, 0.0)
+    if not len(offset):  # features of zeros and no intercept; BLAS takes no empty tables
+        axes, offset, penalty = np.zeros((columns, 1)), np.zeros(1), np.ones(1)
     return Design(scaling, axes, offset, penalty, ridge)
 
 

@@ -18,6 +18,7 @@ TIE = 1e-11  # a slack this small is at the wall
 STILL = 1e-9  # a slack that shrinks more slowly than this is not moving
 LOST_RANK = 1e-10  # of 1 - leverage
 SHAKY_PIVOT = 1e-4
+DRIFT = 1e-9  # a row this far on the wrong side of its wall means that rounding has won
 KNOTS_PER_FACTOR = 400
 LOWEST = 1e-7  # of the first knot
 STAGES = 64
@@ -32,7 +33,7 @@ class Column:
         self.entry = np.zeros(len(basis))
         self.gram = basis.T @ basis + np.diag(penalty)  # X_Iᵀ X_I
         self.sums = np.column_stack([basis.T @ target, np.zeros(len(penalty))])  # X_Iᵀ y_I and X_Aᵀ s
-        self.knots = 0
+        self.knots, self.exact = 0, True
         self.lam = 0.0
         self._refactor()
         self.lam = float(np.abs(self.residuals).max())
@@ -44,6 +45,8 @@ class Column:
             self._cross(walls.rows, walls.sides, walls.facing)
             self.lam, self.knots = walls.lam, self.knots + walls.knots
             self._refactor()
+        outside = np.where(self.signs, self.lam - self.signs * self.residuals, np.abs(self.residuals) - self.lam)
+        self.exact = self.exact and outside.max() < DRIFT
 
     def _cross(self, rows: Ints, sides: Floats, facing: Floats) -> None:
         """Bring the sums up to date with the walls that were crossed an odd number of times."""
@@ -162,4 +165,5 @@ def l1_stages(basis: Floats, penalty: Floats, codes: Ints, classes: int) -> Iter
             np.maximum(entry, column.entry, out=entry)
             np.maximum(residual, sizes, out=residual)
             squares += np.maximum(sizes - lam, 0) ** 2
-        yield Stage(float(lam), entry, residual, np.sqrt(squares), sum(column.knots for column in columns))
+        knots, exact = sum(column.knots for column in columns), all(column.exact for column in columns)
+        yield Stage(float(lam), entry, residual, np.sqrt(squares), knots, exact)

@@ -15,6 +15,11 @@ from spr_cli.paths.result import GammaPath, Stage, Trace
 from spr_cli.paths.settings import PathSettings
 from spr_cli.rows import Rows
 
+TROUBLE = {
+    "group": "The group solver reached its iteration cap before the duality gap closed",
+    "l1": "The design is so near singular that rounding broke the optimality conditions",
+}
+
 
 def whole_path(
     rows: Rows, labels: Labels, settings: PathSettings, runner: Runner, needed: Ints, traced: Ints | None
@@ -44,7 +49,7 @@ def whole_path(
         stage.entry_lambda,
         stage.residual,
         None if traced is None else Trace(traced, np.array(lambdas), np.column_stack(sizes)),
-        _warnings(design, unconverged),
+        _warnings(design, settings, unconverged, bool(needed.any()) and not entered.any()),
         {
             "ridge": design.ridge,
             "design_rank": design.rank,
@@ -54,14 +59,18 @@ def whole_path(
     )
 
 
-def _warnings(design: Design, unconverged: list[float]) -> tuple[str, ...]:
+def _warnings(design: Design, settings: PathSettings, unconverged: list[float], empty: bool) -> tuple[str, ...]:
     warnings = []
     if not design.axes.any():
         warnings.append("Every feature is constant, so the ranking says nothing about the labels.")
+    if empty:
+        warnings.append(
+            "The fit reproduces every label, so no row enters the path and the ranking is arbitrary; "
+            "check that the labels are not among the features, or raise --ridge."
+        )
     if unconverged:
         warnings.append(
-            "The group solver reached its iteration cap before the duality gap closed, first at "
-            f"λ = {unconverged[0]:.3g}, so entries from there down are approximate; "
+            f"{TROUBLE[settings.penalty]}, first at λ = {unconverged[0]:.3g}, so later entries are approximate; "
             "a larger --ridge or fewer --dims makes the problem easier."
         )
     return tuple(warnings)
