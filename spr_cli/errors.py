@@ -20,12 +20,17 @@ class NothingSelected(SprError):
     """No list can be given at the level asked for."""
 
     status = 3
+    smallest_q: float | None = None  # the lowest level that would select, where one is known
 
 
 class DumpRejected(SprError):
     """The result broke a limit that the user set, such as --max-noise."""
 
     status = 4
+
+
+class SprWarning(UserWarning):
+    """What a command would print as a warning, given by the Python functions."""
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
