@@ -34,7 +34,7 @@ class SprSettings:
 def spr_filter(rows: Rows, labels: Labels, settings: SprSettings, rng: np.random.Generator, runner: Runner) -> Decision:
     """Keep the same share of each class."""
     kept, path = keep_share(rows, labels, settings, rng, runner)
-    small = (labels.counts > 0) & (labels.counts < SMALLEST_CLASS)
+    small = small_classes(labels)
     undecided = small[labels.codes]
     warnings = path.warnings
     if small.any():
@@ -62,6 +62,10 @@ def keep_share(
     dropped = dropped_counts(labels, settings.keep)
     path = gamma_path(rows, labels, settings.path, rng, runner, needed=dropped)
     return ~first_of_each_class(path.order, labels, dropped), path
+
+
+def small_classes(labels: Labels) -> Mask:
+    return (labels.counts > 0) & (labels.counts < SMALLEST_CLASS)
 
 
 def dropped_counts(labels: Labels, keep: float) -> Ints:

@@ -1,0 +1,53 @@
+"""The recovery conditions C1 to C3, in words and for JSON."""
+
+from dataclasses import asdict
+
+from spr_cli.paths.conditions import SMALLEST_GAMMA, Conditions
+
+
+def conditions_report(found: Conditions, from_truth: bool) -> dict[str, object]:
+    return {
+        "support": "truth" if from_truth else "flagged",
+        **asdict(found),
+        "smallest_gamma": SMALLEST_GAMMA,
+        "c1": found.c1,
+        "c2": found.c2,
+        "c3": found.c3,
+        "verdict": _verdict(found, from_truth),
+    }
+
+
+def describe_conditions(found: Conditions, from_truth: bool) -> list[str]:
+    rows = f"{found.support_rows:,}"
+    support = f"the {rows} truly wrong rows" if from_truth else f"the {rows} flagged rows, a guess at the wrong ones"
+    lines = [f"Recovery conditions of the l1 path, with S = {support}:", f"  {_c1(found)}"]
+    if found.eta is not None:
+        why = "no clean row can pass for a mix of wrong ones" if found.c2 else "a clean row can pass for a wrong one"
+        lines.append(f"  C2 {_word(found.c2)}: η = {found.eta:.3g}, and must be above 0; {why}.")
+    if found.c3_bound is not None:
+        lines += [
+            f"  C3 {_word(found.c3)}: an error must exceed {found.c3_bound:.3g}, and that of a wrong label is 1.",
+            f"  The theorem asks for λ ≥ {found.theorem_lambda:.3g}, with μ = {found.mu:.3g} "
+            f"and σ estimated at {found.sigma:.3g}.",
+        ]
+    else:
+        lines.append(f"  {'C3 and its λ need C2' if found.c1 else 'C2 and C3 need C1'}, and are undefined.")
+    return [*lines, f"  {_verdict(found, from_truth)}"]
+
+
+def _word(holds: bool | None) -> str:
+    return "holds" if holds else "fails"
+
+
+def _c1(found: Conditions) -> str:
+    why = "the other rows pin down the fit" if found.c1 else "the fit can absorb some of the errors whole"
+    return f"C1 {_word(found.c1)}: C_min = {found.c_min:.3g}, and must be above 0; {why}."
+
+
+def _verdict(found: Conditions, from_truth: bool) -> str:
+    if not found.c2:
+        return "The theorem promises nothing here. Its conditions are only sufficient: the ranking may still be good."
+    start = "At that λ" if from_truth else "If S is right, then at that λ"
+    if found.c3:
+        return f"{start} the l1 path flags exactly the wrong rows, with high probability."
+    return f"{start} the l1 path flags only wrong rows, with high probability, but may miss some or all of them."
