@@ -30,7 +30,7 @@ def blobs(rows=203, columns=12, classes=4, gap=0.7, seed=0):
 
 def problem_of(x, y, truth=None, groups=None):
     labels = Labels(y, tuple(map(str, range(y.max() + 1))))
-    return Problem.of([ArrayRows(x)], labels, groups, truth, RUNNER)
+    return Problem.of({"x": ArrayRows(x)}, labels, groups, truth, RUNNER)
 
 
 def peer(x, y, candidate, classes):
@@ -205,6 +205,6 @@ def test_a_whole_grid_in_ten_folds_takes_three_passes():
     stages = []
     runner = Runner(progress=lambda stage, done, total: done or stages.append(stage))
     x, y = blobs()
-    problem = Problem.of([ArrayRows(x)], Labels(y, tuple("abcd")), None, None, runner)
+    problem = Problem.of({"x": ArrayRows(x)}, Labels(y, tuple("abcd")), None, None, runner)
     assert len(choose(problem, make_plan(levels=(None,)), runner).candidates) == 12
     assert stages == ["Finding copies", "Fitting", "Validating"]

@@ -6,8 +6,10 @@ from itertools import product
 
 import numpy as np
 
+from spr_cli.errors import InputError
 from spr_cli.passes import Runner
 from spr_cli.validation import splits
+from spr_cli.validation.cautions import cautions
 from spr_cli.validation.estimates import baseline_error, hoeffding_margin, independent_rows, mean_error, true_error
 from spr_cli.validation.plan import Plan
 from spr_cli.validation.problem import Problem
@@ -17,9 +19,7 @@ from spr_cli.validation.spectrum import guess_scaling
 from spr_cli.validation.splits import Split
 from spr_cli.validation.trials import Bench, Trial
 
-Trials = dict[tuple[int, float | None], Trial | str]  # by embedding and q; a string says why there is none
-
-CHANCE_ERRORS = 3  # standard errors, and more than 2 since the winner is the best of many
+Trials = dict[tuple[str, float | None], Trial | str]  # by embedding and q; a string says why there is none
 
 
 def make_split(problem: Problem, plan: Plan) -> Split | None:
@@ -27,7 +27,11 @@ def make_split(problem: Problem, plan: Plan) -> Split | None:
     rng = np.random.default_rng(plan.seed)
     if plan.scheme == "holdout":
         return splits.holdout(problem.labels, problem.units, plan.holdout, rng)
-    return splits.vfold(problem.labels, problem.units, plan.folds, rng) if plan.scheme == "vfold" else None
+    if plan.scheme == "vfold":
+        return splits.vfold(problem.labels, problem.units, plan.folds, rng)
+    if problem.grouped:
+        raise InputError("Leave-one-out takes one row at a time, so it cannot honour --groups; use --scheme vfold.")
+    return None
 
 
 def choose(problem: Problem, plan: Plan, runner: Runner) -> Choice:
@@ -36,23 +40,20 @@ def choose(problem: Problem, plan: Plan, runner: Runner) -> Choice:
     trials = _run_trials(problem, split, plan, runner)
     candidates = list(_candidates(problem, trials, plan, independent_rows(validated)))
     baseline = baseline_error(problem.labels, plan.loss)
-    warnings = list(_warnings(problem, plan, candidates))
+    warnings = tuple(cautions(problem, plan, candidates, baseline))
+    if not plan.levels_asked:  # a selection that nobody asked for needs only its warning
+        candidates = [candidate for candidate in candidates if candidate.q is None or not candidate.note]
 
     scored = [number for number, candidate in enumerate(candidates) if candidate.e_val is not None]
     if not scored:
-        return Choice(tuple(candidates), None, None, len(validated), baseline, tuple(warnings))
+        return Choice(tuple(candidates), None, None, len(validated), baseline, warnings)
     best = min(scored, key=lambda number: _merit(candidates[number]))
     winner = candidates[best] = replace(candidates[best], chosen=True)
-    trial = trials[winner.embedding, winner.q]
-    assert isinstance(trial, Trial) and winner.e_val is not None and winner.se is not None
-    if winner.e_val + CHANCE_ERRORS * winner.se >= baseline:
-        warnings.append(
-            f"No candidate is clearly better than ignoring the features, which has an error of {baseline:.3f}; "
-            "the choice may be chance."
-        )
-    warnings += [f"In the winner's selection: {warning}" for warning in trial.warnings]
+    trial = trials[winner.features, winner.q]
+    assert isinstance(trial, Trial)
+    warnings += tuple(f"In the winner's selection: {warning}" for warning in trial.warnings)
     model = trial.spectrum.model(winner.dims, winner.ridge)
-    return Choice(tuple(candidates), winner, model, len(validated), baseline, tuple(warnings))
+    return Choice(tuple(candidates), winner, model, len(validated), baseline, warnings)
 
 
 def _merit(candidate: Candidate) -> tuple[float, int, float]:
@@ -63,22 +64,23 @@ def _merit(candidate: Candidate) -> tuple[float, int, float]:
 def _run_trials(problem: Problem, split: Split | None, plan: Plan, runner: Runner) -> Trials:
     trials: Trials = {}
     levels = [q for q in plan.levels if q is not None]
-    for number, stored in enumerate(problem.embeddings):
+    for name, stored in problem.embeddings.items():
         rows = runner.hold(stored) if levels else stored
         bench = Bench(rows, problem.labels, problem.truth, guess_scaling(rows), plan, runner)
         if None in plan.levels:
-            trials[number, None] = bench.leave_one_out() if split is None else bench.all_rows(split)
+            trials[name, None] = bench.leave_one_out() if split is None else bench.all_rows(split)
         if levels and split is not None:
-            trials |= {(number, q): trial for q, trial in bench.selected_rows(split, levels).items()}
+            trials |= {(name, q): trial for q, trial in bench.selected_rows(split, levels).items()}
     return trials
 
 
 def _candidates(problem: Problem, trials: Trials, plan: Plan, independent: float) -> Iterator[Candidate]:
-    all_dims = [plan.dims_for(rows.shape[1]) for rows in problem.embeddings]
-    margin = hoeffding_margin(sum(map(len, all_dims)) * len(plan.ridges) * len(plan.levels), plan.delta, independent)
-    for number, dims_tried in enumerate(all_dims):
+    all_dims = {name: plan.dims_for(rows.shape[1]) for name, rows in problem.embeddings.items()}
+    count = sum(map(len, all_dims.values())) * len(plan.ridges) * len(plan.levels)
+    margin = hoeffding_margin(count, plan.delta, independent)
+    for name, dims_tried in all_dims.items():
         for (line, dims), (column, ridge), q in product(enumerate(dims_tried), enumerate(plan.ridges), plan.levels):
-            candidate, trial = Candidate(number, dims, ridge, q), trials[number, q]
+            candidate, trial = Candidate(name, dims, ridge, q), trials[name, q]
             if isinstance(trial, str):
                 yield replace(candidate, note=trial)
                 continue
@@ -93,25 +95,3 @@ def _candidates(problem: Problem, trials: Trials, plan: Plan, independent: float
             e_val, se = mean_error(folds, independent)
             bound = min(e_val + margin, 1.0) if plan.loss == "zero-one" else None
             yield replace(candidate, e_val=e_val, se=se, bound=bound, e_true=true_error(folds))
-
-
-def _warnings(problem: Problem, plan: Plan, candidates: list[Candidate]) -> Iterator[str]:
-    widths = [rows.shape[1] for rows in problem.embeddings]
-    if too_many := [dims for dims in plan.dims or () if dims and dims > min(widths)]:
-        yield f"--dims {too_many[0]} is more than the {min(widths):,} columns there are; all of them were used instead."
-    if plan.scheme == "loo":
-        if any(candidate.ridge or candidate.dims < widths[candidate.embedding] for candidate in candidates):
-            yield (
-                "Leave-one-out leaves out each label exactly, but the scaling and PCA saw every row's features; "
-                "--scheme vfold keeps those apart too."
-            )
-        if problem.copies:
-            yield (
-                f"{problem.copies:,} rows are copies of others, and a row that is left out is still predicted by its "
-                "copy, so the errors are too low; --scheme vfold keeps copies on one side."
-            )
-    for note in dict.fromkeys(candidate.note for candidate in candidates if candidate.note):
-        failed = [candidate for candidate in candidates if candidate.note == note]
-        levels = ", ".join(dict.fromkeys(f"{candidate.q:g}" for candidate in failed if candidate.q is not None))
-        at = f" (q = {levels})" if levels else ""
-        yield f"{len(failed):,} of {len(candidates):,} candidates{at} could not be validated. {note}"

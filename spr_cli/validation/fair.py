@@ -1,25 +1,53 @@
 """The winner's own validation error is the least of many, so it flatters. These figures do not."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.errors import InputError
+from spr_cli.labels import Labels
+from spr_cli.linear.copies import Fingerprint, Keys
+from spr_cli.linear.scaling import Scaling, probe
 from spr_cli.passes import Runner
 from spr_cli.rows import Rows
 from spr_cli.validation import splits
+from spr_cli.validation.cautions import NOTABLE_COPIES
 from spr_cli.validation.choice import choose
 from spr_cli.validation.estimates import independent_rows, mean_error, true_error
 from spr_cli.validation.model import LinearModel
 from spr_cli.validation.plan import Loss, Plan
 from spr_cli.validation.problem import Problem
-from spr_cli.validation.result import FairError
+from spr_cli.validation.result import Choice, FairError
 from spr_cli.validation.scoring import tally
 
 
-def error_on_test(model: LinearModel, rows: Rows, codes: Ints, loss: Loss, runner: Runner) -> FairError:
-    sums = _tally_model(model, rows, codes, None, loss, runner)
-    return FairError(len(codes), *mean_error(sums, len(codes)))
+@dataclass(frozen=True)
+class HeldOut:
+    """A test set: the same embeddings, in the same order, of other rows."""
+
+    embeddings: Mapping[str, Rows]
+    labels: Labels  # the training classes first
+
+
+def validate(problem: Problem, plan: Plan, test: HeldOut | None, runner: Runner) -> Choice:
+    """Choose, and add each fair figure that was asked for."""
+    pairs = {} if test is None else _paired(problem, test)
+    choice = choose(problem, plan, runner)
+    if choice.winner is None or choice.model is None:
+        return choice
+    if test is not None:
+        name, codes = choice.winner.features, test.labels.codes
+        sums = _tally_model(choice.model, pairs[name], codes, None, plan.loss, runner)
+        warnings = (*choice.warnings, *_test_cautions(problem, name, pairs[name], test.labels, runner))
+        choice = replace(choice, test=FairError(len(codes), *mean_error(sums, len(codes))), warnings=warnings)
+    if plan.nested:
+        nested = nested_error(problem, plan, runner)
+        missing = "There is no nested error, since no candidate could be validated in one of the outer parts."
+        choice = replace(choice, nested=nested, warnings=(*choice.warnings, *([] if nested else [missing])))
+    return choice
 
 
 def nested_error(problem: Problem, plan: Plan, runner: Runner) -> FairError | None:
@@ -31,10 +59,36 @@ def nested_error(problem: Problem, plan: Plan, runner: Runner) -> FairError | No
         if choice.winner is None or choice.model is None:
             return None
         held = problem.part(np.flatnonzero(outer.fold == part))
-        rows = held.embeddings[choice.winner.embedding]
+        rows = held.embeddings[choice.winner.features]
         tallies.append(_tally_model(choice.model, rows, held.labels.codes, held.truth, plan.loss, runner))
     folds = np.concatenate(tallies)
     return FairError(len(outer.fold), *mean_error(folds, independent_rows(problem.units)), true_error(folds))
+
+
+def _paired(problem: Problem, test: HeldOut) -> dict[str, Rows]:
+    for (name, rows), (test_name, test_rows) in zip(problem.embeddings.items(), test.embeddings.items(), strict=True):
+        if rows.shape[1] != test_rows.shape[1]:
+            raise InputError(
+                f"{test_name} has {test_rows.shape[1]:,} columns, but {name} has {rows.shape[1]:,}; "
+                "a test set must come from the same model as the rows that it tests."
+            )
+    return dict(zip(problem.embeddings, test.embeddings.values(), strict=True))
+
+
+def _test_cautions(problem: Problem, name: str, rows: Rows, labels: Labels, runner: Runner) -> Iterator[str]:
+    if unseen := range(problem.labels.classes, labels.classes):
+        yield f"Only the test set has these classes, so their rows count as errors: {labels.mention(unseen)}."
+    training = problem.embeddings[name]
+    sample = probe(training)
+    scaling = Scaling.guess(sample)
+    work = partial(_keys, scaling, Fingerprint.fit(scaling(sample), np.random.default_rng(0)))
+    seen = np.isin(runner.gather("Finding copies", rows, work), runner.gather("Finding copies", training, work))
+    if seen.mean() > NOTABLE_COPIES:
+        yield f"{seen.sum():,} of {len(seen):,} test rows are copies of training rows, so the test error may flatter."
+
+
+def _keys(scaling: Scaling, fingerprint: Fingerprint, block: Floats) -> Keys:
+    return fingerprint(scaling(block))
 
 
 def _tally_model(model: LinearModel, rows: Rows, codes: Ints, truth: Ints | None, loss: Loss, runner: Runner) -> Floats:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from spr_cli.arrays import Floats
+from spr_cli.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -17,3 +17,7 @@ class LinearModel:
     def __call__(self, block: Floats) -> Floats:
         scores: Floats = (block - self.mean) / self.scale @ self.weights + self.intercept
         return scores
+
+    def predict(self, block: Floats) -> Ints:
+        codes: Ints = self(block).argmax(axis=1)
+        return codes

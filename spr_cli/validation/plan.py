@@ -22,6 +22,7 @@ class Plan:
     dims: tuple[int | None, ...] | None  # an entry of None is every column; None itself is a ladder up to that
     ridges: tuple[float, ...]
     levels: tuple[float | None, ...]  # q; None trains on all rows
+    levels_asked: bool  # false where they are the default
     scheme: Scheme
     folds: int
     holdout: float  # a share of the rows, or from 1 upward their number
@@ -29,6 +30,11 @@ class Plan:
     delta: float
     nested: bool
     seed: int
+
+    @property
+    def title(self) -> str:
+        names = {"holdout": "holdout", "vfold": f"{self.folds}-fold", "loo": "leave-one-out"}
+        return f"{names[self.scheme]} validation"
 
     def dims_for(self, columns: int) -> tuple[int, ...]:
         """The numbers of dimensions to try on an embedding of this width, ascending."""
@@ -52,6 +58,7 @@ def make_plan(
 ) -> Plan:
     """Fill in what the user left open, and refuse what cannot be done."""
     scheme = scheme or ("vfold" if holdout is None else "holdout")
+    levels_asked = levels is not None
     if levels is None:
         # Selection costs a run of the filter in every fold, so it joins only a grid that is wholly ours.
         levels = DEFAULT_LEVELS if dims is None and ridges is None and scheme != "loo" else (None,)
@@ -63,6 +70,7 @@ def make_plan(
         dims=dims,
         ridges=DEFAULT_RIDGES if ridges is None else tuple(dict.fromkeys(ridges)),
         levels=tuple(dict.fromkeys(levels)),
+        levels_asked=levels_asked,
         scheme=scheme,
         folds=DEFAULT_FOLDS if folds is None else folds,
         holdout=DEFAULT_HOLDOUT if holdout is None else holdout,

@@ -1,6 +1,6 @@
 """The rows that candidates are compared on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 
@@ -16,32 +16,34 @@ from spr_cli.validation.splits import copy_units, join_units, renumber
 
 @dataclass(frozen=True)
 class Problem:
-    embeddings: tuple[Rows, ...]  # of the same rows
+    embeddings: Mapping[str, Rows]  # of the same rows, by name
     labels: Labels
     units: Ints  # rows with the same number stay on one side of every split
     copies: int  # rows that repeat an earlier one
-    truth: Ints | None = None  # UNLABELLED where unknown; for the report alone
+    grouped: bool  # whether the user named groups
+    truth: Ints | None  # UNLABELLED where unknown; for the report alone
 
     @classmethod
     def of(
-        cls, embeddings: Sequence[Rows], labels: Labels, groups: Ints | None, truth: Ints | None, runner: Runner
+        cls, embeddings: Mapping[str, Rows], labels: Labels, groups: Ints | None, truth: Ints | None, runner: Runner
     ) -> "Problem":
         """Find the copies, and tie them to the user's groups. A row whose group is UNLABELLED stands alone."""
         # What counts as a copy should not change with the user's seed.
-        keys = (row_keys(rows, np.random.default_rng(0), runner) for rows in embeddings)
+        keys = (row_keys(rows, np.random.default_rng(0), runner) for rows in embeddings.values())
         units = reduce(join_units, map(copy_units, keys))
         copies = len(units) - int(units.max()) - 1
         if groups is not None:
             units = join_units(units, renumber(np.where(groups == UNLABELLED, -1 - np.arange(len(groups)), groups)))
-        return cls(tuple(embeddings), labels, units, copies, truth)
+        return cls(embeddings, labels, units, copies, groups is not None, truth)
 
     def part(self, index: Ints) -> "Problem":
         """The rows at an ascending index."""
         units = renumber(self.units[index])
         return Problem(
-            tuple(subset(rows, index) for rows in self.embeddings),
+            {name: subset(rows, index) for name, rows in self.embeddings.items()},
             Labels(self.labels.codes[index], self.labels.names),
             units,
             min(self.copies, len(units) - int(units.max()) - 1),
+            self.grouped,
             None if self.truth is None else self.truth[index],
         )

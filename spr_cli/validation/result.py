@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from spr_cli.errors import InputError, NothingSelected, SprError
 from spr_cli.validation.model import LinearModel
 
 
@@ -9,7 +10,7 @@ from spr_cli.validation.model import LinearModel
 class Candidate:
     """One point of the grid. If it could not be validated, `note` says why and its errors are None."""
 
-    embedding: int  # 0 for the features, then each one they are compared with
+    features: str  # the embedding's name
     dims: int
     ridge: float
     q: float | None  # None trains on all rows
@@ -41,3 +42,20 @@ class Choice:
     validation_rows: int
     baseline: float  # the error of ignoring the features
     warnings: tuple[str, ...]
+    test: FairError | None = None
+    nested: FairError | None = None
+
+    @property
+    def failure(self) -> SprError | None:
+        """Why there is no winner, with its exit status."""
+        if self.winner:
+            return None
+        loosest = max(self.candidates, key=lambda candidate: candidate.q or 0)
+        if loosest.q is None:
+            return InputError(f"No candidate could be validated. {loosest.note}")
+        return NothingSelected(f"No candidate could be validated; --q none trains on all rows. {loosest.note}")
+
+    def require_winner(self) -> tuple[Candidate, LinearModel]:
+        if self.winner is None or self.model is None:
+            raise self.failure or SprError("The winner has no model.")
+        return self.winner, self.model
