@@ -5,6 +5,7 @@ from spr_cli.sources.companions import read_ids, read_index_list, read_labels, r
 from spr_cli.sources.dataset import Dataset, Shard, StoredLabels, Truth
 from spr_cli.sources.memory import dataset_from_arrays, groups_from_array, rows_from_array, truth_from_array
 from spr_cli.sources.opening import Features, open_dataset, open_features
+from spr_cli.sources.sheets import read_table
 
 __all__ = [
     "Dataset",
@@ -19,6 +20,7 @@ __all__ = [
     "read_ids",
     "read_index_list",
     "read_labels",
+    "read_table",
     "read_truth",
     "rows_from_array",
     "source_file",

@@ -86,7 +86,8 @@ def _part_fit(part: Part, entry: Entry) -> Fit:
         fit = Fit.MAYBE
     if fit == Fit.USUAL and (entry.shape or isinstance(entry.store, Unreadable)):
         return fit
-    if not entry.vector or (fit == Fit.SHAPE and part.repeats and entry.distinct):
+    measured = entry.layout == "column" and entry.dtype.kind == "f"
+    if not entry.vector or (fit == Fit.SHAPE and (measured or (part.repeats and entry.distinct))):
         return Fit.NO
     return fit
 
@@ -160,6 +161,10 @@ def _table_features(contents: Contents, labels: Entry | None) -> list[Entry]:
     # Beside emb_0 to emb_383, a column named age is a note and not a feature.
     chosen = numbered if len(numbered) >= max(8, 0.8 * len(measured)) else measured
     chosen = [entry for entry in chosen if not entry.distinct]
+    # Where columns have only numbers for names, whole numbers at either end of fractions are labels or identifiers.
+    fractions = [k for k, entry in enumerate(chosen) if entry.dtype.kind == "f"]
+    if len(fractions) >= max(8, len(chosen) - 3) and all(entry.name.isdigit() for entry in chosen):
+        chosen = chosen[fractions[0] : fractions[-1] + 1]
     return [contents.gather(chosen)] if chosen else []
 
 

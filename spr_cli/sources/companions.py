@@ -94,7 +94,7 @@ def match_truth(reading: Reading, given: StoredLabels, unlabelled: Sequence[str]
     if table and min(table) >= len(given.names):
         warnings.append(
             f"The true labels in {truth.taken} ({truth.labels.mention(range(min(3, len(table))))}) share no class "
-            f"with the labels ({given.labels.mention(range(min(3, len(given.names))))}), so every label counts as wrong."
+            f"with the labels ({given.labels.mention(range(min(3, len(given.names))))}), so all count as wrong."
         )
     if not table:
         raise InputError(f"{truth.taken} holds no true label: every row is unlabelled. Check --truth and --unlabelled.")
@@ -132,7 +132,7 @@ def read_ids(source: str, rows: Given | int) -> NDArray[Any]:
 
 def _whole_numbers(where: str, block: NDArray[Any], rows: int) -> Ints:
     if block.dtype.kind not in "iuf":
-        cells = [as_text(cell).strip() for cell in block.tolist()]
+        cells = [text for cell in block.tolist() if (text := as_text(cell).strip())]
         numbers = [number(cell) for cell in cells]
         if None in numbers:
             raise InputError(

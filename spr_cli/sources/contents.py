@@ -1,5 +1,6 @@
 """What a file holds, in the same terms for every format."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -170,6 +171,11 @@ class Contents:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def is_counter(values: Sequence[Any]) -> bool:
+    """Whether whole numbers rise from row to row, as row numbers do."""
+    return len(values) > 2 and None not in values and all(a < b for a, b in itertools.pairwise(values))
 
 
 def listing(entries: Sequence[Entry], most: int = 12) -> str:

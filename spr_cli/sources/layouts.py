@@ -31,7 +31,8 @@ def plain(block: NDArray[Any]) -> NDArray[Any]:
     """bfloat16 as the float32 whose upper half it is; anything else as it is."""
     if block.dtype != BFLOAT16:
         return block
-    return np.left_shift(block.view("<u2"), 16, dtype=np.uint32).view(np.float32)
+    bits: NDArray[np.uint32] = np.left_shift(block.view("<u2"), 16, dtype=np.uint32)
+    return bits.view(np.float32)
 
 
 def turn(block: NDArray[Any]) -> NDArray[Any]:

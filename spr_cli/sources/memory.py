@@ -1,82 +1,25 @@
 """Arrays that the caller already holds, under the same rules as files."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.arrays import Floats
 from spr_cli.errors import InputError
 from spr_cli.passes import Runner
-from spr_cli.rows import ArrayRows, Rows, widen
+from spr_cli.rows import Rows
 from spr_cli.sources.classes import read_column
 from spr_cli.sources.companions import match_truth, texts
 from spr_cli.sources.contents import TEXT, Entry
 from spr_cli.sources.dataset import Dataset, Truth
+from spr_cli.sources.memory_store import ArrayStore, as_numpy, is_tensor
 from spr_cli.sources.opening import Reading, fitted
 from spr_cli.sources.usable import assemble
 
-BLOCK_VALUES = 1 << 19
-
-
-def _is_tensor(array: Any) -> bool:
-    return hasattr(array, "detach") and hasattr(array, "numpy")
-
-
-def _numpy(block: Any) -> NDArray[Any]:
-    """A slice of a tensor, a data frame, a sparse matrix or an array as NumPy, copied only if its type requires."""
-    if _is_tensor(block):
-        if block.is_floating_point() and block.element_size() < 4:  # NumPy has no bfloat16
-            block = block.float()
-        return np.asarray(block.numpy())
-    array = np.asarray(block.toarray() if hasattr(block, "toarray") else block)
-    if np.ma.is_masked(block):
-        return np.where(block.mask, np.nan if array.dtype.kind == "f" else None, array)  # type: ignore[arg-type]
-    return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
-
-
-@dataclass(frozen=True)
-class _SlicedRows:
-    """Converts one block at a time, so that the whole is never copied."""
-
-    array: Any
-    shape: tuple[int, int]
-    grain: int = 1
-
-    def read(self, start: int, stop: int) -> Floats:
-        block = _numpy(getattr(self.array, "iloc", self.array)[start:stop])
-        if block.dtype.kind == "O":  # a data frame whose columns differ in type, or may hold pandas.NA
-            block = np.array([[_as_float(value) for value in row] for row in block.tolist()], np.float64)
-        return widen(block.reshape(len(block), self.shape[1]))
-
-
-def _as_float(value: Any) -> float:
-    if value is None or type(value).__name__ == "NAType":
-        return np.nan
-    if not isinstance(value, int | float | np.number | np.bool_):
-        raise InputError(f"features holds {value!r}, which is not a number; pass only columns of numbers.")
-    return float(value)
-
-
-@dataclass(frozen=True)
-class ArrayStore:
-    array: Any
-
-    def rows(self, entry: Entry) -> Rows:
-        array = self.array.T if entry.flipped else self.array
-        if type(array) in (np.ndarray, np.memmap) and array.ndim == 2 and array.dtype.kind in "biuf":
-            return ArrayRows(array[: entry.length])
-        return _SlicedRows(array, (entry.length, entry.width))
-
-    def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
-        values = _numpy(self.array[:]).reshape(-1)
-        return (values[start : start + BLOCK_VALUES] for start in range(0, len(values), BLOCK_VALUES))
-
 
 def _sliceable(name: str, array: Any) -> Any:
-    if _is_tensor(array):
+    if is_tensor(array):
         if array.device.type != "cpu":
             raise InputError(f"{name} is on {array.device}; pass {name}.cpu().")
         return array.detach()
@@ -87,7 +30,7 @@ def _sliceable(name: str, array: Any) -> Any:
     if hasattr(array, "shape") and not _holds_rows(array):
         return array
     try:
-        items = [_numpy(item.detach()) if _is_tensor(item) else item for item in array]
+        items = [as_numpy(item.detach()) if is_tensor(item) else item for item in array]
         # NumPy would turn a NaN or a number among names into text, and pad every name to the longest.
         return np.array(items, object if any(isinstance(item, str | bytes) for item in items) else None)
     except (TypeError, ValueError) as error:
@@ -104,7 +47,7 @@ def _holds_rows(array: Any) -> bool:
 def _entry(name: str, array: Any, numbers: bool = False) -> Entry:
     array = _sliceable(name, array)
     shape = tuple(int(size) for size in array.shape)
-    dtype = _numpy(getattr(array, "iloc", array)[:1]).dtype if shape else TEXT
+    dtype = as_numpy(getattr(array, "iloc", array)[:1]).dtype if shape else TEXT
     if numbers and dtype == TEXT and shape:
         dtype = np.dtype(np.float64)
     return Entry(name, "", shape, dtype, ArrayStore(array))

@@ -208,7 +208,7 @@ def open_dataset(
     labels: str | None = None,
     unlabelled: Sequence[str] | None = None,
     skip_bad_rows: bool = False,
-    runner: Runner,
+    runner: Runner | None = None,
 ) -> Dataset:
     """The rows of one or more files in order, with labels from beside them or from `labels`."""
     if not sources:
@@ -232,7 +232,7 @@ def open_dataset(
         replace(given, warnings=(*given.warnings, *warnings)),
         taken=f"features from {_and_others(parts[0].phrase, len(parts))}, labels from {given.taken}",
         skip_bad_rows=skip_bad_rows,
-        runner=runner,
+        runner=runner or Runner(),
         unwritten=unwritten,
     )
     dataset.check_unchanged()

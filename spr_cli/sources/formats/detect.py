@@ -1,15 +1,22 @@
 """A file's first bytes decide how it is read. Each reader is imported only when it is needed."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from spr_cli.errors import InputError
 from spr_cli.sources.contents import Contents
 from spr_cli.sources.files import InputFile
 from spr_cli.sources.formats import refusals
+from spr_cli.sources.formats.compressed import uncompressed
 from spr_cli.sources.siblings import with_siblings
+
+if TYPE_CHECKING:
+    from spr_cli.sources.formats.text_lines import Text
 
 HDF5 = b"\x89HDF\r\n\x1a\n"
 HEAD_BYTES = 4096 + len(HDF5)
+ARROW = {b"PAR1\x15": "Parquet", b"ARROW1\0\0": "Arrow", b"\xff\xff\xff\xff": "Arrow stream"}
+BARE = "A file of bare numbers needs a header: load it with numpy.fromfile, reshape it, and save it with numpy.save."
 
 
 def _is_hdf5(file: InputFile, head: bytes) -> bool:
@@ -20,7 +27,7 @@ def _is_hdf5(file: InputFile, head: bytes) -> bool:
 
 def open_contents(file: InputFile, name: str | None = None, lengths: Sequence[int] = ()) -> Contents:
     """What a file holds. `name` is what will be asked for, and `lengths` are the numbers of rows that would fit."""
-    contents = _open(file, name, lengths)
+    contents = _open(uncompressed(file), name, lengths)
     try:
         contents.entries = with_siblings(contents.entries, contents.gather is not None)
     except BaseException:
@@ -41,4 +48,40 @@ def _open(file: InputFile, name: str | None, lengths: Sequence[int]) -> Contents
         from spr_cli.sources.formats.hdf5 import open_hdf5
 
         return open_hdf5(file, name, matlab=head.startswith(b"MATLAB"))
-    raise InputError(refusals.refusal(file.name, head) or f"{file.name} is in no format that can be read.")
+    if head.startswith(b"MATLAB 5.0 MAT-file"):
+        from spr_cli.sources.formats.matlab import open_matlab
+
+        return open_matlab(file)
+    if kind := next((kind for signature, kind in ARROW.items() if head.startswith(signature)), None):
+        from spr_cli.sources.formats.arrow import open_arrow
+
+        return open_arrow(file, kind)
+    if head[8:10] in (b'{"', b"{}", b"{ ", b"{\n") and 0 in head[:8]:
+        from spr_cli.sources.formats.safetensors_file import open_safetensors
+
+        return open_safetensors(file)
+    return _open_text(file, head, name, lengths)
+
+
+def as_text_file(file: InputFile, head: bytes) -> "Text":
+    from spr_cli.sources.formats.text_lines import Text, encoding_of
+
+    if reason := refusals.refusal(file.name, head):
+        raise InputError(reason)
+    if encoding := encoding_of(head):
+        return Text(file, encoding)
+    if not any(head[:8]):
+        raise InputError(f"{file.name} starts with zeros: it was never written, or is a bare array. {BARE}")
+    raise InputError(f"{file.name} is not HDF5, NPY, NPZ, safetensors, Parquet, Arrow, MATLAB or text. {BARE}")
+
+
+def _open_text(file: InputFile, head: bytes, name: str | None, lengths: Sequence[int]) -> Contents:
+    text = as_text_file(file, head)
+    if head.decode(text.encoding, "ignore").lstrip("\ufeff \r\n\t").startswith(("[", "{")):
+        from spr_cli.sources.formats.json_files import open_json
+
+        if contents := open_json(text):
+            return contents
+    from spr_cli.sources.formats.text import open_text
+
+    return open_text(text, name, lengths)

@@ -107,7 +107,7 @@ class _Lister:
 
     def walk(self, root: Any, first: str) -> None:
         """List breadth first, starting with the group that was asked for, since the walk has a limit."""
-        queue = deque([("", root, ())])
+        queue: deque[tuple[str, Any, tuple[Any, ...]]] = deque([("", root, ())])
         if first and isinstance(root.get(first), h5py.Group) and not self._as_array(first, root[first]):
             queue.appendleft((f"{first}/", root[first], ()))
         done: set[str] = set()

@@ -2,7 +2,6 @@
 
 import math
 import os
-from pathlib import Path
 from typing import Any
 
 import h5py
@@ -68,8 +67,8 @@ def _check_external(where: str, data: Any) -> list[InputFile]:
 
 def _locate(name: str, data: Any) -> str | None:
     """Where the library will find a virtual source, in the order that it looks."""
-    home = Path(data.file.filename).parent
-    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(home)).split(":")
+    home = os.path.dirname(data.file.filename)
+    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", home).split(":")
     relative = os.path.basename(name) if os.path.isabs(name) else name
     places = [os.path.join(folder, relative) for folder in (*filter(None, prefixes), home, ".")]
     return next(filter(os.path.isfile, [name, *places] if os.path.isabs(name) else places), None)

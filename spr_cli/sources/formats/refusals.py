@@ -42,7 +42,7 @@ def pickled_array(file: str, key: str, shape: tuple[int, ...]) -> str:
     load = "np.load(sys.argv[1], allow_pickle=True)"
     load = f"dict({load})" if key else load if shape else f"{load}.item()"
     where = f"{file}:{key}" if key else file
-    return _convert(file, f"{where} holds pickled Python objects, a form", "", load, "np.array(np.array(v).tolist())")
+    return _convert(file, f"{where} is a pickle of Python objects", "", load, "np.array(np.array(v).tolist())")
 
 
 def torch_file(file: str) -> str:

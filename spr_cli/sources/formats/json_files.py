@@ -1,0 +1,144 @@
+"""JSON Lines with an object for each row, and JSON with a list, a list of objects, or an object of lists."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.errors import InputError
+from spr_cli.rows import Rows
+from spr_cli.sources import bounds
+from spr_cli.sources.contents import TEXT, Contents, Entry, is_counter
+from spr_cli.sources.formats.text_lines import Text
+from spr_cli.sources.layouts import FlatRows
+from spr_cli.sources.unpacked import Unpacked
+
+LARGEST_DOCUMENT = 1 << 27  # parsed whole, it takes several times its size
+SAMPLE_ROWS = 256
+FLOAT = np.dtype(np.float64)
+Records = Callable[[], Iterator[Any]]
+
+
+@dataclass(frozen=True)
+class _Lines:
+    text: Text
+
+    def __call__(self) -> Iterator[Any]:
+        for number, line in enumerate(self.text.lines(), 1):
+            try:
+                if line.strip():
+                    yield json.loads(line)
+            except (ValueError, RecursionError) as error:
+                raise InputError(
+                    f"Line {number:,} of {self.text.file.name} is damaged or incomplete JSON; mend or remove it."
+                ) from error
+
+
+def _cell(record: Any, key: str | None) -> Any:
+    return record if key is None else record.get(key) if isinstance(record, dict) else None
+
+
+@dataclass(frozen=True)
+class _Keys:
+    records: Records
+    keys: tuple[str | None, ...]  # None for a record that is the value itself
+    where: str
+    width: int = 1
+
+    def _batches(self) -> Iterator[list[Any]]:
+        records = self.records()
+        while batch := list(itertools.islice(records, SAMPLE_ROWS)):
+            yield batch
+
+    def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
+        for batch in self._batches():
+            cells = (_cell(record, self.keys[0]) for record in batch)
+            yield np.fromiter((c[0] if isinstance(c, list) and len(c) == 1 else c for c in cells), TEXT, len(batch))
+
+    def rows(self, entry: Entry) -> Rows:
+        if entry.flipped:
+            raise InputError(f"{entry.where} has a list for each column; save it transposed, with a list for each row.")
+        source = Unpacked(entry.where, entry.length * entry.width * FLOAT.itemsize, self)
+        return FlatRows(source, 0, (entry.length, entry.width), FLOAT)
+
+    def __call__(self) -> Iterator[NDArray[Any]]:
+        for row, record in enumerate(self.records()):
+            cells = [_cell(record, key) for key in self.keys]
+            try:
+                values = np.full(self.width, np.nan) if cells == [None] else np.array(cells, FLOAT)
+                yield values.reshape(self.width)
+            except (ValueError, TypeError, OverflowError) as error:
+                raise InputError(
+                    f"Row {row} of {self.where} is not {self.width:,} numbers, as the first is; mend it."
+                ) from error
+
+
+def _column(file: str, name: str, records: Records, key: str | None, rows: int, sample: list[Any]) -> Entry:
+    cells = [cell for record in sample if (cell := _cell(record, key)) is not None]
+    where = f"{file}:{name}" if name else file
+    if cells and isinstance(first := cells[0], list) and len(first) > 1 and isinstance(first[0], int | float):
+        return Entry(file, name, (rows, len(first)), FLOAT, _Keys(records, (key,), where, len(first)), layout="lists")
+    kinds = set(map(type, cells))
+    dtype = np.dtype(np.int64) if kinds == {int} else FLOAT if kinds and kinds <= {int, float} else TEXT
+    distinct = is_counter(cells) if kinds == {int} else dtype == TEXT and len(set(map(str, cells))) == len(cells)
+    return Entry(file, name, (rows,), dtype, _Keys(records, (key,), where), distinct=distinct, layout="column")
+
+
+def _gather(file: str, records: Records, columns: list[Entry]) -> Entry:
+    keys = tuple(entry.name for entry in columns)
+    store = _Keys(records, keys, file, len(keys))
+    return Entry(file, "", (columns[0].length, len(keys)), FLOAT, store, columns=keys, layout="columns")
+
+
+def _table(text: Text, kind: str, records: Records, rows: int) -> Contents:
+    name, sample = text.file.name, list(itertools.islice(records(), SAMPLE_ROWS))
+    if not sample or not isinstance(sample[0], dict):
+        return Contents(text.file, kind, [_column(name, "", records, None, rows, sample)])
+    keys = dict.fromkeys(key for record in sample if isinstance(record, dict) for key in record)
+    bounds.check_shape(name, 1, max(len(keys) - 64, 1))
+    entries = [_column(name, key, records, key, rows, sample) for key in keys]
+    return Contents(text.file, kind, entries, partial(_gather, name, records))
+
+
+@dataclass(frozen=True, eq=False)
+class _Held:
+    items: list[Any]
+
+    def __call__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+
+def _is_lines(text: Text) -> bool:
+    filled = list(itertools.islice(filter(str.strip, text.lines()), 2))
+    try:
+        return isinstance(json.loads(filled[0]), dict | list) and len(filled) > 1
+    except (ValueError, RecursionError, IndexError):
+        return False
+
+
+def open_json(text: Text) -> Contents | None:
+    """None for text that only starts like JSON."""
+    name = text.file.name
+    first = next(text.blocks(whole_lines=False), "")
+    if "\n" in first.strip() and _is_lines(text):
+        return _table(text, "JSON Lines", _Lines(text), sum(1 for line in text.lines() if line.strip()))
+    if text.file.size > LARGEST_DOCUMENT:
+        raise InputError(f"{name} is past the limit of {LARGEST_DOCUMENT:,} bytes for JSON; write it as JSON Lines.")
+    try:
+        document = json.loads("".join(text.blocks(whole_lines=False)))
+    except (ValueError, RecursionError) as error:
+        if first.lstrip("[ \n").startswith('{"') or first.count("\n") <= 1 or first.lstrip()[1:2] == "\n":
+            raise InputError(f"{name} is damaged or incomplete JSON; write it again.") from error
+        return None
+    if isinstance(document, list):
+        return _table(text, "JSON", _Held(document), len(document))
+    lists = {key: value for key, value in document.items() if isinstance(value, list)}
+    if not lists:
+        raise InputError(f"{name} is a JSON object with no list in it; write a list with a value for each row.")
+    entries = [_column(name, key, _Held(v), None, len(v), v[:SAMPLE_ROWS]) for key, v in lists.items()]
+    return Contents(text.file, "JSON", entries)

@@ -1,0 +1,100 @@
+"""Text as lines and records, whatever its encoding and line ends."""
+
+import codecs
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from spr_cli.errors import InputError
+from spr_cli.sources import bounds
+from spr_cli.sources.files import InputFile
+
+Record = list[str]
+BLOCK_CHARACTERS = 1 << 18
+WHOLE_LINE = "\x1f"  # a separator that text does not hold
+SPACES = " "
+MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
+
+
+def _as_windows(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    # Windows itself reads its five unassigned bytes as Latin-1 does.
+    bad = error.object[error.start : error.end]
+    return "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in bad), error.end
+
+
+codecs.register_error("spr-windows-1252", _as_windows)
+
+
+def encoding_of(head: bytes) -> str | None:
+    """The encoding of a file that starts with these bytes, or None if it is not text."""
+    encoding = next((name for mark, name in MARKS if head.startswith(mark)), "utf-8")
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if encoding == "utf-8" and max(even, odd) > len(head) // 8:
+        encoding = "utf-16-le" if odd > even else "utf-16-be"
+        if not {"\n", "\r"} & set(head.decode(encoding, "ignore")):
+            return None
+    return None if CONTROL.search(head.decode(encoding, "ignore")) else encoding
+
+
+@dataclass(frozen=True)
+class Text:
+    file: InputFile
+    encoding: str
+
+    def blocks(self, whole_lines: bool = True) -> Iterator[str]:
+        """The text in pieces, with a line feed for every kind of line end."""
+        errors = "spr-windows-1252" if self.encoding == "utf-8" else "strict"
+        with io.TextIOWrapper(self.file.stream(), self.encoding, errors) as stream:
+            try:
+                while block := stream.read(BLOCK_CHARACTERS):
+                    cut = whole_lines and not block.endswith("\n")
+                    yield self._clean(block + self._rest_of_line(stream) if cut else block)
+            except UnicodeError as error:
+                raise InputError(f"{self.file.name} is damaged or incomplete UTF-16 text; save it as UTF-8.") from error
+
+    def _rest_of_line(self, stream: io.TextIOWrapper) -> str:
+        rest = stream.readline(bounds.MAX_CELL_BYTES)
+        if len(rest) == bounds.MAX_CELL_BYTES:
+            raise InputError(
+                f"{self.file.name} has a line past the limit of {bounds.MAX_CELL_BYTES:,} characters; "
+                "write each row on a line of its own."
+            )
+        return rest
+
+    def _clean(self, block: str) -> str:
+        if "\0" in block:
+            raise InputError(f"{self.file.name} is damaged or incomplete: its text has NUL bytes. Write it again.")
+        # Files that were joined with cat keep a byte-order mark each, and DOS tools end a file with Ctrl-Z.
+        return block.replace("\ufeff", "").removesuffix("\x1a")
+
+    def lines(self) -> Iterator[str]:
+        return itertools.chain.from_iterable(io.StringIO(block) for block in self.blocks())
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quoted: bool = True
+
+    def reader(self, lines: Iterator[str]) -> Any:
+        """Records, with `line_num`."""
+        csv.field_size_limit(max(csv.field_size_limit(), bounds.MAX_CELL_BYTES))
+        if self.separator == SPACES:
+            lines = (line.strip().replace("\t", " ") for line in lines)
+        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        return csv.reader(lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True)  # type: ignore[arg-type]
+
+
+def is_empty(record: Record) -> bool:
+    return not any(map(str.strip, record))

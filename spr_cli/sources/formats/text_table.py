@@ -1,0 +1,222 @@
+"""A text file as a table of a known number of rows. No line is ever skipped on a guess in silence."""
+
+import csv
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from spr_cli.errors import InputError
+from spr_cli.sources.formats.text_header import Start, parse, separator_of, start_of
+from spr_cli.sources.formats.text_lines import SPACES, WHOLE_LINE, Dialect, Record, Text, is_empty
+
+SAMPLE_LINES = 2000
+FEWEST_SAMPLE_LINES = 64
+SAMPLE_CHARACTERS = 1 << 18
+BATCH_CELLS = 1 << 16
+
+
+@dataclass(frozen=True)
+class TextTable:
+    text: Text
+    dialect: Dialect
+    start: Start
+    width: int
+    rows: int = 0
+    keep_empty: bool = False  # an empty line is a row with no label
+
+    def _raw_batches(self) -> Iterator[list[Record]]:
+        reader = self.dialect.reader(self.text.lines())
+        records = itertools.islice(reader, self.start.records, None)
+        try:
+            while batch := list(itertools.islice(records, max(min(BATCH_CELLS // self.width, 512), 1))):
+                yield batch
+        except csv.Error as error:
+            raise InputError(
+                f"{self.text.file.name} cannot be read as a table at line {reader.line_num:,} ({error}); "
+                "look for a quote that is never closed."
+            ) from error
+
+    def _is_header_again(self, record: Record) -> bool:
+        """Files that were joined with cat repeat it."""
+        header = self.start.header
+        return (
+            self.width > 1
+            and header is not None
+            and record[-1].strip() == header[-1]
+            and tuple(map(str.strip, record)) == header
+        )
+
+    def is_row(self, record: Record) -> bool:
+        if is_empty(record):
+            return self.keep_empty and (self.width == 1 or len(record) > 1)
+        return not self._is_header_again(record)
+
+    def _is_regular(self, batch: list[Record]) -> bool:
+        """Whether every record is a full row, found without a loop in Python."""
+        if set(map(len, batch)) != {self.width}:
+            return False
+        firsts = set(map(str.strip, next(zip(*batch, strict=True))))
+        return "" not in firsts and not (self.width > 1 and self.start.header and self.start.header[0] in firsts)
+
+    def batches(self) -> Iterator[list[Record]]:
+        """The rows, each with at least `width` cells."""
+        left = self.rows
+        for batch in self._raw_batches():
+            if not self._is_regular(batch):
+                batch = [record + [""] * (self.width - len(record)) for record in batch if self.is_row(record)]
+            if batch and left > 0:
+                yield batch[:left]
+            left -= len(batch)
+
+    def numbered(self) -> Iterator[tuple[int, Record]]:
+        """Every record from the start of the data, with the line that it starts on."""
+        reader, line = self.dialect.reader(self.text.lines()), 1
+        for k, record in enumerate(reader):
+            if k >= self.start.records:
+                yield line, record
+            line = reader.line_num + 1
+
+    def line_of(self, row: int) -> int:
+        lines = (line for line, record in self.numbered() if self.is_row(record))
+        return next(itertools.islice(lines, row, None))
+
+    def count(self) -> "Count":
+        count, kept = Count(), replace(self, keep_empty=True)
+        for batch in self._raw_batches():
+            if self._is_regular(batch):
+                count.add_rows(len(batch))
+                continue
+            for record in batch:
+                if is_empty(record):
+                    count.trailing += kept.is_row(record)
+                elif not self._is_header_again(record):
+                    count.add_rows(1)
+                    count.long += not is_empty(record[self.width :])
+                    count.short += len(record) < self.width
+        return count
+
+
+@dataclass
+class Count:
+    """Records that hold something, and empty ones before, among and after them."""
+
+    filled: int = 0
+    leading: int = 0
+    inner: int = 0
+    trailing: int = 0
+    long: int = 0
+    short: int = 0
+
+    def add_rows(self, rows: int) -> None:
+        if self.filled:
+            self.inner += self.trailing
+        else:
+            self.leading = self.trailing
+        self.filled, self.trailing = self.filled + rows, 0
+
+
+def _sample(text: Text) -> list[str]:
+    lines, size = [], 0
+    for line in itertools.islice(text.lines(), SAMPLE_LINES):
+        lines.append(line)
+        size += len(line)
+        if size > SAMPLE_CHARACTERS * (1 if len(lines) >= FEWEST_SAMPLE_LINES else 16):
+            break
+    return lines
+
+
+def _table(text: Text, lines: list[str], dialect: Dialect, wanted: Sequence[str]) -> TextTable:
+    records = parse(lines, dialect)
+    start = start_of(records, wanted)
+    widths = sorted(len(record) for record in records[start.records :] if not is_empty(record))
+    width = widths[len(widths) // 2] if widths else 1
+    if start.header and len(start.header) == width - 1 and widths[0] == width:
+        firsts = [record[0] for record in records[start.records :] if record]
+        ends = any(record[-1].strip() for record in records[start.records :] if record)
+        if ends and len(set(firsts)) == len(firsts):  # R gives the column of row names no header
+            start = replace(start, header=("", *start.header))
+    return TextTable(text, dialect, start, len(start.header) if start.header else width)
+
+
+def _readings(table: TextTable, count: Count, rows: int) -> list[tuple[TextTable, list[str]]]:
+    """The ways to find so many rows, each with what must be said about it."""
+    file, empty = table.text.file.name, count.leading + count.inner
+    if count.filled == rows:
+        skipped = f"Skipped {count.inner:,} empty lines among the rows of {file}; they are not counted as rows."
+        return [(replace(table, rows=rows), [skipped] if count.inner else [])]
+    if count.filled + empty <= rows <= count.filled + empty + (count.trailing if table.width == 1 else 0):
+        kept = f"Counted {rows - count.filled:,} empty lines of {file} as rows with no value; check that none is stray."
+        return [(replace(table, rows=rows, keep_empty=True), [kept])]
+    return []
+
+
+def _fitting(table: TextTable, count: Count, lengths: Sequence[int]) -> tuple[TextTable, list[str]] | None:
+    file, start = table.text.file.name, table.start
+    for rows in lengths:
+        found = _readings(table, count, rows)
+        if not start.sure:
+            found = [(fit, [*said, _header_doubt(table)]) for fit, said in found]
+            headless = replace(table, start=Start(start.records - 1, None))
+            whole = replace(count, filled=count.filled + 1, leading=0, inner=count.inner + count.leading)
+            found += _readings(headless, whole, rows)
+        if len(found) > 1:
+            raise InputError(
+                f"{file} fits {rows:,} rows in two ways: its first line may be a header, or an empty line may be "
+                "stray. Give it the header 'label', or remove its empty lines."
+            )
+        if found:
+            return found[0]
+    return None
+
+
+def _header_doubt(table: TextTable) -> str:
+    first = ",".join(table.start.header or ())[:40]
+    return f"Took the first line of {table.text.file.name} ({first!r}) as a header; if it is a row, all are off by one."
+
+
+def _unchecked(table: TextTable, count: Count, first: list[Record], labels: bool) -> tuple[TextTable, list[str]]:
+    """The likeliest reading, where no number of rows is known or none fits."""
+    said = []
+    if not table.start.sure:
+        columns = [[cell.strip() for cell in column] for column in zip(*first, strict=False)]
+        lone = any(len(set(cells)) <= len(cells) // 4 and min(map(cells.count, set(cells))) > 1 for cells in columns)
+        if table.width > 1 or (lone and not (table.start.header == ("0",) and columns[0][0][-1:].isdigit())):
+            said.append(_header_doubt(table))
+        else:
+            table = replace(table, start=Start(table.start.records - 1, None))
+            count = replace(count, filled=count.filled + 1, leading=0, inner=count.inner + count.leading)
+    empty = count.leading + count.inner if labels and table.width == 1 else 0
+    fitted, more = _readings(table, count, count.filled + empty)[0]
+    return fitted, said + more
+
+
+def _refuse_long(table: TextTable) -> InputError:
+    line, record = next(found for found in table.numbered() if not is_empty(found[1][table.width :]))
+    return InputError(
+        f"Line {line:,} of {table.text.file.name} has {len(record):,} cells, and the table has {table.width:,}; "
+        "put quotes around a cell that holds the separator."
+    )
+
+
+def lay_out(text: Text, wanted: Sequence[str], lengths: Sequence[int]) -> tuple[TextTable, list[str]]:
+    """The table in a text file, with warnings. `lengths` are the numbers of rows that would fit the features."""
+    lines, wanted = _sample(text), [name.strip().casefold() for name in wanted]
+    table = _table(text, lines, Dialect(separator_of(lines, wanted)), wanted)
+    count = table.count()
+    if (count.long or count.short) and not (table.start.header and table.start.sure):
+        # Names that hold commas or spaces looked like columns at first.
+        words = table.dialect.separator == SPACES or table.width < 8
+        if words and (count.long or count.short > count.filled // 10 or table.dialect.separator == SPACES):
+            table = _table(text, lines, Dialect(WHOLE_LINE), wanted)
+            count = table.count()
+    if count.long:
+        raise _refuse_long(table)
+    if found := _fitting(table, count, lengths):
+        return found
+    if lengths and table.dialect.separator in ("\t", WHOLE_LINE):  # where a quote is often just a character
+        literal = _table(text, lines, replace(table.dialect, quoted=False), wanted)
+        other = literal.count()
+        if other.filled != count.filled and not other.long and (found := _fitting(literal, other, lengths)):
+            return found
+    first = [record for record in parse(lines, table.dialect)[table.start.records :] if not is_empty(record)]
+    return _unchecked(table, count, first, labels=not lengths)
