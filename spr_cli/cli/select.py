@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from spr_cli.cli import options
+from spr_cli.cli import audit, options
 from spr_cli.cli import select_options as own
 from spr_cli.errors import InputError
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from spr_cli.reports.outputs import Output
     from spr_cli.reports.selection import SelectionRun
 
-REPORT_FORMATS = (".json",)
+REPORT_FORMATS = (".json", ".html", ".htm")
 
 
 def command(
@@ -19,6 +19,8 @@ def command(
     method: own.Method = "weighted",
     labels: options.LabelsSource = None,
     truth: options.Truth = None,
+    verified: audit.Verified = None,
+    confidence: audit.Confidence = None,
     unlabelled: options.Unlabelled = None,
     skip_bad_rows: options.SkipBadRows = False,
     invert: own.Invert = False,
@@ -78,7 +80,12 @@ def command(
         "intercept": False if no_intercept else None,
         "pieces": pieces or None,
     }
-    chosen = choose_method(method, given, own.flag)
+    if verified is not None:
+        from spr_cli.cli.verified import verified_method
+    elif confidence is not None:
+        raise InputError("--confidence applies only with --verified SHEET; add that, or leave it out.")
+    proving = None if verified is None else verified_method(method, given, confidence)
+    chosen = proving or choose_method(method, given, own.flag)
     if max_noise is not None and method != "weighted":
         raise InputError(f"--max-noise does not apply to the {method} method, which gives no estimate; leave it out.")
 
@@ -94,6 +101,8 @@ def command(
         row_ids = None if ids is None else read_ids(ids, dataset)
         if row_ids is not None:
             session.warn(*list_format.check(row_ids, dataset.index))
+        if proving and verified is not None:
+            chosen = proving.with_sheet(session, verified, dataset)
 
         decision = chosen.decide(dataset.rows, dataset.labels, seed, session.runner)
         session.warn(*decision.warnings)
@@ -105,7 +114,7 @@ def command(
             seed=seed,
             truth=true_codes,
             ids=row_ids,
-            inputs=inputs | {"unlabelled": unlabelled, "skip_bad_rows": skip_bad_rows},
+            inputs=inputs | {"verified": verified, "unlabelled": unlabelled, "skip_bad_rows": skip_bad_rows},
             command=session.command,
             warnings=tuple(session.warnings),
             max_noise=max_noise,
@@ -131,4 +140,9 @@ def _write_report(output: "Output", run: "SelectionRun") -> None:
     from spr_cli.reports.json_report import write_json
 
     with output.binary() as file:
-        write_json(file, run.report())
+        if output.suffix == ".json":
+            write_json(file, run.report())
+        else:
+            from spr_cli.reports.html import write_html
+
+            write_html(file, run)

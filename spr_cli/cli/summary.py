@@ -5,6 +5,7 @@ from spr_cli.cli.session import Session
 from spr_cli.reports.measures import Measured
 from spr_cli.reports.selection import SelectionRun
 from spr_cli.reports.text import shorten
+from spr_cli.selection.proof import proof_of
 
 WORST_CLASSES = 3
 CONFUSIONS = 3
@@ -43,7 +44,10 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
         f"{shorten(pair.label)} -> {shorten(pair.suggested_label)} ({pair.rows:,})"
         for pair in (run.confusions or [])[:CONFUSIONS]
     )
+    proof = proof_of(decision)
     return [
+        ("Guarantee", proof.claim(run.method.q) if proof and run.method.q else None),
+        ("Checked", proof.evidence if proof else None),
         ("Estimated FSR", None if fsr is None else f"{fsr:.1%} of the kept labels are wrong"),
         ("Estimated noise", None if noise is None else f"{noise:.1%} of all labels are wrong"),
         ("Level used", f"{level:.3g}" if isinstance(level, float) else None),

@@ -146,7 +146,7 @@ class SelectionRun:
             "estimated_noise_rate": decision.estimated_noise_rate,
             **(self.measured.figures() if self.measured else {}),
             "assumption": decision.assumption,
-            "audit": AUDIT_ADVICE,
+            "audit": None if "verified" in decision.details else AUDIT_ADVICE,
             "warnings": self.warnings,
             "command": self.command,
             "inputs": {**self.inputs, "taken": dataset.taken, "shards": dataset.shards},

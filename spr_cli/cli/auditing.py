@@ -1,0 +1,110 @@
+"""The steps that `spr audit` and `spr select --verified` are made of."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from spr_cli.arrays import Ints
+from spr_cli.cli.session import Session
+from spr_cli.errors import InputError
+from spr_cli.labels import UNLABELLED
+from spr_cli.reports.tables import unguard_cell
+from spr_cli.sheets.marking import check_belongs
+from spr_cli.sheets.read import Sheet, check_whole, distinct_lines, read_sheet
+from spr_cli.sheets.stamp import Pool
+from spr_cli.sources import StoredLabels, open_dataset, read_index_list, read_labels
+from spr_cli.sources.usable import MOSTLY_SINGLE, unlabelled_warning
+
+
+def open_sheet(session: Session, source: str) -> Sheet:
+    session.protect(source)
+    sheet = read_sheet(source)
+    session.warn(*check_whole(sheet))
+    return sheet
+
+
+def read_given(
+    session: Session, sources: Sequence[str], labels: str | None, unlabelled: Sequence[str] | None
+) -> StoredLabels:
+    """The labels that `select` would take from these sources, or those of a file that has no features."""
+    session.protect(*sources, labels)
+    if not sources:
+        if labels is None:
+            raise InputError("No data is given; name the file with the labels, as in: spr audit draw feats.h5")
+        return _labels_alone(session, labels, unlabelled)
+    try:
+        dataset = open_dataset(sources, labels=labels, unlabelled=unlabelled, runner=session.runner)
+    except InputError as error:
+        if len(sources) == 1:
+            if _is_index_list(sources[0]):
+                raise InputError(f"{sources[0]} looks like an index list; give it as --list {sources[0]}.") from error
+            if labels is None:
+                with suppress(InputError):
+                    return _labels_alone(session, sources[0], unlabelled)
+        raise
+    return session.watch(dataset).given
+
+
+def _labels_alone(session: Session, source: str, unlabelled: Sequence[str] | None) -> StoredLabels:
+    given = read_labels(source, unlabelled=unlabelled)
+    if given.labels.classes > max(MOSTLY_SINGLE * len(given.codes), 2):
+        raise InputError(f"{given.taken} has about a class for each row; name the column or data set with the labels.")
+    session.protect(*given.files)
+    session.warn(*given.warnings, *unlabelled_warning(given.codes))
+    return given
+
+
+def _is_index_list(source: str) -> bool:
+    try:
+        return len(read_index_list(source, 1 << 28)) > 2
+    except InputError:
+        return False
+
+
+def read_pool(session: Session, given: StoredLabels, listed: str | None) -> tuple[Ints, Pool]:
+    """The labelled rows to sample from, ascending."""
+    if listed is None:
+        index = np.flatnonzero(given.codes != UNLABELLED)
+    else:
+        whole = np.sort(read_index_list(listed, len(given.codes)))
+        index = whole[given.codes[whole] != UNLABELLED]
+        if 0 < len(index) < len(whole):
+            session.warn(f"{len(whole) - len(index):,} rows of {listed} have no label; the audit is of the others.")
+    if not len(index):
+        raise InputError(f"{listed or given.taken} holds no labelled row, so there is nothing to check.")
+    return index, Pool.of("all" if listed is None else "list", index)
+
+
+def spare_answers(out: Path | None) -> None:
+    """Running a draw again must not wipe out someone's checking."""
+    if out is None or not out.is_file():
+        return
+    try:
+        answered = sum(bool(line.answer) for line in read_sheet(str(out)).lines)
+    except InputError:
+        return
+    if answered:
+        raise InputError(f"--out {out} is a sheet with {answered:,} answers, which would be lost; choose another file.")
+
+
+def earlier_answers(source: str | None, given: StoredLabels) -> tuple[dict[int, str], int]:
+    """The answers on a sheet by row, and the seed that it was drawn with."""
+    if source is None:
+        return {}, 0
+    sheet = read_sheet(source)
+    check_belongs(sheet, given)
+    answers = {line.row: unguard_cell(line.answer) for line in distinct_lines(sheet)[0] if line.answer}
+    return answers, next((line.stamp.seed for line in sheet.lines if line.stamp), 0)
+
+
+def summarise_draw(session: Session, rows: Ints, pool: Pool, known: Mapping[int, str]) -> None:
+    copied = sum(row in known for row in rows.tolist())
+    if copied < len(known):
+        session.warn(f"{len(known) - copied:,} of the {len(known):,} earlier answers are for rows outside this sample.")
+    drawn = "all" if len(rows) == pool.rows else f"{len(rows):,} of"
+    origin = "rows of the list" if pool.scope == "list" else "labelled rows"
+    session.say(f"Drew {drawn} {pool.rows:,} {origin}{f'; {copied:,} are answered already' * bool(copied)}.", bold=True)
+    then = "spr audit certify SHEET" if pool.scope == "list" else "spr select with --verified SHEET"
+    session.say(f"Write each row's true class under true_label, and delete no line. Then run {then}.")

@@ -1,0 +1,80 @@
+"""Noise matrices, cut down to the classes that are confused most."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spr_cli.arrays import Floats, Ints
+from spr_cli.reports.selection import SelectionRun
+from spr_cli.selection.noise import NoiseMatrix
+
+SHOWN_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Cell:
+    given: str
+    share: float
+    shade: float  # from 0 to 1
+    diagonal: bool
+
+
+@dataclass(frozen=True)
+class Matrix:
+    kind: str  # estimated, measured or suggested
+    names: list[str]
+    rows: list[tuple[str, list[Cell]]]
+
+
+def matrices(run: SelectionRun) -> list[Matrix]:
+    """The method's own view, then the measured one. Both show the same classes in the same shades."""
+    labels, decision = run.dataset.labels, run.decision
+    known: dict[str, NoiseMatrix] = {}
+    if decision.noise is not None:
+        known["estimated"] = decision.noise
+    elif decision.suggested is not None:
+        judged = ~decision.undecided
+        known["suggested"] = _counted(decision.suggested[judged], labels.codes[judged], labels.classes)
+    if run.truth is not None:
+        known["measured"] = _counted(run.truth, labels.codes, labels.classes)
+    if not known:
+        return []
+    classes = _most_confused(next(iter(known.values())))
+    names = [labels.names[code] for code in classes]
+    tables = {kind: noise.table(classes) for kind, noise in known.items()}
+    off_diagonal = ~np.eye(len(classes), dtype=bool)
+    darkest = max(0.1, *(float(np.nan_to_num(table[off_diagonal]).max(initial=0)) for table in tables.values()))
+    return [Matrix(kind, names, _rows(table, names, darkest)) for kind, table in tables.items()]
+
+
+def _rows(table: Floats, names: list[str], darkest: float) -> list[tuple[str, list[Cell]]]:
+    shades = np.nan_to_num(table / darkest).clip(0, 1)
+    return [
+        (
+            true,
+            [Cell(given, float(table[i, j]), round(float(shades[i, j]), 2), i == j) for j, given in enumerate(names)],
+        )
+        for i, true in enumerate(names)
+    ]
+
+
+def _counted(true: Ints, given: Ints, classes: int) -> NoiseMatrix:
+    """The matrix that these pairs of classes show, with no c-by-c table."""
+    known = (true >= 0) & (true < classes)
+    true, given = true[known].astype(np.int64), given[known]
+    sizes, differ = np.bincount(true, minlength=classes), true != given
+    pairs, counts = np.unique(true[differ] * classes + given[differ], return_counts=True)
+    blank = np.where(sizes > 0, 0.0, np.nan)
+    keep = np.bincount(true[~differ], minlength=classes) / np.maximum(sizes, 1) + blank
+    true, given = np.divmod(pairs, classes)
+    return NoiseMatrix(sizes / max(sizes.sum(), 1), keep, blank, true, given, counts / sizes[true], np.ones(classes))
+
+
+def _most_confused(noise: NoiseMatrix) -> Ints:
+    """All classes if they fit. Otherwise the heaviest pairs, side by side, and then the noisiest classes."""
+    if len(noise.keep) <= SHOWN_CLASSES:
+        return np.arange(len(noise.keep))
+    heaviest = np.argsort(-noise.prior[noise.true] * noise.extra, kind="stable")[: SHOWN_CLASSES**2]
+    pairs = np.stack([noise.true[heaviest], noise.given[heaviest]], axis=1).ravel()
+    noisiest = np.argsort(-noise.prior * (1 - noise.keep), kind="stable")[:SHOWN_CLASSES]
+    return np.array(list(dict.fromkeys([*pairs.tolist(), *noisiest.tolist()]))[:SHOWN_CLASSES])

@@ -1,0 +1,88 @@
+"""The tables of classes and of suspect rows. A column that the run cannot fill is left out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spr_cli.labels import UNLABELLED
+from spr_cli.reports.html.words import count, share
+from spr_cli.reports.selection import ClassFigures, SelectionRun
+
+MOST_CLASSES, OPEN_CLASSES = 1000, 20
+MOST_SUSPECTS, OPEN_SUSPECTS = 100, 20
+EMPTY = share(None)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cells: Sequence[object]
+    kind: str = "figure"  # or "text" for the user's own, or "bar" for a share
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[Column]
+    total: int  # lines that there would be without a limit
+    open: int  # lines in view before the reader asks for more
+
+    @property
+    def rows(self) -> list[tuple[object, ...]]:
+        return list(zip(*(column.cells for column in self.columns), strict=True))
+
+
+def _filled(columns: list[Column]) -> list[Column]:
+    return [column for column in columns if any(cell != EMPTY for cell in column.cells)]
+
+
+def _noise(figures: ClassFigures) -> float:
+    return figures.estimated_noise_rate or (figures.measured and figures.measured.noise_rate) or 0
+
+
+def class_table(run: SelectionRun) -> Table:
+    classes = sorted(run.per_class, key=lambda each: (each.selected / max(each.rows, 1), -_noise(each)))[:MOST_CLASSES]
+    measured = [each.measured for each in classes if each.measured]
+    kept = [
+        Column("Kept", [count(each.selected) for each in classes]),
+        Column("Share kept", [each.selected / max(each.rows, 1) for each in classes], "bar"),
+    ]
+    columns = [
+        Column("Label", [each.label for each in classes], "text"),
+        Column("Rows", [count(each.rows) for each in classes]),
+        *(kept if run.selected else ()),
+        Column("Undecided", [count(each.undecided) if each.undecided else EMPTY for each in classes]),
+        Column("Estimated noise", [share(each.estimated_noise_rate) for each in classes]),
+        Column("Measured noise", [share(each.noise_rate) for each in measured]),
+        Column("Estimated FSR", [share(each.estimated_fsr if each.selected else None) for each in classes]),
+        Column("Measured FSR", [share(each.fsr if each.selected else None) for each in measured]),
+        Column("Measured recall", [share(each.recall if run.selected else None) for each in measured]),
+    ]
+    return Table(_filled(columns), len(run.per_class), OPEN_CLASSES)
+
+
+def suspect_table(run: SelectionRun) -> Table:
+    dataset, decision, names = run.dataset, run.decision, run.dataset.labels.names
+    total = int(np.count_nonzero(~(decision.selected | decision.undecided)))
+    if not total or not np.ptp(decision.suspicion):  # the method gave up before it ranked the rows
+        return Table([], 0, 0)
+    worst = run.rejected()[: min(total, MOST_SUSPECTS)]
+    stored = dataset.index[worst]
+
+    def named(code: int) -> str:
+        return EMPTY if code == UNLABELLED else names[code] if code < len(names) else "(a class with no label)"
+
+    columns = [Column("Row", stored.tolist())]
+    if len(dataset.shards) > 1:
+        starts = np.cumsum([0, *(shard.rows for shard in dataset.shards)])
+        files = np.searchsorted(starts, stored, "right") - 1
+        columns.append(Column("File", [dataset.shards[file].name for file in files], "text"))
+        columns.append(Column("Row in file", (stored - starts[files]).tolist()))
+    if run.ids is not None:
+        columns.append(Column("Id", run.ids[stored].tolist(), "text"))
+    for name, codes in (("Label", dataset.labels.codes), ("Suggested", decision.suggested), ("True label", run.truth)):
+        if codes is not None:
+            columns.append(Column(name, [named(code) for code in codes[worst].tolist()], "text"))
+    if decision.p_clean is not None:
+        columns.append(Column("p_clean", [f"{chance:.2g}" for chance in decision.p_clean[worst].tolist()]))
+    return Table(columns, total, OPEN_SUSPECTS)
