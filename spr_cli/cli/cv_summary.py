@@ -1,0 +1,62 @@
+"""The few lines that `cv` leaves on the terminal."""
+
+from collections.abc import Iterator
+
+from spr_cli.cli.session import Session
+from spr_cli.reports.cv import bound_kind
+from spr_cli.validation.plan import Plan
+from spr_cli.validation.problem import Problem
+from spr_cli.validation.result import Candidate, Choice, FairError
+
+
+def summarise(choice: Choice, plan: Plan, problem: Problem, taken: str, session: Session) -> None:
+    winner, _ = choice.require_winner()
+    several = len(problem.embeddings) > 1
+    session.say(f"Chose {_describe(winner, several)}.", bold=True)
+    facts = [*_errors(choice, winner, plan), *_rivals(choice, winner, several)]
+    scheme = f"{plan.title} of {len(choice.candidates):,} candidates on {choice.validation_rows:,} rows"
+    together = f"; {problem.copies:,} copies kept with their originals" * bool(problem.copies and plan.scheme != "loo")
+    facts += [("Method", scheme + together), ("Read", taken)]
+    width = max(len(name) for name, _ in facts)
+    session.say(*(f"  {name:{width}}  {fact}" for name, fact in facts))
+    session.say("Errors are against the given labels, so they include the label noise.")
+    if len(choice.candidates) > 1 and not (choice.test or choice.nested):
+        session.say("The lowest of many errors flatters; --nested or --test gives a fair one.")
+
+
+def _describe(candidate: Candidate, several: bool) -> str:
+    rows = "all rows" if candidate.q is None else f"the {candidate.trained_on:,} rows kept at q = {candidate.q:g}"
+    where = f" of {candidate.features}" * several
+    return f"{candidate.dims:,} dimension{'s' * (candidate.dims > 1)}{where}, ridge {candidate.ridge:g}, {rows}"
+
+
+def _errors(choice: Choice, winner: Candidate, plan: Plan) -> Iterator[tuple[str, str]]:
+    yield "Validation error", f"{winner.e_val:.4f} (s.e. {winner.se:.4f}); {choice.baseline:.4f} without the features"
+    yield "Training error", f"{winner.e_in:.4f}"
+    if winner.bound is not None:
+        proved = f"with probability {1 - plan.delta:g}, for the fit on the training part"
+        yield "Bound", f"{winner.bound:.4f}, {proved if bound_kind(plan) == 'proved' else 'as a guide'}"
+    if winner.e_true is not None:
+        yield "Against the truth", f"{winner.e_true:.4f}"
+    if choice.test:
+        yield "Test error", _fair(choice.test)
+    if choice.nested:
+        yield "Nested error", _fair(choice.nested)
+
+
+def _fair(figure: FairError) -> str:
+    true = "" if figure.e_true is None else f"; {figure.e_true:.4f} against the truth"
+    return f"{figure.error:.4f} (s.e. {figure.se:.4f}) on {figure.rows:,} rows{true}"
+
+
+def _rivals(choice: Choice, winner: Candidate, several: bool) -> Iterator[tuple[str, str]]:
+    """What the choice was worth: a smaller fit that is as good, and the best on the other side of selection."""
+    errors = {one: one.e_val for one in choice.candidates if one.e_val is not None}
+    close = [one for one, error in errors.items() if error <= errors[winner] + (winner.se or 0)]
+    smallest = min(close, key=lambda one: (one.dims, errors[one]))
+    if smallest.dims < winner.dims:
+        yield "Within one s.e.", f"{errors[smallest]:.4f} for {_describe(smallest, several)}"
+    if others := [one for one in errors if (one.q is None) != (winner.q is None)]:
+        best = min(others, key=errors.__getitem__)
+        name = "Without selection" if best.q is None else "With selection"
+        yield name, f"{errors[best]:.4f} for {_describe(best, several)}"

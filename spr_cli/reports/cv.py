@@ -1,0 +1,81 @@
+"""The table, the residuals and the JSON report of `spr cv`."""
+
+from typing import IO
+
+import numpy as np
+
+from spr_cli.reports.tables import Column, Named, write_csv
+from spr_cli.sources.dataset import Dataset
+from spr_cli.validation.loo import Residuals
+from spr_cli.validation.plan import Plan
+from spr_cli.validation.problem import Problem
+from spr_cli.validation.result import Candidate, Choice
+
+
+def bound_kind(plan: Plan) -> str | None:
+    """Hoeffding's inequality needs fits that saw none of the validation rows, which only a holdout gives."""
+    if plan.loss != "zero-one":
+        return None
+    return "proved" if plan.scheme == "holdout" else "guide"
+
+
+def write_candidates(file: IO[bytes], choice: Choice, plan: Plan, with_truth: bool) -> None:
+    lines = [_line(candidate, choice, plan, with_truth) for candidate in choice.candidates]
+    write_csv(file, {name: [line[name] for line in lines] for name in lines[0]})
+
+
+def _line(candidate: Candidate, choice: Choice, plan: Plan, with_truth: bool) -> dict[str, object]:
+    fair = {"e_test": choice.test, "e_nested": choice.nested}
+    return {
+        "features": candidate.features,
+        "dims": candidate.dims,
+        "ridge": _as_typed(candidate.ridge),
+        "q": "none" if candidate.q is None else _as_typed(candidate.q),
+        "e_in": _rounded(candidate.e_in),
+        "e_val": _rounded(candidate.e_val),
+        "se": _rounded(candidate.se),
+        "bound": _rounded(candidate.bound),
+        "bound_kind": None if candidate.bound is None else bound_kind(plan),
+        "chosen": candidate.chosen,
+        "trained_on": candidate.trained_on,
+        **({"e_true": _rounded(candidate.e_true)} if with_truth else {}),
+        **{name: _rounded(figure.error) if candidate.chosen else None for name, figure in fair.items() if figure},
+        "note": candidate.note,
+    }
+
+
+def _as_typed(value: float) -> str:
+    return repr(value).removesuffix(".0")
+
+
+def _rounded(error: float | None) -> float | None:
+    return None if error is None else round(error, 10)
+
+
+def write_residuals(file: IO[bytes], dataset: Dataset, residuals: Residuals) -> None:
+    columns: dict[str, Column] = {"row": dataset.index, "label": Named(dataset.labels.codes, dataset.labels.names)}
+    write_csv(file, columns | {name: values.astype(np.float32) for name, values in vars(residuals).items()})
+
+
+def report(choice: Choice, plan: Plan, problem: Problem, dataset: Dataset) -> dict[str, object]:
+    failure = choice.failure
+    return {
+        "exit_status": failure.status if failure else 0,
+        "refusal": str(failure) if failure else None,
+        "rows": dataset.stored_rows,
+        "labelled_rows": len(dataset.index),
+        "classes": dataset.labels.classes,
+        "copies": problem.copies,
+        "seed": plan.seed,
+        "scheme": plan.scheme,
+        "folds": plan.folds if plan.scheme == "vfold" or plan.nested else None,
+        "validation_rows": choice.validation_rows,
+        "loss": plan.loss,
+        "delta": plan.delta,
+        "bound_kind": bound_kind(plan),
+        "e_baseline": choice.baseline,
+        "chosen": choice.winner,
+        "test": choice.test,
+        "nested": choice.nested,
+        "candidates": choice.candidates,
+    }
