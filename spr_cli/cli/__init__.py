@@ -3,39 +3,60 @@
 import gc
 import signal
 import sys
+from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
-STOP_SIGNALS = [signal.Signals[name] for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+from spr_cli.signals import STOP_SIGNALS
 
 
 class Stopped(BaseException):
     """A signal, raised in the main thread so that unfinished outputs and workers are cleared away."""
 
-    def __init__(self, number: int) -> None:
-        self.number = number
 
+class _Stopper:
+    """Remembers the signal too, since a library or a finaliser may swallow the exception."""
 
-def _stop(number: int, frame: FrameType | None) -> NoReturn:
-    signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
-    raise Stopped(number)
+    def __init__(self) -> None:
+        self.received: int | None = None
+
+    def install(self) -> None:
+        sys.unraisablehook = self._unraisable
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) is not signal.SIG_IGN:  # nohup and background jobs ignore some
+                signal.signal(number, self._stop)
+
+    def finish(self) -> None:
+        """Die of the signal, if one came: only that tells a shell to stop its loop too."""
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                signal.signal(number, signal.SIG_DFL)
+        if self.received:
+            signal.raise_signal(self.received)
+            sys.exit(128 + self.received)  # the first process of a container cannot die of its own signal
+
+    def _stop(self, number: int, frame: FrameType | None) -> NoReturn:
+        self.received = number
+        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+        raise Stopped
+
+    def _unraisable(self, problem: "sys.UnraisableHookArgs") -> None:
+        if self.received:
+            self.finish()
+        sys.__unraisablehook__(problem)
 
 
 def main() -> NoReturn:
     """Run as a process of its own. `boundary.run` does the same inside another."""
-    for number in STOP_SIGNALS:
-        if signal.getsignal(number) is not signal.SIG_IGN:  # nohup and background jobs ignore some
-            signal.signal(number, _stop)
+    stopper, status = _Stopper(), 1
     # Imports make many objects and no garbage, so the collector's usual pace only slows the start.
     gc.set_threshold(200_000)
-    try:
+    with suppress(Stopped):
+        stopper.install()
         from spr_cli.cli.boundary import drop_unwritable_streams, run
 
         status = run(sys.argv[1:])
         drop_unwritable_streams()
-    except Stopped as stop:
-        # Dying of the signal, not exiting, is what tells a shell to stop its loop too.
-        signal.raise_signal(stop.number)
-        status = 128 + stop.number
+    stopper.finish()
     gc.freeze()  # spares the interpreter a last walk through every object
     sys.exit(status)

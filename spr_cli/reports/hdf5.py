@@ -2,12 +2,14 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from spr_cli.signals import signals_held
 
 FORMAT_VERSION = 1
 SUFFIXES = (".h5", ".hdf5")
@@ -41,36 +43,44 @@ class _DeferringFile(io.RawIOBase):
     def truncate(self, size: int | None = None) -> int:
         return int(self._attempt("truncate", size))
 
-    def check(self) -> None:
-        if self.failure:
-            raise self.failure
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Around each call into HDF5: a failure, or Ctrl-C, is raised once the call has returned."""
+        try:
+            with signals_held():
+                yield
+        finally:
+            if self.failure:
+                raise self.failure
 
 
 class Hdf5Writer:
-    """Data sets of one length, filled block by block."""
+    """`add` writes a data set whole. `put` fills one of `rows` rows, a block at a time."""
 
-    def __init__(self, store: Any, file: _DeferringFile, rows: int) -> None:
-        self.attributes = store.attrs
-        self._store, self._file, self._rows = store, file, rows
+    def __init__(self, file: IO[bytes], rows: int = 0, about: Mapping[str, object] | None = None) -> None:
+        import h5py
+
+        self._file, self._rows = _DeferringFile(file), rows
+        with self._file.in_use():
+            self._store = h5py.File(self._file, "w")
+            self._store.attrs.update({"spr_format_version": FORMAT_VERSION, **(about or {})})
+
+    def add(self, name: str, values: NDArray[Any]) -> None:
+        with self._file.in_use():
+            self._store[name] = values
 
     def put(self, name: str, start: int, block: NDArray[Any]) -> None:
-        if name not in self._store:
-            self._store.create_dataset(name, (self._rows, *block.shape[1:]), block.dtype)
-        self._store[name][start : start + len(block)] = block
-        self._file.check()
+        with self._file.in_use():
+            if name not in self._store:
+                self._store.create_dataset(name, (self._rows, *block.shape[1:]), block.dtype)
+            self._store[name][start : start + len(block)] = block
 
+    def __enter__(self) -> Self:
+        return self
 
-@contextmanager
-def write_hdf5(file: IO[bytes], rows: int) -> Iterator[Hdf5Writer]:
-    import h5py
-
-    deferring = _DeferringFile(file)
-    try:
-        with h5py.File(deferring, "w") as store:
-            store.attrs["spr_format_version"] = FORMAT_VERSION
-            yield Hdf5Writer(store, deferring, rows)
-    finally:
-        deferring.check()
+    def __exit__(self, *failure: object) -> None:
+        with self._file.in_use():
+            self._store.close()
 
 
 def fixed_text(texts: Sequence[str]) -> NDArray[np.bytes_]:

@@ -55,10 +55,10 @@ class ListFormat:
         if self.suffix == ".npy":
             np.save(file, rows.astype(np.int64) if ids is None else np.array(ids[rows].tolist(), str))
         elif self.suffix in hdf5.SUFFIXES:
-            with hdf5.write_hdf5(file, len(rows)) as store:
-                store.put("indices", 0, rows.astype(np.int64))
+            with hdf5.Hdf5Writer(file) as store:
+                store.add("indices", rows.astype(np.int64))
                 if ids is not None:
-                    store.put("ids", 0, hdf5.free_text(ids[rows].tolist()))
+                    store.add("ids", hdf5.free_text(ids[rows].tolist()))
         else:
             file.writelines(self._text(part, ids) for part in _blocks(rows))
 

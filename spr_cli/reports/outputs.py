@@ -2,7 +2,6 @@
 
 import io
 import os
-import signal
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import IO, TextIO
 
 from spr_cli.errors import InputError, SprError
 from spr_cli.reports.targets import FileTarget, Target, find_target, identity
+from spr_cli.signals import signals_held
 
 
 class Output:
@@ -84,7 +84,7 @@ class Outputs:
                     output.target.flush()
             except BrokenPipeError as error:
                 closed_pipe = error  # `| head` has read enough, and the files are still wanted
-        with _signals_held():
+        with signals_held():  # so that a list is not published without its report
             for output in written:
                 with output.naming_failures():
                     output.target.commit()
@@ -101,21 +101,3 @@ class Outputs:
 def _reason(error: OSError) -> str:
     reason = error.strerror or str(error)
     return reason[:1].lower() + reason[1:]
-
-
-@contextmanager
-def _signals_held() -> Iterator[None]:
-    """Put off Ctrl-C and SIGTERM, so that a list is not published without its report."""
-    caught: list[int] = []
-    try:
-        held = (signal.SIGINT, signal.SIGTERM)
-        handlers = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in held}
-    except ValueError:  # not the main thread, so no handler would interrupt this one
-        handlers = {}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        for pending in caught:
-            signal.raise_signal(pending)

@@ -25,7 +25,7 @@ def write_scores(file: IO[bytes], suffix: str, run: SelectionRun, progress: Prog
         labels = hdf5.label_values(names)
         values = {"label": labels, "suggested_label": labels}
         values |= {"status": hdf5.fixed_text(STATUSES), "file": hdf5.fixed_text(files)}
-        with hdf5.write_hdf5(file, run.dataset.stored_rows) as store:
+        with hdf5.Hdf5Writer(file, run.dataset.stored_rows) as store:
             for start, block in _blocks(run, progress):
                 for name, column in block.items():
                     stored = values[name][column] if name in values else column
