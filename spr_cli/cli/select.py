@@ -104,6 +104,11 @@ def command(
         if proving and verified is not None:
             chosen = proving.with_sheet(session, verified, dataset)
 
+        if penalty == "l1":
+            from spr_cli.paths.solve import slow_warning
+
+            if slow := slow_warning(dataset.rows.shape, dataset.labels.classes, chosen.settings.path):
+                session.warn(slow)
         decision = chosen.decide(dataset.rows, dataset.labels, seed, session.runner)
         session.warn(*decision.warnings)
         inputs: dict[str, object] = {"sources": sources, "labels": labels, "truth": truth, "ids": ids}
