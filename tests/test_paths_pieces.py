@@ -1,3 +1,7 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,8 +9,11 @@ from hypothesis import strategies as st
 from path_tools import as_labels, follow
 from sklearn.metrics import roc_auc_score
 
+from spr_cli.errors import InputError, SprError
 from spr_cli.passes import Runner
+from spr_cli.paths.apart import call_apart
 from spr_cli.paths.pieces import ROWS_PER_CLASS, class_groups, deal
+from spr_cli.paths.settings import PathSettings
 from spr_cli.rows import ArrayRows
 
 
@@ -57,3 +64,22 @@ def test_each_traced_row_is_drawn_once_and_leaves_zero_at_its_entry(make_noisy):
     large = trace.rows >= 20
     assert not (trace.sizes[large] > 0)[trace.lambdas > 1.3 * entry[large]].any()
     assert not (trace.sizes[large] == 0)[trace.lambdas < 0.5 * entry[large]].any()
+
+
+def test_pieces_solved_in_other_processes_give_the_same_bits(make_noisy, monkeypatch):
+    monkeypatch.setattr("spr_cli.paths.pieces.PIECES_FOR_A_PROCESS", 1)
+    data = make_noisy(700, 16, 3)
+    here, apart = (follow(data.features, data.labels, Runner(jobs), pieces=True) for jobs in (1, 2))
+    np.testing.assert_array_equal(here.entry_lambda, apart.entry_lambda)
+
+
+def test_a_process_passes_on_errors_is_replaced_when_lost_and_ends_with_its_thread():
+    with ThreadPoolExecutor(1) as thread:
+        with pytest.raises(InputError, match="--dims"):
+            thread.submit(call_apart, partial(PathSettings, dims=0)).result()
+        with pytest.raises(SprError, match="was lost"):
+            thread.submit(call_apart, partial(os._exit, 1)).result()
+        child = thread.submit(call_apart, os.getpid).result()
+    assert child != os.getpid()
+    with pytest.raises(ProcessLookupError):
+        os.kill(child, 0)

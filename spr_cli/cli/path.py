@@ -112,7 +112,7 @@ def _summarise(run: "PathRun", session: "Session") -> None:
     from spr_cli.cli.summary import describe_measured, percent
 
     entries, details = run.path.entry_lambda, run.path.details
-    how = f"in {details['pieces']:,} piece(s)" if run.settings.pieces else f"with ridge {details['ridge']:.3g}"
+    how = f"in pieces ({details['pieces']:,})" if run.settings.pieces else f"with ridge {details['ridge']:.3g}"
     session.say(f"Ranked {len(entries):,} labelled rows by the {run.settings.penalty} path, {how}.", bold=True)
     entered = entries[entries > 0]
     if len(entered):
@@ -123,7 +123,7 @@ def _summarise(run: "PathRun", session: "Session") -> None:
     if (ranking := run.ranking) and ranking.auc is not None:
         session.say(
             f"  Ranking  AUC {ranking.auc:.3f}; {percent(ranking.r_precision)} of the first {ranking.wrong_rows:,} "
-            "rows are wrong, where all could be"
+            "rows are wrong (100% in a perfect ranking)"
         )
     if run.measured:
         session.say(f"  SPR      keeping {run.keep:.0%} of each class: {describe_measured(run.measured)}")

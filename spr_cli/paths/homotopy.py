@@ -21,7 +21,7 @@ SHAKY_PIVOT = 1e-4
 DRIFT = 1e-9  # a row this far on the wrong side of its wall means that rounding has won
 KNOTS_PER_FACTOR = 400
 LOWEST = 1e-7  # of the first knot
-STAGES = 64
+STAGES = 24
 
 
 class Column:

@@ -1,5 +1,7 @@
 """Large inputs cut into small class-balanced problems, as the authors of SPR do."""
 
+import math
+import sys
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,6 +11,7 @@ from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
 from spr_cli.linear.sums import group_sums
 from spr_cli.passes import Runner
+from spr_cli.paths.apart import call_apart
 from spr_cli.paths.design import InlineRunner, row_norms
 from spr_cli.paths.result import GammaPath, Trace
 from spr_cli.paths.settings import PathSettings
@@ -19,6 +22,7 @@ CLASSES_PER_PIECE = 10
 ROWS_PER_CLASS = 75
 BATCH_BYTES = 64 << 20
 TRACE_POINTS = 100
+PIECES_FOR_A_PROCESS = 8  # fewer do not repay its start
 
 
 def piecewise_path(
@@ -32,7 +36,8 @@ def piecewise_path(
     watched[[] if traced is None else traced] = True
     # Pieces share a read, since their rows lie all through the file.
     piece_bytes = 8 * rows.shape[1] * max(map(len, pieces))
-    size = max(min(min(BATCH_BYTES, runner.memory // (4 * runner.jobs)) // piece_bytes, len(pieces) // runner.jobs), 1)
+    most = max(min(BATCH_BYTES, runner.memory // (4 * runner.jobs)) // piece_bytes, 1)
+    size = math.ceil(len(pieces) / (runner.jobs * math.ceil(len(pieces) / (runner.jobs * most))))
     batches = (
         [Piece(index, labels.codes[index], np.flatnonzero(watched[index])) for index in pieces[start : start + size]]
         for start in range(0, len(pieces), size)
@@ -41,7 +46,8 @@ def piecewise_path(
     entry, residual, visits = np.zeros((3, rows.shape[0]))
     traces, warnings = [], list[str]()
     runner.progress("Solving the pieces", 0, len(pieces))
-    solved = (path for batch in runner.map(partial(_solve_batch, rows, settings), batches) for path in batch)
+    apart = runner.jobs > 1 and len(pieces) >= 2 * PIECES_FOR_A_PROCESS and bool(sys.executable)
+    solved = (path for batch in runner.map(partial(_solve_batch, rows, settings, apart), batches) for path in batch)
     for done, (index, path) in enumerate(zip(pieces, solved, strict=True), 1):
         entry[index] += path.entry_lambda
         residual[index] += path.residual
@@ -98,10 +104,11 @@ class Piece:
     traced: Ints  # places within the piece
 
 
-def _solve_batch(rows: Rows, settings: PathSettings, pieces: list[Piece]) -> list[GammaPath]:
+def _solve_batch(rows: Rows, settings: PathSettings, apart: bool, pieces: list[Piece]) -> list[GammaPath]:
     index = np.unique(np.concatenate([piece.index for piece in pieces]))
     features = take(rows, index)
-    return [_solve_piece(features[np.searchsorted(index, piece.index)], piece, settings) for piece in pieces]
+    works = (partial(_solve_piece, features[np.searchsorted(index, piece.index)], piece, settings) for piece in pieces)
+    return [call_apart(work) if apart else work() for work in works]
 
 
 def _solve_piece(features: Floats, piece: Piece, settings: PathSettings) -> GammaPath:

@@ -1,13 +1,15 @@
 """The path of one table taken whole: choose the solver, follow it far enough, and keep the record."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
-from spr_cli.passes import Runner
+from spr_cli.passes import Progress, Runner
 from spr_cli.paths.design import INLINE_VALUES, Design, InlineRunner, fit_design
 from spr_cli.paths.group import group_stages
 from spr_cli.paths.huber import HuberProblem
@@ -15,6 +17,7 @@ from spr_cli.paths.result import GammaPath, Stage, Trace
 from spr_cli.paths.settings import PathSettings
 from spr_cli.rows import Rows
 
+UNTHREADED_VALUES = 10_000  # BLAS starts no threads for a table this small
 TROUBLE = {
     "group": "The group solver reached its iteration cap before the duality gap closed",
     "l1": "The design is so near singular that rounding broke the optimality conditions",
@@ -33,18 +36,33 @@ def whole_path(
             f"With --ridge 0, least squares on {design.rank:,} independent columns fits all {rows.shape[0]:,} labels "
             "exactly, right or wrong, so no row ever enters the path; leave --ridge out, or lower --dims."
         )
+    stages = _stages(rows, labels, design, settings, runner)
+    # The passes have their own threads. Between them, BLAS threads would only spin and take their cores.
+    with threadpool_limits(1) if rows.shape[0] * design.rank > UNTHREADED_VALUES else nullcontext():
+        return _record(stages, labels, design, settings, runner.progress, needed, traced)
+
+
+def _record(
+    stages: Iterator[Stage],
+    labels: Labels,
+    design: Design,
+    settings: PathSettings,
+    progress: Progress,
+    needed: Ints,
+    traced: Ints | None,
+) -> GammaPath:
     lambdas, sizes, unconverged = [], [], []
-    for stage in _stages(rows, labels, design, settings, runner):
+    for stage in stages:
         if traced is not None:
             lambdas.append(stage.lam)
             sizes.append(stage.gamma[traced].astype(np.float32))
         if not stage.converged:
             unconverged.append(stage.lam)
         entered = np.minimum(np.bincount(labels.codes[stage.entry_lambda > 0], minlength=labels.classes), needed)
-        runner.progress("Following the path", int(entered.sum()), int(needed.sum()))
+        progress("Following the path", int(entered.sum()), int(needed.sum()))
         if (entered == needed).all():
             break
-    runner.progress("Following the path", int(needed.sum()), int(needed.sum()))
+    progress("Following the path", int(needed.sum()), int(needed.sum()))
     return GammaPath(
         stage.entry_lambda,
         stage.residual,

@@ -36,7 +36,7 @@ def plot_knockoffs(output: Output, run: KnockoffRun, wrong: Mask | None, level: 
             counts.set_title(f"Half {half}: {kept}\n{_describe(cuts)}", loc="left")
         grid[0, 0].set_ylabel("Rows")
         grid[1, 0].set_ylabel("(1 + positives) / negatives")
-        grid[1, 0].legend(frameon=False, loc="upper left")
+        grid[1, 0].legend(loc="upper right", framealpha=1, edgecolor="none")
         figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 TRACED_ROWS = 100_000
-DRAWN_ROWS = 1500  # of each colour
+DRAWN_ROWS = 3000  # shared between the colours
 FIRST_ROWS = 20  # always drawn, since a sample would miss the few that stand out
 BINS = 80
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
@@ -61,10 +61,11 @@ def _draw_curves(axes: "Axes", path: GammaPath, trace: Trace, groups: list[Group
 
     rng = np.random.default_rng(0)
     first = path.rank[trace.rows] <= FIRST_ROWS
+    each = DRAWN_ROWS if len(trace.rows) <= DRAWN_ROWS else DRAWN_ROWS // len(groups)
     lines, colours = [], []
     for _, colour, rows in groups:
         members = np.flatnonzero(rows[trace.rows])
-        shown = np.union1d(rng.permutation(members)[:DRAWN_ROWS], members[first[members]])
+        shown = np.union1d(rng.permutation(members)[:each], members[first[members]])
         faint = float(np.clip(4 / np.sqrt(len(shown) + 1), 0.08, 0.8))
         lines += [_line(trace.lambdas, trace.sizes[place], path.entry_lambda[trace.rows[place]]) for place in shown]
         colours += [to_rgba(colour, max(faint, 0.6 * first[place])) for place in shown]
