@@ -5,7 +5,6 @@ Those modules import NumPy inside the function only, because `spr --help` loads 
 """
 
 import importlib
-import importlib.util
 from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Annotated
@@ -47,8 +46,6 @@ def build_app(words: Sequence[str] = ()) -> typer.Typer:
     )
     app.callback()(_root)
     for name in words[:1] if words and words[0] in COMMANDS else COMMANDS:
-        if not importlib.util.find_spec(f"spr_cli.cli.{name}"):
-            continue
         command = importlib.import_module(f"spr_cli.cli.{name}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)

@@ -51,7 +51,7 @@ def output_path(text: str) -> Path:
 Sources = Annotated[
     list[str],
     typer.Argument(
-        metavar="SOURCE",
+        metavar="SOURCE...",
         help="The features: FILE, FILE:NAME, or - for standard input. Several files are read as one, in order.",
     ),
 ]
