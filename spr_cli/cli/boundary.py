@@ -46,6 +46,8 @@ def _explain(error: Exception) -> int:
         return error.status
     if isinstance(error, MemoryError):
         terminal.error("Out of memory. Lower --memory or --jobs, or allow the process more.")
+    elif isinstance(error, RuntimeError) and str(error) == "can't start new thread":
+        terminal.error("No more threads can be started. Lower --jobs, or allow the process more memory and tasks.")
     elif isinstance(error, OSError) and error.errno:
         terminal.error(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}.")
     else:

@@ -21,12 +21,12 @@ class _DeferringFile(io.RawIOBase):
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self.failure: OSError | None = None
+        self.failure: Exception | None = None
 
     def _attempt(self, action: str, *arguments: Any) -> Any:
         try:
             return 0 if self.failure else getattr(self._file, action)(*arguments)
-        except OSError as error:
+        except (OSError, ValueError) as error:  # the second: an interrupted run has closed the file
             self.failure = error
             return 0
 

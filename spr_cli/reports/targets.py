@@ -16,6 +16,7 @@ from spr_cli.reports.text import printable
 SPOOL_BYTES = 96 << 20  # a list of ten million indices still waits in memory
 COPY_BYTES = 1 << 20
 DESCRIPTOR = re.compile(r"/(?:dev|proc/(?:self|(?P<pid>\d+)))/fd/(?P<number>\d+)")
+NAMELESS_FILES = hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd")
 ACCESS_LIST = "system.posix_acl_access"
 
 Identity = tuple[int, int] | str
@@ -91,7 +92,7 @@ class FileTarget:
         return self._file
 
     def _create(self) -> int:
-        if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        if NAMELESS_FILES:
             with suppress(OSError):  # NFS and some others lack it
                 return os.open(self.path.parent, os.O_TMPFILE | os.O_RDWR, 0o666)
         self._named = True
