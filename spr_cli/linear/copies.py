@@ -60,11 +60,13 @@ def lottery(keys: Keys) -> Floats:
 
 def count_copies(keys: Keys, rng: np.random.Generator) -> tuple[Ints, Mask]:
     """How often each row occurs, and one row drawn to stand for each set of copies."""
-    copies, stands = np.ones(len(keys), np.int32), np.ones(len(keys), bool)
+    copies: Ints = np.broadcast_to(np.int32(1), len(keys))
+    stands = np.ones(len(keys), bool)
     ordered = np.sort(keys)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     del ordered
     if len(repeated):
+        copies = copies.copy()
         repeated, extra = np.unique(repeated, return_counts=True)
         drawn = np.empty(len(repeated), np.int64)
         luck = np.full(len(repeated), -1.0)

@@ -5,129 +5,63 @@ any stray among them looks like noise. *Far* rows, on which a class is least lik
 falls at random, and strays hardly touch them. The noise lies between what the two kinds show.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.selection.noise import NoiseMatrix
-from spr_cli.selection.weighted.pooling import confusions, pooled_rates
+from spr_cli.selection.weighted.evidence import SMALL_CLASS, Evidence
+from spr_cli.selection.weighted.pooling import Confusions, confusions, diffuse_hits, pooled_rates
 
 ANCHOR_SHARE = 0.3
-TREND_SHARE = 0.5
-FAR_SHARE = 0.25
-FAR_LIMIT_ROWS = 1024
-SMALL_CLASS = 4  # among fewer predicted rows than this, a rank says less than the rank among all rows
 RIVAL = 0.85  # no wrong label is given a larger chance than this times the right one's, so that M has an inverse
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What the noise estimates need of a table of odds: a few values a row, and a few a class."""
-
-    labels: Ints
-    predicted: Ints
-    doubt: Floats  # the chance that the predicted class is not the true one
-    far: Mask  # whether the row is far from the class of its label
-    far_rows: Floats  # for each class, how many rows are far from it
-    far_strays: Floats  # and how many of those belong to it all the same
-
-    @classmethod
-    def of(cls, odds: Floats, labels: Ints, limits: Floats) -> "Evidence":
-        predicted, rows = odds.argmax(axis=0), np.arange(len(labels))
-        far = odds <= limits[:, None]
-        # Left out of the sum, since the 1 would swallow the small odds that order the surest rows.
-        odds[predicted, rows] = 0
-        against = odds.sum(axis=0)
-        odds[predicted, rows] = 1
-        far_rows = np.count_nonzero(far, axis=1).astype(np.float64)
-        strays = ((odds * far) @ (1 / (1 + against))).astype(np.float64)
-        return cls(labels, predicted, against / (1 + against), far[labels, rows], far_rows, strays)
-
-    @classmethod
-    def join(cls, parts: Iterable["Evidence"]) -> "Evidence":
-        by_row, far_rows, far_strays = [], np.zeros(()), np.zeros(())
-        for part in parts:
-            by_row.append((part.labels, part.predicted, part.doubt, part.far))
-            far_rows, far_strays = far_rows + part.far_rows, far_strays + part.far_strays
-        labels, predicted, doubt, far = (np.concatenate(column) for column in zip(*by_row, strict=True))
-        return cls(labels, predicted, doubt, far, far_rows, far_strays)
-
-    def hardness(self) -> Floats:
-        """Each row's rank by doubt among the rows predicted for the same class, from 0 (surest) to 1."""
-        rows = len(self.doubt)
-        order = np.argsort(self.doubt, kind="stable")
-        by_class = np.argsort(self.predicted[order].astype(np.uint16), kind="stable")
-        order = order[by_class]
-        sizes = np.bincount(self.predicted)
-        within = np.arange(rows) - np.repeat(sizes.cumsum() - sizes, sizes)
-        hardness = np.empty(rows)
-        hardness[order] = (within + SMALL_CLASS * by_class / rows) / (np.repeat(sizes, sizes) + SMALL_CLASS - 1)
-        return hardness
-
-
-def far_limits(odds: Floats) -> Floats:
-    """For each class, the odds at or under which a row counts as far from it."""
-    ordered = np.sort(odds[:, :: -(-odds.shape[1] // FAR_LIMIT_ROWS)], axis=1)
-    limits: Floats = ordered[np.arange(len(odds)), (FAR_SHARE * (ordered < 1).sum(axis=1)).astype(int)]
-    return np.minimum(limits, 0.5)
 
 
 @dataclass(frozen=True)
 class Anchors:
     evidence: Evidence
     hardness: Floats
-    agreement: Floats  # for each class, the share of its anchors that carry its label
-    agreement_error: float  # the standard error of that share over all anchors
-    strays: Floats  # the share of its anchors that the model expects to belong elsewhere
-    scatter: Floats  # for each label, its rate on far rows
-    true: Ints  # the pairs that anchors show more often than that, and by how much
-    given: Ints
-    excess: Floats
-    unlisted: float  # the excess that each other pair has on average
+    sizes: Floats  # each class's number of anchors
+    disagreement: Floats  # the share of them that carry another label
+    strays: Floats  # the share of them that the model expects to belong elsewhere
+    scatter: Floats  # for each label, how often it falls at random
+    pairs: Confusions
 
     @classmethod
     def find(cls, evidence: Evidence, neighbours: Ints) -> "Anchors":
         classes, hardness = len(neighbours), evidence.hardness()
         surest = hardness < ANCHOR_SHARE
-        predicted, labels = evidence.predicted[surest], evidence.labels[surest]
+        predicted, labels, doubt = evidence.predicted[surest], evidence.labels[surest], evidence.doubt[surest]
         sizes = np.bincount(predicted, minlength=classes).astype(np.float64)
         wrong = np.bincount(predicted, predicted != labels, classes)
-        rate = (wrong.sum() + 0.5) / (sizes.sum() + 1)
-        agreement = 1 - pooled_rates(wrong, sizes, np.full(classes, rate))
-        error = float(np.sqrt(rate * (1 - rate) / (sizes.sum() + 1)))
-        doubt = evidence.doubt[surest]
+        disagreement = pooled_rates(wrong, sizes, np.full(classes, (wrong.sum() + 0.5) / (sizes.sum() + 1)))
         strays = (np.bincount(predicted, doubt, classes) + SMALL_CLASS * doubt.mean()) / (sizes + SMALL_CLASS)
-        scatter = _scatter(evidence)
+        scatter = _scatter(evidence, *diffuse_hits(predicted, labels, sizes))
         pairs = confusions(predicted, labels, sizes, scatter, neighbours)
-        return cls(evidence, hardness, agreement, error, strays, scatter, *pairs)
+        return cls(evidence, hardness, sizes, disagreement, strays, scatter, pairs)
+
+    @property
+    def shown_rate(self) -> float:
+        """The share of all anchors whose label disagrees."""
+        return float(np.average(self.disagreement, weights=self.sizes))
+
+    @property
+    def shown_error(self) -> float:
+        return float(np.sqrt(self.shown_rate * (1 - self.shown_rate) / (self.sizes.sum() + 1)))
 
     def noise(self, impurity: float, errors: float = 0) -> NoiseMatrix:
-        """M, if anchors hold `impurity` times the strays that the model expects, with `errors` standard errors more."""
-        classes, evidence = len(self.agreement), self.evidence
-        far_rows = evidence.far_rows.sum() + 1
-        certain = 1 - (impurity * evidence.far_strays.sum() * self.agreement.mean()) / (evidence.far.sum() + 1)
-        scattered = (self.scatter.sum() - self.scatter) * max(certain, 0)
-        scattered = np.maximum(scattered + min(errors, 0) * (classes - 1) * np.sqrt(self.scatter.mean() / far_rows), 0)
+        """M, if there are `impurity` times the strays that the model expects, and `errors` standard errors more noise."""
+        return self._tamed(self._untamed(impurity, errors), reset=impurity > 0)
 
-        shown = np.clip(1 - self.agreement + errors * self.agreement_error, 1e-6, 1)
-        strays = np.minimum(impurity * self.strays, 0.9)
-        purified = (shown - strays * (1 - self.scatter)) / (1 - strays)
-        rate = np.maximum(purified, np.minimum(np.maximum(scattered, 0.05 * shown), shown))
-
-        # What the far rows prove stays diffuse. The rest is shared out as the anchors show it.
-        diffuse = np.minimum(scattered, rate)
-        open_rate = np.maximum(self.scatter.sum() - self.scatter - diffuse, 0) + (classes - 1) * self.unlisted + 1e-9
-        part = (rate - diffuse) / (open_rate + np.bincount(self.true, self.excess, classes))
-        share = self.scatter / self.scatter.sum()
-        spread = np.maximum(diffuse + part * open_rate, 1e-3 * rate) / (1 - share)
-        return _invertible(evidence, 1 - rate, spread, share, self.true, self.given, self.excess * part[self.true])
+    def blurred(self) -> Mask:
+        """The classes whose own label does not clearly lead on their anchors, though they have enough to tell."""
+        return (_room(self._untamed(0, 0)) < 1) & (self.sizes >= 10 * SMALL_CLASS)
 
     def significance(self) -> float:
         """By how many standard errors prediction and label agree more often than chance has it."""
-        evidence, classes = self.evidence, len(self.agreement)
-        frequency = np.bincount(evidence.labels, minlength=classes) / len(evidence.labels)
+        evidence = self.evidence
+        frequency = np.bincount(evidence.labels, minlength=len(self.sizes)) / len(evidence.labels)
         scores = []
         for rows in (self.hardness < ANCHOR_SHARE, self.hardness < np.inf):
             predicted = evidence.predicted[rows]
@@ -135,38 +69,57 @@ class Anchors:
             scores.append((agreed - chance.sum() - 0.5) / np.sqrt(chance @ (1 - chance) + 1))
         return float(max(scores))
 
-    def trend(self) -> tuple[float, float]:
-        """How fast wrong labels grow with hardness beyond what the model explains, and the standard error of that.
+    def _untamed(self, impurity: float, errors: float) -> NoiseMatrix:
+        classes, evidence, pairs = len(self.sizes), self.evidence, self.pairs
+        scattered = self.scatter.sum() - self.scatter
+        far_strays = impurity * evidence.far_strays.sum() * (1 - self.shown_rate) / (evidence.far.sum() + 1)
+        far_error = (classes - 1) * np.sqrt(self.scatter.mean() / (evidence.far_rows.sum() + 1))
+        proven = np.maximum(scattered * (1 - far_strays) + min(errors, 0) * far_error, 0)
 
-        Both are relative to the noise on the anchors. Noise that depends on the class alone gives 0.
+        shown = np.clip(self.disagreement + errors * self.shown_error, 1e-6, 1)
+        strays = np.minimum(impurity * self.strays, 0.9)
+        purified = (shown - strays * (1 - self.scatter)) / (1 - strays)
+        rate = np.maximum(purified, np.clip(proven, 0.05 * shown, shown))
+
+        # What the far rows prove stays diffuse. The rest is shared out as the anchors show it.
+        diffuse = np.minimum(proven, rate)
+        unproven = scattered - diffuse + (classes - 1) * pairs.unlisted + 1e-9
+        part = (rate - diffuse) / (unproven + np.bincount(pairs.true, pairs.excess, classes))
+        share = self.scatter / self.scatter.sum()
+        spread = np.maximum(diffuse + part * unproven, 1e-3 * rate) / (1 - share)
+        prior = np.bincount(evidence.predicted, minlength=classes) / len(evidence.predicted)
+        extra = pairs.excess * part[pairs.true]
+        keep = 1 - spread * (1 - share) - np.bincount(pairs.true, extra, classes)
+        return NoiseMatrix(prior, keep, spread, pairs.true, pairs.given, extra, share)
+
+    def _tamed(self, noise: NoiseMatrix, reset: bool) -> NoiseMatrix:
+        """Scale down the noise of each class whose own label does not clearly lead.
+
+        Such a class has mostly taken over rows of a larger one. With `reset` it gets no more than the usual
+        noise, so that the likelihood hands those rows back.
         """
-        evidence, rows = self.evidence, self.hardness < TREND_SHARE
-        predicted, noise = evidence.predicted[rows], self.noise(1)
-        doubt, keep = evidence.doubt[rows], noise.keep[predicted]
-        surprise = (1 - doubt) * keep + doubt * self.scatter[predicted] - (predicted == evidence.labels[rows])
-        hardness = self.hardness[rows] - self.hardness[rows].mean()
-        spread = float(hardness @ hardness) + 1e-9
-        rate = float(1 - self.agreement[predicted].mean())
-        return float(surprise @ hardness) / spread / rate, float(surprise.std()) / spread**0.5 / rate
+        rate, shrink = 1 - noise.keep, _room(noise)
+        if reset:
+            shrink = np.where(shrink < 1, np.minimum(shrink, np.sort(rate)[(len(rate) - 1) // 2] / rate), 1)
+        extra = shrink[noise.true] * noise.extra
+        return replace(noise, keep=1 - shrink * rate, spread=shrink * noise.spread, extra=extra)
 
 
-def _scatter(evidence: Evidence) -> Floats:
+def _room(noise: NoiseMatrix) -> Floats:
+    """The share of each class's noise, at most all, with which its own label still leads by `RIVAL`."""
+    rival = noise.spread * noise.share
+    np.maximum.at(rival, noise.true, noise.spread[noise.true] * noise.share[noise.given] + noise.extra)
+    return np.minimum(1, RIVAL / (rival + RIVAL * (1 - noise.keep)))
+
+
+def _scatter(evidence: Evidence, anchor_hits: Floats, anchor_trials: Floats) -> Floats:
     """Random labels fall evenly on the classes, or in proportion to their sizes: pool toward whichever fits better."""
     classes, exposure = len(evidence.far_rows), evidence.far_rows
     hits = np.bincount(evidence.labels, evidence.far, classes)
+    # A label that one distant class keeps getting is common on far rows too, yet it does not fall at random.
+    hits = np.minimum(hits, exposure * (anchor_hits + 2 * np.sqrt(anchor_hits) + 2) / (anchor_trials + 1))
+    most = (anchor_hits.sum() + 2 * np.sqrt(anchor_hits.sum()) + 2) / (anchor_trials.sum() + 1) * exposure.sum()
+    hits *= min(1, most / (hits.sum() + 1e-9))
     shapes = np.ones(classes), np.bincount(evidence.labels, minlength=classes) + 1.0
     rates = [shape * (hits.sum() + 0.5) / (shape @ (exposure + 1)) for shape in shapes]
     return pooled_rates(hits, exposure, max(rates, key=lambda rate: float(hits @ np.log(rate))))
-
-
-def _invertible(
-    evidence: Evidence, keep: Floats, spread: Floats, share: Floats, true: Ints, given: Ints, extra: Floats
-) -> NoiseMatrix:
-    """Scale down the noise of each class whose own label does not clearly lead."""
-    classes = len(keep)
-    rival = spread * share  # a label must also be likelier on its own class than elsewhere
-    np.maximum.at(rival, true, spread[true] * share[given] + extra)
-    rate = spread * (1 - share) + np.bincount(true, extra, classes)
-    shrink = np.minimum(1, RIVAL / (rival + RIVAL * rate))
-    prior = np.bincount(evidence.predicted, minlength=classes) / len(evidence.predicted)
-    return NoiseMatrix(prior, 1 - shrink * rate, shrink * spread, true, given, shrink[true] * extra, share)

@@ -6,7 +6,8 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.selection.noise import NoiseMatrix
-from spr_cli.selection.weighted.anchors import Anchors, Evidence, far_limits
+from spr_cli.selection.weighted.anchors import Anchors
+from spr_cli.selection.weighted.evidence import Evidence, far_limits
 
 LOWEST_LOGIT = -40.0  # keeps products clear of subnormal floats, which are slow
 STEPS = 4

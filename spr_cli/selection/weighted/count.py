@@ -25,6 +25,7 @@ class Count:
     p_clean: Floats
     suggested: Ints
     kept: Floats  # groups by bins
+    tempting: Floats  # groups by bins: how many wrong labels would pass if every row got a plausible one
     wrong: Floats  # scenarios by groups by bins: Σw
     variance: Floats  # likewise Σw², with a set of copies as one draw
 
@@ -40,14 +41,14 @@ class Judge:
     def count(self, rows: Rows, labels: Ints, folds: Ints, copies: Ints, runner: Runner) -> Count:
         classes, total = len(self.calibration.bias), rows.shape[0]
         p_clean, suggested = np.empty(total, np.float32), np.empty(total, np.int32)
-        sums = np.zeros((1 + 2 * len(self.scenarios), classes if self.per_class else 1, BINS))
+        sums = np.zeros((2 + 2 * len(self.scenarios), classes if self.per_class else 1, BINS))
         start = 0
         for chances, guesses, cells, part in runner.scan("Judging", rows, self, labels, folds, copies, width=classes):
             stop = start + len(chances)
             p_clean[start:stop], suggested[start:stop], start = chances, guesses, stop
             sums.reshape(len(sums), -1)[:, cells] += part
         sums = sums.cumsum(axis=2)
-        return Count(p_clean, suggested, sums[0], sums[1::2], sums[2::2])
+        return Count(p_clean, suggested, sums[0], sums[1], sums[2::2], sums[3::2])
 
     def __call__(self, block: Floats, labels: Ints, folds: Ints, copies: Ints) -> tuple[Floats, Ints, Ints, Floats]:
         noise, labels = self.calibration.noise, labels.astype(np.intp)
@@ -64,7 +65,10 @@ class Judge:
         knockoffs, rows = np.divmod(passing, len(labels))
         cells = _bins(right.take(passing)) + (knockoffs * BINS if self.per_class else 0)
         given, repeats = labels[rows], copies[rows]
-        sums = [np.bincount(cells, given == knockoffs)]
+        total = odds.sum(axis=0)[rows]
+        own = odds.take(passing)
+        tempting = np.where(own < 1, own / np.maximum(total - 1, own), total - 1) / total
+        sums = [np.bincount(cells, given == knockoffs), np.bincount(cells, tempting)]
         for weights in self.scenarios:
             weight = weights(given, knockoffs)
             sums += [np.bincount(cells, weight), np.bincount(cells, weight * weight * repeats)]

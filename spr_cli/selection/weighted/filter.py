@@ -1,128 +1,145 @@
 """The filter from end to end: fit on other rows, rank, count the knockoffs, and take the widest list that holds q."""
 
-import math
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from spr_cli.arrays import Floats, Ints
-from spr_cli.errors import InputError
+from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.labels import Labels
 from spr_cli.linear.copies import Fingerprint, count_copies, fold_of, lottery
 from spr_cli.linear.scaling import probe
 from spr_cli.passes import Runner
 from spr_cli.rows import Rows, subset
-from spr_cli.selection.result import Decision, FsrCurve
-from spr_cli.selection.weighted.anchors import Anchors, Evidence, far_limits
-from spr_cli.selection.weighted.calibration import Calibration, calibrate
-from spr_cli.selection.weighted.count import LOWER_EDGES, Judge
+from spr_cli.selection.result import Decision
+from spr_cli.selection.weighted.allowances import hard_row_rate, scenarios
+from spr_cli.selection.weighted.count import Judge
 from spr_cli.selection.weighted.features import FeatureMap, MappedRows
+from spr_cli.selection.weighted.model import fit_model
 from spr_cli.selection.weighted.sample import Sample, draw
-from spr_cli.selection.weighted.scorer import Scorer, fit_scorer
+from spr_cli.selection.weighted.settings import ASSUMPTIONS, WeightedSettings
+from spr_cli.selection.weighted.threshold import decide
 from spr_cli.selection.weighted.weights import KnockoffWeights
 
-ASSUMPTIONS = {
-    "hard-rows": "Wrong labels depend on the true class, and may be commoner on hard rows, "
-    "but do not otherwise follow the features.",
-    "class-noise": "Wrong labels depend on the true class alone, and do not follow the features.",
-}
 MIN_CLASS_ROWS = 4
-SIGNIFICANT = 4.0
-FOLDS, SMALL_INPUT_FOLDS, SMALL_INPUT_ROWS = 5, 10, 5000
-CALIBRATION_ROWS, CALIBRATION_SCORES = 30_000, 1 << 21
-IMPURITY = 3.0
-DEBUG: dict[str, object] = {}
+SIGNIFICANT = 4.5  # standard errors; folds train on each other, which makes chance agreement vary more
+FOLDS = 5
+SMALL_INPUT_ROWS, SMALL_INPUT_FOLDS = 5000, 10
 
 
 @dataclass(frozen=True)
-class WeightedSettings:
-    q: float = 0.1
-    min_confidence: float = 0.5
-    assume: str = "hard-rows"
-    per_class: bool = False
+class Deal:
+    """What the features alone decide about each row."""
 
-    def __post_init__(self) -> None:
-        if not 0 < self.q < 1:
-            raise InputError(f"--q is a share strictly between 0 and 1, such as 0.1, not {self.q:g}.")
-        if not 0 <= self.min_confidence < 1:
-            raise InputError(f"--min-confidence is a chance from 0 to just under 1, not {self.min_confidence:g}.")
-        if self.assume not in ASSUMPTIONS:
-            raise InputError(f"--assume is {' or '.join(ASSUMPTIONS)}, not {self.assume!r}.")
+    folds: Ints
+    fold_count: int
+    tickets: Floats
+    copies: Ints
+    stands: Mask  # one row of each set of copies
+
+    def of(self, index: Ints) -> "Deal":
+        return Deal(self.folds[index], self.fold_count, self.tickets[index], self.copies[index], self.stands[index])
 
 
 def weighted_filter(
     rows: Rows, labels: Labels, settings: WeightedSettings, rng: np.random.Generator, runner: Runner
 ) -> Decision:
-    total = rows.shape[0]
+    features, deal = prepare(rows, rng, runner)
+    large = np.bincount(labels.codes[deal.stands], minlength=labels.classes) >= MIN_CLASS_ROWS
+    if large.all() and labels.classes > 1:
+        return _filter(rows, labels, features, deal, settings, runner)
+    if large.sum() < 2:
+        reason = f"Fewer than two classes have {MIN_CLASS_ROWS} different rows, too few to judge: bring more rows."
+        return _unjudged(rows.shape[0], reason, settings)
+
+    classes, index = np.flatnonzero(large), np.flatnonzero(large[labels.codes])
+    judged = Labels((large.cumsum() - 1).astype(np.int32)[labels.codes[index]], tuple(labels.names[k] for k in classes))
+    decision = _filter(subset(rows, index), judged, features, deal.of(index), settings, runner)
+    return _with_small_classes(decision, labels, index, classes)
+
+
+def prepare(rows: Rows, rng: np.random.Generator, runner: Runner) -> tuple[FeatureMap, Deal]:
+    """One pass, which sees no label."""
     some = probe(rows)
     features = FeatureMap.fit(some, rng)
     keys = runner.gather("Finding copies", MappedRows(rows, features), Fingerprint.fit(features(some), rng))
     copies, stands = count_copies(keys, rng)
-    sizes = np.bincount(labels.codes[stands], minlength=labels.classes)
-    judged = sizes >= MIN_CLASS_ROWS
-    undecided = ~judged[labels.codes]
-    blank = Decision(
-        "weighted", np.zeros(total, bool), undecided, np.zeros(total, np.float32), ASSUMPTIONS[settings.assume]
+    distinct = int(np.count_nonzero(stands))
+    fold_count = SMALL_INPUT_FOLDS if distinct <= SMALL_INPUT_ROWS else FOLDS
+    deal = Deal(fold_of(keys, fold_count), fold_count, lottery(keys), copies, stands)
+    return features.with_products(some, distinct), deal
+
+
+def take_sample(rows: Rows, labels: Labels, features: FeatureMap, deal: Deal, runner: Runner) -> Sample:
+    sizes = np.bincount(labels.codes[deal.stands], minlength=labels.classes)
+    index, share = draw(deal.tickets, labels.codes, deal.stands, sizes, features.width)
+    held = runner.hold(MappedRows(subset(rows, index), features))
+    codes, folds, tickets = labels.codes[index].astype(np.int32), deal.folds[index], deal.tickets[index]
+    return Sample(held, codes, folds, tickets, share, labels.classes, deal.fold_count, rows.shape[0])
+
+
+def _filter(
+    rows: Rows, labels: Labels, features: FeatureMap, deal: Deal, settings: WeightedSettings, runner: Runner
+) -> Decision:
+    model = fit_model(take_sample(rows, labels, features, deal, runner), runner)
+    if model.anchors.significance() < SIGNIFICANT:
+        reason = (
+            "The features do not predict the labels better than chance: check that rows and labels are in the "
+            "same order, or bring better features or more rows."
+        )
+        return _unjudged(rows.shape[0], reason, settings)
+
+    weights = tuple(KnockoffWeights.of(noise) for noise in scenarios(model.anchors))
+    judge = Judge(model.scorer, model.calibration, weights, settings.min_confidence, settings.per_class)
+    count = judge.count(MappedRows(rows, features), labels.codes, deal.folds, deal.copies, runner)
+    hard_rate = hard_row_rate(model.anchors) if settings.assume == "hard-rows" else 0.0
+    distinct = int(np.count_nonzero(deal.stands))
+    decision = decide(count, labels, hard_rate, rows.shape[0] / distinct, settings)
+
+    blurred = np.flatnonzero(model.anchors.blurred())
+    warning = (
+        f"Another label is about as common on the most typical rows of {labels.mention(blurred)}: the features "
+        "may not tell these classes from others, and the estimates for them are rough."
     )
-    if judged.sum() < 2:
-        return replace(blank, refusal="Too few rows.")
-    codes = (judged.cumsum() - 1).astype(np.int32)[labels.codes]
-    distinct = int(sizes[judged].sum())
-    fold_count = SMALL_INPUT_FOLDS if stands.sum() <= SMALL_INPUT_ROWS else FOLDS
-    folds, tickets = fold_of(keys, fold_count), lottery(keys)
-    mapped = MappedRows(rows, features.with_products(some, distinct))
-    index, share = draw(tickets, codes, stands & ~undecided, sizes[judged], mapped.shape[1])
-    held = runner.hold(MappedRows(subset(rows, index), mapped.features))
-    sample = Sample(held, codes[index], folds[index], tickets[index], share, int(judged.sum()), fold_count, total)
-    scorer = fit_scorer(sample, runner)
-    calibration, anchors = _calibrated(scorer, sample, runner)
-    if anchors.significance() < SIGNIFICANT:
-        return replace(blank, refusal="The features do not predict the labels.")
-    scenarios = [anchors.noise(0, 1), anchors.noise(1), anchors.noise(IMPURITY, -1)]
-    judge = Judge(scorer, calibration, tuple(map(KnockoffWeights.of, scenarios)), settings.min_confidence, False)
-    live = np.flatnonzero(~undecided)
-    count = judge.count(subset(mapped, live), codes[live], folds[live], copies[live], runner)
-    DEBUG.update(locals())
-    wrong = np.maximum(count.wrong, 0)
-    if settings.assume == "hard-rows":
-        wrong[0] *= np.clip(1 + sum(anchors.trend()), 1, 4)
-    estimate = ((total / distinct + (wrong + np.sqrt(count.variance)).max(axis=0)) / np.maximum(count.kept, 1))[0]
-    shown = np.diff(count.kept[0], prepend=0) > 0
-    edges = np.maximum(LOWER_EDGES, np.float32(settings.min_confidence))
-    curve = FsrCurve(edges[shown], count.kept[0, shown].astype(np.int64), np.minimum(estimate[shown], 1))
-    p_clean, suggested = np.full(total, np.nan, np.float32), labels.codes.astype(np.int32)
-    p_clean[live], suggested[live] = count.p_clean, np.flatnonzero(judged)[count.suggested]
-    blank = replace(
-        blank,
-        p_clean=p_clean,
+    warnings = (warning,) if len(blurred) else ()
+    return replace(decision, noise=model.calibration.noise, warnings=warnings, details={"distinct_rows": distinct})
+
+
+def _unjudged(rows: int, reason: str, settings: WeightedSettings) -> Decision:
+    selected, undecided, suspicion = np.zeros(rows, bool), np.ones(rows, bool), np.zeros(rows, np.float32)
+    return Decision("weighted", selected, undecided, suspicion, ASSUMPTIONS[settings.assume], refusal=reason)
+
+
+def _with_small_classes(decision: Decision, labels: Labels, index: Ints, classes: Ints) -> Decision:
+    """Put back, as undecided, the rows of the classes that were too small to judge."""
+    total, small = len(labels.codes), np.setdiff1d(np.arange(labels.classes), classes)
+
+    def spread(values: NDArray[Any], places: Ints, size: int, others: float) -> NDArray[Any]:
+        whole = np.full(size, others, values.dtype)
+        whole[places] = values
+        return whole
+
+    def by_class(values: Floats | None) -> Floats | None:
+        return None if values is None else spread(values, classes, labels.classes, np.nan)
+
+    suggested = None
+    if decision.suggested is not None:
+        suggested = labels.codes.astype(np.int32)
+        suggested[index] = classes[decision.suggested]
+    warning = (
+        f"Classes with fewer than {MIN_CLASS_ROWS} different rows cannot be judged, so the "
+        f"{total - len(index):,} row(s) of {labels.mention(small)} are undecided and not selected."
+    )
+    return replace(
+        decision,
+        selected=spread(decision.selected, index, total, False),
+        undecided=spread(decision.undecided, index, total, True),
+        suspicion=spread(decision.suspicion, index, total, -0.5),
+        p_clean=None if decision.p_clean is None else spread(decision.p_clean, index, total, np.nan),
         suggested=suggested,
-        suspicion=-np.nan_to_num(p_clean, nan=0.5),
-        curve=curve,
-        noise=calibration.noise.renumbered(np.flatnonzero(judged), labels.classes),
-        estimated_noise_rate=float(1 - count.p_clean.mean()),
+        class_estimated_fsr=by_class(decision.class_estimated_fsr),
+        class_estimated_noise=by_class(decision.class_estimated_noise),
+        noise=decision.noise and decision.noise.renumbered(classes, labels.classes),
+        warnings=(warning, *decision.warnings),
     )
-    threshold = curve.threshold_at(settings.q)
-    if threshold is None:
-        least = math.ceil(1000 * curve.estimated_fsr.min(initial=1)) / 1000
-        return replace(blank, refusal=f"The smallest q that would select is {least}.", smallest_q=least)
-    estimated = float(curve.estimated_fsr[curve.threshold >= threshold][-1])
-    return replace(blank, selected=p_clean >= threshold, threshold=threshold, estimated_fsr=estimated)
-
-
-def _calibrated(scorer: Scorer, sample: Sample, runner: Runner) -> tuple[Calibration, Anchors]:
-    few = sample.first(min(CALIBRATION_ROWS, max(CALIBRATION_SCORES // sample.classes, 2000)))
-    scores = np.concatenate(list(runner.scan("Calibrating", few.rows, scorer.by_fold, few.folds)), axis=1)
-    neighbours = scorer.models[0].neighbours()
-    calibration = calibrate(scores, few.labels, neighbours, rounds=4)
-    work = partial(_evidence, scorer, calibration, far_limits(calibration.odds(scores)))
-    many = sample.first(len(sample.labels))
-    parts = runner.scan("Calibrating", many.rows, work, many.labels, many.folds, width=sample.classes)
-    anchors = Anchors.find(Evidence.join(parts), neighbours)
-    return replace(calibration, noise=anchors.noise(1)), anchors
-
-
-def _evidence(
-    scorer: Scorer, calibration: Calibration, limits: Floats, block: Floats, labels: Ints, folds: Ints
-) -> Evidence:
-    return Evidence.of(calibration.odds(scorer.by_fold(block, folds)), labels, limits)

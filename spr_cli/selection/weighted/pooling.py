@@ -1,12 +1,26 @@
 """Rates from few rows, pulled toward what the other classes show by as much as their scatter warrants."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 
 TIERS = (1, 2, 4)  # neighbours are pooled by nearness: the first, the second, the next two, and the rest
+TRIMS = 4
+FAVOURED = 3.0  # standard errors
 PLAIN = 5.0  # a rate this many standard errors from its pool is taken nearly as it is
 NEGLIGIBLE = 0.1  # an excess under this share of a label's scatter is not worth a place in the matrix
+
+
+@dataclass(frozen=True)
+class Confusions:
+    """The pairs of true class and given label that occur more often than at random, and by how much."""
+
+    true: Ints
+    given: Ints
+    excess: Floats
+    unlisted: float  # the mean excess of the other pairs
 
 
 def pooled_rates(hits: Floats, trials: Floats, pool: Floats) -> Floats:
@@ -16,13 +30,23 @@ def pooled_rates(hits: Floats, trials: Floats, pool: Floats) -> Floats:
     return pool + trust * (hits / np.maximum(trials, 1) - pool)
 
 
-def confusions(
-    predicted: Ints, labels: Ints, sizes: Floats, scatter: Floats, neighbours: Ints
-) -> tuple[Ints, Ints, Floats, float]:
-    """The pairs (true, given) that occur more often than `scatter` says, their excess, and the other pairs' mean.
+def diffuse_hits(predicted: Ints, labels: Ints, sizes: Floats) -> tuple[Floats, Floats]:
+    """For each label: how often other classes got it, and out of how many rows, less the classes that favour it."""
+    classes, wrong = len(sizes), predicted != labels
+    pairs, hits = np.unique(predicted[wrong] * classes + labels[wrong], return_counts=True)
+    true, given = np.divmod(pairs, classes)
+    favoured = np.zeros(len(pairs), bool)
+    for _ in range(TRIMS):
+        left_hits = np.bincount(given, hits * ~favoured, classes).astype(np.float64)
+        left_trials = sizes.sum() - sizes - np.bincount(given, sizes[true] * favoured, classes)
+        others = (left_hits[given] - hits * ~favoured + 1) / (left_trials[given] - sizes[true] * ~favoured + 1)
+        # The root of a count has a standard error of a half.
+        favoured = np.sqrt(hits) - np.sqrt(sizes[true] * others) > FAVOURED / 2
+    return left_hits, left_trials
 
-    Mistakes favour similar classes. Pooling the neighbours finds that even when each class has only a few rows.
-    """
+
+def confusions(predicted: Ints, labels: Ints, sizes: Floats, scatter: Floats, neighbours: Ints) -> Confusions:
+    """Mistakes favour similar classes. Pooling the neighbours finds that even when each class has only a few rows."""
     classes, width = neighbours.shape
     wrong = predicted != labels
     seen, seen_hits = np.unique(predicted[wrong] * classes + labels[wrong], return_counts=True)
@@ -51,7 +75,8 @@ def confusions(
     trust = _trust(hits, trials, base + lift, len(hits) + unseen, unseen_trials, unseen_hits + lift * unseen_trials)
     excess[distant] = trust * (hits / np.maximum(trials, 1) - base - lift)
     listed = excess > NEGLIGIBLE * scatter[given]
-    return true[listed], given[listed], excess[listed], lift * (1 - float(np.median(trust)) if len(trust) else 1)
+    unlisted = lift * (1 - float(trust.sum()) / max(len(trust), 1))
+    return Confusions(true[listed], given[listed], excess[listed], unlisted)
 
 
 def _lift(hits: float, expected: float, trials: float) -> float:

@@ -45,16 +45,16 @@ def fit_scorer(sample: Sample, runner: Runner) -> Scorer:
     models = [metric.fit(sums[rest].sum(axis=0), sizes[rest].sum(axis=0)) for rest in others]
     del sums
     trial = sample.first(min(TRIAL_ROWS, TRIAL_SCORES // sample.classes))
-    calibrations: dict[int, Calibration | None] = dict.fromkeys(range(sample.fold_count))
+    unsettled = list(range(sample.fold_count))
     for _ in range(_affordable_refits(sample)):
-        judges = _judges({fold: models[fold] for fold in calibrations}, calibrations, trial, runner)
+        judges = _judges({fold: models[fold] for fold in unsettled}, trial, runner)
         if not judges:
             break
         work, width = partial(_weighted_sums, judges), 3 * sample.classes
         totals = runner.total("Refitting", sample.rows, work, sample.labels, sample.folds, width=width)
         for fold, table in zip(judges, totals, strict=True):
             models[fold] = metric.fit(table[:, :-1], table[:, -1])
-        calibrations = {fold: calibration for fold, (_, calibration) in judges.items()}
+        unsettled = list(judges)
     return Scorer(tuple(models))
 
 
@@ -86,7 +86,7 @@ def _block_sums(block: Floats, groups: Ints) -> tuple[Floats, Floats, Ints, Floa
 
 
 def _judges(
-    models: dict[int, Discriminant], earlier: dict[int, Calibration | None], trial: Sample, runner: Runner
+    models: dict[int, Discriminant], trial: Sample, runner: Runner
 ) -> dict[int, tuple[Discriminant, Calibration]]:
     """Calibrate each model on its own training rows, and keep those that a refit could improve."""
     work = partial(_all_scores, tuple(models.values()))

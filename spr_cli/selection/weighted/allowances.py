@@ -1,0 +1,39 @@
+"""What the labels leave open about the noise. The count takes the worst case of each."""
+
+import numpy as np
+
+from spr_cli.selection.noise import NoiseMatrix
+from spr_cli.selection.weighted.anchors import ANCHOR_SHARE, Anchors
+
+IMPURITY = 4.0  # a softmax has lighter tails than real features: anchors hold 2 to 4 times the strays that it expects
+
+# These are tuned on the crowd workers' labels of CIFAR-10N, whole and in subsets of 2 to 5 classes.
+HARD_SHARE = 0.66
+HARD_LIMIT = 0.27  # times the cube root of the noise on the anchors: who never errs on easy rows seldom errs on hard
+FEW_CLASSES = 4  # with fewer, the anchors show less of the noise, and the limit grows
+BLIND = 0.2  # anchors and far rows that differ by this share of the noise rule out blind mistakes
+
+
+def scenarios(anchors: Anchors) -> tuple[NoiseMatrix, NoiseMatrix, NoiseMatrix]:
+    """M if all disagreement on the anchors is noise, as the model expects it, and if much of it comes from strays."""
+    return anchors.noise(0, errors=1), anchors.noise(1), anchors.noise(IMPURITY, errors=-2)
+
+
+def hard_row_rate(anchors: Anchors) -> float:
+    """The chance, beyond M, that a hard row got a wrong but plausible label.
+
+    Labels and predictions agree less on hard rows. Class noise blames the scorer for all of that, yet people
+    err more there too. So a share is charged to the labels, unless the noise is seen to fall blindly.
+    """
+    evidence, classes = anchors.evidence, len(anchors.sizes)
+    hard = anchors.hardness >= ANCHOR_SHARE
+    rise = np.count_nonzero((evidence.predicted != evidence.labels) & hard) / max(hard.sum(), 1) - anchors.shown_rate
+    share = HARD_SHARE + min(rise / anchors.shown_rate, 1) / classes
+    rate = min(share * rise, HARD_LIMIT * anchors.shown_rate ** (1 / 3) * max(FEW_CLASSES / classes, 1))
+
+    likely = anchors.noise(1)
+    near = float(1 - likely.prior @ likely.keep)
+    far = (classes - 1) * evidence.far.sum() / (evidence.far_rows.sum() + 1)
+    sighted = (abs(near - far) + anchors.shown_error) / (BLIND * near)
+    too_few_to_tell = (9 - classes) / 4  # among up to five classes, none is far from the others
+    return max(float(rate * min(max(sighted, too_few_to_tell), 1)), 0)

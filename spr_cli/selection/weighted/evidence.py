@@ -1,0 +1,62 @@
+"""What the noise estimates need of a table of odds: a few values a row, and a few a class."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from spr_cli.arrays import Floats, Ints, Mask
+
+FAR_SHARE = 0.25
+FAR_LIMIT_ROWS = 1024
+SMALL_CLASS = 4  # among fewer predicted rows than this, a rank says less than the rank among all rows
+
+
+@dataclass(frozen=True)
+class Evidence:
+    labels: Ints
+    predicted: Ints
+    doubt: Floats  # the chance that the predicted class is not the true one
+    far: Mask  # whether the row is far from the class of its label
+    far_rows: Floats  # for each class, how many rows are far from it
+    far_strays: Floats  # and how many of those belong to it all the same
+
+    @classmethod
+    def of(cls, odds: Floats, labels: Ints, limits: Floats) -> "Evidence":
+        predicted, rows = odds.argmax(axis=0), np.arange(len(labels))
+        far = odds <= limits[:, None]
+        # Left out of the sum, since the 1 would swallow the small odds that order the surest rows.
+        odds[predicted, rows] = 0
+        against = odds.sum(axis=0)
+        odds[predicted, rows] = 1
+        far_rows = np.count_nonzero(far, axis=1).astype(np.float64)
+        strays = ((odds * far) @ (1 / (1 + against))).astype(np.float64)
+        return cls(labels, predicted, against / (1 + against), far[labels, rows], far_rows, strays)
+
+    @classmethod
+    def join(cls, parts: Iterable["Evidence"]) -> "Evidence":
+        by_row, far_rows, far_strays = [], np.zeros(()), np.zeros(())
+        for part in parts:
+            by_row.append((part.labels, part.predicted, part.doubt, part.far))
+            far_rows, far_strays = far_rows + part.far_rows, far_strays + part.far_strays
+        labels, predicted, doubt, far = (np.concatenate(column) for column in zip(*by_row, strict=True))
+        return cls(labels, predicted, doubt, far, far_rows, far_strays)
+
+    def hardness(self) -> Floats:
+        """Each row's rank by doubt among the rows predicted for the same class, from 0 (surest) to 1."""
+        rows = len(self.doubt)
+        order = np.argsort(self.doubt, kind="stable")
+        by_class = np.argsort(self.predicted[order].astype(np.uint16), kind="stable")
+        order = order[by_class]
+        sizes = np.bincount(self.predicted)
+        within = np.arange(rows) - np.repeat(sizes.cumsum() - sizes, sizes)
+        hardness = np.empty(rows)
+        hardness[order] = (within + SMALL_CLASS * by_class / rows) / (np.repeat(sizes, sizes) + SMALL_CLASS - 1)
+        return hardness
+
+
+def far_limits(odds: Floats) -> Floats:
+    """For each class, the odds at or under which a row counts as far from it."""
+    ordered = np.sort(odds[:, :: -(-odds.shape[1] // FAR_LIMIT_ROWS)], axis=1)
+    limits: Floats = ordered[np.arange(len(odds)), (FAR_SHARE * (ordered < 1).sum(axis=1)).astype(int)]
+    return np.minimum(limits, 0.5)
