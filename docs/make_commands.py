@@ -26,7 +26,7 @@ def sections(command, name: str, parent: typer.Context | None = None) -> Iterato
 
 
 def page() -> str:
-    return "\n".join([OPENING, *sections(typer.main.get_command(build_app()), "spr")])
+    return "\n".join([OPENING, *sections(build_app(), "spr")])
 
 
 if __name__ == "__main__":

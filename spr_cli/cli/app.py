@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from typing import Annotated
 
 import typer
+from typer.core import TyperGroup
 
 from spr_cli import __version__
 
@@ -35,7 +36,7 @@ def _root(
     """
 
 
-def build_app(words: Sequence[str] = ()) -> typer.Typer:
+def build_app(words: Sequence[str] = ()) -> TyperGroup:
     """The application, with only the command that `words` name if they name one."""
     # Plain help and errors start faster than Rich's, which would also read [brackets] as markup.
     app = typer.Typer(
@@ -51,4 +52,7 @@ def build_app(words: Sequence[str] = ()) -> typer.Typer:
             app.add_typer(command, name=name)
         else:
             app.command(name)(command)
-    return app
+    group = typer.main.get_group(app)
+    for command in group.commands.values():
+        command.short_help = (command.help or "").partition("\n\n")[0]  # wrapped, where Typer would cut it short
+    return group

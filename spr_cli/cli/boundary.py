@@ -31,8 +31,8 @@ def run(words: Sequence[str]) -> int:
 
 
 def _invoke(words: Sequence[str]) -> None:
-    # Calling the app itself would turn an EOFError into "Aborted" and a closed pipe into status 1.
-    group = typer.main.get_command(build_app(words))
+    # Typer's own `main` would turn an EOFError into "Aborted" and a closed pipe into status 1.
+    group = build_app(words)
     with group.make_context("spr", list(words)) as context:
         group.invoke(context)
 
