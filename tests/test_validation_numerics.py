@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from spr_cli.labels import Labels
 from spr_cli.passes import Runner
 from spr_cli.rows import ArrayRows
+from spr_cli.selection.weighted import WeightedSettings, weighted_filter
 from spr_cli.validation.choice import choose, make_split
 from spr_cli.validation.fair import nested_error
 from spr_cli.validation.loo import studentised_residuals
@@ -70,6 +71,35 @@ def test_errors_equal_scikit_learn_on_the_same_splits(shape, options, loss):
             assert candidate.se == pytest.approx(np.std(given, ddof=1) / np.sqrt(split.parts), abs=1e-8)
     assert choice.winner.e_val == min(candidate.e_val for candidate in choice.candidates)
     np.testing.assert_allclose(choice.model(x), peer(x, y, choice.winner, 4).predict(x), atol=1e-8)
+
+
+def test_each_training_part_selects_for_itself_and_validation_rows_are_never_filtered(make_noisy):
+    data = make_noisy(rows=900, noise=0.3, spread=1.8)
+    x, y = data.features.astype(np.float64), data.labels
+    plan, problem = make_plan(dims=(3,), ridges=(0.1,), levels=(0.3, 0.08), folds=3, loss="squared"), problem_of(x, y)
+
+    def fitted(x, y, candidate):
+        labels, settings = Labels(y, tuple("abcd")), WeightedSettings(q=candidate.q)
+        kept = weighted_filter(ArrayRows(x), labels, settings, np.random.default_rng(0), RUNNER).selected
+        return peer(x[kept], y[kept], candidate, 4)
+
+    loose, strict = choose(problem, plan, RUNNER).candidates
+    assert strict.trained_on < loose.trained_on < 900
+    for candidate in (loose, strict):
+        folds = (make_split(problem, plan).fold == part for part in range(3))
+        errors = [error(fitted(x[~held], y[~held], candidate).predict(x[held]), y[held], "squared") for held in folds]
+        assert candidate.e_val == pytest.approx(np.mean(errors))
+        assert candidate.e_in == pytest.approx(error(fitted(x, y, candidate).predict(x), y, "squared"))
+
+
+def test_one_training_part_that_cannot_select_disqualifies_its_level(make_noisy):
+    data = make_noisy(rows=1000, noise=0, spread=8)
+    # No list of 30 rows can show a share of wrong labels under 1/30.
+    plan = make_plan(dims=(None,), ridges=(0,), levels=(None, 0.02), holdout=970)
+    plain, selected = choose(problem_of(data.features, data.labels), plan, RUNNER).candidates
+    assert plain.chosen
+    assert selected.e_val is None
+    assert "training part 1 of 1" in selected.note
 
 
 @pytest.mark.parametrize("loss", ["zero-one", "squared"])

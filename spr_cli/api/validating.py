@@ -44,7 +44,7 @@ class Validation:
             )
         finite = FiniteRows(rows, None, (("features", rows.shape[0]),), "mend them")
         width = 4 * rows.shape[1] + 2 * len(self._classes)
-        return self._classes[Runner().gather("Predicting", finite, self._model.predict, width=width)]
+        return self._classes.take(Runner().gather("Predicting", finite, self._model.predict, width=width))
 
 
 def cv(
@@ -103,8 +103,8 @@ def cv(
         warnings = announce((*dataset.warnings, *(true.warnings if true else ()), *choice.warnings))
         winner, model = choice.require_winner()
     classes = dataset.given.as_stored(np.arange(dataset.labels.classes))
-    fair = (choice.nested.error, choice.nested.se) if choice.nested else (None, None)
-    return Validation(choice.candidates, winner, *fair, warnings, model, classes)
+    error, se = (choice.nested.error, choice.nested.se) if choice.nested else (None, None)
+    return Validation(choice.candidates, winner, error, se, warnings, model, classes)
 
 
 def _listed(values: object) -> tuple[Any, ...] | None:

@@ -88,7 +88,7 @@ class Bench:
         refused = {}
         # The lists are nested, so a row's cell is the strictest level that keeps it.
         for q in sorted(levels, reverse=True):
-            threshold = decision.curve and decision.curve.threshold_at(q)
+            threshold = None if decision.curve is None else decision.curve.threshold_at(q)
             if threshold is None or decision.p_clean is None:
                 reason = decision.refusal if decision.curve is None else "a larger q may select some."
                 refused[q] = f"Nothing can be selected from {where}: {reason}"
