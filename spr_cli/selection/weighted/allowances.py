@@ -8,8 +8,8 @@ from spr_cli.selection.weighted.anchors import ANCHOR_SHARE, Anchors
 IMPURITY = 4.0  # a softmax has lighter tails than real features: anchors hold 2 to 4 times the strays that it expects
 
 # These are tuned on the crowd workers' labels of CIFAR-10N, whole and in subsets of 2 to 5 classes.
-HARD_SHARE = 0.66
-HARD_LIMIT = 0.27  # times the cube root of the noise on the anchors: who never errs on easy rows seldom errs on hard
+HARD_SHARE = 0.8
+HARD_LIMIT = 0.3  # times the cube root of the noise on the anchors: who never errs on easy rows seldom errs on hard
 FEW_CLASSES = 4  # with fewer, the anchors show less of the noise, and the limit grows
 BLIND = 0.2  # anchors and far rows that differ by this share of the noise rule out blind mistakes
 

@@ -51,7 +51,7 @@ class Anchors:
         return float(np.sqrt(self.shown_rate * (1 - self.shown_rate) / (self.sizes.sum() + 1)))
 
     def noise(self, impurity: float, errors: float = 0) -> NoiseMatrix:
-        """M, if there are `impurity` times the strays that the model expects, and `errors` standard errors more noise."""
+        """M, given `impurity` times the strays that the model expects and `errors` standard errors more noise."""
         return self._tamed(self._untamed(impurity, errors), reset=impurity > 0)
 
     def blurred(self) -> Mask:

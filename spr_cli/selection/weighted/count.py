@@ -16,6 +16,7 @@ BIN_SHIFT = 18
 FIRST_BIN = (127 - 18 << 23 >> BIN_SHIFT) - 1
 BINS = 18 * 32 + 1
 LOWER_EDGES = 1 - (np.arange(FIRST_BIN + 1, FIRST_BIN + 1 + BINS, dtype=np.int32) << BIN_SHIFT).view(np.float32)
+TO_PREDICTED = 0.75  # where the scorer errs, the share of plausible mistakes that agree with it
 
 
 @dataclass(frozen=True)
@@ -65,15 +66,22 @@ class Judge:
         knockoffs, rows = np.divmod(passing, len(labels))
         cells = _bins(right.take(passing)) + (knockoffs * BINS if self.per_class else 0)
         given, repeats = labels[rows], copies[rows]
-        total = odds.sum(axis=0)[rows]
-        own = odds.take(passing)
-        tempting = np.where(own < 1, own / np.maximum(total - 1, own), total - 1) / total
+        tempting = _tempting(odds.take(passing), odds.sum(axis=0)[rows])
         sums = [np.bincount(cells, given == knockoffs), np.bincount(cells, tempting)]
         for weights in self.scenarios:
             weight = weights(given, knockoffs)
             sums += [np.bincount(cells, weight), np.bincount(cells, weight * weight * repeats)]
         used = np.flatnonzero(np.bincount(cells))
         return p_clean, suggested, used, np.stack([column[used] for column in sums])
+
+
+def _tempting(odds: Floats, total: Floats) -> Floats:
+    """The chance that a plausible mistake on the row is this label.
+
+    For the predicted class the truth must be another; for the rest, the predicted class is true and they share
+    its mistakes by their odds.
+    """
+    return np.where(odds < 1, odds / np.maximum(total - 1, odds), TO_PREDICTED * (total - 1)) / total
 
 
 def _bins(chances: Floats) -> Ints:
