@@ -1,0 +1,179 @@
+"""Train a network on labels that cannot be trusted, selecting the rows to train on again after each epoch.
+
+Prints one line of CSV for each epoch. docs/training-loop.md explains the choices.
+"""
+
+import argparse
+import csv
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+import torch
+from images import FASHION_MNIST, DataError, Images, load, with_noise
+from network import Network
+from torch import Tensor
+
+import spr_cli
+
+METHODS = ("weighted", "knockoffs", "spr")
+BASELINES = ("all", "clean")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: str = "weighted"  # one of METHODS or BASELINES
+    features: str = "halves"  # or "own": the network judges the rows that it has trained on
+    q: float = 0.1
+    epochs: int = 15
+    warm_up: int = 1  # epochs on all rows before the first selection
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Round:
+    """The test accuracy after an epoch, and the list chosen for the next one. What is not known is None."""
+
+    epoch: int
+    accuracy: float
+    selected: int
+    estimated_fsr: float | None
+    fsr: float | None
+    recall: float | None
+    worst_class_recall: float | None
+
+
+class Halves:
+    """Two more networks. Each trains on one half of the rows, and gives the features of the other half."""
+
+    def __init__(self, images: Images, epochs: int) -> None:
+        self.halves = torch.randperm(len(images.labels)).tensor_split(2)
+        self.networks = [Network(images, epochs) for _ in self.halves]
+
+    def train_epoch(self, selected: Tensor) -> None:
+        for network, half in zip(self.networks, self.halves, strict=True):
+            network.train_epoch(half[selected[half]])
+
+    def judges(self) -> list[tuple[Network, Tensor]]:
+        return list(zip(self.networks, reversed(self.halves), strict=True))
+
+
+def train(images: Images, recipe: Recipe) -> Iterator[tuple[Round, Network]]:
+    """Yield the figures and the network after each epoch."""
+    torch.manual_seed(recipe.seed)
+    network, rows = Network(images, recipe.epochs), torch.arange(len(images.labels))
+    selecting = recipe.method in METHODS
+    halves = Halves(images, recipe.epochs) if selecting and recipe.features == "halves" else None
+    judges = halves.judges() if halves else [(network, rows)]
+    selected = images.clean if recipe.method == "clean" else torch.ones(len(rows), dtype=torch.bool)
+    for epoch in range(1, recipe.epochs + 1):
+        network.train_epoch(rows[selected])
+        if halves:
+            halves.train_epoch(selected)
+        estimate = None
+        if selecting and epoch >= recipe.warm_up:
+            selected, estimate = select_again(images, judges, selected, recipe, epoch)
+        yield Round(epoch, network.test_accuracy(), int(selected.sum()), estimate, *measure(images, selected)), network
+
+
+def select_again(
+    images: Images, judges: list[tuple[Network, Tensor]], previous: Tensor, recipe: Recipe, epoch: int
+) -> tuple[Tensor, float | None]:
+    """The next list and its estimated FSR. Every row is judged afresh, so a dropped one can come back."""
+    selected, wrong = previous.clone(), []
+    # Features from two networks are not comparable, so each judge's rows get a call of their own.
+    for network, rows in judges:
+        try:
+            selection = spr_cli.select(
+                network.features(images.train[rows]),
+                images.labels[rows],
+                q=None if recipe.method == "spr" else recipe.q,
+                method=recipe.method,
+                seed=recipe.seed + epoch,
+                jobs=torch.get_num_threads(),
+            )
+        except spr_cli.NothingSelected as refusal:
+            warnings.warn(f"Epoch {epoch} keeps the previous list. {refusal}", spr_cli.SprWarning, stacklevel=1)
+            continue
+        selected[rows] = torch.from_numpy(selection.selected)
+        if selection.estimated_fsr is not None:
+            wrong.append(selection.estimated_fsr * len(selection.indices))
+    return selected, sum(wrong) / int(selected.sum()) if len(wrong) == len(judges) else None
+
+
+def measure(images: Images, selected: Tensor) -> tuple[float | None, float | None, float | None]:
+    """The list's FSR, its recall, and the recall of the class that fares worst."""
+    if images.clean is None:
+        return None, None, None
+    kept = images.labels[selected & images.clean].bincount(minlength=images.classes).double()
+    due = images.labels[images.clean].bincount(minlength=images.classes)
+    return float(1 - kept.sum() / selected.sum()), float(kept.sum() / due.sum()), float((kept / due)[due > 0].min())
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
+    return int(text)
+
+
+def share(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError(f"must lie between 0 and 1, such as 0.1, not {text}")
+    return float(text)
+
+
+def shared_options(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    add = parser.add_argument
+    add("--data", type=Path, default=FASHION_MNIST, help="an NPZ file or a folder of MNIST-style files (%(default)s)")
+    add("--rows", type=count, help="use only the first ROWS training images")
+    add("--epochs", type=count, default=Recipe.epochs, help="(%(default)s)")
+    add("--q", type=share, default=Recipe.q, help="ceiling on the share of wrong labels selected (%(default)s)")
+    add("--threads", type=count, default=torch.get_num_threads(), help="(%(default)s)")
+    return parser
+
+
+def parse_options() -> argparse.Namespace:
+    parser = shared_options(__doc__)
+    add = parser.add_argument
+    add("--method", choices=METHODS + BASELINES, default=Recipe.method, help="which rows to train on (%(default)s)")
+    add("--features", choices=("halves", "own"), default=Recipe.features, help="whose features judge (%(default)s)")
+    add("--warm-up", type=count, default=Recipe.warm_up, help="epochs before the first selection (%(default)s)")
+    add("--noise", choices=("symmetric", "pair", "cyclic", "instance"), help="spoil the labels, as spr corrupt does")
+    add("--rate", type=share, help="the share of labels that --noise spoils")
+    add("--seed", type=int, default=Recipe.seed, help="(%(default)s)")
+    add("--save", type=Path, help="write the network's state_dict here after each epoch")
+    options = parser.parse_args()
+    if (options.noise is None) != (options.rate is None):
+        parser.error("--noise and --rate go together, as in --noise symmetric --rate 0.4")
+    if options.method == "clean" and not options.noise:
+        parser.error("--method clean needs --noise: only then are the right labels known")
+    if options.save and (options.save.is_dir() or not options.save.parent.is_dir()):
+        parser.error(f"--save must name a file in a folder that exists, not {options.save}")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    torch.set_num_threads(options.threads)
+    warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
+    images = load(options.data, options.rows)
+    if options.noise:
+        images = with_noise(images, options.noise, options.rate, options.seed)
+    recipe = Recipe(**{field.name: getattr(options, field.name) for field in fields(Recipe)})
+    table = csv.writer(sys.stdout, lineterminator="\n")
+    table.writerow(field.name for field in fields(Round))
+    for figures, network in train(images, recipe):
+        table.writerow(None if value is None else round(value, 4) for value in asdict(figures).values())
+        sys.stdout.flush()
+        if options.save:
+            torch.save(network.model.state_dict(), options.save)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (DataError, spr_cli.SprError) as error:
+        sys.exit(f"error: {error}")
