@@ -32,9 +32,10 @@ def summarise(run: SelectionRun, session: Session) -> None:
     )
     facts = [(name, fact) for name, fact in _facts(run) if fact]
     width = max(len(name) for name, _ in facts)
-    session.say(*(f"  {name:{width}}  {fact}" for name, fact in facts))
+    for name, fact in facts:
+        session.say(*terminal.wrap(fact, f"  {name:{width}}  "))
     session.say(*(f"  {line}" for line in _worst_classes(run)))
-    session.say(run.decision.assumption)
+    session.say(*terminal.wrap(run.decision.assumption))
 
 
 def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:

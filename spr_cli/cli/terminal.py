@@ -2,12 +2,15 @@
 
 import os
 import sys
+import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 
 import typer
 
 from spr_cli.reports.text import printable
+
+NARROWEST_TEXT = 30
 
 
 def is_interactive() -> bool:
@@ -27,6 +30,15 @@ def error(message: str) -> None:
     # Later lines, such as a command to copy, are indented so that none can pass for a message of its own.
     text = "\n  ".join(map(printable, (first, *rest)))
     _write(f"{_styled('error:', 'red', bold=True)} {text}\n")
+
+
+def wrap(text: str, lead: str = "") -> list[str]:
+    """`lead` and then the text, folded under itself on a terminal. A log keeps one line, for grep."""
+    columns = os.get_terminal_size(sys.stderr.fileno()).columns if is_interactive() else 0
+    if columns < len(lead) + NARROWEST_TEXT:
+        return [lead + text]
+    folder = textwrap.TextWrapper(columns - 1, lead, " " * len(lead), break_long_words=False, break_on_hyphens=False)
+    return folder.wrap(printable(text))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:

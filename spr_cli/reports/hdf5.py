@@ -87,7 +87,8 @@ def fixed_text(texts: Sequence[str]) -> NDArray[np.bytes_]:
     import h5py
 
     encoded = np.array([text.encode("utf-8", "backslashreplace") for text in texts], "S")
-    return encoded.view(h5py.string_dtype("utf-8", encoded.itemsize))
+    marked: NDArray[np.bytes_] = encoded.view(h5py.string_dtype("utf-8", encoded.itemsize))
+    return marked
 
 
 def free_text(texts: Sequence[str]) -> NDArray[np.object_]:
