@@ -191,6 +191,16 @@ def test_a_nested_run_equals_choosing_by_hand_in_each_outer_part():
     assert nested_error(problem, plan, RUNNER).error == pytest.approx(np.mean(errors))
 
 
+def test_a_nested_run_works_with_a_fold_for_each_group():
+    x, y = blobs(gap=3)
+    plan, problem = (
+        make_plan(dims=(None,), ridges=(0,), folds=3, nested=True),
+        problem_of(x, y, groups=np.arange(203) % 3),
+    )
+    # With one candidate there is no choice to flatter.
+    assert nested_error(problem, plan, RUNNER).error == pytest.approx(choose(problem, plan, RUNNER).winner.e_val)
+
+
 def errors_of(x, y, runner=RUNNER):
     plan = make_plan(dims=(None,), ridges=(0,), loss="squared")
     winner = choose(problem_of(x, y), plan, runner).winner
@@ -226,9 +236,12 @@ class Shipping(Runner):
 
 
 @pytest.mark.parametrize("runner", [Runner(jobs=1, memory=1000), Shipping()])
-def test_a_small_budget_or_a_cluster_changes_nothing(runner):
-    x, y = blobs(700)
-    assert errors_of(x, y, runner) == pytest.approx(errors_of(x, y), rel=1e-10)
+@pytest.mark.parametrize("shape", [(700, 12), (30, 40)])
+def test_a_small_budget_or_a_cluster_changes_nothing(runner, shape):
+    x, y = blobs(*shape)
+    # Each of these columns is constant in one training part.
+    x = np.c_[x, np.eye(len(x), 5) * np.pi]
+    assert errors_of(x, y, runner) == pytest.approx(errors_of(x, y), rel=1e-8, abs=1e-12)
 
 
 def test_a_whole_grid_in_ten_folds_takes_three_passes():

@@ -7,10 +7,15 @@ from spr_cli.validation.problem import Problem
 from spr_cli.validation.result import Candidate
 
 CHANCE_ERRORS = 3  # standard errors; more than 2, since the best of many is being judged
+FEW_ROWS = 30
 NOTABLE_COPIES = 0.005  # of the rows; in few columns, some distinct rows pass for copies
 
 
-def cautions(problem: Problem, plan: Plan, candidates: Sequence[Candidate], baseline: float) -> Iterator[str]:
+def cautions(
+    problem: Problem, plan: Plan, candidates: Sequence[Candidate], baseline: float, validation_rows: int
+) -> Iterator[str]:
+    if validation_rows < FEW_ROWS:
+        yield f"With so few validation rows ({validation_rows}), the errors and their standard errors say little."
     for name, rows in problem.embeddings.items():
         own, width = [candidate for candidate in candidates if candidate.features == name], rows.shape[1]
         if too_many := [dims for dims in plan.dims or () if dims and dims > width]:

@@ -40,7 +40,7 @@ def choose(problem: Problem, plan: Plan, runner: Runner) -> Choice:
     trials = _run_trials(problem, split, plan, runner)
     candidates = list(_candidates(problem, trials, plan, independent_rows(validated)))
     baseline = baseline_error(problem.labels, plan.loss)
-    warnings = tuple(cautions(problem, plan, candidates, baseline))
+    warnings = tuple(cautions(problem, plan, candidates, baseline, len(validated)))
     if not plan.levels_asked:  # a selection that nobody asked for needs only its warning
         candidates = [candidate for candidate in candidates if candidate.q is None or not candidate.note]
 

@@ -19,9 +19,10 @@ from spr_cli.validation.choice import choose
 from spr_cli.validation.estimates import independent_rows, mean_error, true_error
 from spr_cli.validation.model import LinearModel
 from spr_cli.validation.plan import Loss, Plan
-from spr_cli.validation.problem import Problem
+from spr_cli.validation.problem import Problem, shows_copies
 from spr_cli.validation.result import Choice, FairError
 from spr_cli.validation.scoring import tally
+from spr_cli.validation.trials import announcing
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,10 @@ def nested_error(problem: Problem, plan: Plan, runner: Runner) -> FairError | No
     outer = splits.vfold(problem.labels, problem.units, plan.folds, np.random.default_rng(plan.seed))
     tallies = []
     for part in range(outer.parts):
-        choice = choose(problem.part(np.flatnonzero(outer.fold != part)), plan, runner)
+        training = problem.part(np.flatnonzero(outer.fold != part))
+        # With a fold for each group, an outer training part has one group fewer.
+        inner = replace(plan, folds=min(plan.folds, max(int(training.units.max()) + 1, 2)))
+        choice = choose(training, inner, announcing(runner, f"Outer part {part + 1} of {outer.parts}"))
         if choice.winner is None or choice.model is None:
             return None
         held = problem.part(np.flatnonzero(outer.fold == part))
@@ -78,6 +82,8 @@ def _paired(problem: Problem, test: HeldOut) -> dict[str, Rows]:
 def _test_cautions(problem: Problem, name: str, rows: Rows, labels: Labels, runner: Runner) -> Iterator[str]:
     if unseen := range(problem.labels.classes, labels.classes):
         yield f"Only the test set has these classes, so their rows count as errors: {labels.mention(unseen)}."
+    if not shows_copies(rows):
+        return
     training = problem.embeddings[name]
     sample = probe(training)
     scaling = Scaling.guess(sample)

@@ -14,6 +14,11 @@ from spr_cli.rows import Rows, subset
 from spr_cli.validation.splits import copy_units, join_units, renumber
 
 
+def shows_copies(rows: Rows) -> bool:
+    """In one or two columns, unrelated rows often come as close as copies do."""
+    return rows.shape[1] > 2
+
+
 @dataclass(frozen=True)
 class Problem:
     embeddings: Mapping[str, Rows]  # of the same rows, by name
@@ -28,9 +33,10 @@ class Problem:
         cls, embeddings: Mapping[str, Rows], labels: Labels, groups: Ints | None, truth: Ints | None, runner: Runner
     ) -> "Problem":
         """Find the copies, and tie them to the user's groups. A row whose group is UNLABELLED stands alone."""
+        alone: Ints = np.arange(len(labels.codes))
         # What counts as a copy should not change with the user's seed.
-        keys = (row_keys(rows, np.random.default_rng(0), runner) for rows in embeddings.values())
-        units = reduce(join_units, map(copy_units, keys))
+        keys = (row_keys(rows, np.random.default_rng(0), runner) for rows in embeddings.values() if shows_copies(rows))
+        units = reduce(join_units, map(copy_units, keys), alone)
         copies = len(units) - int(units.max()) - 1
         if groups is not None:
             units = join_units(units, renumber(np.where(groups == UNLABELLED, -1 - np.arange(len(groups)), groups)))

@@ -4,7 +4,7 @@ Along the principal axes of the standardised columns, ridge regression splits in
 with fewer dimensions drops the later axes, and another ridge changes the divisors, so a whole grid costs one fit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,10 +15,11 @@ from spr_cli.labels import Labels
 from spr_cli.linear.scaling import Scaling, probe
 from spr_cli.linear.sums import group_sums
 from spr_cli.passes import Runner
-from spr_cli.rows import Rows
+from spr_cli.rows import Rows, subset
 from spr_cli.validation.model import LinearModel
 
 CONSTANT_COLUMN = 1e-12  # variance over mean square
+CANCELLED = 1e-13  # of a sum of squares: what subtracting all of its terms may leave
 EMPTY_AXIS = 1e-10  # of the largest eigenvalue
 
 
@@ -73,9 +74,28 @@ def fit_spectra(
         members = (np.isin(cell, cells) for cells in sets)
         subsets = ((table[member], labels.codes[member]) for member in members)
         return list(runner.map(partial(_from_rows, scaling, labels.classes), subsets))
-    work = partial(_cell_sums, scaling, max(map(max, sets)) + 1, labels.classes)
-    sums = runner.total("Fitting", rows, work, labels.codes, cell, width=rows.shape[1])
+    sums = _sum_cells(rows, labels, scaling, cell, runner)
     return list(runner.map(partial(_from_sums, scaling), (sums.pooled(cells) for cells in sets)))
+
+
+def fit_in_batches(
+    rows: Rows, labels: Labels, scaling: Scaling, fold: Ints, batches: Sequence[range], runner: Runner
+) -> Iterator[list[Spectrum]]:
+    """For each batch, the spectra without each of its folds; then that of all rows. For when memory is short."""
+    if rows.shape[0] < rows.shape[1]:
+        folds = np.unique(fold).tolist()
+        for batch in batches:
+            yield fit_spectra(rows, labels, scaling, fold, [[v for v in folds if v != held] for held in batch], runner)
+        yield fit_spectra(rows, labels, scaling, fold, [folds], runner)
+        return
+    total = _sum_cells(rows, labels, scaling, np.zeros(len(fold), np.int8), runner).pooled([0])
+    for batch in batches:
+        index = np.flatnonzero(np.isin(fold, batch))
+        held = Labels(labels.codes[index], labels.names)
+        sums = _sum_cells(subset(rows, index), held, scaling, fold[index] - batch.start, runner)
+        training = (total.without(sums.pooled([cell])) for cell in range(len(batch)))
+        yield list(runner.map(partial(_from_sums, scaling), training))
+    yield [_from_sums(scaling, total)]
 
 
 @dataclass
@@ -93,11 +113,22 @@ class _Sums:
         return self
 
     def pooled(self, cells: Sequence[int]) -> "_Sums":
-        # Adding the training cells, unlike subtracting a fold from the total, leaves no trace of that fold.
         total = _Sums(*(np.zeros_like(table[0]) for table in (self.gram, self.class_sums, self.class_counts)))
         for cell in cells:
             total += _Sums(self.gram[cell], self.class_sums[cell], self.class_counts[cell])
         return total
+
+    def without(self, part: "_Sums") -> "_Sums":
+        gram = self.gram - part.gram
+        # Of a column that varies only within the part, nothing but rounding is left.
+        real = gram.diagonal() > CANCELLED * self.gram.diagonal()
+        gram *= np.outer(real, real)
+        return _Sums(gram, (self.class_sums - part.class_sums) * real, self.class_counts - part.class_counts)
+
+
+def _sum_cells(rows: Rows, labels: Labels, scaling: Scaling, cell: Ints, runner: Runner) -> _Sums:
+    work = partial(_cell_sums, scaling, int(cell.max()) + 1, labels.classes)
+    return runner.total("Fitting", rows, work, labels.codes, cell, width=rows.shape[1])
 
 
 def _cell_sums(scaling: Scaling, cells: int, classes: int, block: Floats, codes: Ints, cell: Ints) -> _Sums:

@@ -37,6 +37,8 @@ def copy_units(keys: NDArray[Any]) -> Ints:
     A value that a large share of the rows have, as with a few yes-or-no columns, is one that new rows will
     have too. Its rows count as separate.
     """
+    if np.diff(np.sort(keys)).all():
+        return np.arange(len(keys))
     _, units, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     common = sizes[units] > max(COMMON_VALUE_ROWS, COMMON_VALUE_SHARE * len(keys))
     return renumber(np.where(common, len(sizes) + np.arange(len(keys)), units))
