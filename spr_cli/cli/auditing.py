@@ -14,7 +14,9 @@ from spr_cli.reports.tables import unguard_cell
 from spr_cli.sheets.marking import check_belongs
 from spr_cli.sheets.read import Sheet, check_whole, distinct_lines, read_sheet
 from spr_cli.sheets.stamp import Pool
-from spr_cli.sources import StoredLabels, open_dataset, read_index_list, read_labels
+from spr_cli.sources import StoredLabels, open_dataset, read_index_list
+from spr_cli.sources.address import file_address
+from spr_cli.sources.reading import Reading
 from spr_cli.sources.usable import MOSTLY_SINGLE, unlabelled_warning
 
 
@@ -33,26 +35,26 @@ def read_given(
     if not sources:
         if labels is None:
             raise InputError("No data is given; name the file with the labels, as in: spr audit draw feats.h5")
-        return _labels_alone(session, labels, unlabelled)
+        return _labels_alone(session, [labels], unlabelled)
     try:
         dataset = open_dataset(sources, labels=labels, unlabelled=unlabelled, runner=session.runner)
     except InputError as error:
-        if len(sources) == 1:
-            if _is_index_list(sources[0]):
-                raise InputError(f"{sources[0]} looks like an index list; give it as --list {sources[0]}.") from error
-            if labels is None:
-                with suppress(InputError):
-                    return _labels_alone(session, sources[0], unlabelled)
+        if _is_index_list(sources[0]):
+            raise InputError(f"{sources[0]} looks like an index list; give it as --list {sources[0]}.") from error
+        if labels is None or labels.startswith(":"):
+            with suppress(InputError):
+                return _labels_alone(session, [source + (labels or "") for source in sources], unlabelled)
         raise
     return session.watch(dataset).given
 
 
-def _labels_alone(session: Session, source: str, unlabelled: Sequence[str] | None) -> StoredLabels:
-    given = read_labels(source, unlabelled=unlabelled)
+def _labels_alone(session: Session, sources: Sequence[str], unlabelled: Sequence[str] | None) -> StoredLabels:
+    reading, addresses = Reading(), [each for source in sources for each in file_address(source).matches()]
+    given = reading.labels(unlabelled, [reading.add_label_file(address, None) for address in addresses])
     if given.labels.classes > max(MOSTLY_SINGLE * len(given.codes), 2):
         raise InputError(f"{given.taken} has about a class for each row; name the column or data set with the labels.")
-    session.protect(*given.files)
-    session.warn(*given.warnings, *unlabelled_warning(given.codes))
+    session.watch(given)
+    session.warn(*unlabelled_warning(given.codes))
     return given
 
 

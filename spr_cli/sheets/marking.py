@@ -51,7 +51,8 @@ def mark(sheet: Sheet, given: StoredLabels | None) -> Marks:
     verdicts = [_verdict(line, code, classes, meanings) for line, code in zip(lines, codes, strict=True)]
     if given is None:
         _check_comparable(sheet, classes, meanings)
-        # A name that no line has as its label may well be a class.
+    if given is None and np.bincount(codes).min() == 1:
+        # Where some classes were drawn only once, others were probably missed, and an unknown name may be theirs.
         verdicts = ["wrong" if verdict == "unknown" else verdict for verdict in verdicts]
     kinds = np.array(verdicts)
     sample = Sample(np.array([line.row for line in lines]), kinds == "right", np.isin(kinds, ("wrong", "unknown")))

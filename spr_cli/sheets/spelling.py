@@ -32,8 +32,9 @@ def key(text: str) -> str:
     with suppress(UnicodeError):  # UTF-8 that was opened as Windows-1252
         text = text.encode("cp1252").decode()
     text = " ".join(unicodedata.normalize("NFC", text).casefold().split()).lstrip("'")
-    number = _number(text)
-    return text if number is None else _written(number, EXACT)
+    digits = text.removesuffix("%")
+    number = _number(digits.strip())
+    return text if number is None else _written(number, EXACT) + text[len(digits) :]
 
 
 def whole_number(cell: str) -> int | None:

@@ -30,6 +30,7 @@ def write_html(file: IO[bytes], run: SelectionRun) -> None:
         chart=chart.fsr_chart(run),
         classes=tables.class_table(run),
         suspects=tables.suspect_table(run),
+        confusions=tables.confusion_table(run),
         matrices=matrix.matrices(run),
         version=__version__,
     )

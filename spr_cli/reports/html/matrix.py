@@ -43,7 +43,7 @@ def matrices(run: SelectionRun) -> list[Matrix]:
     names = [labels.names[code] for code in classes]
     tables = {kind: noise.table(classes) for kind, noise in known.items()}
     off_diagonal = ~np.eye(len(classes), dtype=bool)
-    darkest = max(0.1, *(float(np.nan_to_num(table[off_diagonal]).max(initial=0)) for table in tables.values()))
+    darkest = max(0.2, *(float(np.nan_to_num(table[off_diagonal]).max(initial=0)) for table in tables.values()))
     return [Matrix(kind, names, _rows(table, names, darkest)) for kind, table in tables.items()]
 
 

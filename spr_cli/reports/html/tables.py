@@ -1,4 +1,4 @@
-"""The tables of classes and of suspect rows. A column that the run cannot fill is left out."""
+"""The tables of classes, confusions and suspect rows. A column that the run cannot fill is left out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from spr_cli.reports.selection import ClassFigures, SelectionRun
 
 MOST_CLASSES, OPEN_CLASSES = 1000, 20
 MOST_SUSPECTS, OPEN_SUSPECTS = 100, 20
+OPEN_CONFUSIONS = 5
 EMPTY = share(None)
 
 
@@ -61,6 +62,16 @@ def class_table(run: SelectionRun) -> Table:
     return Table(_filled(columns), len(run.per_class), OPEN_CLASSES)
 
 
+def confusion_table(run: SelectionRun) -> Table:
+    pairs = run.confusions or []
+    columns = [
+        Column("Label", [pair.label for pair in pairs], "text"),
+        Column("Suggested", [pair.suggested_label for pair in pairs], "text"),
+        Column("Rows", [count(pair.rows) for pair in pairs]),
+    ]
+    return Table(columns, len(pairs), OPEN_CONFUSIONS)
+
+
 def suspect_table(run: SelectionRun) -> Table:
     dataset, decision, names = run.dataset, run.decision, run.dataset.labels.names
     total = int(np.count_nonzero(~(decision.selected | decision.undecided)))
@@ -84,5 +95,5 @@ def suspect_table(run: SelectionRun) -> Table:
         if codes is not None:
             columns.append(Column(name, [named(code) for code in codes[worst].tolist()], "text"))
     if decision.p_clean is not None:
-        columns.append(Column("p_clean", [f"{chance:.2g}" for chance in decision.p_clean[worst].tolist()]))
+        columns.append(Column("Chance label is right", [share(chance) for chance in decision.p_clean[worst].tolist()]))
     return Table(columns, total, OPEN_SUSPECTS)
