@@ -1,8 +1,9 @@
 """Files, turned into rows and labels."""
 
 from spr_cli.sources.address import source_file
-from spr_cli.sources.companions import read_ids, read_index_list, read_labels, read_truth
+from spr_cli.sources.companions import read_groups, read_ids, read_labels, read_truth
 from spr_cli.sources.dataset import Dataset, Shard, StoredLabels, Truth
+from spr_cli.sources.index_lists import read_index_list
 from spr_cli.sources.memory import dataset_from_arrays, groups_from_array, rows_from_array, truth_from_array
 from spr_cli.sources.opening import Features, open_dataset, open_features
 from spr_cli.sources.sheets import read_table
@@ -17,6 +18,7 @@ __all__ = [
     "groups_from_array",
     "open_dataset",
     "open_features",
+    "read_groups",
     "read_ids",
     "read_index_list",
     "read_labels",

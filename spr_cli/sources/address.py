@@ -1,16 +1,28 @@
 """FILE, FILE:NAME, :NAME and -."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from spr_cli.errors import InputError
-from spr_cli.sources.files import STDIN
+from spr_cli.sources.files import STDIN, STDIN_PATH
+from spr_cli.sources.names import natural
 
 
 class Address(NamedTuple):
     file: str  # empty for "in each of the feature files"
     name: str | None
+
+    def matches(self) -> list["Address"]:
+        """A shell cannot expand part-*.h5:emb, so a pattern is expanded here, with part-2 before part-10."""
+        if not is_pattern(self.file):
+            return [self]
+        import glob
+
+        if not (files := sorted(glob.glob(self.file), key=natural)):
+            raise InputError(f"No file matches {self.file}; check the pattern.")
+        return [Address(file, self.name) for file in files]
 
 
 def parse_address(source: str) -> Address:
@@ -24,10 +36,34 @@ def parse_address(source: str) -> Address:
         file = source[:cut]
         if file in ("", STDIN) or os.path.lexists(file):
             return Address(file, source[cut + 1 :] or None)
-    return Address(source, None)
+    file, _, name = source.partition(":")
+    return Address(file, name or None) if is_pattern(file) else Address(source, None)
+
+
+def is_pattern(file: str) -> bool:
+    return "*" in file and not os.path.lexists(file)
+
+
+def file_address(source: str) -> Address:
+    address = parse_address(source)
+    if not address.file:
+        raise InputError(f"{source!r} names no file; write it as FILE{source}.")
+    return address
+
+
+def one_for_each(address: Address, shards: Sequence[str]) -> list[Address]:
+    """The file that a pattern such as y-*.npy gives each shard: the one at the same place in natural order."""
+    matches = address.matches()
+    if len(matches) != len(shards):
+        raise InputError(
+            f"{address.file} matches {len(matches):,} files, and the features are in {len(shards):,}; "
+            "a pattern must match one file for each."
+        )
+    place = {shard: k for k, shard in enumerate(sorted(shards, key=natural))}
+    return [matches[place[shard]] for shard in shards]
 
 
 def source_file(source: str) -> Path | None:
     """The file that a source names, without reading it. None for `:NAME`."""
     file = parse_address(source).file
-    return Path("/dev/stdin" if file == STDIN else file) if file else None
+    return STDIN_PATH if file == STDIN else Path(file) if file else None

@@ -8,12 +8,15 @@ MAX_CLASSES = 100_000
 MAX_LABEL_LENGTH = 1_000
 MAX_CELL_BYTES = 1 << 22  # one cell or line of text, which may hold a whole embedding
 MAX_HEADER_BYTES = 1 << 24
-MAX_CHUNK_BYTES = 1 << 32
+
+
+class NoRows(InputError):
+    """An error for a whole input, and only a warning for one shard of several."""
 
 
 def check_rows(where: str, rows: int) -> None:
     if not rows:
-        raise InputError(f"{where} has no rows; check the job that wrote it.")
+        raise NoRows(f"{where} has no rows; check the job that wrote it.")
     if rows > MAX_ROWS:
         raise InputError(f"{where} claims {rows:,} rows, past the limit of {MAX_ROWS:,}; run on a part at a time.")
 

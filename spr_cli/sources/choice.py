@@ -1,7 +1,7 @@
 """Which array is the features and which the labels: the one pair that names and shapes point to."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from spr_cli.errors import InputError
@@ -23,6 +23,7 @@ class Part:
 LABELS = Part("labels", "--labels ", names.as_labels)
 TRUTH = Part("true labels", "--truth ", names.as_truth)
 IDS = Part("identifiers", "", names.as_ids, repeats=False)
+GROUPS = Part("groups", "--groups ", names.as_groups)
 INDICES = Part("row indices", "", names.as_indices, repeats=False)
 
 
@@ -62,20 +63,14 @@ def _best(entries: Sequence[Entry], fit: Callable[[Entry], Fit]) -> list[Entry]:
 
 
 def _feature_fit(entry: Entry) -> Fit:
-    fit = names.as_features(entry.leaf)
     if entry.group.rpartition("/")[2] in ("varm", "varp", "obsp") or entry.name.startswith("uns/"):  # AnnData's own
         return Fit.NO
+    fit = names.as_features(entry.leaf)
     if isinstance(entry.store, Unreadable) and fit == Fit.USUAL:
         return fit
-    if fit == Fit.SHAPE:
-        fit = max(fit, min(names.as_features(entry.group), Fit.MAYBE))
-    return (
-        fit
-        if entry.numeric
-        and len(entry.shape) > 1
-        and (not entry.vector or fit == Fit.USUAL or entry.shape[0] == 1 < fit)
-        else Fit.NO
-    )
+    if not entry.numeric or len(entry.shape) < 2 or (entry.vector and fit == Fit.SHAPE):
+        return Fit.NO
+    return Fit.MAYBE if fit == Fit.SHAPE and names.as_features(entry.group) == Fit.USUAL else fit
 
 
 def _part_fit(part: Part, entry: Entry) -> Fit:
@@ -99,38 +94,35 @@ def _candidates(part: Part, entries: Sequence[Entry]) -> list[Entry]:
     if len(found) > 1 and _part_fit(part, found[0]) == Fit.SHAPE:
         found = [entry for entry in found if entry.dtype.kind != "f"] or found
     if len(found) > 1 and part is IDS:
-        found = [entry for entry in found if not entry.numeric] or found
+        found = [entry for entry in found if entry.distinct and not entry.numeric] or found
     return [entry.upright() for entry in found]
 
 
-def _of_length(entries: Sequence[Entry], lengths: Sequence[int]) -> list[Entry]:
-    return [entry for entry in entries if any(entry.with_length(length) for length in lengths)]
+def _only_array(contents: Contents, allowed: Sequence[Entry], part: Part) -> list[Entry]:
+    """In a file that holds nothing else, but for row numbers, any name will do."""
+    if len(contents.entries) == 2 and contents.gather and part.repeats:
+        allowed = [entry for entry in allowed if not entry.distinct] if len(allowed) == 2 else []
+    elif len(contents.entries) > 1:
+        return []
+    return [entry.upright() for entry in allowed if entry.vector] if len(allowed) == 1 else []
 
 
 def choose_part(
-    contents: Contents,
-    name: str | None,
-    part: Part,
-    lengths: Sequence[int] = (),
-    barred: Sequence[str] = (),
-    near: str | None = None,
+    contents: Contents, name: str | None, part: Part, lengths: Sequence[int] = (), labels: str | None = None
 ) -> Entry:
-    """The array asked for, or the only one that suits.
-
-    `barred` are names that must not be picked unasked, and `near` is the labels, where they are in this file too.
-    """
+    """The array asked for, or the only one that suits. `labels` names the labels in use, if this file has them."""
     named, entries = _scope(contents, name)
     if named:
         return named.upright()
-    allowed = [entry for entry in entries if entry.name not in barred]
+    allowed = [entry for entry in entries if entry.name != labels]
     found = _candidates(part, allowed)
-    if not found and len(contents.entries) == 1 and allowed:
-        found = [allowed[0].upright()]
-    if near is not None:
+    if not found:
+        found = _only_array(contents, allowed, part)
+    if labels is not None:
         # Beside the labels, only its name can mark an array as the truth.
         found = [entry for entry in found if part is not TRUTH or part.fit(entry.leaf) == Fit.USUAL]
-        found = [entry for entry in found if entry.group == near.rpartition("/")[0]] or found
-    found = _of_length(found, lengths) or found
+        found = [entry for entry in found if entry.group == labels.rpartition("/")[0]] or found
+    found = [entry for entry in found if any(map(entry.with_length, lengths))] or found
     if len(found) == 1:
         return found[0]
     file = contents.file.name
@@ -140,7 +132,8 @@ def choose_part(
             f"Name one, as in {part.option}{found[0].where}."
         )
     raise InputError(
-        f"{file} holds no {part.noun} under a usual name, only {listing(entries)}. Name them: {part.option}{file}:NAME."
+        f"{file} holds no {part.noun} under a usual name, only {listing(entries)}. "
+        f"Name them, as in {part.option}{file}:NAME."
     )
 
 
@@ -198,18 +191,7 @@ def _feature_candidates(contents: Contents, name: str | None, labels: Entry | No
             f"{contents.file.name} holds no table of features, only {listing(entries)}. "
             f"Give the file of features first, or name them as {contents.file.name}:NAME."
         )
-    return [_without_batch_axis(entry) for entry in found]
-
-
-def _without_batch_axis(entry: Entry) -> Entry:
-    if (
-        len(entry.shape) == 3
-        and entry.shape[0] == 1
-        and not entry.flipped
-        and entry.layout in ("row order", "contiguous")
-    ):
-        return replace(entry, stored_shape=entry.stored_shape[1:])
-    return entry
+    return found
 
 
 def choose_features(contents: Contents, name: str | None, labels: Entry | None = None) -> Entry:
@@ -241,11 +223,7 @@ def _pairs(features: Sequence[Entry], labels: Sequence[Entry]) -> list[tuple[Ent
 def aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry] | None:
     """The two with the same number of rows, turning a table that was stored with a row for each column."""
     for rows in (features, features.turned()) if len(features.shape) == 2 else (features,):
-        if (
-            fitted := labels.with_length(rows.length)
-            if not labels.vector
-            else (labels if labels.length == rows.length else None)
-        ):
+        if (fitted := labels.with_length(rows.length)) and (fitted.length > 1 or rows is features):
             return rows, fitted
     return None
 
@@ -264,6 +242,8 @@ def choose_pair(contents: Contents, name: str | None) -> tuple[Entry, Entry]:
         labels = [
             y for y in labels if names.qualifiers(y.leaf) == names.qualifiers(features[0].leaf) != frozenset()
         ] or labels
+    if not labels and len(features[0].shape) == 1 and not name:
+        raise InputError(f"{file} has one value a row, as labels do; give the features first, then --labels {file}.")
     if not labels:
         truth = [entry for entry in contents.entries if names.as_truth(entry.leaf) == Fit.USUAL]
         hint = f" It holds {truth[0].name}, which is never taken unasked." if truth else ""

@@ -15,6 +15,7 @@ from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.rows import READ_VALUES
 from spr_cli.sources import bounds
 from spr_cli.sources.contents import Entry
+from spr_cli.sources.names import natural
 from spr_cli.sources.values import Value, as_value, continuous, encode, several_labels, too_many_classes
 
 MARKERS = ("-1", "-100", "nan", "NaN", "<NA>")
@@ -48,12 +49,10 @@ class Classes:
 def read_column(entry: Entry) -> Column:
     if not entry.shape:
         raise InputError(f"{entry.where} is a single value, not a label for each row; name other labels.")
-    values, places = encode(entry.where, entry.values() if entry.vector else _one_hot(entry))
+    values, places = encode(entry.where, entry.values() if entry.width == 1 else _one_hot(entry))
     if entry.categories is not None:
         return Column(entry.where, [category(entry, code) for code in values], places)
-    if entry.columns:
-        return Column(entry.where, [None if k is None else entry.columns[int(k)] for k in values], places)
-    first = entry.first_class if entry.vector else 0
+    first = entry.first_class if entry.width == 1 else 0
     return Column(entry.where, values, places, entry.spelled, entry.class_names, first)
 
 
@@ -162,14 +161,6 @@ def _naming(column: Column, markers: set[Value], warnings: list[str]) -> dict[Va
     return {}
 
 
-def _natural(name: str) -> list[tuple[int, int, str]]:
-    """An order in which class2 comes before class10."""
-    if WHOLE.fullmatch(name):
-        return [(0, int(name), name)]
-    parts = re.split(r"([0-9]{1,40})", name.casefold())
-    return [(0, int(part), "") if k % 2 else (1, 0, part) for k, part in enumerate(parts) if part] + [(-1, 0, name)]
-
-
 def _check_names(where: str, names: Sequence[str]) -> None:
     if len(names) > bounds.MAX_CLASSES:
         raise too_many_classes(where)
@@ -201,8 +192,10 @@ def settle(columns: list[Column], unlabelled: Sequence[str] | None) -> Classes:
     stored: dict[str, Value] = {}
     named: dict[Value, str] = {}
     names_by_column: list[list[str | None]] = []
+    renumbered = False
     for column in columns:
         naming = _naming(column, markers, warnings)
+        renumbered = renumbered or any(named.get(value, name) != name for value, name in naming.items())
         named |= naming
         found: list[str | None] = []
         for value in column.values:
@@ -213,12 +206,12 @@ def settle(columns: list[Column], unlabelled: Sequence[str] | None) -> Classes:
                 stored.setdefault(name, value)
         names_by_column.append(found)
     _check_names(columns[0].where, list(stored))
-    if len(stated) > 1 and len(set(stored.values())) < len(stored):  # the files number their classes differently
+    if renumbered:  # the files number their classes differently
         stored = {name: name for name in stored}
     if all(isinstance(value, int) for value in stored.values()):
         order = sorted(stored, key=lambda name: int(stored[name] or 0))
     else:
-        order = sorted(stored, key=_natural)
+        order = sorted(stored, key=natural)
     labels = Labels(_codes(columns, names_by_column, order), tuple(order))
     absent = {value: name for value, name in named.items() if name not in stored and not {value, name} & markers}
     warnings = [*dict.fromkeys(warnings[:1]), *_case_warnings(labels)]

@@ -104,9 +104,15 @@ class Entry:
             return self
         return self.turned() if len(self.shape) == 2 and self.turned().length == length else None
 
-    def rows(self) -> Rows:
+    def check_numeric(self) -> None:
+        if isinstance(self.store, Unreadable):
+            raise InputError(self.store.reason)
         if not self.numeric or not self.shape:
-            raise InputError(f"{self.where} holds {self.type_name}, not a table of real numbers; name the features.")
+            held = self.type_name if self.shape else "one value"
+            raise InputError(f"{self.where} holds {held}, not a table of real numbers; name the features.")
+
+    def rows(self) -> Rows:
+        self.check_numeric()
         bounds.check_shape(self.where, self.length, self.width)
         return self.store.rows(self)
 

@@ -6,9 +6,9 @@ import stat
 import sys
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -16,6 +16,7 @@ from spr_cli.errors import InputError, SprError
 from spr_cli.sources.scratch import Scratch, new_scratch, read_at
 
 STDIN = "-"
+STDIN_PATH = Path("/dev/stdin")
 COPY_BYTES = 1 << 20
 
 
@@ -161,12 +162,19 @@ def copy_of(name: str, path: Path, stream: IO[bytes], origin: InputFile | None =
 _pipes: weakref.WeakValueDictionary[object, CopiedFile] = weakref.WeakValueDictionary()
 
 
+@lru_cache(maxsize=1)
+def _piped_in(stdin: IO[str]) -> InputFile:
+    return copy_of("standard input", STDIN_PATH, stdin.buffer)  # type: ignore[attr-defined]
+
+
 def _standard_input() -> InputFile:
     if sys.stdin is None or sys.stdin.closed or sys.stdin.isatty():
         raise InputError("'-' means standard input, but nothing is piped in; pipe a file in or give its name.")
-    if (file := _pipes.get(sys.stdin)) is None:
-        file = _pipes[sys.stdin] = copy_of("standard input", Path("/dev/stdin"), sys.stdin.buffer)
-    return file
+    with suppress(OSError):  # a file that the shell redirected needs no copy
+        status, path = os.fstat(sys.stdin.fileno()), Path(os.path.realpath(STDIN_PATH))
+        if stat.S_ISREG(status.st_mode) and os.path.samestat(status, path.stat()) and not sys.stdin.buffer.tell():
+            return InputFile("standard input", path, Stamp.of(status))
+    return _piped_in(sys.stdin)
 
 
 def _pipe(name: str, status: os.stat_result) -> InputFile:
@@ -201,6 +209,4 @@ def open_file(name: str) -> InputFile:
 def _absent(name: str) -> str:
     if "://" in name:
         return f"{name} is an address, not a file; download it first, or pipe it in and give '-'."
-    if "*" in name:
-        return f"No file is named {name}; check the pattern, and leave it unquoted for the shell to expand."
     return f"{name} does not exist; check the path."

@@ -14,7 +14,7 @@ from spr_cli.sources.companions import match_truth, texts
 from spr_cli.sources.contents import TEXT, Entry
 from spr_cli.sources.dataset import Dataset, Truth
 from spr_cli.sources.memory_store import ArrayStore, as_numpy, is_tensor
-from spr_cli.sources.opening import Reading, fitted
+from spr_cli.sources.reading import Reading, fitted
 from spr_cli.sources.usable import assemble
 
 

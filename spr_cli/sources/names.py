@@ -23,6 +23,7 @@ IDS = _set(
     "filename filenames fname fnames url urls uri barcode barcodes"
 )
 MAYBE_IDS = _set("name names image images img sample samples")
+GROUPS = _set("group groups patient subject speaker user donor")
 GUESSES = _set(
     "pred preds predicted prediction predictions hat suggested logit logits prob probs proba probabilities "
     "score scores confidence"
@@ -81,13 +82,7 @@ def as_truth(name: str) -> Fit:
     found = words(name)
     if found & TRUTH and not found & {"is", "mask"}:
         return Fit.USUAL
-    return (
-        Fit.NO
-        if "noisy" in found
-        else min(as_labels(name), Fit.MAYBE)
-        if found & LABELS
-        else min(as_labels(name), Fit.SHAPE)
-    )
+    return Fit.NO if "noisy" in found else min(as_labels(name), Fit.MAYBE if found & LABELS else Fit.SHAPE)
 
 
 def as_ids(name: str) -> Fit:
@@ -101,13 +96,21 @@ def as_ids(name: str) -> Fit:
 
 def as_indices(name: str) -> Fit:
     found = words(name)
-    return Fit.USUAL if found & {"indices", "index", "idx", "row", "rows"} else Fit.SHAPE
+    return Fit.USUAL if found & {"indices", "index", "idx", "row", "rows"} else Fit.SHAPE if name else Fit.NO
+
+
+def as_groups(name: str) -> Fit:
+    found = words(name)
+    if found & GROUPS:
+        return Fit.USUAL
+    return Fit.NO if found & (LABELS | TRUTH) else Fit.SHAPE
 
 
 def is_known(name: str) -> bool:
     """Whether a line of text that holds this is likely a header."""
     found = words(name)
-    return bool(found) and found <= LABELS | TRUTH | IDS | MAYBE_IDS | {"noisy", "given", "category", "ground"}
+    usual = LABELS | TRUTH | IDS | MAYBE_IDS | GROUPS | {"noisy", "given", "category", "ground"}
+    return bool(found) and found <= usual and not any(map(str.isdigit, name))
 
 
 def is_beside_features(name: str) -> bool:
@@ -116,4 +119,12 @@ def is_beside_features(name: str) -> bool:
     if not found:
         return not name.strip()
     strict = LABELS - {"y"} | {"id", "ids", "idx", "unnamed", "truth", "gt", "split", "fold"}
-    return bool(found & strict) or found <= IDS | TRUTH | GUESSES | {"y", "level", "group", "ground", "noisy"} - {""}
+    return bool(found & strict) or found <= IDS | TRUTH | GUESSES | {"y", "level", "group", "ground", "noisy"}
+
+
+def natural(name: str) -> list[tuple[int, int, str]]:
+    """A key for the order in which -2 comes before 1, and class2 before class10."""
+    if re.fullmatch(r"[+-]?[0-9]{1,40}", name):
+        return [(0, int(name), name)]
+    parts = re.split(r"([0-9]{1,40})", name.casefold())
+    return [(0, int(part), "") if k % 2 else (1, 0, part) for k, part in enumerate(parts) if part] + [(-1, 0, name)]

@@ -2,9 +2,9 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,11 +16,39 @@ from spr_cli.rows import widen
 from spr_cli.sources.layouts import COLUMN_GRAIN, plain, side_by_side
 from spr_cli.sources.scratch import Piece, Scratch, bytes_of, read_at, shared_scratch
 
+IDLE_SECONDS = 300
 
-@lru_cache(maxsize=4096)
+
+class _Revived:
+    """A worker is sent the same rows with every task, and should decode them only once.
+
+    It also outlives the run, so what has been idle for a while is let go, and its disk space with it.
+    """
+
+    def __init__(self) -> None:
+        self._held: dict[tuple[object, ...], object] = {}
+        self._lock = threading.Lock()
+        self._used = 0.0
+
+    def get(self, kind: Callable[..., object], *recipe: object) -> object:
+        with self._lock:
+            if not self._held:
+                threading.Thread(target=self._expire, daemon=True).start()
+            self._used = time.monotonic()
+            return self._held.setdefault((kind, *recipe), kind(*recipe))
+
+    def _expire(self) -> None:
+        while (left := self._used + IDLE_SECONDS - time.monotonic()) > 0:
+            time.sleep(left)
+        with self._lock:
+            self._held.clear()
+
+
+_revived = _Revived()
+
+
 def _revive(kind: Callable[..., object], *recipe: object) -> object:
-    """A worker is sent the same rows with every task, and should decode them only once."""
-    return kind(*recipe)
+    return _revived.get(kind, *recipe)
 
 
 class Unpacked:

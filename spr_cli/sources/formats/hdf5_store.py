@@ -124,7 +124,7 @@ class _DatasetTiles:
 def _tile(entry: Entry, data: Any) -> tuple[int, int]:
     chunks = data.chunks or (1,) * data.ndim
     height, width = (*(chunks[::-1] if entry.flipped else chunks), 1)[:2]
-    column_bytes = min(height, entry.length) * entry.dtype.itemsize
+    column_bytes = min(height, max(entry.length, 1)) * entry.dtype.itemsize
     if data.ndim == 2 and column_bytes * entry.width > LARGEST_BAND:
         return height, min(max(LARGEST_BAND // 2 // (column_bytes * width), 1) * width, entry.width)
     return max(TILE_BYTES // (column_bytes * entry.width), 1) * height, entry.width
@@ -164,6 +164,11 @@ class DatasetStore:
                 for start in range(0, entry.length, step):
                     block = data[(slice(None),) * axis + (slice(start, min(start + step, entry.length)),)]
                     yield np.concatenate(list(block)) if block.dtype.hasobject and entry.numeric else block
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise InputError(
+            f"Workers cannot read the records in {self.contents.file.name}; store the features as an array."
+        )
 
     def _check(self, entry: Entry) -> tuple[InputFile, tuple[InputFile, ...]]:
         """The file that the data set is in, which a link may make another, and the files behind it."""

@@ -6,13 +6,14 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.sources.contents import Entry
 from spr_cli.sources.layouts import FlatRows
 from spr_cli.sources.unpacked import Unpacked
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class _Field:
     records: Entry
     field: str
@@ -21,9 +22,12 @@ class _Field:
         return (block[self.field] for block in self.records.values())
 
     def rows(self, entry: Entry) -> Rows:
+        if entry.flipped:
+            raise InputError(f"{entry.where} has a record for each column; save it transposed.")
         shape = entry.full_length, entry.width
         source = Unpacked(entry.where, shape[0] * shape[1] * entry.dtype.itemsize, self)
-        return FlatRows(source, 0, (entry.length, entry.width), entry.dtype)
+        with source.opened():  # now, while an HDF5 file is still open
+            return FlatRows(source, 0, (entry.length, entry.width), entry.dtype)
 
     def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
         return self()

@@ -1,6 +1,5 @@
 """The columns of a CSV, TSV or plain text file."""
 
-import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from spr_cli.rows import Rows
 from spr_cli.sources import bounds, names
 from spr_cli.sources.classes import MISSING_NUMBERS, number
 from spr_cli.sources.contents import TEXT, Contents, Entry, is_counter
-from spr_cli.sources.formats.text_lines import SPACES, Record, Text
+from spr_cli.sources.formats.text_lines import SPACES, Record, Text, is_empty
 from spr_cli.sources.formats.text_table import TextTable, lay_out
 from spr_cli.sources.layouts import FlatRows
 from spr_cli.sources.memory_store import ArrayStore
@@ -110,14 +109,14 @@ def _column(table: TextTable, j: int, name: str, sample: list[str]) -> Entry:
     entry = partial(Entry, table.text.file.name, name, spelled=True, layout="column")
     if cells and (items := _items(cells[0])) and len(items) > 1 and NUMBER_LIKE.fullmatch(items[0]):
         return entry((table.rows, len(items)), FLOAT, _Cells(table, (j,), len(items)))
-    if not cells or 10 * sum(map(bool, map(NUMBER_LIKE.fullmatch, cells))) < 9 * len(cells) or is_date(cells[0]):
+    if not cells or 10 * sum(map(bool, map(NUMBER_LIKE.fullmatch, cells))) < 9 * len(cells) or _is_date(cells[0]):
         return entry((table.rows,), TEXT, _Cells(table, (j,)), distinct=len(set(cells)) == len(cells))
     whole = all(isinstance(number(cell), int) for cell in cells)
     counter = whole and is_counter([number(cell) for cell in cells])
     return entry((table.rows,), INTEGER if whole else FLOAT, _Cells(table, (j,)), distinct=counter)
 
 
-def is_date(cell: str) -> bool:
+def _is_date(cell: str) -> bool:
     return bool(re.fullmatch(r"[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2,4}", cell))
 
 
@@ -157,7 +156,7 @@ def open_text(text: Text, name: str | None, lengths: Sequence[int]) -> Contents:
     file = text.file
     table, warnings = lay_out(text, [name or "", *(name or "").split(",")] if name else [], lengths)
     if not table.rows and not table.start.header:
-        raise InputError(f"{file.name} is empty but for blank lines; check the job that wrote it.")
+        raise bounds.NoRows(f"{file.name} is empty but for blank lines; check the job that wrote it.")
     sample = _first_rows(table)
     kind = FORMATS.get(table.dialect.separator, "text")
     if table.rows == 1 and table.width > 1 and table.width in lengths and not table.start.header:
@@ -182,12 +181,9 @@ class Table:
 
 def read_sheet(text: Text, wanted: Sequence[str]) -> Table:
     table, _ = lay_out(text, wanted, ())
-    try:
-        rows = [
-            (line, [cell.strip() for cell in (record + [""] * table.width)[: table.width]])
-            for line, record in table.numbered()
-            if table.is_row(record) and record
-        ]
-    except csv.Error as error:
-        raise InputError(f"{text.file.name} cannot be read as a table ({error}).") from error
+    rows = [
+        (line, [cell.strip() for cell in (record + [""] * table.width)[: table.width]])
+        for line, record in table.numbered()
+        if table.is_row(record) and not is_empty(record)
+    ]
     return Table(text.file.name, table.start.header or (), rows)

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from spr_cli.sources import names
@@ -26,23 +27,24 @@ class Start:
 
 
 def parse(lines: Sequence[str], dialect: Dialect) -> list[Record]:
-    try:
-        return list(dialect.reader(iter(lines)))
-    except csv.Error:
-        return []
+    records: list[Record] = []
+    with suppress(csv.Error):  # reading the whole file will name the fault
+        records.extend(dialect.reader(iter(lines)))
+    return records
 
 
 def _is_number(cell: str) -> bool:
     return number(cell.strip()) is not None
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
     cell = cell.strip()
     return bool(cell) and not _is_number(cell) and cell.lower().lstrip("+-") not in MISSING_NUMBERS | {"inf"}
 
 
-def _is_comment(record: Record) -> bool:
-    return bool(record) and bool(COMMENT.match(record[0] + ("," if len(record) > 1 and record[0] == "#" else "")))
+def _is_comment(record: Record, width: int) -> bool:
+    """A lone # may also be the header of a column of row numbers."""
+    return bool(COMMENT.match(record[0])) and not (record[0] == "#" and len(record) == width > 1)
 
 
 def _is_named(cell: str, wanted: Sequence[str]) -> bool:
@@ -56,6 +58,11 @@ def _usual_width(records: list[Record]) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(1, 0))
 
 
+def _is_keyed(records: list[Record]) -> bool:
+    """Whether the first cells all differ, as identifiers do, and the last cells repeat, as labels do."""
+    return len({record[-1] for record in records}) < len({record[0] for record in records}) == len(records)
+
+
 def _agreement(records: list[Record], wanted: Sequence[str]) -> int:
     """How many lines speak for a separator. None do unless it cuts nearly all alike, or cuts out a header."""
     filled = [record for record in records if not is_empty(record)]
@@ -65,7 +72,8 @@ def _agreement(records: list[Record], wanted: Sequence[str]) -> int:
     if width == 1:  # rows may have lost their last, empty cell
         return sum(len(record) == len(top[0]) for record in filled) if named and named[0] > 1 and len(top) > 1 else 0
     first = next(k for k, record in enumerate(filled) if len(record) == width)
-    if first == 1 and len(filled[0]) == 1 and _is_named(filled[0][0], wanted) and not any(named[:1]):
+    lone_header = first == 1 and len(filled[0]) == 1 and _is_named(filled[0][0], wanted) and not any(named[:1])
+    if lone_header and not _is_keyed(filled[1:]):
         return 0  # one column, whose every label holds the separator
     regular = first <= LONGEST_TITLE and agreeing >= 0.9 * (len(filled) - first)
     return agreeing + sum(named[:2]) if regular or any(named[:2]) else 0
@@ -81,11 +89,12 @@ def _splits_at_spaces(records: list[Record], wanted: Sequence[str]) -> bool:
     if all(_is_named(cell, wanted) for cell in rows[0]) and len(filled[0]) == width and len(rows) > 1:
         return len({record[0] for record in rows}) == len(rows) or len({record[-1] for record in rows}) == len(rows)
     body = rows[1:] or rows
-    if all(sum(map(_is_word, record)) <= (width > 2) for record in body[:20]):
+    if all(sum(map(is_word, record)) <= (width > 2) for record in body[:20]):
         return True
-    firsts, lasts = {record[0] for record in body}, {record[-1] for record in body}
-    keyed = all(map(_is_number, lasts)) or all(_is_number(cell) or "." in cell or "/" in cell for cell in firsts)
-    return width == 2 and len(lasts) < len(firsts) == len(body) and keyed
+    if width > 2 or not _is_keyed(body):
+        return False
+    numbered = all(_is_number(first) or "." in first or "/" in first for first, _ in body)
+    return all(_is_number(last) or (numbered and "." not in last) for _, last in body)
 
 
 def separator_of(lines: Sequence[str], wanted: Sequence[str]) -> str:
@@ -108,110 +117,102 @@ def _is_numbered(record: Record) -> bool:
     return digits == [str(k) for k in range(len(digits))] and (len(digits) > 2 or (bool(digits) and not cells[0]))
 
 
-class _Top:
-    """The first records, with what their columns hold further down."""
-
-    def __init__(self, records: list[Record], wanted: Sequence[str]) -> None:
-        self.wanted = wanted
-        self.filled = [(k, record) for k, record in enumerate(records) if not is_empty(record)]
-        self.width = _usual_width(records)[0]
-        self._copies = Counter(tuple(record) for _, record in self.filled)
-
-    def column(self, j: int, below: int) -> list[str]:
-        return [record[j].strip() for k, record in self.filled if k > below and j < len(record)]
-
-    def repeats(self, at: int, record: Record, j: int) -> bool:
-        """Whether a cell comes again in its column, other than in a whole copy of a header."""
-        copies = self._copies[tuple(record)] - 1 if len(record) > 1 else 0
-        return self.column(j, at).count(record[j].strip()) > copies
-
-    def named(self, at: int, record: Record) -> bool:
-        if any(map(_is_number, record)) and not _is_numbered(record) and len(record) < 8:
-            return False
-        if self.width > 1 and sum(bool(cell.strip()) for cell in record[1:]) == 0 and not self._others_empty(at):
-            return False
-        return any(_is_named(cell, self.wanted) and not self.repeats(at, record, j) for j, cell in enumerate(record))
-
-    def _others_empty(self, at: int) -> bool:
-        return all(is_empty(record[1:]) for k, record in self.filled if k > at)
-
-    def over_numbers(self, at: int, record: Record) -> bool:
-        """Whether it has words, and no number, above a column of numbers."""
-        if any(map(_is_number, record)) or len(record) < self.width - 1:
-            return False
-        for j, cell in enumerate(record[:4] + record[4:][-4:]):
-            place = j if j < 4 else len(record) - len(record[4:][-4:]) + j - 4
-            below = [cell for cell in self.column(place, at) if cell != record[place].strip()][:50]
-            if _is_word(cell) and below and not _is_word(below[0]) and 2 * sum(map(_is_number, below)) > len(below):
-                return not self.repeats(at, record, place)
-        return False
-
-    def is_title(self, at: int, record: Record) -> bool:
-        if _is_comment(record) or STATED_SEPARATOR.match(record[0]):
-            return True
-        if self.width > 1:
-            return len(record) < self.width or (is_empty(record[1:]) and not _is_number(record[0]))
-        return _is_word(record[0]) and not self.repeats(at, record, 0)
-
-
-def _header(record: Record) -> tuple[str, ...]:
+def _header(record: Record, width: int) -> tuple[str, ...]:
     cells = [cell.strip() for cell in record]
-    if _is_comment(record):  # as numpy.savetxt writes it
+    if _is_comment(record, width):  # as numpy.savetxt writes it
         cells = cells[1:] if cells[0] == "#" else [cells[0].lstrip("# "), *cells[1:]]
     return tuple(cells)
 
 
-def _named_start(top: _Top) -> Start | None:
-    found = None
-    for place, (at, record) in enumerate(top.filled[:LONGEST_TITLE]):
-        if top.named(at, record) and len(record) >= top.width - 1:
-            above = top.filled[:place]
-            set_apart = (
-                place == 0 or above[-1][0] < at - 1 or all(" " in cells[0] or "#" in cells[0] for _, cells in above)
-            )
-            if top.width > 1 and (found is None or all(_is_named(c, top.wanted) or not c.strip() for c in record)):
-                if found is None or _header(record) != found.header:
-                    titled = all(top.is_title(*line) for line in above)
-                    if (
-                        titled
-                        or set_apart
-                        or sum(_is_named(cell, top.wanted) for cell in record) > 1
-                        or top.over_numbers(at, record)
-                    ):
-                        found = Start(at + 1, _header(record))
-            elif top.width == 1 and set_apart and all(top.is_title(*line) for line in above):
-                found = Start(at + 1, _header(record))
-    return found
+class _Top:
+    """The first records that hold something, judged by what their columns hold further down."""
+
+    def __init__(self, records: list[Record], wanted: Sequence[str]) -> None:
+        self._wanted = wanted
+        self.places = [k for k, record in enumerate(records) if not is_empty(record)]
+        self.records = [records[k] for k in self.places]
+        self.width = _usual_width(records)[0]
+        self._padded = sum(is_empty(record[1:]) for record in self.records) < len(self.records) // 2
+
+    def _below(self, k: int, j: int) -> list[str]:
+        """Column j under record k, without whole copies of that record, which a header has in joined files."""
+        later = (record for record in self.records[k + 1 :] if self.width == 1 or record != self.records[k])
+        return [record[j].strip() for record in later if j < len(record)]
+
+    def is_single(self, k: int, j: int) -> bool:
+        return self.records[k][j].strip() not in self._below(k, j)
+
+    def _over_numbers(self, k: int, j: int) -> bool:
+        below = [cell for cell in self._below(k, j)[:50] if cell]
+        return bool(below) and not is_word(below[0]) and 2 * sum(map(_is_number, below)) > len(below)
+
+    def evidence(self, k: int) -> int:
+        """How much speaks for a header: each usual name, numbered columns, and words above numbers."""
+        record = self.records[k]
+        if len(record) < self.width - 1:
+            return 0
+        if self.width > 1 and self._padded and is_empty(record[1:]):  # a title, or R's header for one column
+            return len(record) == 1 and _is_named(record[0], self._wanted)
+        if _is_comment(record, self.width) and len(_header(record, self.width)) != self.width:
+            return 0
+        numbered = _is_numbered(record)
+        if not numbered and 2 * sum(map(_is_number, record)) >= len(record):
+            return 0
+        ends = {*range(len(record))[:8], *range(len(record))[-8:]}
+        words = [j for j in ends if is_word(record[j]) and self.is_single(k, j)]
+        named = sum(_is_named(record[j], self._wanted) for j in words)
+        over_numbers = not any(map(_is_number, record)) and any(self._over_numbers(k, j) for j in words)
+        over_index = len(words) == len(ends) - 1 > 0 and not record[0].strip() and self._over_numbers(k, 0)
+        return named + numbered + (over_numbers or over_index)
+
+    def after_gap(self, k: int) -> bool:
+        return 0 < k < len(self.places) and self.places[k] > self.places[k - 1] + 1
+
+    def is_title(self, k: int) -> bool:
+        record = self.records[k]
+        first = record[0].strip()
+        if _is_comment(record, self.width) or STATED_SEPARATOR.match(first):
+            return True
+        if not is_word(first) or not self.is_single(k, 0):
+            return False
+        if self.width > 1:
+            alone = len(record) < self.width or (self._padded and is_empty(record[1:]))
+            return first.endswith(":") or (alone and (" " in first or self.after_gap(k + 1)))
+        return " " in first and any(self.after_gap(k + step) for step in (1, 2, 3))
+
+
+def _find_header(top: _Top) -> int | None:
+    """The record with the most evidence. The more that stands above it, the more it needs."""
+    best, most = None, 1
+    for k in range(min(len(top.records), LONGEST_TITLE)):
+        evidence = top.evidence(k)
+        if evidence < most or (best is not None and top.records[k] == top.records[best]):
+            continue
+        above = top.records[:k]
+        if top.width == 1:
+            fits = all(is_word(above[j][0]) and top.is_single(j, 0) for j in range(k)) and k <= 5
+        else:
+            narrow = all(len(record) < top.width or is_empty(record[1:]) for record in above)
+            fits = evidence > 1 or narrow or top.after_gap(k)
+        if fits or all(map(top.is_title, range(k))):
+            best, most = k, evidence
+    return best
 
 
 def start_of(records: list[Record], wanted: Sequence[str]) -> Start:
     """`wanted` are column names that the user gave, in lower case."""
     top = _Top(records, wanted)
-    if not top.filled:
+    if (k := _find_header(top)) is not None:
+        # In a file that is laid out with space, an empty line under the header is more of it.
+        spaced = top.after_gap(k + 1) and (top.places[k] > 0 or top.is_title(k))
+        return Start(top.places[k + 1] if spaced else top.places[k] + 1, _header(top.records[k], top.width))
+    k = next((k for k in range(min(len(top.records), LONGEST_TITLE)) if not top.is_title(k)), None)
+    if k is None:
         return Start(0, None)
-    if named := _named_start(top):
-        return named
-    after = 0  # the titles seen so far
-    for place, (at, record) in enumerate(top.filled[:LONGEST_TITLE]):
-        if _is_numbered(record) or (top.over_numbers(at, record) and len(_header(record)) >= top.width - 1):
-            sure = not _is_comment(record) or len(_header(record)) == top.width
-            return Start(at + 1, _header(record) if sure else None)
-        apart = any(
-            k > earlier + 1
-            for (earlier, _), (k, _) in zip(top.filled[place:4], top.filled[place + 1 : 5], strict=False)
-        )
-        numbers = top.width == 1 and not any(map(_is_word, top.column(0, at + 4)[:50])) and len(top.filled) > place + 5
-        spaced = top.width > 1 or _is_comment(record) or numbers or (apart and " " in record[0].strip())
-        if not (top.is_title(at, record) and spaced) or place == len(top.filled) - 1:
-            return _doubtful(top, at, record, after)
-        after = at + 1
-    return Start(0, None)
-
-
-def _doubtful(top: _Top, at: int, record: Record, after: int) -> Start:
-    """A first record that could be a header of unusual names. Only the number of rows can tell."""
-    cells = [cell.strip() for cell in record]
-    words = all(_is_word(cell) and not top.repeats(at, record, j) for j, cell in enumerate(cells) if cell or j)
-    if words or cells in (["0"], ["0", "1"]):
-        return Start(at + 1, tuple(cells), sure=False)
-    return Start(at if after else 0, None)
+    # Only the number of rows can tell a header of unusual names from a first row.
+    cells = [cell.strip() for cell in top.records[k]]
+    words = all(is_word(cell) and top.is_single(k, j) for j, cell in enumerate(cells[:16]) if cell or j)
+    unnamed = cells == ["0"] or (cells == ["0", "1"] and any(is_word(record[0]) for record in top.records[k + 1 :]))
+    if words or unnamed:
+        return Start(top.places[k] + 1, tuple(cells), sure=False)
+    return Start(top.places[k] if k else 0, None)

@@ -23,6 +23,7 @@ MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+AFTER_QUOTE = re.compile(r'" +(?=[\t;,|]|$)')
 CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -86,14 +87,17 @@ class Text:
 class Dialect:
     separator: str
     quoted: bool = True
+    strict: bool = False  # a quote out of place raises csv.Error
 
     def reader(self, lines: Iterator[str]) -> Any:
         """Records, with `line_num`."""
         csv.field_size_limit(max(csv.field_size_limit(), bounds.MAX_CELL_BYTES))
         if self.separator == SPACES:
             lines = (line.strip().replace("\t", " ") for line in lines)
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        return csv.reader(lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True)  # type: ignore[arg-type]
+        elif self.strict:
+            lines = (AFTER_QUOTE.sub('"', line) for line in lines)
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        return csv.reader(lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=self.strict)
 
 
 def is_empty(record: Record) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from spr_cli.errors import InputError
-from spr_cli.sources.formats.text_header import Start, parse, separator_of, start_of
-from spr_cli.sources.formats.text_lines import SPACES, WHOLE_LINE, Dialect, Record, Text, is_empty
+from spr_cli.sources.formats.text_header import Start, is_word, parse, separator_of, start_of
+from spr_cli.sources.formats.text_lines import WHOLE_LINE, Dialect, Record, Text, is_empty
 
 SAMPLE_LINES = 2000
 FEWEST_SAMPLE_LINES = 64
@@ -25,16 +25,12 @@ class TextTable:
     keep_empty: bool = False  # an empty line is a row with no label
 
     def _raw_batches(self) -> Iterator[list[Record]]:
-        reader = self.dialect.reader(self.text.lines())
-        records = itertools.islice(reader, self.start.records, None)
+        records = itertools.islice(self.dialect.reader(self.text.lines()), self.start.records, None)
         try:
             while batch := list(itertools.islice(records, max(min(BATCH_CELLS // self.width, 512), 1))):
                 yield batch
         except csv.Error as error:
-            raise InputError(
-                f"{self.text.file.name} cannot be read as a table at line {reader.line_num:,} ({error}); "
-                "look for a quote that is never closed."
-            ) from error
+            raise InputError(f"{self.text.file.name} cannot be read as a table ({error}); mend it.") from error
 
     def _is_header_again(self, record: Record) -> bool:
         """Files that were joined with cat repeat it."""
@@ -198,25 +194,44 @@ def _refuse_long(table: TextTable) -> InputError:
     )
 
 
+def _stray_quote(text: Text, dialect: Dialect) -> int | None:
+    """The line of a quote that would swallow later lines, or in a plain list be lost from its name."""
+    if not any('"' in block for block in text.blocks()):
+        return None
+    for strict in (False, True):
+        reader, line, joined = replace(dialect, strict=strict).reader(text.lines()), 0, False
+        try:
+            for _ in reader:
+                joined, line = joined or reader.line_num > line + 1, reader.line_num
+        except csv.Error:
+            return line + 1
+        if not joined and dialect.separator != WHOLE_LINE:
+            break
+    return None
+
+
+def _counted(text: Text, lines: list[str], separator: str, wanted: Sequence[str]) -> tuple[TextTable, Count]:
+    dialect = Dialect(separator)
+    if line := _stray_quote(text, dialect):
+        if separator in ",;":
+            raise InputError(
+                f"Line {line:,} of {text.file.name} opens a quote that is never closed; close or remove it."
+            )
+        dialect = Dialect(separator, quoted=False)  # here a quote is often just a character
+    table = _table(text, lines, dialect, wanted)
+    return table, table.count()
+
+
 def lay_out(text: Text, wanted: Sequence[str], lengths: Sequence[int]) -> tuple[TextTable, list[str]]:
     """The table in a text file, with warnings. `lengths` are the numbers of rows that would fit the features."""
     lines, wanted = _sample(text), [name.strip().casefold() for name in wanted]
-    table = _table(text, lines, Dialect(separator_of(lines, wanted)), wanted)
-    count = table.count()
-    if (count.long or count.short) and not (table.start.header and table.start.sure):
+    table, count = _counted(text, lines, separator_of(lines, wanted), wanted)
+    first = [record for record in parse(lines, table.dialect)[table.start.records :] if not is_empty(record)]
+    headed = table.start.header and table.start.sure
+    if (count.long or count.short) and not headed and all(is_word(cell) for row in first[:8] for cell in row):
         # Names that hold commas or spaces looked like columns at first.
-        words = table.dialect.separator == SPACES or table.width < 8
-        if words and (count.long or count.short > count.filled // 10 or table.dialect.separator == SPACES):
-            table = _table(text, lines, Dialect(WHOLE_LINE), wanted)
-            count = table.count()
+        table, count = _counted(text, lines, WHOLE_LINE, wanted)
+        first = [[line] for line in lines if line.strip()]
     if count.long:
         raise _refuse_long(table)
-    if found := _fitting(table, count, lengths):
-        return found
-    if lengths and table.dialect.separator in ("\t", WHOLE_LINE):  # where a quote is often just a character
-        literal = _table(text, lines, replace(table.dialect, quoted=False), wanted)
-        other = literal.count()
-        if other.filled != count.filled and not other.long and (found := _fitting(literal, other, lengths)):
-            return found
-    first = [record for record in parse(lines, table.dialect)[table.start.records :] if not is_empty(record)]
-    return _unchecked(table, count, first, labels=not lengths)
+    return _fitting(table, count, lengths) or _unchecked(table, count, first, labels=not lengths)

@@ -1,0 +1,89 @@
+"""Any tool's list of row indices."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.arrays import Ints
+from spr_cli.errors import InputError
+from spr_cli.sources import choice
+from spr_cli.sources.address import file_address
+from spr_cli.sources.classes import number
+from spr_cli.sources.contents import Contents, Entry
+from spr_cli.sources.files import InputFile, open_file
+from spr_cli.sources.formats.detect import open_contents
+from spr_cli.sources.reading import fitted
+from spr_cli.sources.values import as_text
+
+DIGITS_AND_LINES = b"0123456789\r\n"
+YES = ("1", "true", "yes")
+
+
+def _plain(file: InputFile) -> NDArray[Any] | None:
+    """The usual forms, parsed at speed: an index a line, or all on one line."""
+    if file.read(0, 4096).translate(None, DIGITS_AND_LINES + b" ,\t"):
+        return None
+    content = file.read(0, file.size).strip()
+    others = content.translate(None, DIGITS_AND_LINES)
+    if others.translate(None, b" ,\t") or (others and (b"\n" in content or b"\r" in content)):
+        return None
+    content = content.replace(b",", b" ").strip()
+    return np.fromstring(content, np.int64, sep=" ") if content else np.empty(0, np.int64)
+
+
+def _numbers(where: str, block: NDArray[Any]) -> NDArray[Any]:
+    if block.dtype.kind in "iuf":
+        return block
+    cells = [text for cell in block.tolist() if (text := as_text(cell).strip())]
+    numbers = [number(cell) for cell in cells]
+    if None in numbers:
+        raise InputError(f"{where} holds {cells[numbers.index(None)][:40]!r}, which is not a row index; remove it.")
+    return np.array(numbers, float)
+
+
+def _selected(contents: Contents, rows: Entry) -> NDArray[np.bool_] | None:
+    """A table of scores lists every row, and marks those that are meant."""
+    for entry in contents.entries:
+        if entry.name == "selected" != rows.name and entry.shape == rows.shape:
+            return np.array(
+                [as_text(cell).strip().lower() in YES for block in entry.values() for cell in block.tolist()]
+            )
+    return None
+
+
+def _stored(file: InputFile, name: str | None, rows: int) -> NDArray[Any]:
+    with open_contents(file, name) as contents:
+        entry = choice.choose_part(contents, name, choice.INDICES)
+        if not entry.vector:
+            raise InputError(f"{entry.where} is a table, not a list of row indices; give one index a line.")
+        if not entry.length:
+            return np.empty(0, np.int64)
+        if entry.dtype.kind == "b":
+            return np.flatnonzero(np.concatenate(list(fitted(entry, rows, "values").values())))
+        index = np.concatenate([_numbers(entry.where, block) for block in entry.values()])
+        selected = None if name else _selected(contents, entry)
+        if selected is not None and len(selected) != len(index):
+            raise InputError(f"{entry.where} has empty cells; give every line its row index.")
+    return index if selected is None else index[selected]
+
+
+def read_index_list(source: str, rows: int) -> Ints:
+    """The indices in the order given. A boolean mask, or a table with `row` and `selected`, will do too."""
+    address = file_address(source)
+    file = open_file(address.file)
+    index = None if address.name else _plain(file)
+    index = _stored(file, address.name, rows) if index is None else index
+    if index.dtype.kind == "f" and (odd := index != np.floor(index)).any():
+        raise InputError(f"{file.name} holds {index[odd][0]}, which is not a row index; give whole numbers.")
+    if (outside := (index < 0) | (index >= rows)).any():
+        raise InputError(
+            f"{file.name} holds the index {index[outside][0]:.0f}, which is out of range: the {rows:,} rows run "
+            f"from 0 to {rows - 1}. Check that the list was made from these rows."
+        )
+    index = index.astype(np.int32)
+    seen = np.zeros(rows, bool)
+    seen[index] = True
+    if np.count_nonzero(seen) < len(index):
+        raise InputError(f"{file.name} has the index {np.argmax(np.bincount(index) > 1)} repeated; list each row once.")
+    return index

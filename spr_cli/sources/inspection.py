@@ -1,0 +1,131 @@
+"""What some files hold, what would be read from them, and what looks wrong."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from spr_cli.errors import InputError
+from spr_cli.labels import UNLABELLED, Labels
+from spr_cli.passes import Runner
+from spr_cli.rows import Rows
+from spr_cli.sources.address import file_address, parse_address
+from spr_cli.sources.companions import read_labels
+from spr_cli.sources.contents import Entry
+from spr_cli.sources.dataset import StoredLabels
+from spr_cli.sources.files import InputFile, open_file
+from spr_cli.sources.finite import NARROWEST_ZERO_ROW, mention_rows
+from spr_cli.sources.formats.detect import open_contents
+from spr_cli.sources.opening import open_dataset, open_features
+from spr_cli.sources.survey import Survey, label_numbers, survey
+
+FEW_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Listed:
+    file: InputFile
+    format: str
+    entries: list[Entry]
+
+
+@dataclass
+class Inspection:
+    listed: list[Listed]  # the first file of features, and the file of labels if that is another
+    taken: str = ""
+    features: Rows | None = None
+    labels: StoredLabels | None = None
+    values: Survey | None = None
+    refusals: list[str] = field(default_factory=list)  # why a selection would stop
+    suspect: list[str] = field(default_factory=list)
+
+
+def _list(file: InputFile, name: str | None, lengths: Sequence[int]) -> Listed:
+    with open_contents(file, name, lengths) as contents:
+        return Listed(contents.file, contents.format, contents.entries)
+
+
+def _open(
+    found: Inspection, sources: Sequence[str], labels: str | None, unlabelled: Sequence[str] | None, runner: Runner
+) -> None:
+    try:
+        dataset = open_dataset(sources, labels=labels, unlabelled=unlabelled, runner=runner)
+    except InputError as error:
+        found.refusals.append(str(error))
+    else:
+        found.taken, found.features, found.labels = dataset.taken, dataset.stored_features, dataset.given
+        found.suspect += dataset.warnings
+        return
+    # One half may still be there to describe.
+    taken = []
+    with suppress(InputError):
+        features = open_features(sources)
+        found.features = features.whole
+        taken.append(f"features from {features.taken}")
+    with suppress(InputError):
+        if len(sources) == 1 and labels is None:
+            found.labels = read_labels(sources[0], unlabelled=unlabelled)
+            found.suspect += found.labels.warnings
+            taken.append(f"labels from {found.labels.taken}")
+            if found.labels.taken == parse_address(sources[0]).file or (
+                found.features and found.features.shape[1] == 1
+            ):
+                found.features, taken = None, taken[-1:]
+    found.taken = ", ".join(taken)
+
+
+def _label_findings(labels: Labels) -> Iterator[str]:
+    if len(small := np.flatnonzero(labels.counts < FEW_ROWS)):
+        yield f"Classes with fewer than {FEW_ROWS} rows are hard to judge: {labels.mention(small.tolist())}."
+
+
+def _feature_findings(values: Survey, rows: int) -> Iterator[str]:
+    columns = len(values.low)
+    if len(values.leaks):
+        yield f"Feature column {values.leaks[0]} repeats the label, so every label will look right; leave it out."
+    if len(values.zero) and columns >= NARROWEST_ZERO_ROW:
+        yield f"The features are all zeros in {len(values.zero):,} of {rows:,} rows: {mention_rows(values.zero)}."
+    if values.copies:
+        yield f"{values.copies:,} of {rows:,} rows are exact copies of another row."
+    if constant := np.count_nonzero(values.low == values.high):
+        yield f"{constant:,} of {columns:,} columns are constant."
+    if columns > rows:
+        yield f"There are more columns ({columns:,}) than rows ({rows:,}); check that each row is one example."
+
+
+def _survey(found: Inspection, features: Rows, runner: Runner) -> None:
+    given = found.labels if found.labels and len(found.labels.codes) == features.shape[0] else None
+    try:
+        values = found.values = survey(features, label_numbers(given.codes, given.values) if given else None, runner)
+    except InputError as error:
+        found.refusals.append(str(error))
+        return
+    found.suspect += _feature_findings(values, features.shape[0])
+    bad = values.bad if given is None else values.bad[given.codes[values.bad] != UNLABELLED]
+    if len(bad):
+        found.refusals.append(
+            f"The features hold NaN or infinity in {len(bad):,} of {features.shape[0]:,} rows: {mention_rows(bad)}; "
+            "--skip-bad-rows leaves them out."
+        )
+
+
+def inspect_sources(
+    sources: Sequence[str], labels: str | None, unlabelled: Sequence[str] | None, runner: Runner, *, quick: bool
+) -> Inspection:
+    """Raises InputError only if the first file cannot be listed. With `quick`, the features are not read."""
+    first = file_address(sources[0]).matches()[0]
+    found = Inspection([_list(open_file(first.file), first.name, ())])
+    other, apart = parse_address(labels or ":"), None
+    if other.file not in ("", first.file):
+        with suppress(InputError):  # it will be among the refusals
+            apart = open_file(other.matches()[0].file)  # now, since a pipe can be opened only once
+    _open(found, sources, labels, unlabelled, runner)
+    if apart:
+        with suppress(InputError):
+            found.listed.append(_list(apart, other.name, found.features.shape[:1] if found.features else ()))
+    if found.labels:
+        found.suspect += _label_findings(found.labels.labels)
+    if found.features and not quick:
+        _survey(found, found.features, runner)
+    return found

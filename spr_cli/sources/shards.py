@@ -1,0 +1,147 @@
+"""The features of each file in turn, with the labels that go with them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spr_cli.arrays import Ints
+from spr_cli.errors import InputError
+from spr_cli.labels import UNLABELLED
+from spr_cli.rows import Rows
+from spr_cli.sources import bounds, choice
+from spr_cli.sources.address import Address
+from spr_cli.sources.contents import Contents, Entry
+from spr_cli.sources.dataset import Origin
+from spr_cli.sources.files import InputFile, open_file
+from spr_cli.sources.finite import zero_tail
+from spr_cli.sources.formats.detect import open_contents
+from spr_cli.sources.layouts import FlatRows, GridRows
+from spr_cli.sources.reading import Reading, and_others, in_group, mismatch
+
+UNWRITTEN_ROWS = 8  # fewer rows of zeros at the end of a file may be chance
+
+
+@dataclass(frozen=True)
+class Part:
+    origin: Origin
+    where: str
+    phrase: str
+    rows: Rows
+
+
+def _part(contents: Contents, entry: Entry) -> Part:
+    rows, inner = entry.rows(), entry.shape[1:]
+    notes = [
+        f"columns {entry.columns[0]} to {entry.columns[-1]}" if len(entry.columns) > 1 else "",
+        "stored transposed" if entry.flipped != entry.layout.startswith("column order") else "",
+        f"flattened from {' x '.join(map(str, inner))}" if max(inner, default=1) < entry.width else "",
+        f"the first {entry.length:,} rows, by its count" if entry.length < entry.full_length else "",
+    ]
+    phrase = entry.where + (f" ({', '.join(filter(None, notes))})" if any(notes) else "")
+    return Part(Origin(contents.file, entry.length, entry.group, entry.columns), entry.where, phrase, rows)
+
+
+def _aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry]:
+    features.check_numeric()
+    if pair := choice.aligned(features, labels):
+        return pair
+    bounds.check_shape(features.where, features.length, min(features.width, 1))
+    raise mismatch(labels.where, labels.length, "labels", features.length, features.where)
+
+
+def with_own_labels(address: Address, source: Address, reading: Reading) -> Part:
+    with open_contents(open_file(address.file), address.name) as contents:
+        if source.name is None:
+            features, labels = choice.choose_pair(contents, address.name)
+        else:
+            wanted = (address.name or "").strip("/")
+            groups = () if source.file else (wanted, wanted.rpartition("/")[0])
+            labels = choice.choose_part(contents, in_group(contents, source.name, *groups), choice.LABELS)
+            features = choice.choose_features(contents, address.name, labels)
+        features, labels = _aligned(features, labels)
+        part = _part(contents, features)
+        reading.add_labels(contents, labels)
+        reading.note(contents)
+    return part
+
+
+def with_labels_from(address: Address, source: Address, reading: Reading) -> Part:
+    with open_contents(open_file(address.file), address.name) as contents:
+        features = choice.choose_features(contents, address.name)
+        lengths = [features.length, *([features.turned().length] if len(features.shape) == 2 else [])]
+        bounds.check_rows(features.where, features.length)
+        with open_contents(open_file(source.file), source.name, lengths) as other:
+            features, labels = _aligned(features, choice.choose_part(other, source.name, choice.LABELS, lengths))
+            part = _part(contents, features)
+            reading.add_labels(other, labels)
+            reading.note(contents)
+            reading.note(other)
+    return part
+
+
+def without_labels(address: Address, reading: Reading, rows: int | None = None) -> Part:
+    with open_contents(open_file(address.file), address.name) as contents:
+        features = choice.choose_features(contents, address.name)
+        part = _part(contents, (features.with_length(rows) if rows else None) or features)
+        reading.note(contents)
+    return part
+
+
+def open_parts(addresses: Sequence[Address], open_one: Callable[[int], Part], reading: Reading) -> list[Part]:
+    """One part for each shard that has rows. `open_one` takes a shard's place among the addresses."""
+    parts: list[Part] = []
+    empty: list[str] = []
+    for place, address in enumerate(addresses):
+        try:
+            parts.append(open_one(place))
+        except bounds.NoRows as error:
+            if not str(error).startswith(address.file) or len(empty) + 1 == len(addresses):
+                raise
+            empty.append(address.file)
+            reading.inputs.append(open_file(address.file))
+    if empty:
+        reading.warnings.append(f"There are no rows in {and_others(empty[0], len(empty))}.")
+    _check_agreement(parts)
+    return parts
+
+
+def _check_agreement(parts: Sequence[Part]) -> None:
+    first, seen = parts[0], set()
+    for part in parts:
+        if part.rows.shape[1] != first.rows.shape[1]:
+            raise InputError(
+                f"{part.where} has {part.rows.shape[1]:,} columns, but {first.where} has {first.rows.shape[1]:,}; "
+                "shards must come from one model. If one of them holds the labels, give it with --labels."
+            )
+        if part.origin.columns != first.origin.columns and part.origin.columns and first.origin.columns:
+            raise InputError(
+                f"{part.where} and {first.where} differ in the names or the order of their columns; make them agree."
+            )
+        key = part.origin.file.path, part.where.removeprefix(part.origin.file.name)
+        if key in seen:
+            raise InputError(f"{part.where} is given twice; give each shard once.")
+        seen.add(key)
+    bounds.check_rows(and_others(first.where, len(parts)), sum(part.rows.shape[0] for part in parts))
+
+
+def _tail_is_cheap(rows: Rows, alone: bool) -> bool:
+    """Threads should share the unpacking of many shards, or of chunks that span all the rows."""
+    direct = isinstance(rows, FlatRows | GridRows) and isinstance(rows.source, InputFile)
+    return direct or (alone and rows.grain == 1)
+
+
+def unwritten_rows(parts: Sequence[Part], codes: Ints, skip: bool) -> tuple[list[slice], list[str]]:
+    """Labelled rows of zeros at the end of a shard, with warnings: space that was set aside and never filled."""
+    spans, warnings, end = [], [], 0
+    for part in parts:
+        end += part.rows.shape[0]
+        tail = zero_tail(part.rows) if _tail_is_cheap(part.rows, len(parts) == 1) else 0
+        if np.count_nonzero(codes[end - tail : end] != UNLABELLED) < UNWRITTEN_ROWS:
+            continue
+        fault = f"The last {tail:,} rows of {part.where} are all zeros, as if they were never written"
+        if not skip:
+            raise InputError(f"{fault}; run its writer to the end, or leave them out with --skip-bad-rows.")
+        spans.append(slice(end - tail, end))
+        warnings.append(f"{fault}; they are left out.")
+    return spans, warnings
