@@ -15,9 +15,9 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from spr_cli import limits
+from spr_cli.blas import adopt_ceiling, blas_threads
 from spr_cli.rows import ArrayRows, Rows
 
 Item = TypeVar("Item")
@@ -26,8 +26,9 @@ Progress = Callable[[str, int, int], None]  # stage, done, total
 Span = tuple[int, int, tuple[NDArray[Any], ...]]  # start, stop, and those rows of each column
 
 BLOCK_BYTES = 8 << 20
-MIN_BLOCK_ROWS = 256
+MIN_BLOCK_ROWS = 16
 MAX_BLOCK_ROWS = 1 << 15
+BLOCK_COPIES = 16  # a job's share of the budget, in blocks: half is for held rows, and the work makes temporaries
 
 
 def _silent(stage: str, done: int, total: int) -> None:
@@ -54,12 +55,22 @@ class Runner:
     memory: int = field(default_factory=limits.default_memory)
     progress: Progress = _silent
 
+    @property
+    def remote(self) -> bool:
+        """Whether the rows are read on other machines."""
+        return False
+
+    @property
+    def slots(self) -> int:
+        """How many items `spread` works on at once."""
+        return self.jobs
+
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`work(item)` for each item, in order, with only a few results waiting at a time."""
         pending: deque[Future[Result]] = deque()
-        pool = ThreadPoolExecutor(self.jobs)
+        pool = ThreadPoolExecutor(self.jobs, initializer=adopt_ceiling)
         try:
-            with threadpool_limits(1):
+            with blas_threads(1):
                 for item in items:
                     pending.append(pool.submit(work, item))
                     if len(pending) > self.jobs:
@@ -68,6 +79,10 @@ class Runner:
                     yield pending.popleft().result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def spread(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`map` for work that reads its own rows, and so belongs on a cluster's workers. `map` stays here."""
+        return self.map(work, items)
 
     def scan(
         self, stage: str, rows: Rows, work: Callable[..., Result], *columns: NDArray[Any], width: int = 0
@@ -114,8 +129,10 @@ class Runner:
         row_bytes = 4 * (rows.shape[1] + width)
         # A block shorter than it is wide spends its time adding d-by-d tables.
         wanted = min(max(BLOCK_BYTES // row_bytes, rows.shape[1] // 2, 1024), MAX_BLOCK_ROWS)
-        step = max(min(wanted, self.memory // (16 * self.jobs * row_bytes)), MIN_BLOCK_ROWS)
-        return -(-step // rows.grain) * rows.grain
+        most = max(self.memory // (BLOCK_COPIES * self.jobs * row_bytes), MIN_BLOCK_ROWS)
+        if most < rows.grain:
+            return most
+        return min(-(-wanted // rows.grain), most // rows.grain) * rows.grain
 
 
 def spans(total: int, step: int, columns: tuple[NDArray[Any], ...]) -> Iterator[Span]:

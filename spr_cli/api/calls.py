@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from spr_cli import limits
+from spr_cli.blas import blas_threads
 from spr_cli.errors import InputError, SprError, SprWarning
 from spr_cli.passes import Runner
 from spr_cli.sources import Dataset
@@ -51,7 +51,7 @@ def running(seed: int, jobs: int | None, memory: int | None) -> Iterator[Runner]
         limits.default_memory() if memory is None else whole_number("memory, in bytes,", memory, 1 << 24),
     )
     try:
-        with threadpool_limits(None if jobs is None else runner.jobs):
+        with blas_threads(runner.jobs, whole_run=True):
             yield runner
     except SprError as error:
         error.args = (as_keywords(str(error)),)

@@ -53,8 +53,10 @@ def main() -> NoReturn:
     gc.set_threshold(200_000)
     with suppress(Stopped):
         stopper.install()
+        from spr_cli.blas import prepare_process
         from spr_cli.cli.boundary import drop_unwritable_streams, run
 
+        prepare_process()
         status = run(sys.argv[1:])
         drop_unwritable_streams()
     stopper.finish()

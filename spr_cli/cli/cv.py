@@ -76,6 +76,7 @@ def command(
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
 ) -> None:
     """Choose an embedding, dimensions, a ridge and q by validation.
@@ -109,7 +110,7 @@ def command(
     inputs = Sources(sources, labels, versus or [], groups, truth, test or [], test_labels, unlabelled, skip_bad_rows)
     if plot:
         require_plotting()
-    with Session(quiet=quiet, jobs=jobs, memory=memory) as session:
+    with Session(quiet=quiet, jobs=jobs, memory=memory, scheduler=scheduler) as session:
         table = session.output(out, "--out")
         model_file = session.optional_output(model, "--model")
         residual_file = session.optional_output(residuals, "--residuals")

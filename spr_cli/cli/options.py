@@ -98,4 +98,8 @@ Memory = Annotated[  # None
     int | None,
     typer.Option("--memory", parser=size_in_bytes, metavar="SIZE", help="Memory budget, such as 512M or 4G."),
 ]
+Scheduler = Annotated[  # None
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Run the passes on a Dask cluster, such as tcp://HOST:8786."),
+]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Print only warnings and errors.")]  # False

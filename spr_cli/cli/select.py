@@ -46,6 +46,7 @@ def command(
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
 ) -> None:
     """Print the rows whose labels you can train on.
@@ -88,8 +89,10 @@ def command(
     chosen = proving or choose_method(method, given, own.flag)
     if max_noise is not None and method != "weighted":
         raise InputError(f"--max-noise does not apply to the {method} method, which gives no estimate; leave it out.")
+    if scheduler is not None and method != "weighted" and not pieces:
+        raise InputError(f"A cluster runs the {method} method only in pieces; add --pieces, or leave out --scheduler.")
 
-    with Session(quiet=quiet, jobs=jobs, memory=memory) as session:
+    with Session(quiet=quiet, jobs=jobs, memory=memory, scheduler=scheduler) as session:
         list_file = session.output(out, "--out")
         list_format = ListFormat(list_file.suffix, null)
         score_file = session.optional_output(scores, "--scores", score_table.FORMATS)

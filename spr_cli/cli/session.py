@@ -12,7 +12,6 @@
 Leaving the block publishes too, unless by an exception: call `publish` first to keep a report and still fail.
 """
 
-import os
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -21,10 +20,10 @@ from types import TracebackType
 from typing import Self, TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from spr_cli import limits
 from spr_cli.arrays import Ints
+from spr_cli.blas import blas_threads
 from spr_cli.cli import terminal
 from spr_cli.cli.app import WORDS
 from spr_cli.cli.progress import ProgressLine
@@ -37,7 +36,10 @@ Read = TypeVar("Read", bound=Dataset | Features | StoredLabels | Truth)
 
 
 class Session:
-    def __init__(self, quiet: bool = False, jobs: int | None = None, memory: int | None = None) -> None:
+    def __init__(
+        self, quiet: bool = False, jobs: int | None = None, memory: int | None = None, scheduler: str | None = None
+    ) -> None:
+        self._scheduler = scheduler
         self.quiet = quiet
         self.command = shlex.join(["spr", *WORDS.get()])  # repeats this run
         self.warnings: list[str] = []  # all that were given, for the report
@@ -49,10 +51,13 @@ class Session:
         self.runner = Runner(jobs or limits.available_cores(), memory or limits.default_memory(), self.progress)
 
     def __enter__(self) -> Self:
+        if self._scheduler is not None:
+            from spr_cli.cluster.runner import on_cluster
+
+            self.runner = self.cleanup.enter_context(on_cluster(self._scheduler, self.runner))
         self.cleanup.callback(self._line.clear)
         self.cleanup.callback(self._outputs.close)
-        if self.runner.jobs < (os.cpu_count() or 1):  # BLAS would take every core between the passes
-            self.cleanup.enter_context(threadpool_limits(self.runner.jobs))
+        self.cleanup.enter_context(blas_threads(self.runner.jobs, whole_run=True))  # for the work between passes
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:

@@ -37,7 +37,7 @@ def piecewise_path(
     # Pieces share a read, since their rows lie all through the file.
     piece_bytes = 8 * rows.shape[1] * max(map(len, pieces))
     most = max(min(BATCH_BYTES, runner.memory // (4 * runner.jobs)) // piece_bytes, 1)
-    size = math.ceil(len(pieces) / (runner.jobs * math.ceil(len(pieces) / (runner.jobs * most))))
+    size = math.ceil(len(pieces) / (runner.slots * math.ceil(len(pieces) / (runner.slots * most))))
     batches = (
         [Piece(index, labels.codes[index], np.flatnonzero(watched[index])) for index in pieces[start : start + size]]
         for start in range(0, len(pieces), size)
@@ -47,7 +47,8 @@ def piecewise_path(
     traces, warnings = [], list[str]()
     runner.progress("Solving the pieces", 0, len(pieces))
     apart = runner.jobs > 1 and len(pieces) >= 2 * PIECES_FOR_A_PROCESS and bool(sys.executable)
-    solved = (path for batch in runner.map(partial(_solve_batch, rows, settings, apart), batches) for path in batch)
+    work = partial(_solve_batch, rows, settings, apart and not runner.remote)
+    solved = (path for batch in runner.spread(work, batches) for path in batch)
     for done, (index, path) in enumerate(zip(pieces, solved, strict=True), 1):
         entry[index] += path.entry_lambda
         residual[index] += path.residual
