@@ -21,6 +21,7 @@ from spr_cli.rows import ArrayRows, Rows, take
 CLASSES_PER_PIECE = 10
 ROWS_PER_CLASS = 75
 BATCH_BYTES = 64 << 20
+PIECES_IN_A_TASK = 8  # a cluster's worker cannot drop a task that it has begun
 TRACE_POINTS = 100
 PIECES_FOR_A_PROCESS = 8  # fewer do not repay its start
 
@@ -37,6 +38,7 @@ def piecewise_path(
     # Pieces share a read, since their rows lie all through the file.
     piece_bytes = 8 * rows.shape[1] * max(map(len, pieces))
     most = max(min(BATCH_BYTES, runner.memory // (4 * runner.jobs)) // piece_bytes, 1)
+    most = min(most, PIECES_IN_A_TASK) if runner.remote else most
     size = math.ceil(len(pieces) / (runner.slots * math.ceil(len(pieces) / (runner.slots * most))))
     batches = (
         [Piece(index, labels.codes[index], np.flatnonzero(watched[index])) for index in pieces[start : start + size]]

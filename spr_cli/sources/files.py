@@ -94,6 +94,11 @@ class InputFile:
                 f"A worker sees another size or date for {self.path}: it has changed, or the worker has a copy of its "
                 "own. Put it on a file system that all workers share, and run again once its writer has finished."
             )
+        if self.stamp.inode is None:
+            return InputError(
+                f"A worker sees another size or date for {self.path}: it has changed, or the worker has a copy of its "
+                "own. Put it on a file system that all workers share, and run again once its writer has finished."
+            )
         return InputError(f"{self.name} changed while it was being read; run again once its writer has finished.")
 
     def _unreadable(self, error: OSError) -> InputError:
