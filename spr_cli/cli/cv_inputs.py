@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from spr_cli.cli.session import Session
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
-from spr_cli.sources import Dataset, open_features, read_ids
+from spr_cli.sources import Dataset, open_features, read_groups
 from spr_cli.sources.address import parse_address
 from spr_cli.sources.held_out import group_codes, in_classes_of, with_embeddings
 from spr_cli.validation.fair import HeldOut
@@ -38,7 +38,7 @@ class Sources:
     def read(self, session: Session) -> tuple[Dataset, Problem, HeldOut | None]:
         session.protect(*self.versus, *self.test, self.groups, self.truth, self.test_labels)
         dataset, embeddings = self._open(self.features, self.labels, self.versus, session)
-        groups = None if self.groups is None else group_codes(read_ids(self.groups, dataset))[dataset.index]
+        groups = None if self.groups is None else group_codes(read_groups(self.groups, dataset))[dataset.index]
         truth = session.truth(self.truth, dataset, self.unlabelled)
         held_out = None
         if self.test:
