@@ -78,6 +78,7 @@ def test_sizes_are_binary():
     ("failure", "status", "words"),
     [
         (MemoryError(), 1, "--memory"),
+        (ImportError("libhdf5.so: failed to map segment from shared object"), 1, "--memory"),
         (RuntimeError("can't start new thread"), 1, "--jobs"),
         (OSError(5, "Input/output error", "a.h5"), 1, "a.h5: Input/output error"),
         (EOFError("no data"), 1, "EOFError: no data"),

@@ -71,9 +71,9 @@ def test_quiet_success_prints_nothing_but_warnings(spr, noisy_file, gappy, tmp_p
 
 def test_every_format_holds_the_same_list(spr, noisy_file, tmp_path):
     printed = spr("select", noisy_file)
-    for name in ("a.txt", "a.NPY", "a.h5"):
+    for name in ("a.txt", "a.csv", "a.NPY", "a.h5"):
         assert spr("select", noisy_file, "--out", tmp_path / name).raw == b""
-    assert (tmp_path / "a.txt").read_bytes() == printed.raw
+    assert (tmp_path / "a.txt").read_bytes() == (tmp_path / "a.csv").read_bytes() == printed.raw
     assert np.array_equal(np.load(tmp_path / "a.NPY"), printed.indices)
     with h5py.File(tmp_path / "a.h5") as file:
         assert np.array_equal(file["indices"], printed.indices)
@@ -126,6 +126,13 @@ def test_ids_stand_in_for_indices(spr, noisy, tmp_path):
     with h5py.File(tmp_path / "o.h5") as listed, h5py.File(tmp_path / "s.h5") as scores:
         assert listed["ids"].asstr()[:].tolist() == expected
         assert scores["id"].asstr()[:].tolist() == ids.tolist()
+
+
+def test_ids_in_a_csv_list_stay_one_cell_of_text(spr, noisy, tmp_path):
+    path = noisy.write(tmp_path / "a.h5", ids=np.array([f"=f({row},1)" for row in range(600)], TEXT))
+    spr("select", path, "--ids", ":ids", "--out", tmp_path / "o.csv")
+    cells = list(csv.reader((tmp_path / "o.csv").read_text().splitlines()))
+    assert cells == [[f"'=f({row},1)"] for row in spr("select", path).indices]
 
 
 def test_ids_that_would_name_other_rows_are_caught(spr, noisy, tmp_path):
@@ -226,6 +233,16 @@ def test_an_option_of_another_method_is_an_error(spr, noisy_file, words):
     done = spr("select", noisy_file, *words.split())
     assert (done.status, done.raw) == (2, b"")
     assert f"{words.split()[0]} does not apply" in done.stderr
+
+
+def test_a_class_that_the_features_cannot_tell_apart_gets_a_warning(spr, make_noisy, tmp_path):
+    data = make_noisy(rows=2000, noise=0.1, spread=4)
+    hidden = np.flatnonzero(data.true_labels == 0)[:60]
+    data.labels[hidden] = 7
+    done = spr("select", data.write(tmp_path / "a.h5"), "--quiet")
+    assert np.isin(hidden, done.indices).mean() < 0.5
+    assert "lose most of their rows" in done.stderr
+    assert "'7'" in done.stderr
 
 
 def test_a_class_is_called_lost_only_beyond_what_its_noise_explains():

@@ -147,6 +147,7 @@ def test_a_closed_pipe_ends_in_silence_and_the_files_are_written(noisy_file, fol
         ("--out", "absent/clean.txt", "does not exist"),
         ("--out", ".", "is a folder"),
         ("--out", "x" * 300, "too long"),
+        ("--out", "clean.txt.gz", ".txt"),
         ("--report", "r.xml", ".json"),
         ("--scores", "scores", ".csv"),
     ],
@@ -191,6 +192,11 @@ def test_a_virtual_source_is_an_input_too(spr, noisy, noisy_file, tmp_path):
         file.create_virtual_dataset("features", layout)
         file["labels"] = noisy.labels
     assert "also an input" in spr("select", tmp_path / "view.h5", "--out", noisy_file).stderr
+
+
+def test_a_descriptor_that_only_reads_is_refused(spr, folder):
+    with open(folder / "clean.txt") as file:
+        assert "only for reading" in spr("select", "absent.h5", "--out", f"/dev/fd/{file.fileno()}").stderr
 
 
 def test_two_outputs_cannot_share_a_file(spr, noisy_file, folder):

@@ -44,7 +44,7 @@ def _explain(error: Exception) -> int:
     if isinstance(error, SprError):
         terminal.error(str(error))
         return error.status
-    if isinstance(error, MemoryError):
+    if isinstance(error, MemoryError) or (isinstance(error, ImportError) and "failed to map segment" in str(error)):
         terminal.error("Out of memory. Lower --memory or --jobs, or allow the process more.")
     elif isinstance(error, RuntimeError) and str(error) == "can't start new thread":
         terminal.error("No more threads can be started. Lower --jobs, or allow the process more memory and tasks.")

@@ -7,10 +7,9 @@ from spr_cli.cli import select_options as own
 from spr_cli.errors import InputError
 
 if TYPE_CHECKING:
-    from spr_cli.reports.outputs import Output
-    from spr_cli.reports.selection import SelectionRun
-
-REPORT_FORMATS = (".json", ".html", ".htm")
+    from spr_cli.cli.session import Session
+    from spr_cli.selection.methods import Method
+    from spr_cli.sources import Dataset
 
 
 def command(
@@ -58,10 +57,9 @@ def command(
       spr select x.npy --labels y.csv --out clean.txt --report report.html
       spr select dump/part-*.h5 --invert | head
     """
+    from spr_cli.cli.select_files import SelectFiles
     from spr_cli.cli.session import Session
     from spr_cli.cli.summary import summarise
-    from spr_cli.reports import score_table
-    from spr_cli.reports.index_lists import ListFormat
     from spr_cli.reports.selection import SelectionRun
     from spr_cli.selection.methods import choose_method
     from spr_cli.sources import read_ids
@@ -93,25 +91,19 @@ def command(
         raise InputError(f"A cluster runs the {method} method only in pieces; add --pieces, or leave out --scheduler.")
 
     with Session(quiet=quiet, jobs=jobs, memory=memory, scheduler=scheduler) as session:
-        list_file = session.output(out, "--out")
-        list_format = ListFormat(list_file.suffix, null)
-        score_file = session.optional_output(scores, "--scores", score_table.FORMATS)
-        report_files = [session.output(path, "--report", REPORT_FORMATS) for path in reports or ()]
+        files = SelectFiles(session, out, scores, reports or (), invert, null)
         session.protect(truth, ids)
 
         dataset = session.open(sources, labels, unlabelled, skip_bad_rows)
         true_codes = session.truth(truth, dataset, unlabelled)
         row_ids = None if ids is None else read_ids(ids, dataset)
         if row_ids is not None:
-            session.warn(*list_format.check(row_ids, dataset.index))
+            session.warn(*files.list_format.check(row_ids, dataset.index))
         if proving and verified is not None:
             chosen = proving.with_sheet(session, verified, dataset)
 
         if penalty == "l1":
-            from spr_cli.paths.solve import slow_warning
-
-            if slow := slow_warning(dataset.rows.shape, dataset.labels.classes, chosen.settings.path):
-                session.warn(slow)
+            _announce_slow_path(session, dataset, chosen)
         decision = chosen.decide(dataset.rows, dataset.labels, seed, session.runner)
         session.warn(*decision.warnings)
         inputs: dict[str, object] = {"sources": sources, "labels": labels, "truth": truth, "ids": ids}
@@ -129,28 +121,13 @@ def command(
             min_selected=min_selected,
         )
 
-        for report_file in report_files:
-            _write_report(report_file, run)
-        if run.failure:
-            session.publish()
-            raise run.failure
-        if score_file:
-            with score_file.binary() as file:
-                score_table.write_scores(file, score_file.suffix, run, session.progress)
-        with list_file.binary() as file:
-            list_format.write(file, dataset.index[run.rejected() if invert else decision.selected], row_ids)
-        session.publish()
+        files.publish(run)
         if not quiet:
             summarise(run, session)
 
 
-def _write_report(output: "Output", run: "SelectionRun") -> None:
-    from spr_cli.reports.json_report import write_json
+def _announce_slow_path(session: "Session", dataset: "Dataset", method: "Method") -> None:
+    from spr_cli.paths.solve import slow_warning
 
-    with output.binary() as file:
-        if output.suffix == ".json":
-            write_json(file, run.report())
-        else:
-            from spr_cli.reports.html import write_html
-
-            write_html(file, run)
+    if slow := slow_warning(dataset.rows.shape, dataset.labels.classes, method.settings.path):
+        session.warn(slow)

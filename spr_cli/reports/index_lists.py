@@ -10,9 +10,25 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
 from spr_cli.reports import hdf5
-from spr_cli.reports.tables import integer_cells, join_cells
+from spr_cli.reports.tables import integer_cells, join_cells, write_csv
 
 BLOCK_ROWS = 1 << 16
+# Text under one of these names would fail in the next program, long after this one reported success.
+OTHER_FORMATS = (
+    ".bz2",
+    ".gz",
+    ".json",
+    ".mat",
+    ".npz",
+    ".parquet",
+    ".pkl",
+    ".pt",
+    ".pth",
+    ".xlsx",
+    ".xz",
+    ".zip",
+    ".zst",
+)
 
 Ids = NDArray[Any]  # a str for each stored row
 
@@ -25,12 +41,14 @@ class ListFormat:
     null: bool = False
 
     def __post_init__(self) -> None:
-        if self.null and not self.is_text:
-            raise InputError(f"-0 applies to a list in text, not to a {self.suffix} file; leave it out.")
+        if self.suffix in OTHER_FORMATS:
+            raise InputError(f"--out cannot write a {self.suffix} file; end its name in .txt, .csv, .npy or .h5.")
+        if self.null and not self.is_plain:
+            raise InputError(f"-0 applies to a list in plain text, not to a {self.suffix} file; leave it out.")
 
     @property
-    def is_text(self) -> bool:
-        return self.suffix not in (".npy", *hdf5.SUFFIXES)
+    def is_plain(self) -> bool:
+        return self.suffix not in (".csv", ".npy", *hdf5.SUFFIXES)
 
     def check(self, ids: Ids, rows: Ints) -> list[str]:
         """Refuse identifiers that would read back as other items, and warn of those that name several rows."""
@@ -49,7 +67,7 @@ class ListFormat:
         return [warning] if repeats else []
 
     def _splits(self, text: str) -> bool:
-        return "\0" in text or (self.is_text and not self.null and ("\n" in text or "\r" in text))
+        return "\0" in text or (self.is_plain and not self.null and ("\n" in text or "\r" in text))
 
     def write(self, file: IO[bytes], rows: Ints, ids: Ids | None = None) -> None:
         if self.suffix == ".npy":
@@ -59,6 +77,9 @@ class ListFormat:
                 store.add("indices", rows.astype(np.int64))
                 if ids is not None:
                     store.add("ids", hdf5.free_text(ids[rows].tolist()))
+        elif self.suffix == ".csv":
+            for part in _blocks(rows):
+                write_csv(file, {"row": part if ids is None else ids[part].tolist()}, header=False)
         else:
             file.writelines(self._text(part, ids) for part in _blocks(rows))
 

@@ -1,6 +1,7 @@
 """The two kinds of destination: a file, which is replaced in one step, and a stream, which is fed at the end."""
 
 import errno
+import fcntl
 import os
 import re
 import select
@@ -96,10 +97,10 @@ class FileTarget:
             with suppress(OSError):  # NFS and some others lack it
                 return os.open(self.path.parent, os.O_TMPFILE | os.O_RDWR, 0o666)
         self._named = True
-        return os.open(self._temporary, os.O_CREAT | os.O_EXCL | os.O_RDWR | getattr(os, "O_BINARY", 0), 0o666)
+        return os.open(self._temporary, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o666)
 
     def _copy_permissions(self, descriptor: int) -> None:
-        if os.name != "posix" or not self.path.exists():
+        if not self.path.exists():
             return
         old = self.path.stat()
         # Only root may give a file away, and some file systems have no owners, modes or access lists.
@@ -145,6 +146,8 @@ class StreamTarget:
     def __init__(self, place: Path | int) -> None:
         self._place = place
         self._mode = os.stat(place).st_mode
+        if isinstance(place, int) and fcntl.fcntl(place, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
+            raise OSError(errno.EBADF, "it is open only for reading")
         self.identity: Identity | None = None if stat.S_ISCHR(self._mode) else identity(place)
         self._file: IO[bytes] | None = None
         self._opened = False

@@ -11,6 +11,8 @@ from spr_cli.labels import Labels
 from spr_cli.passes import Runner
 from spr_cli.rows import Rows
 from spr_cli.selection.result import Decision
+from spr_cli.selection.weighted import WeightedSettings, weighted_filter
+from spr_cli.selection.weighted.settings import ASSUMPTIONS
 
 PATH_OPTIONS = ("penalty", "ridge", "dims", "intercept", "pieces")
 OPTIONS = {
@@ -18,8 +20,8 @@ OPTIONS = {
     "knockoffs": ("q", "knockoff", "level", "per_class", "relax", "keep", *PATH_OPTIONS),
     "spr": ("keep", *PATH_OPTIONS),
 }
-ASSUMPTIONS = ("hard-rows", "class-noise")
 FEWEST_CLEAN_ROWS = 2  # a class with fewer has nothing to lose
+LEAST_DUE = 0.25  # of the share that all rows keep
 
 Filter = Callable[[Rows, Labels, Any, np.random.Generator, Runner], Decision]
 
@@ -70,11 +72,9 @@ def _check_values(given: Mapping[str, Any], spell: Callable[[str], str]) -> None
 
 
 def _load(name: str, given: dict[str, Any]) -> tuple[object, Filter]:
-    """Only the chosen method is imported: the others need SciPy, which is slow to load."""
     if name == "weighted":
-        from spr_cli.selection.weighted import WeightedSettings, weighted_filter
-
         return WeightedSettings(**given), weighted_filter
+    # Imported here, since these need SciPy, which is slow to load.
     from spr_cli.paths.settings import PathSettings
     from spr_cli.selection.knockoffs import KnockoffSettings, knockoff_filter
     from spr_cli.selection.spr import SprSettings, spr_filter
@@ -86,22 +86,23 @@ def _load(name: str, given: dict[str, Any]) -> tuple[object, Filter]:
 
 
 def lost_classes(decision: Decision, labels: Labels) -> list[str]:
-    """A warning of classes that keep under half of the rows that their noise would leave them."""
+    """A warning of classes that keep under half of the rows that their noise would leave them, or almost none."""
     if decision.refusal:
         return []
     kept = np.bincount(labels.codes[decision.selected], minlength=labels.classes)
     judged = labels.counts - np.bincount(labels.codes[decision.undecided], minlength=labels.classes)
-    if decision.class_estimated_noise is not None:
-        due, than = judged * (1 - decision.class_estimated_noise), "their estimated noise explains"
-    else:
-        due, than = judged * kept.sum() / max(judged.sum(), 1), "the other classes do"
+    usual = judged * kept.sum() / max(judged.sum(), 1)
+    noise = decision.class_estimated_noise
+    # A class that the features cannot tell from another looks like pure noise, so noise excuses only so much.
+    due = usual if noise is None else np.fmax(judged * (1 - noise), LEAST_DUE * usual)
     lost = np.flatnonzero((due >= FEWEST_CLEAN_ROWS) & (kept < due / 2))
     if not len(lost):
         return []
-    lost = lost[np.argsort(kept[lost] / due[lost], kind="stable")]
+    lost = lost[np.argsort(kept[lost] / judged[lost], kind="stable")]
     worst = lost[0]
+    estimate = "" if noise is None or np.isnan(noise[worst]) else f", with an estimated {noise[worst]:.0%} wrong"
     return [
-        f"These classes lose most of their rows, far more than {than}: {labels.mention(lost)}. "
-        f"{labels.mention([worst])} keeps {kept[worst]:,} of {judged[worst]:,}, so a model trained on the list "
-        "may neglect it. Look at these classes' rows, or try features that tell them apart."
+        f"These classes lose most of their rows: {labels.mention(lost)}. "
+        f"{labels.mention([worst])} keeps {kept[worst]:,} of {judged[worst]:,}{estimate}, so a model trained on the "
+        "list may neglect it. Look at these classes' rows, or try features that tell them apart."
     ]
