@@ -9,7 +9,7 @@ demo: $(VENV)/has-spr
 	@echo "The selected rows are in clean.txt."
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .
