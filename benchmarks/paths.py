@@ -23,6 +23,7 @@ SPEEDUPS = {"l1": 10, "group": 50}
 ERRORS = {"l1": 1e-6, "group": 0.01}
 MOST_FLOORS = 40
 GRID_RATIO = 1.02
+PEER_TOLERANCE = 1e-5  # at its default of 1e-4, lasso_path itself misplaces entries by more than 1%
 FLOOR = """
 import sys, h5py, numpy as np
 features = h5py.File(sys.argv[1])["features"]
@@ -68,7 +69,7 @@ def lasso_error(design: np.ndarray, response: np.ndarray, found: np.ndarray) -> 
     """How far an entry lies outside the two grid points between which the peer saw the row enter."""
     steps = int(np.log(found.max() / found.min()) / np.log(GRID_RATIO)) + 3
     grid = found.max() / GRID_RATIO ** np.arange(steps)
-    gammas = lasso_path(design, response, alphas=grid / len(design))[1]
+    gammas = lasso_path(design, response, alphas=grid / len(design), tol=PEER_TOLERANCE)[1]
     below = grid[gammas.any(axis=0).argmax(axis=1)]
     return float(np.maximum(below / found - 1, found / (below * GRID_RATIO) - 1).max().clip(0))
 

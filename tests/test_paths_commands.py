@@ -119,7 +119,7 @@ def test_knockoffs_prints_statistics_that_explain_its_selection(spr, noisy, nois
     np.testing.assert_array_equal(row, np.arange(600))
     np.testing.assert_array_equal(w, z * np.sign(z - z_knockoff))
     np.testing.assert_array_equal(selected, (-limit <= w) & (w < 0))
-    assert found["details"]["level_used"] == pytest.approx(0.2 * 2 / 8)
+    assert found["level_used"] == 0.05
     assert found["fsr"] == pytest.approx(1 - noisy.clean[selected == 1].mean())
     listed = spr("select", noisy_file, "--method", "knockoffs", "--q", 0.2).indices
     np.testing.assert_array_equal(listed, np.flatnonzero(selected))

@@ -147,3 +147,9 @@ def test_a_ranking_that_means_nothing_says_so(penalty):
     codes = np.arange(90) % 3
     assert "constant" in follow(np.zeros((90, 2)), codes, penalty=penalty, intercept=False).warnings[0]
     assert "reproduces every label" in follow(np.eye(3)[codes], codes, penalty=penalty).warnings[0]
+
+
+def test_a_fill_value_among_the_rows_is_pointed_out(noisy):
+    features = noisy.features.copy()
+    features[17] = 1e30
+    assert "far larger" in follow(features, noisy.labels).warnings[0]

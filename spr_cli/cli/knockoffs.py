@@ -66,37 +66,24 @@ def command(
     """
     import numpy as np
 
+    from spr_cli.cli.path_files import Destinations, Inputs
     from spr_cli.cli.session import Session
     from spr_cli.cli.summary import summarise
     from spr_cli.paths.settings import PathSettings
-    from spr_cli.paths.solve import slow_warning
-    from spr_cli.reports import figures
-    from spr_cli.reports.json_report import write_json
     from spr_cli.reports.knockoffs_plot import plot_knockoffs
     from spr_cli.reports.selection import SelectionRun
     from spr_cli.reports.tables import write_csv
     from spr_cli.selection.knockoffs import KnockoffSettings, knockoff_filter, run_knockoffs
     from spr_cli.selection.methods import Method, lost_classes
-    from spr_cli.sources import read_ids
 
     path = PathSettings(penalty, ridge, dims, not no_intercept, pieces)
     settings = KnockoffSettings(q, knockoff, level, per_class, not no_relax, keep, path)
+    inputs = Inputs(sources, labels, truth, ids, unlabelled, skip_bad_rows)
     with Session(quiet=quiet, jobs=jobs, memory=memory) as session:
-        table = session.output(out, "--out")
-        report_files = [session.output(name, "--report", (".json",)) for name in reports or ()]
-        plot_file = session.optional_output(plot, "--plot", figures.PLOT_FORMATS)
-        if plot_file:
-            figures.require_plotting()
-        session.protect(truth, ids)
-        dataset = session.open(sources, labels, unlabelled, skip_bad_rows)
-        true_codes = session.truth(truth, dataset, unlabelled)
-        row_ids = None if ids is None else read_ids(ids, dataset)
-
-        if slow := slow_warning(dataset.rows.shape, dataset.labels.classes, path):
-            session.warn(slow)
+        files = Destinations(session, out, reports, plot)
+        dataset, true_codes, row_ids = inputs.open(session, path)
         found = run_knockoffs(dataset.rows, dataset.labels, settings, np.random.default_rng(seed), session.runner)
         session.warn(*found.decision.warnings, *lost_classes(found.decision, dataset.labels))
-        inputs: dict[str, object] = {"sources": sources, "labels": labels, "truth": truth, "ids": ids}
         run = SelectionRun(
             dataset=dataset,
             method=Method("knockoffs", settings, knockoff_filter),
@@ -104,21 +91,19 @@ def command(
             seed=seed,
             truth=true_codes,
             ids=row_ids,
-            inputs=inputs | {"unlabelled": unlabelled, "skip_bad_rows": skip_bad_rows},
+            inputs=inputs.report(),
             command=session.command,
             warnings=tuple(session.warnings),
         )
 
-        for report_file in report_files:
-            with report_file.binary() as file:
-                write_json(file, run.report())
-        if plot_file:
+        files.write_report({"level_used": found.decision.details["level_used"], **run.report()})
+        if files.plot:
             wrong = None if true_codes is None else (true_codes >= 0) & (true_codes != dataset.labels.codes)
-            plot_knockoffs(plot_file, found, wrong, q * settings.level_factor(dataset.labels.classes))
+            plot_knockoffs(files.plot, found, wrong, q * settings.level_factor(dataset.labels.classes))
         if run.failure:
             session.publish()
             raise run.failure
-        with table.binary() as file:
+        with files.table.binary() as file:
             write_csv(file, _columns(dataset, found, row_ids), progress=session.progress)
         session.publish()
         if not quiet:

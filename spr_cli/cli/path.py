@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spr_cli.cli import options
+from spr_cli.cli import options, terminal
 from spr_cli.cli import path_options as own
 from spr_cli.errors import InputError
 
@@ -42,6 +42,7 @@ def command(
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
 ) -> None:
     """Rank the rows by when they stop fitting their labels.
@@ -56,32 +57,24 @@ def command(
     """
     import numpy as np
 
+    from spr_cli.cli.path_files import Destinations, Inputs
     from spr_cli.cli.session import Session
     from spr_cli.paths.settings import PathSettings
-    from spr_cli.paths.solve import gamma_path, slow_warning
-    from spr_cli.reports import figures, path_plot
-    from spr_cli.reports.json_report import write_json
+    from spr_cli.paths.solve import gamma_path
+    from spr_cli.reports import path_plot
     from spr_cli.reports.path_run import PathRun
     from spr_cli.reports.tables import write_csv
-    from spr_cli.sources import read_ids
 
     if conditions and pieces:
         raise InputError("--conditions describes one path of the whole input, so leave out either it or --pieces.")
+    if scheduler is not None and not pieces:
+        raise InputError("A cluster follows the path only in pieces; add --pieces, or leave out --scheduler.")
     settings = PathSettings(penalty, ridge, dims, not no_intercept, pieces)
-    with Session(quiet=quiet, jobs=jobs, memory=memory) as session:
-        table = session.output(out, "--out")
-        report_files = [session.output(name, "--report", (".json",)) for name in reports or ()]
-        plot_file = session.optional_output(plot, "--plot", figures.PLOT_FORMATS)
-        if plot_file:
-            figures.require_plotting()
-        session.protect(truth, ids)
-        dataset = session.open(sources, labels, unlabelled, skip_bad_rows)
-        true_codes = session.truth(truth, dataset, unlabelled)
-        row_ids = None if ids is None else read_ids(ids, dataset)
-
-        if slow := slow_warning(dataset.rows.shape, dataset.labels.classes, settings):
-            session.warn(slow)
-        traced = path_plot.rows_to_trace(len(dataset.index)) if plot_file else None
+    inputs = Inputs(sources, labels, truth, ids, unlabelled, skip_bad_rows)
+    with Session(quiet=quiet, jobs=jobs, memory=memory, scheduler=scheduler) as session:
+        files = Destinations(session, out, reports, plot)
+        dataset, true_codes, row_ids = inputs.open(session, settings)
+        traced = path_plot.rows_to_trace(len(dataset.index)) if files.plot else None
         rng = np.random.default_rng(seed)
         path = gamma_path(dataset.rows, dataset.labels, settings, rng, session.runner, traced=traced)
         run = PathRun(dataset, settings, keep, path, true_codes)
@@ -89,23 +82,19 @@ def command(
         if conditions:
             run = run.with_conditions(session.runner)
 
-        with table.binary() as file:
+        with files.table.binary() as file:
             write_csv(file, run.table(row_ids), progress=session.progress)
-        inputs = {"sources": sources, "labels": labels, "truth": truth, "ids": ids}
-        inputs |= {"unlabelled": unlabelled, "taken": dataset.taken}
         about = {"seed": seed, "warnings": session.warnings, "command": session.command}
-        for report_file in report_files:
-            with report_file.binary() as file:
-                write_json(file, {**run.report(), **about, "inputs": {**inputs, "skip_bad_rows": skip_bad_rows}})
-        if plot_file:
-            path_plot.plot_path(plot_file, run)
+        files.write_report({**run.report(), **about, "inputs": {**inputs.report(), "taken": dataset.taken}})
+        if files.plot:
+            path_plot.plot_path(files.plot, run)
         try:
             session.publish()
         except BrokenPipeError:
-            _say_conditions(run, session)  # they were asked for, also in front of `head`
+            _say_conditions(run, session, bool(reports))  # they were asked for, also in front of `head`
             raise
         _summarise(run, session)
-        _say_conditions(run, session)
+        _say_conditions(run, session, bool(reports))
 
 
 def _summarise(run: "PathRun", session: "Session") -> None:
@@ -130,8 +119,10 @@ def _summarise(run: "PathRun", session: "Session") -> None:
     session.say(f"  Read     {run.dataset.taken}")
 
 
-def _say_conditions(run: "PathRun", session: "Session") -> None:
+def _say_conditions(run: "PathRun", session: "Session", reported: bool) -> None:
     from spr_cli.reports.conditions import describe_conditions
 
     if run.conditions:
-        session.say(*describe_conditions(run.conditions, run.truth is not None))
+        lines = describe_conditions(run.conditions, run.truth is not None)
+        # With --quiet and no report, they would otherwise go nowhere.
+        (session.say if reported else terminal.say)(*lines)

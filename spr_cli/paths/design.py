@@ -19,6 +19,7 @@ from spr_cli.rows import Rows
 
 PLAIN_ROWS_PER_COLUMN = 20
 RANK_TOLERANCE = 1e-12
+WILD_SPREAD = 10
 INLINE_VALUES = 1 << 20
 
 
@@ -38,6 +39,7 @@ class Design:
     offset: Floats
     penalty: Floats  # the ridge on each column of U
     ridge: float
+    swamped: bool  # a few wild rows set the spread of most columns
 
     @property
     def rank(self) -> int:
@@ -68,6 +70,8 @@ def fit_design(rows: Rows, settings: PathSettings, runner: Runner) -> Design:
     total, columns = rows.shape
     scaling = Scaling.guess(probe(rows))
     mean, weights, values, vectors = _principal_axes(rows, scaling, runner)
+    # A weight is 1 over the standard deviation, in units where nearly all rows lie within about ±1.
+    swamped = bool(weights.any() and np.median(weights[weights > 0]) < 1 / WILD_SPREAD)
     if not settings.intercept:
         origin = -scaling.centre.astype(np.float64) * scaling.factor
         weights, values, vectors = _about_origin(mean - origin, total, weights, values, vectors)
@@ -85,7 +89,7 @@ def fit_design(rows: Rows, settings: PathSettings, runner: Runner) -> Design:
         offset, penalty = np.append(offset, total**-0.5), np.append(penalty, 0.0)
     if not len(offset):  # features of zeros and no intercept; BLAS takes no empty tables
         axes, offset, penalty = np.zeros((columns, 1)), np.zeros(1), np.ones(1)
-    return Design(scaling, axes, offset, penalty, ridge)
+    return Design(scaling, axes, offset, penalty, ridge, swamped)
 
 
 def least_squares(rows: Rows, labels: Labels, settings: PathSettings, runner: Runner) -> Design:

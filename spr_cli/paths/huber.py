@@ -1,5 +1,6 @@
 """The group problem at one λ. With γ solved for, it is Huber regression on the norms of the residual rows."""
 
+import math
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import partial
@@ -90,7 +91,7 @@ class HuberProblem:
         longer than λ + ‖u_i‖ ‖step‖, so the scale needs no second pass.
         """
         squares = float(np.vdot(point.step, point.step))
-        scale = point.lam / (point.lam + self.longest_row * squares**0.5)
+        scale = point.lam / (point.lam + self.longest_row * math.sqrt(squares))
         fit = point.loss - point.penalty - squares / 2
         drift = float(np.vdot(self.least_squares - point.coefficients - point.step, point.step))
         return (1 - scale) ** 2 * fit + (1 - scale) * point.penalty + scale * drift

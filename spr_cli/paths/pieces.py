@@ -78,7 +78,7 @@ def class_groups(rows: Rows, labels: Labels, runner: Runner) -> list[Ints]:
     means = sums / np.maximum(labels.counts, 1)[:, None] - sums.sum(axis=0) / rows.shape[0]
     means /= np.abs(means).max() or 1.0
     means /= np.maximum(row_norms(means), 1e-30)[:, None]
-    groups = []
+    groups: list[Ints] = []
     for remaining in range(-(-len(left) // CLASSES_PER_PIECE), 0, -1):
         nearest = left[np.argsort(-(means[left] @ means[left[0]]), kind="stable")]
         size = len(left) // remaining

@@ -43,7 +43,7 @@ def slow_warning(shape: tuple[int, int], classes: int, settings: PathSettings) -
         return None
     rows, rank = shape[0], _rank(shape, settings)
     knot_seconds = 3e-5 + 1e-9 * rank**2 + 2e-9 * rank**1.25 * rows**0.5
-    seconds = 0.5 * rows * classes * knot_seconds
+    seconds = 0.25 * rows * classes * knot_seconds
     if seconds < SLOW_SECONDS:
         return None
     wait = f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from spr_cli.arrays import Ints
+from spr_cli.blas import blas_threads
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
 from spr_cli.passes import Progress, Runner
@@ -38,7 +38,7 @@ def whole_path(
         )
     stages = _stages(rows, labels, design, settings, runner)
     # The passes have their own threads. Between them, BLAS threads would only spin and take their cores.
-    with threadpool_limits(1) if rows.shape[0] * design.rank > UNTHREADED_VALUES else nullcontext():
+    with blas_threads(1) if rows.shape[0] * design.rank > UNTHREADED_VALUES else nullcontext():
         return _record(stages, labels, design, settings, runner.progress, needed, traced)
 
 
@@ -81,6 +81,11 @@ def _warnings(design: Design, settings: PathSettings, unconverged: list[float], 
     warnings = []
     if not design.axes.any():
         warnings.append("Every feature is constant, so the ranking says nothing about the labels.")
+    if design.swamped:
+        warnings.append(
+            "A few rows are far larger than the rest and dominate the least-squares fit, so the ranking may be poor; "
+            "look for fill values or overflow in the features, and drop or normalise those rows."
+        )
     if empty:
         warnings.append(
             "The fit reproduces every label, so no row enters the path and the ranking is arbitrary; "

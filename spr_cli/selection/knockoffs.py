@@ -88,7 +88,7 @@ def run_knockoffs(
     statistics = knockoff_statistics(rows, labels, half, settings.knockoff, spr, rng, runner)
 
     w, undecided = statistics.w, small[labels.codes]
-    level = settings.q * settings.level_factor(labels.classes)
+    level = float(f"{settings.q * settings.level_factor(labels.classes):.14g}")  # 0.04, not 0.04000000000000001
     thresholds, selected = _thresholds(w, half, labels.codes, undecided, level, settings)
     refusal, smallest_q = (None, None) if settings.relax else _refusal(thresholds, labels, level, settings)
     levels = [threshold.cut.level for threshold in thresholds]

@@ -31,7 +31,7 @@ def cut(w: Floats, level: float, relax: bool) -> Cut:
     sizes, ratios = knockoff_ratios(w)
     lowest = float(ratios.min(initial=np.inf))
     for tried in _levels(level) if relax else [level]:
-        # A level such as 0.1 × 8 / 20 may round to just under the ratio that equals it.
+        # A level such as 1/30 may round to just under the ratio that equals it.
         passing = sizes[ratios <= tried * (1 + 1e-12)]
         if len(passing):
             return Cut(float(passing[-1]), tried, lowest, (-passing[-1] <= w) & (w < 0))
