@@ -15,8 +15,18 @@ BLIND = 0.2  # anchors and far rows that differ by this share of the noise rule 
 
 
 def scenarios(anchors: Anchors) -> tuple[NoiseMatrix, NoiseMatrix, NoiseMatrix]:
-    """M if all disagreement on the anchors is noise, as the model expects it, and if much of it comes from strays."""
-    return anchors.noise(0, errors=1), anchors.noise(1), anchors.noise(IMPURITY, errors=-2)
+    """M with as few strays among the anchors as can be, with as many as the model expects, and with far more."""
+    fewest = anchors.noise(_least_impurity(anchors), errors=1, reset=False)
+    return fewest, anchors.noise(1), anchors.noise(IMPURITY, errors=-2)
+
+
+def _least_impurity(anchors: Anchors) -> float:
+    """Class noise is no commoner than disagreement on the very surest rows. The anchors' surplus must be strays."""
+    evidence, surest = anchors.evidence, anchors.hardness < ANCHOR_SHARE / 3
+    rows, wrong = np.count_nonzero(surest), np.count_nonzero((evidence.predicted != evidence.labels) & surest)
+    most = min((wrong + 2 * np.sqrt(wrong * (1 - wrong / (rows + 1))) + 2) / (rows + 1), anchors.shown_rate)
+    strays = (anchors.shown_rate - most) / (1 - most)
+    return float(min(strays / (np.average(anchors.strays, weights=anchors.sizes) + 1e-9), 1))
 
 
 def hard_row_rate(anchors: Anchors) -> float:
@@ -34,6 +44,7 @@ def hard_row_rate(anchors: Anchors) -> float:
     likely = anchors.noise(1)
     near = float(1 - likely.prior @ likely.keep)
     far = (classes - 1) * evidence.far.sum() / (evidence.far_rows.sum() + 1)
-    sighted = (abs(near - far) + anchors.shown_error) / (BLIND * near)
+    favoured = float(likely.prior[likely.true] @ likely.extra)
+    sighted = (max(min(near - far, favoured), far - near) + anchors.shown_error) / (BLIND * near)
     too_few_to_tell = (9 - classes) / 4  # among up to five classes, none is far from the others
     return max(float(rate * min(max(sighted, too_few_to_tell), 1)), 0)

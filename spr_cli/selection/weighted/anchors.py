@@ -50,9 +50,9 @@ class Anchors:
     def shown_error(self) -> float:
         return float(np.sqrt(self.shown_rate * (1 - self.shown_rate) / (self.sizes.sum() + 1)))
 
-    def noise(self, impurity: float, errors: float = 0) -> NoiseMatrix:
+    def noise(self, impurity: float, errors: float = 0, reset: bool = True) -> NoiseMatrix:
         """M, given `impurity` times the strays that the model expects and `errors` standard errors more noise."""
-        return self._tamed(self._untamed(impurity, errors), reset=impurity > 0)
+        return self._tamed(self._untamed(impurity, errors), reset)
 
     def blurred(self) -> Mask:
         """The classes whose own label does not clearly lead on their anchors, though they have enough to tell."""

@@ -40,7 +40,7 @@ def calibrate(scores: Floats, labels: Ints, neighbours: Ints, rounds: int) -> Ca
 
     def noise_at(scale: float, bias: Floats, impurity: float) -> NoiseMatrix:
         odds = _odds(scores, scale, bias)
-        return Anchors.find(Evidence.of(odds, labels, far_limits(odds)), neighbours).noise(impurity)
+        return Anchors.find(Evidence.of(odds, labels, far_limits(odds)), neighbours).noise(impurity, reset=impurity > 0)
 
     calibration = Calibration(scale, sizes, noise_at(scale, sizes, 0))
     for remaining in reversed(range(rounds)):
