@@ -139,6 +139,8 @@ def test_every_method_can_be_verified(audit, tmp_path, method):
     assert clean[outcome.indices].mean() >= 0.88
     assert clean[outcome.indices].sum() > 0.9 * clean.sum()
     assert all((int(line["row"]) in outcome.indices) == (line["label"] == line["true_label"]) for line in lines)
+    assert report["estimated_noise_rate"] == audit.wrong(lines) / 300
+    assert report["estimated_fsr"] == pytest.approx(1 - clean[outcome.indices].mean(), abs=0.03)
     assert (report["q"], report["details"]["verified"]["wrong"]) == (0.12, audit.wrong(lines))
 
 
@@ -146,6 +148,15 @@ def test_errors_that_follow_the_features_fool_the_estimate_but_not_the_answers(a
     lines = [line | {"true_label": "dog"} if line["true_label"] == "cat" else line for line in audit.filled()]
     assert spr("select", audit.file).status == 0
     assert refused(audit.select(lines), "prove no list", 3)
+
+
+def test_features_that_say_nothing_leave_all_rows_to_pass_or_fail_as_one(spr, tmp_path, make_noisy):
+    audit = Audit(spr, tmp_path, make_noisy(spread=0, noise=0.04), NAMES)
+    lines = audit.filled(size=300)
+    outcome = audit.select(lines, "--report", tmp_path / "r.html")
+    assert len(outcome.indices) == 600 - audit.wrong(lines)
+    assert "could not be ranked" in outcome.stderr
+    assert refused(audit.select(lines, "--q", 0.01), "unlikely to help", 3)
 
 
 def test_too_small_a_sample_is_extended_by_the_advice(audit, spr, tmp_path):

@@ -88,8 +88,9 @@ class VerifiedMethod(Method):
         # What the method says of its own cut does not apply to this list.
         warnings = [text for text in ranked.warnings if not any(flag(option) in text for option in OWN_CUT)]
         details = {name: value for name, value in ranked.details.items() if not name.startswith(("level", "threshold"))}
-        decision = verify(replace(ranked, details=details), self.checked.sample, self.q, self.confidence, self.floor)
-        return replace(decision, warnings=(*warnings, *doubts, *lost_classes(decision, labels)))
+        ranked = replace(ranked, details=details, warnings=(*warnings, *doubts))
+        decision = verify(ranked, self.checked.sample, self.q, self.confidence, self.floor)
+        return replace(decision, warnings=(*decision.warnings, *lost_classes(decision, labels)))
 
 
 def verified_method(name: str, given: Mapping[str, Any], confidence: float | None) -> VerifiedMethod:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import betaincinv, ndtri
+from scipy.special import bdtr, betaincinv, ndtri
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.selection.ladder import proved_lists
@@ -15,6 +15,7 @@ from spr_cli.selection.result import Decision
 RUNGS = 400
 REPORTED_RUNGS = 50
 POWER = 0.8  # the chance of success that an advised sample size aims at
+BAD_LUCK = 0.05
 LEVEL_SHARE = 0.2  # about the part of the risk that each rung is first tested at
 ASSUMPTION = (
     "The checked rows are a uniform random sample of all labelled rows, and the answers are right. "
@@ -91,61 +92,84 @@ class Ladder:
 
     def count(self, rows: Ints) -> Ints:
         """How many of these rows each list holds."""
-        counts: Ints = np.cumsum(np.isin(self.order, rows))[self.sizes - 1]
-        return counts
+        return np.searchsorted(np.flatnonzero(np.isin(self.order, rows)), self.sizes)
 
 
 def verify(decision: Decision, sample: Sample, q: float, confidence: float, min_confidence: float = 0) -> Decision:
-    """Replace a method's list by the widest of its ranking that the sample proves to hold q.
-
-    Only then are the checked rows put where their answers say, which can only lower the share of wrong labels.
-    """
+    """Replace a method's list by the widest of its ranking that the sample proves to hold q."""
+    decision = _with_ranking(decision)
     ladder = Ladder.of(decision)
     checked, wrong = ladder.count(sample.rows), ladder.count(sample.rows[~sample.right])
     passed = _passing(ladder.sizes, checked, wrong, q, confidence)
     rungs = [Rung(*counts) for counts in zip(ladder.sizes.tolist(), checked.tolist(), wrong.tolist(), strict=True)]
-    floor = len(ladder.order) if decision.p_clean is None else int((decision.p_clean >= min_confidence).sum())
+    floor = (
+        len(ladder.order) if decision.p_clean is None else int((decision.p_clean[ladder.order] >= min_confidence).sum())
+    )
     usable = np.flatnonzero(passed & (ladder.sizes <= floor))
     proved = rungs[usable[-1]] if len(usable) else None
-
-    listed = np.zeros_like(decision.selected)
-    listed[ladder.order[: proved.kept if proved else 0]] = True
-    selected = listed.copy()
-    if proved:
-        selected[sample.rows[sample.wrong]] = False
-        selected[sample.rows[sample.right & ~decision.undecided[sample.rows]]] = True
-
     proof = Proof(
         confidence=confidence,
         checked=len(sample.rows),
         wrong=int(sample.wrong.sum()),
         unanswered=sample.unanswered,
         proved=proved,
-        removed=int((listed & ~selected).sum()),
-        added=int((selected & ~listed).sum()),
-        rows_needed=None if passed.any() else _rows_needed(ladder, sample, q, confidence),
         ladder=tuple(rungs[:: -max(len(rungs) // REPORTED_RUNGS, 1)][::-1]),
     )
-    smallest_q = None if passed.any() else _smallest_q(ladder.sizes, checked, wrong, q, confidence)
+    # The method's estimates rest on its assumption, and those for its own list do not fit this one.
+    nothing = replace(
+        decision,
+        selected=np.zeros_like(decision.selected),
+        assumption=ASSUMPTION,
+        threshold=None,
+        estimated_fsr=None,
+        estimated_noise_rate=proof.wrong / max(proof.checked - proof.unanswered, 1),
+        class_estimated_fsr=None,
+        refusal=None,
+        smallest_q=None,
+    )
     if proved:
-        refusal = None
-    elif passed.any():
-        refusal = (
-            f"Every list that the checked rows prove holds rows under --min-confidence {min_confidence:g}; lower it."
-        )
-    else:
-        refusal = _refusal(proof, len(decision.selected), q, smallest_q)
+        return _with_list(nothing, ladder.order[: proved.kept], sample, proof, proved)
+    if passed.any():
+        refusal = f"Every list that the answers prove has rows under --min-confidence {min_confidence:g}; lower it."
+        return _with_proof(replace(nothing, refusal=refusal), proof)
+    proof = replace(proof, rows_needed=_rows_needed(ladder, sample, q, confidence))
+    smallest_q = _smallest_q(ladder.sizes, checked, wrong, q, confidence)
+    refusal = _refusal(proof, len(decision.selected), q, smallest_q)
+    return _with_proof(replace(nothing, refusal=refusal, smallest_q=smallest_q), proof)
+
+
+def _with_ranking(decision: Decision) -> Decision:
+    """Where the method could rank no row, all rows together can still be tested."""
+    if not decision.undecided.all():
+        return decision
     return replace(
         decision,
-        selected=selected,
-        assumption=ASSUMPTION,
-        threshold=None if decision.p_clean is None or not proved else float(decision.p_clean[listed].min()),
-        estimated_fsr=_estimate_at(decision, proved.kept) if proved else None,
-        class_estimated_fsr=None,  # it was for the method's own list
-        refusal=refusal,
-        smallest_q=smallest_q,
-        details={**decision.details, "verified": proof},
+        undecided=~decision.undecided,
+        suspicion=np.zeros_like(decision.suspicion),
+        p_clean=None,
+        warnings=(*decision.warnings, f"The rows could not be ranked, so they pass or fail as one. {decision.refusal}"),
     )
+
+
+def _with_list(decision: Decision, listed: Ints, sample: Sample, proof: Proof, proved: Rung) -> Decision:
+    """Only now are the checked rows put where their answers say, which can only lower the share of wrong labels."""
+    selected = np.zeros_like(decision.selected)
+    selected[listed] = True
+    removed = sample.rows[sample.wrong & selected[sample.rows]]
+    added = sample.rows[sample.right & ~(selected | decision.undecided)[sample.rows]]
+    selected[removed], selected[added] = False, True
+    still_wrong = proved.kept * proved.wrong / proved.checked - len(removed)
+    chosen = replace(
+        decision,
+        selected=selected,
+        threshold=None if decision.p_clean is None else float(decision.p_clean[listed].min()),
+        estimated_fsr=still_wrong / int(selected.sum()),
+    )
+    return _with_proof(chosen, replace(proof, removed=len(removed), added=len(added)))
+
+
+def _with_proof(decision: Decision, proof: Proof) -> Decision:
+    return replace(decision, details={**decision.details, "verified": proof})
 
 
 def _passing(sizes: Ints, checked: Ints, wrong: Ints, q: float, confidence: float) -> Mask:
@@ -154,35 +178,28 @@ def _passing(sizes: Ints, checked: Ints, wrong: Ints, q: float, confidence: floa
     return proved_lists(sizes, checked, wrong, q, 1 - confidence)
 
 
-def _estimate_at(decision: Decision, kept: int) -> float | None:
-    """The method's own estimate for a list of this length. The guarantee does not use it."""
-    curve = decision.curve
-    if curve is None or not len(curve.kept) or not curve.kept[0] <= kept <= curve.kept[-1]:
-        return None
-    estimate = float(np.interp(kept, curve.kept, curve.estimated_fsr))
-    return min(estimate, 1.0) if math.isfinite(estimate) else None
-
-
 def _smallest_q(sizes: Ints, checked: Ints, wrong: Ints, q: float, confidence: float) -> float | None:
     """The lowest level, in hundredths, at which the same answers prove a list."""
     levels = [step / 100 for step in range(1, 100) if step / 100 > q]
-    place = bisect_left(levels, True, key=lambda level: _passing(sizes, checked, wrong, level, confidence).any())
+    place = bisect_left(levels, True, key=lambda level: bool(_passing(sizes, checked, wrong, level, confidence).any()))
     return levels[place] if place < len(levels) else None
 
 
 def _rows_needed(ladder: Ladder, sample: Sample, q: float, confidence: float) -> int | None:
     """A power calculation at the most promising list, from the answered rows. None if no list looks under q."""
     checked, wrong = ladder.count(sample.rows[sample.right | sample.wrong]), ladder.count(sample.rows[sample.wrong])
-    if not len(checked) or checked[-1] == len(ladder.order):
+    if checked[-1] == len(ladder.order):
         return None
     rows, answered = len(ladder.order), int(checked[-1])
     share, part = _likely_share(wrong, checked, q), ladder.sizes / rows
     # Some list with very few checked rows nearly always looks clean by luck.
-    promising = (share < q) & (checked >= min(answered / 4, 2 / q))
+    telling = checked >= min(answered / 4, 2 / q)
+    promising = telling & (share < q)
+    possible = telling & (bdtr(checked - wrong, checked, 1 - q / 2) > BAD_LUCK)
     if promising.any():
         share, part = share[promising], part[promising]
-    elif answered < 5 / q:
-        share, part = np.array([q / 2]), np.array([0.5])
+    elif answered < 5 / q and possible.any():  # too few answers to rule out a good list
+        share, part = np.array([q / 2]), part[possible][-1:]
     else:
         return None
     needed = float((_rows_to_pass(share, q, LEVEL_SHARE * (1 - confidence)) / part).min())
@@ -207,8 +224,8 @@ def _refusal(proof: Proof, rows: int, q: float, smallest_q: float | None) -> str
         parts.append(f"About {proof.rows_needed:,} answered rows would do.")
     else:
         parts.append(
-            f"About {proof.rows_needed:,} rows of the {rows:,} would do: "
-            f"spr audit draw --size {proof.rows_needed} --answers SHEET extends a sheet and keeps its answers."
+            f"About {proof.rows_needed:,} rows of the {rows:,} would probably do; "
+            f"to keep your answers, draw again with --size {proof.rows_needed} --answers SHEET."
         )
     if smallest_q is not None:
         parts.append(f"The smallest q that these answers prove is {smallest_q:g}.")

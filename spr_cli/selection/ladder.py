@@ -109,5 +109,4 @@ def _binomial(hits: Ints, trials: int, rate: float) -> Floats:
 
 def _log_choose(total: Ints | int, part: Ints | int) -> Floats:
     """Minus infinity where there is no way to choose, since the gamma function has its poles there."""
-    ways: Floats = gammaln(total + 1) - gammaln(part + 1) - gammaln(total - part + 1)
-    return ways
+    return np.asarray(gammaln(total + 1) - gammaln(part + 1) - gammaln(total - part + 1))

@@ -23,10 +23,10 @@ class Proof:
     wrong: int
     unanswered: int
     proved: Rung | None  # the widest list that passed
-    removed: int  # rows of that list that were checked and are wrong
-    added: int  # rows outside it that were checked and are right
-    rows_needed: int | None  # with a refusal: about how large a sample would do, if any would
-    ladder: tuple[Rung, ...]
+    ladder: tuple[Rung, ...]  # some of its rungs, for a plot
+    removed: int = 0  # rows of the proved list that were checked and are wrong
+    added: int = 0  # rows outside it that were checked and are right
+    rows_needed: int | None = None  # with a refusal: about how large a sample would do, if any would
 
     def claim(self, q: float) -> str:
         return f"with {percent(self.confidence)} confidence, at most {percent(q)} of the kept labels are wrong"

@@ -22,10 +22,12 @@ def write_html(file: IO[bytes], run: SelectionRun) -> None:
         finalize=_visible,
     )
     templates.filters.update(count=count, share=share, percent=percent, shorten=shorten)
+    judged = run.decision.suspicion[~run.decision.undecided]
     page = templates.get_template("page.html").render(
         run=run,
         decision=run.decision,
         labelled=len(run.dataset.index),
+        ranked=bool(judged.size and judged.min() < judged.max()),  # a method may give up before it ranks the rows
         proof=proof_of(run.decision),
         chart=chart.fsr_chart(run),
         classes=tables.class_table(run),

@@ -34,7 +34,7 @@ class Chart:
     width = 900
     height = 380
     left = 56
-    right = 858
+    right = 830
     upper = 28
     lower = 330
 

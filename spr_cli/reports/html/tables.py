@@ -75,8 +75,6 @@ def confusion_table(run: SelectionRun) -> Table:
 def suspect_table(run: SelectionRun) -> Table:
     dataset, decision, names = run.dataset, run.decision, run.dataset.labels.names
     total = int(np.count_nonzero(~(decision.selected | decision.undecided)))
-    if not total or not np.ptp(decision.suspicion):  # the method gave up before it ranked the rows
-        return Table([], 0, 0)
     worst = run.rejected()[: min(total, MOST_SUSPECTS)]
     stored = dataset.index[worst]
 
