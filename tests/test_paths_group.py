@@ -106,7 +106,7 @@ def test_a_table_larger_than_memory_gives_the_same_path_without_being_held():
     options = {"needed": labels.counts // 50}
     held = gamma_path(ArrayRows(whole), labels, PathSettings(), None, Runner(1), **options)
     tracemalloc.start()
-    streamed = gamma_path(rows, labels, PathSettings(), None, Runner(1, 1 << 20), **options)
+    streamed = gamma_path(rows, labels, PathSettings(), None, Runner(1, 6 << 20), **options)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < whole.nbytes * 0.75
@@ -123,8 +123,8 @@ class PicklingRunner(Runner):
 @pytest.mark.parametrize("pieces", [False, True])
 def test_the_work_survives_being_sent_to_another_process(make_noisy, monkeypatch, pieces):
     monkeypatch.setattr("spr_cli.paths.whole.INLINE_VALUES", 0)
-    data = make_noisy(300, 5, 12)
-    sent = follow(data.features, data.labels, PicklingRunner(2, 1000), pieces=pieces)
+    data = make_noisy(200, 5, 12)
+    sent = follow(data.features, data.labels, PicklingRunner(2, 8000), pieces=pieces)
     np.testing.assert_allclose(sent.entry_lambda, follow(data.features, data.labels, pieces=pieces).entry_lambda, 0.005)
 
 

@@ -1,7 +1,6 @@
 """The path of one table taken whole: choose the solver, follow it far enough, and keep the record."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from spr_cli.paths.result import GammaPath, Stage, Trace
 from spr_cli.paths.settings import PathSettings
 from spr_cli.rows import Rows
 
-UNTHREADED_VALUES = 10_000  # BLAS starts no threads for a table this small
 TROUBLE = {
     "group": "The group solver reached its iteration cap before the duality gap closed",
     "l1": "The design is so near singular that rounding broke the optimality conditions",
@@ -38,7 +36,7 @@ def whole_path(
         )
     stages = _stages(rows, labels, design, settings, runner)
     # The passes have their own threads. Between them, BLAS threads would only spin and take their cores.
-    with blas_threads(1) if rows.shape[0] * design.rank > UNTHREADED_VALUES else nullcontext():
+    with blas_threads(1):
         return _record(stages, labels, design, settings, runner.progress, needed, traced)
 
 
