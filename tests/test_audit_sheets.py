@@ -102,7 +102,8 @@ def test_labels_alone_will_do_and_unlabelled_rows_are_never_drawn(spr, tmp_path)
     labels = np.arange(90) % 3 - 1
     labels[0] = 2
     np.save(tmp_path / "y.npy", labels)
-    for words in ((tmp_path / "y.npy",), ("--labels", tmp_path / "y.npy")):
+    table = save(tmp_path / "y.csv", [{"row": row, "label": label} for row, label in enumerate(labels)])
+    for words in ((table,), (tmp_path / "y.npy",), ("--labels", tmp_path / "y.npy")):
         rows = sorted(int(line["row"]) for line in parse(spr("audit", "draw", *words).stdout))
         assert rows == np.flatnonzero(labels >= 0).tolist()
     np.save(tmp_path / "more.npy", np.full(10, 1))
@@ -263,6 +264,9 @@ def test_lost_added_and_edited_lines_are_refused(audit):
     start = audit.certify(lines[:80])
     assert float(start.stdout) == bound(audit.wrong(lines[:80]), 80)
     assert "only the first 80" in start.stderr
+    unfinished = audit.certify(lines[:80] + [line | {"true_label": ""} for line in lines[80:]])
+    assert float(unfinished.stdout) == bound(audit.wrong(lines[:80]) + 120, 200)
+    assert "--size 80" in unfinished.stderr
 
 
 @pytest.mark.parametrize("stamped", [True, False])

@@ -39,11 +39,11 @@ def read_given(
     try:
         dataset = open_dataset(sources, labels=labels, unlabelled=unlabelled, runner=session.runner)
     except InputError as error:
-        if _is_index_list(sources[0]):
-            raise InputError(f"{sources[0]} looks like an index list; give it as --list {sources[0]}.") from error
         if labels is None or labels.startswith(":"):
             with suppress(InputError):
                 return _labels_alone(session, [source + (labels or "") for source in sources], unlabelled)
+        if len(sources) == 1 and _is_index_list(sources[0]):
+            raise InputError(f"{sources[0]} looks like an index list; give it as --list {sources[0]}.") from error
         raise
     return session.watch(dataset).given
 

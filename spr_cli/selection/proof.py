@@ -36,8 +36,8 @@ class Proof:
         if self.proved is None:
             return f"{self.checked:,} rows"
         return (
-            f"{self.checked:,} rows; of the {self.proved.checked:,} that rank high enough, "
-            f"{self.proved.wrong:,} are wrong{' or unanswered' * bool(self.unanswered)}"
+            f"{self.checked:,} rows; the {self.proved.checked:,} that rank high enough hold "
+            f"{self.proved.wrong:,} wrong{' or unanswered' * bool(self.unanswered)}"
         )
 
 

@@ -12,6 +12,7 @@ from spr_cli.sources.sheets import read_table
 
 ROW, LABEL, ID, ANSWER, STAMP = "row", "label", "id", "true_label", "stamp"
 NAMED_ROWS = 5
+FEW_LINES = 10  # so few may be blank at the end because they were hard
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,14 @@ def check_whole(sheet: Sheet) -> list[str]:
     draws: dict[int, list[Stamp]] = defaultdict(list)
     for stamp in stamps:
         draws[stamp.seed].append(stamp)
-    return [warning for draw in draws.values() for warning in _check_draw(sheet.name, draw)]
+    warnings = [warning for draw in draws.values() for warning in _check_draw(sheet.name, draw)]
+    done = max((line.stamp.place for line in sheet.lines if line.stamp and line.answer), default=0)
+    if 0 < done < max(stamp.place for stamp in stamps) - FEW_LINES:
+        warnings.append(
+            f"The answers in {sheet.name} stop after the first {done:,} lines of the draw. To use those alone, "
+            f"draw again with --size {done} --answers {sheet.name}."
+        )
+    return warnings
 
 
 def _check_draw(name: str, stamps: list[Stamp]) -> list[str]:
