@@ -21,4 +21,6 @@ def read_table(source: str, columns: Sequence[str] = ()) -> "Table":
         raise InputError(f"{file.name} is empty; check that it was saved.")
     if head.startswith(b"PK\x03\x04"):
         raise InputError(f"{file.name} is a workbook or an archive; save the sheet as CSV.")
+    if head.startswith((b"\x89HDF", b"\x93NUMPY", b"PAR1")):
+        raise InputError(f"{file.name} is a data file, not a sheet; give a CSV, such as spr audit draw writes.")
     return read_sheet(as_text_file(file, head), columns)
