@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from spr_cli.errors import InputError
-from spr_cli.sources import names
+from spr_cli.sources import bounds, names
 from spr_cli.sources.contents import Contents, Entry, Unreadable, listing
 from spr_cli.sources.names import Fit
 
@@ -187,6 +187,8 @@ def _feature_candidates(contents: Contents, name: str | None, labels: Entry | No
     if contents.gather and not any(_feature_fit(entry) > Fit.SHAPE for entry in found):
         found = found or _table_features(contents, labels)
     if not found:
+        if contents.gather:
+            bounds.check_rows(contents.file.name, max((entry.length for entry in entries), default=0))
         raise InputError(
             f"{contents.file.name} holds no table of features, only {listing(entries)}. "
             f"Give the file of features first, or name them as {contents.file.name}:NAME."

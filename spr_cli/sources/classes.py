@@ -1,6 +1,7 @@
 """The rules that turn stored labels into classes."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ MISSING_NUMBERS = frozenset({"na", "n/a", "#n/a", "nan", "none", "null", "<na>",
 NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 WHOLE = re.compile(r"[+-]?[0-9]{1,40}")
 PADDED = re.compile(r"[+-]?0[0-9]+")
+PLAIN_MARKS = str.maketrans("‘’“”‐–", "''\"\"--", "\u200b")
 LIST = re.compile(r"\[[^,]+,.+\]")
 
 
@@ -173,12 +175,16 @@ def _check_names(where: str, names: Sequence[str]) -> None:
         raise several_labels(where, f"such as {lists[0][:40]}")
 
 
-def _case_warnings(labels: Labels) -> list[str]:
+def _look_alike_warnings(labels: Labels) -> list[str]:
     alike = defaultdict(list)
     for k, name in enumerate(labels.names):
-        alike[name.casefold()].append(k)
-    twins = [k for group in alike.values() if len(group) > 1 for k in group]
-    return [f"Some class names differ only in case, and are kept apart: {labels.mention(twins)}."] if twins else []
+        looks = name if name.isascii() else unicodedata.normalize("NFKC", name).translate(PLAIN_MARKS)
+        alike[" ".join(looks.casefold().split())].append(k)
+    if twins := [k for group in alike.values() if len(group) > 1 for k in group]:
+        return [
+            f"Some class names differ only in case, spacing or typography, and are kept apart: {labels.mention(twins)}."
+        ]
+    return []
 
 
 def settle(columns: list[Column], unlabelled: Sequence[str] | None) -> Classes:
@@ -214,7 +220,7 @@ def settle(columns: list[Column], unlabelled: Sequence[str] | None) -> Classes:
         order = sorted(stored, key=natural)
     labels = Labels(_codes(columns, names_by_column, order), tuple(order))
     absent = {value: name for value, name in named.items() if name not in stored and not {value, name} & markers}
-    warnings = [*dict.fromkeys(warnings[:1]), *_case_warnings(labels)]
+    warnings = [*dict.fromkeys(warnings[:1]), *_look_alike_warnings(labels)]
     return Classes(labels, tuple(stored[name] for name in order), absent, tuple(warnings))
 
 

@@ -33,7 +33,7 @@ class Part:
 def _part(contents: Contents, entry: Entry) -> Part:
     rows, inner = entry.rows(), entry.shape[1:]
     notes = [
-        f"columns {entry.columns[0]} to {entry.columns[-1]}" if len(entry.columns) > 1 else "",
+        f"{len(entry.columns):,} columns, {entry.columns[0]} to {entry.columns[-1]}" if len(entry.columns) > 1 else "",
         "stored transposed" if entry.flipped != entry.layout.startswith("column order") else "",
         f"flattened from {' x '.join(map(str, inner))}" if max(inner, default=1) < entry.width else "",
         f"the first {entry.length:,} rows, by its count" if entry.length < entry.full_length else "",

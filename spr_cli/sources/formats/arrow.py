@@ -53,10 +53,11 @@ class _Source:
     def batches(self, names: tuple[str, ...], rows: int, groups: range | None = None) -> Iterator[Any]:
         with self.opened() as reader:
             if self.kind == PARQUET:
-                yield from reader.iter_batches(rows, groups, list(names), use_threads=False)
-                return
-            for batch in _stored_batches(reader):
-                batch.select(names).validate(full=True)  # PyArrow trusts the offsets in an Arrow file
+                batches = reader.iter_batches(rows, groups, list(names), use_threads=False)
+            else:
+                batches = (batch.select(names) for batch in _stored_batches(reader))
+            for batch in batches:
+                batch.validate(full=True)  # PyArrow trusts a file's offsets and text
                 yield from (batch.slice(start, rows) for start in range(0, len(batch), rows))
 
 

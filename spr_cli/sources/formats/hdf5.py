@@ -28,7 +28,7 @@ PRIVATE_GROUPS = ("#refs#", "#subsystem#", "__categories")
 
 def _attribute(node: Any, key: str) -> Any:
     try:
-        value = node.attrs.get(key) if key in node.attrs else None
+        value = node.attrs[key] if h5py.h5a.exists(node.id, key.encode()) else None
     except LIBRARY_ERRORS:
         return None
     return as_text(value) if isinstance(value, bytes) else value
@@ -41,7 +41,7 @@ def _text_attribute(node: Any, key: str) -> str:
 
 def _stated_names(node: Any) -> list[str] | None:
     """Class names kept as an attribute: an array, or a JSON list."""
-    for key in CLASS_NAMES if len(node.attrs) else ():
+    for key in CLASS_NAMES if h5py.h5a.get_num_attrs(node.id) else ():
         value = _attribute(node, key)
         if isinstance(value, str) and value.startswith("["):
             import json
@@ -53,6 +53,17 @@ def _stated_names(node: Any) -> list[str] | None:
         if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "OSU":
             return [as_text(name) for name in value.tolist()]
     return None
+
+
+def _member(group: Any, key: str | bytes) -> Any:
+    """As `group.get`, without the File object that h5py builds each time, which tells with a thousand shards."""
+    try:
+        found = h5py.h5o.open(group.id, key.encode() if isinstance(key, str) else key)
+    except KeyError:
+        return None
+    if isinstance(found, h5py.h5d.DatasetID):
+        return h5py.Dataset(found, readonly=True)
+    return h5py.Group(found) if isinstance(found, h5py.h5g.GroupID) else found
 
 
 def _matlab_text(codes: NDArray[Any]) -> str:
@@ -129,7 +140,7 @@ class _Lister:
         """List a member. Returns it if it is a group to look into."""
         if key in PRIVATE_GROUPS:
             return None
-        node = group.get(key)
+        node = _member(group, key)
         if node is None:
             self.contents.entries.append(self._broken_link(name, group.get(key, getlink=True)))
         elif isinstance(node, h5py.Dataset):
@@ -142,7 +153,7 @@ class _Lister:
         return None
 
     def _apply_attributes(self, group: Any, root: Any, start: int) -> None:
-        names = _stated_names(group) or _stated_names(root)
+        names = _stated_names(group) or (None if group is root else _stated_names(root))
         entries = self.contents.entries
         if names:
             entries[start:] = [replace(entry, class_names=entry.class_names or names) for entry in entries[start:]]
@@ -197,7 +208,7 @@ class _Lister:
 
     def _as_array(self, name: str, group: Any) -> Entry | None:
         """A group that stands for one array, as AnnData's categories and sparse matrices do."""
-        if len(group) > 4:
+        if len(group) not in (2, 3):
             return None
         keys, kind = set(group), _text_attribute(group, "encoding-type")
         sparse = kind in ("csr_matrix", "csc_matrix")
@@ -227,7 +238,7 @@ def open_hdf5(file: InputFile, name: str | None, *, matlab: bool) -> Contents:
         with library_errors(file.name, file):
             wanted = (name or "").strip("/")
             first = wanted if wanted and isinstance(handle.get(wanted), h5py.Group) else wanted.rpartition("/")[0]
-            _Lister(contents, matlab).walk(handle, first)
+            _Lister(contents, matlab).walk(_member(handle, "/"), first)
     except BaseException:
         handle.close()
         raise

@@ -6,6 +6,7 @@ would make threads queue. All else is decoded once, in tiles made of whole chunk
 
 import itertools
 import math
+import os
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -173,15 +174,16 @@ class DatasetStore:
     def _check(self, entry: Entry) -> tuple[InputFile, tuple[InputFile, ...]]:
         """The file that the data set is in, which a link may make another, and the files behind it."""
         data, home = self.data, self.contents.file
-        if home.on_disk and data.file.filename != str(home.on_disk):
-            home = open_file(data.file.filename)
+        if home.on_disk and (path := os.fsdecode(h5py.h5f.get_name(data.id))) != str(home.on_disk):
+            home = open_file(path)
             self.contents.linked.append(home)
         needed = list(data.shape)
         if needed and entry.length < entry.full_length:
             needed[-1 if entry.flipped else 0] = entry.length
         linked = check_written(entry.where, data, tuple(needed))
         self.contents.linked += linked
-        load_filters(entry.where, data)
+        if data.chunks or data.is_virtual:
+            load_filters(entry.where, data)
         return home, tuple(linked)
 
     def _flat(self, entry: Entry, home: InputFile) -> FlatStore | None:

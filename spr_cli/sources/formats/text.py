@@ -26,7 +26,7 @@ SAMPLE_CELLS = 1 << 15
 BLOCK_CELLS = 1 << 16
 # Amounts such as $1,234.50 make a column of numbers too: better refused than dropped unnoticed.
 NUMBER_LIKE = re.compile(
-    r"[-+−(]?[$€£]?[-+]?[0-9.,][0-9.,'\s]*([eE][-+]?[0-9]+)?\s?[%€)]?|[-+]?inf(inity)?", re.IGNORECASE
+    r"[-+−(]?[$€£]?[-+]?[0-9.,][0-9.,'\s]*([eE][-+]?[0-9]+)?\s?[-%€)]?|[-+]?inf(inity)?", re.IGNORECASE
 )
 THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 LIST = re.compile(r"(?:tensor\(|array\()?[\[({]+(.*?)[\])}].*", re.DOTALL)
@@ -54,8 +54,8 @@ class _Cells:
 
     def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
         cells: list[str] = []
-        for batch in self.table.batches():
-            cells += map(itemgetter(self.columns[0]), batch)
+        for batch in self.table.column(self.columns[0]):
+            cells += batch
             if len(cells) >= BLOCK_CELLS:
                 yield np.array(cells, TEXT)
                 cells = []
@@ -68,20 +68,35 @@ class _Cells:
         return FlatRows(source, 0, (entry.length, entry.width), FLOAT)
 
     def __call__(self) -> Iterator[NDArray[Any]]:
-        row, pick = 0, itemgetter(*self.columns, self.columns[0])  # one more, so that it always gives a tuple
-        for batch in self.table.batches():
-            cells = (
-                [self._list(row + k, r[self.columns[0]]) for k, r in enumerate(batch)]
-                if self.listed
-                else [pick(r)[:-1] for r in batch]
-            )
-            try:
-                if self.decimal_comma:
-                    cells = [[cell.replace(",", ".") for cell in line] for line in cells]
-                yield np.array(cells, FLOAT)
-            except ValueError:
-                yield np.array([[self._number(row + k, cell) for cell in line] for k, line in enumerate(cells)])
-            row += len(batch)
+        row, table = 0, self.table
+        if table.plain and not self.listed:
+            blocks = (partial(self._from_lines, lines) for lines in table.plain_lines())
+        else:
+            blocks = (partial(self._from_records, batch) for batch in table.batches())
+        for parse in blocks:
+            yield (block := parse(row))
+            row += len(block)
+
+    def _from_lines(self, lines: list[str], row: int) -> NDArray[Any]:
+        separator = self.table.dialect.separator
+        pointed = [line.replace(",", ".") for line in lines] if self.decimal_comma else lines
+        try:
+            return np.loadtxt(pointed, FLOAT, comments=None, delimiter=separator, usecols=self.columns, ndmin=2)
+        except ValueError:
+            return self._from_records([line.split(separator) for line in lines], row)
+
+    def _from_records(self, records: list[Record], row: int) -> NDArray[Any]:
+        if self.listed:
+            cells = [self._list(row + k, record[self.columns[0]]) for k, record in enumerate(records)]
+        else:
+            pick = itemgetter(*self.columns, self.columns[0])  # one more, so that it always gives a tuple
+            cells = [pick(record)[:-1] for record in records]
+        if self.decimal_comma:
+            cells = [[cell.replace(",", ".") for cell in line] for line in cells]
+        try:
+            return np.array(cells, FLOAT)
+        except ValueError:
+            return np.array([[self._number(row + k, cell) for cell in line] for k, line in enumerate(cells)])
 
     def _list(self, row: int, cell: str) -> Sequence[str]:
         items = ["nan"] * self.listed if _is_missing(cell.strip()) else _items(cell) or []
@@ -109,7 +124,7 @@ def _column(table: TextTable, j: int, name: str, sample: list[str]) -> Entry:
     entry = partial(Entry, table.text.file.name, name, spelled=True, layout="column")
     if cells and (items := _items(cells[0])) and len(items) > 1 and NUMBER_LIKE.fullmatch(items[0]):
         return entry((table.rows, len(items)), FLOAT, _Cells(table, (j,), len(items)))
-    if not cells or 10 * sum(map(bool, map(NUMBER_LIKE.fullmatch, cells))) < 9 * len(cells) or _is_date(cells[0]):
+    if not cells or 2 * sum(map(bool, map(NUMBER_LIKE.fullmatch, cells))) <= len(cells) or _is_date(cells[0]):
         return entry((table.rows,), TEXT, _Cells(table, (j,)), distinct=len(set(cells)) == len(cells))
     whole = all(isinstance(number(cell), int) for cell in cells)
     counter = whole and is_counter([number(cell) for cell in cells])

@@ -165,6 +165,12 @@ class _Top:
         over_index = len(words) == len(ends) - 1 > 0 and not record[0].strip() and self._over_numbers(k, 0)
         return named + numbered + (over_numbers or over_index)
 
+    def is_units(self, k: int) -> bool:
+        """Whether a record is a second line of header: no number, and words above several columns of numbers."""
+        if k >= len(self.records) or any(map(_is_number, self.records[k])):
+            return False
+        return sum(is_word(cell) and self._over_numbers(k, j) for j, cell in enumerate(self.records[k][:8])) > 1
+
     def after_gap(self, k: int) -> bool:
         return 0 < k < len(self.places) and self.places[k] > self.places[k - 1] + 1
 
@@ -205,7 +211,8 @@ def start_of(records: list[Record], wanted: Sequence[str]) -> Start:
     if (k := _find_header(top)) is not None:
         # In a file that is laid out with space, an empty line under the header is more of it.
         spaced = top.after_gap(k + 1) and (top.places[k] > 0 or top.is_title(k))
-        return Start(top.places[k + 1] if spaced else top.places[k] + 1, _header(top.records[k], top.width))
+        start = top.places[k + 1] if spaced else top.places[k + top.is_units(k + 1)] + 1
+        return Start(start, _header(top.records[k], top.width))
     k = next((k for k in range(min(len(top.records), LONGEST_TITLE)) if not top.is_title(k)), None)
     if k is None:
         return Start(0, None)

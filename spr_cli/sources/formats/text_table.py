@@ -4,15 +4,17 @@ import csv
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 from spr_cli.errors import InputError
 from spr_cli.sources.formats.text_header import Start, is_word, parse, separator_of, start_of
-from spr_cli.sources.formats.text_lines import WHOLE_LINE, Dialect, Record, Text, is_empty
+from spr_cli.sources.formats.text_lines import SPACES, WHOLE_LINE, Dialect, Record, Text, is_empty
 
 SAMPLE_LINES = 2000
 FEWEST_SAMPLE_LINES = 64
 SAMPLE_CHARACTERS = 1 << 18
 BATCH_CELLS = 1 << 16
+NARROW = 8  # columns
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,58 @@ class TextTable:
     width: int
     rows: int = 0
     keep_empty: bool = False  # an empty line is a row with no label
+    plain: bool = False  # each row is one line, with no quotes and all its cells
+
+    def _split_lines(self) -> tuple[set[str], Iterator[list[str]]]:
+        """The lines above the data, and the others a block at a time."""
+        reader = self.dialect.reader(self.text.lines())
+        for _ in range(self.start.records):
+            next(reader)
+        above = {line.rstrip("\n") for line in itertools.islice(self.text.lines(), reader.line_num)}
+
+        def blocks(skip: int) -> Iterator[list[str]]:
+            for block in self.text.blocks():
+                lines = block.removesuffix("\n").split("\n")
+                if len(lines) > skip:
+                    yield lines[skip:]
+                skip = max(skip - len(lines), 0)
+
+        return above, blocks(reader.line_num)
+
+    def plain_count(self) -> "Count | None":
+        """The count of a plain table, found without cutting its lines into cells. None for any other table."""
+        separator, count = self.dialect.separator, Count()
+        above, blocks = self._split_lines()
+        for lines in blocks:
+            empty = 0
+            while lines and not lines[-1]:
+                empty += not lines.pop()
+            whole = "\n".join(lines)
+            irregular = ('"', "  ", "\t", " \n", "\n ") if separator == SPACES else ('"',)
+            if lines and (
+                count.trailing
+                or any(mark in f"\n{whole}\n" for mark in irregular)
+                or set(map(str.count, lines, itertools.repeat(separator))) != {self.width - 1}
+                or not all(map(str.strip, lines, itertools.repeat(f"{separator} \t\xa0")))
+                or not above.isdisjoint(lines)
+            ):
+                return None
+            count.filled += len(lines)
+            count.trailing += empty
+        return count
+
+    def plain_lines(self) -> Iterator[list[str]]:
+        return filter(None, (list(filter(None, lines)) for lines in self._split_lines()[1]))
+
+    def column(self, j: int) -> Iterator[list[str]]:
+        separator, width = self.dialect.separator, self.width
+        if not self.plain or self.keep_empty:
+            return (list(map(itemgetter(j), batch)) for batch in self.batches())
+        if width <= NARROW:
+            return (separator.join(lines).split(separator)[j::width] for lines in self.plain_lines())
+        if 2 * j < width:
+            return ([line.split(separator, j + 1)[j] for line in lines] for lines in self.plain_lines())
+        return ([line.rsplit(separator, width - j)[1] for line in lines] for lines in self.plain_lines())
 
     def _raw_batches(self) -> Iterator[list[Record]]:
         records = itertools.islice(self.dialect.reader(self.text.lines()), self.start.records, None)
@@ -212,13 +266,15 @@ def _stray_quote(text: Text, dialect: Dialect) -> int | None:
 
 def _counted(text: Text, lines: list[str], separator: str, wanted: Sequence[str]) -> tuple[TextTable, Count]:
     dialect = Dialect(separator)
+    table = _table(text, lines, dialect, wanted)
+    if (count := table.plain_count()) and count.filled:
+        return replace(table, plain=True), count
     if line := _stray_quote(text, dialect):
         if separator in ",;":
             raise InputError(
                 f"Line {line:,} of {text.file.name} opens a quote that is never closed; close or remove it."
             )
-        dialect = Dialect(separator, quoted=False)  # here a quote is often just a character
-    table = _table(text, lines, dialect, wanted)
+        table = _table(text, lines, Dialect(separator, quoted=False), wanted)  # here a quote is often just a character
     return table, table.count()
 
 
