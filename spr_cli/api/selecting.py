@@ -148,7 +148,7 @@ def knockoffs(
         z=as_given(dataset, statistics.z, np.nan),
         z_knockoff=as_given(dataset, statistics.z_knockoff, np.nan),
         w=as_given(dataset, statistics.w, np.nan),
-        level=settings.q * settings.level_factor(dataset.labels.classes),
+        level=settings.level_for(dataset.labels.classes),
         level_used=level_used if isinstance(level_used, float) else None,
         warnings=warnings,
     )

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.arrays import Ints, Mask
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
 from spr_cli.passes import Runner
@@ -49,6 +49,9 @@ class KnockoffSettings:
         """The level, as a multiple of q."""
         return (classes - 2) / (2 * classes) if self.level == "theorem" else 1.0
 
+    def level_for(self, classes: int) -> float:
+        return float(f"{self.q * self.level_factor(classes):.14g}")  # 0.04, not 0.04000000000000001
+
 
 @dataclass(frozen=True)
 class Threshold:
@@ -87,16 +90,15 @@ def run_knockoffs(
     spr = SprSettings(settings.keep, settings.path)
     statistics = knockoff_statistics(rows, labels, half, settings.knockoff, spr, rng, runner)
 
-    w, undecided = statistics.w, small[labels.codes]
-    level = float(f"{settings.q * settings.level_factor(labels.classes):.14g}")  # 0.04, not 0.04000000000000001
-    thresholds, selected = _thresholds(w, half, labels.codes, undecided, level, settings)
+    undecided, level = small[labels.codes], settings.level_for(labels.classes)
+    thresholds, selected = find_thresholds(statistics, labels, undecided, settings)
     refusal, smallest_q = (None, None) if settings.relax else _refusal(thresholds, labels, level, settings)
     levels = [threshold.cut.level for threshold in thresholds]
     decision = Decision(
         method="knockoffs",
         selected=selected & (refusal is None),
         undecided=undecided,
-        suspicion=suspicion(w),
+        suspicion=suspicion(statistics.w),
         assumption=ASSUMPTION,
         suggested=statistics.predicted,
         refusal=refusal,
@@ -117,9 +119,10 @@ def run_knockoffs(
     return KnockoffRun(decision, statistics, thresholds)
 
 
-def _thresholds(
-    w: Floats, half: Ints, codes: Ints, undecided: Mask, level: float, settings: KnockoffSettings
+def find_thresholds(
+    statistics: Statistics, labels: Labels, undecided: Mask, settings: KnockoffSettings
 ) -> tuple[tuple[Threshold, ...], Mask]:
+    w, half, codes, level = statistics.w, statistics.half, labels.codes, settings.level_for(labels.classes)
     group = np.where(undecided, -1, half + 2 * codes.astype(np.int64) * settings.per_class)
     order = np.argsort(group, kind="stable")[np.count_nonzero(undecided) :]
     thresholds, selected = [], np.zeros(len(w), bool)

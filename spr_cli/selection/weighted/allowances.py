@@ -8,16 +8,17 @@ from spr_cli.selection.weighted.anchors import ANCHOR_SHARE, Anchors
 IMPURITY = 4.0  # a softmax has lighter tails than real features: anchors hold 2 to 4 times the strays that it expects
 
 # These are tuned on the crowd workers' labels of CIFAR-10N, whole and in subsets of 2 to 5 classes.
-HARD_SHARE = 0.8
-HARD_LIMIT = 0.3  # times the cube root of the noise on the anchors: who never errs on easy rows seldom errs on hard
+HARD_SHARE = 0.6
+HARD_LIMIT = 0.26  # times the cube root of the noise on the anchors: who never errs on easy rows seldom errs on hard
 FEW_CLASSES = 4  # with fewer, the anchors show less of the noise, and the limit grows
 BLIND = 0.2  # anchors and far rows that differ by this share of the noise rule out blind mistakes
 
 
-def scenarios(anchors: Anchors) -> tuple[NoiseMatrix, NoiseMatrix, NoiseMatrix]:
+def scenarios(anchors: Anchors, per_class: bool) -> tuple[NoiseMatrix, NoiseMatrix, NoiseMatrix]:
     """M with as few strays among the anchors as can be, with as many as the model expects, and with far more."""
-    fewest = anchors.noise(_least_impurity(anchors), errors=1, reset=False)
-    return fewest, anchors.noise(1), anchors.noise(IMPURITY, errors=-2)
+    errors = len(anchors.sizes) ** 0.5 if per_class else 1  # one class has only its own share of the anchors
+    fewest = anchors.noise(_least_impurity(anchors), errors, reset=False)
+    return fewest, anchors.noise(1), anchors.noise(IMPURITY, -max(errors, 2))
 
 
 def _least_impurity(anchors: Anchors) -> float:

@@ -16,7 +16,7 @@ BIN_SHIFT = 18
 FIRST_BIN = (127 - 18 << 23 >> BIN_SHIFT) - 1
 BINS = 18 * 32 + 1
 LOWER_EDGES = 1 - (np.arange(FIRST_BIN + 1, FIRST_BIN + 1 + BINS, dtype=np.int32) << BIN_SHIFT).view(np.float32)
-TO_PREDICTED = 0.75  # where the scorer errs, the share of plausible mistakes that agree with it
+TO_PREDICTED, TO_OTHERS = 0.85, 0.4  # tuned with the constants in allowances.py
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,13 @@ class Judge:
 
 
 def _tempting(odds: Floats, total: Floats) -> Floats:
-    """The chance that a plausible mistake on the row is this label.
+    """How strongly a plausible mistake on the row is drawn to this label.
 
-    For the predicted class the truth must be another; for the rest, the predicted class is true and they share
-    its mistakes by their odds.
+    The predicted class can only be a mistake where the scorer errs. The other classes share the mistakes by
+    their odds, and get more of them the more the row is in doubt.
     """
-    return np.where(odds < 1, odds / np.maximum(total - 1, odds), TO_PREDICTED * (total - 1)) / total
+    doubt = 1 - 1 / total
+    return np.where(odds < 1, odds / np.maximum(total - 1, odds) * (TO_OTHERS + doubt), TO_PREDICTED * doubt)
 
 
 def _bins(chances: Floats) -> Ints:

@@ -13,7 +13,7 @@ from spr_cli.arrays import Floats, Ints
 RIDGE = 0.04
 RIDGE_PER_SHAPE = 8.0  # times d/n: a covariance from few rows is trusted less
 # The full correction stretches the directions that part the classes well, and makes the scores overconfident.
-WITHIN_CLASS = 0.8
+WITHIN_CLASS = 0.5
 NEIGHBOURS = 8
 SIMILARITY_ROWS = 1024
 

@@ -90,7 +90,7 @@ def _filter(
         )
         return _unjudged(rows.shape[0], reason, settings)
 
-    weights = tuple(KnockoffWeights.of(noise) for noise in scenarios(model.anchors))
+    weights = tuple(KnockoffWeights.of(noise) for noise in scenarios(model.anchors, settings.per_class))
     judge = Judge(model.scorer, model.calibration, weights, settings.min_confidence, settings.per_class)
     count = judge.count(MappedRows(rows, features), labels.codes, deal.folds, deal.copies, runner)
     hard_rate = hard_row_rate(model.anchors) if settings.assume == "hard-rows" else 0.0
