@@ -58,6 +58,9 @@ class _Ceilings:
                 wanted = min([self._found.setdefault(library.filepath, now), *ceilings])
                 if wanted != now:
                     library.set_num_threads(wanted)
+                    # Recent threadpoolctl ignores other threads until the one that set a number lets go.
+                    if hasattr(library, "clear_controlling_thread"):
+                        library.clear_controlling_thread()
             if not ceilings:
                 self._found.clear()
 
