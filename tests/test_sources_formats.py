@@ -250,3 +250,16 @@ def test_truncated_files(kind):
     writers[kind](name := f"a.{kind}")
     content = Path(name).read_bytes()
     refused("truncated", raw(name, content[: len(content) // 2]), labels=npy("y.npy", Y))
+
+
+def test_a_line_of_units_is_part_of_the_header():
+    rows = pd.DataFrame(X[:, :3]).assign(label=Y).to_csv(header=False, index=False)
+    assert check(raw("t", f"height,width,mass,label\ncm,cm,kg,\n{rows}"), x=X[:, :3]).stored_rows == ROWS
+
+
+def test_a_table_of_several_blocks(monkeypatch):
+    monkeypatch.setattr("spr_cli.sources.formats.text_lines.BLOCK_CHARACTERS", 500)
+    frame = pd.DataFrame(X).assign(label=Y)
+    check(raw("t", frame.to_csv() + "\n\n"))
+    check(raw("t", frame[["label", *range(20)]].to_csv(index=False)))
+    check(raw("t", frame[:99].to_csv() + "\n" + frame[99:].to_csv(header=False)))

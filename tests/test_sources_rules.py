@@ -274,3 +274,9 @@ def test_empty_lists_and_masks():
 def test_faulty_index_lists(content, match):
     with pytest.raises(InputError, match=match):
         read_index_list(raw("i", content), 8)
+
+
+def test_names_that_only_look_alike_are_kept_apart():
+    dataset = labelled(np.array(["l'été", "l’été", "red fox", "red\xa0fox"])[Y])
+    assert dataset.labels.classes == 4
+    assert dataset.labels.mention(range(4)).count(",") == dataset.warnings[0].partition("apart")[2].count(",")

@@ -144,6 +144,7 @@ def test_a_doubtful_header_is_said_aloud():
         assert "as a header" in read(content)[1]
     assert read("breed\n" + lines("{y}\n", PLAIN), ":breed") == (PLAIN, "")
     assert read(lines("{y}\n", ["rare", *PLAIN[1:]]))[0] == ["rare", *PLAIN[1:]]
+    assert read(lines("{y}\n", ['"rare, bird"', *PLAIN[1:]]))[0] == ["rare, bird", *PLAIN[1:]]
     refused("two ways", "x.npy", labels=raw("y", lines("{y}\n", ["breed", *PLAIN[:9], "", *PLAIN[10:]])))
 
 

@@ -17,7 +17,7 @@ from spr_cli.rows import READ_VALUES
 from spr_cli.sources import bounds
 from spr_cli.sources.contents import Entry
 from spr_cli.sources.names import natural
-from spr_cli.sources.values import Value, as_value, continuous, encode, several_labels, too_many_classes
+from spr_cli.sources.values import Value, as_value, check_length, continuous, encode, several_labels, too_many_classes
 
 MARKERS = ("-1", "-100", "nan", "NaN", "<NA>")
 MISSING_NUMBERS = frozenset({"na", "n/a", "#n/a", "nan", "none", "null", "<na>", "?", "-", ".", "\\n"})
@@ -166,11 +166,7 @@ def _naming(column: Column, markers: set[Value], warnings: list[str]) -> dict[Va
 def _check_names(where: str, names: Sequence[str]) -> None:
     if len(names) > bounds.MAX_CLASSES:
         raise too_many_classes(where)
-    if len(longest := max(names, key=len, default="")) > bounds.MAX_LABEL_LENGTH:
-        raise InputError(
-            f"{where} has a label of {len(longest):,} characters ({longest[:30]!r}...), past the limit of "
-            f"{bounds.MAX_LABEL_LENGTH:,}; name the labels with --labels, or shorten them."
-        )
+    check_length(where, names)
     if names and all(name[0] == "[" for name in names) and (lists := list(filter(LIST.fullmatch, names))):
         raise several_labels(where, f"such as {lists[0][:40]}")
 

@@ -89,7 +89,9 @@ def encode(where: str, blocks: Iterable[NDArray[Any]]) -> tuple[list[Value], Int
             values, inverse = (_distinct_numbers if block.dtype.kind in "biuf" else _distinct_objects)(where, block)
         except (UnicodeError, SystemError) as error:
             raise InputError(f"{where} holds damaged text; copy or write it again.") from error
-        table = np.array([places.setdefault(as_value(value), len(places)) for value in values], np.int32)
+        values = [as_value(value) for value in values]
+        check_length(where, (value for value in values if isinstance(value, str)))
+        table = np.array([places.setdefault(value, len(places)) for value in values], np.int32)
         if len(places) > bounds.MAX_CLASSES + 16:  # some values stand for "unlabelled"
             raise too_many_classes(where)
         parts.append(table[inverse])
@@ -101,3 +103,11 @@ def too_many_classes(where: str) -> InputError:
         f"{where} has more different values than the limit of {bounds.MAX_CLASSES:,} classes; "
         "if they are identifiers or measurements, name the labels with --labels."
     )
+
+
+def check_length(where: str, names: Iterable[str]) -> None:
+    if len(longest := max(names, key=len, default="")) > bounds.MAX_LABEL_LENGTH:
+        raise InputError(
+            f"{where} has a label of {len(longest):,} characters ({longest[:30]!r}...), past the limit of "
+            f"{bounds.MAX_LABEL_LENGTH:,}; name the labels with --labels, or shorten them."
+        )

@@ -43,23 +43,25 @@ class TextTable:
 
         return above, blocks(reader.line_num)
 
+    def _are_plain(self, lines: list[str]) -> bool:
+        separator, whole = self.dialect.separator, "\n".join(["", *lines, ""])
+        irregular = ('"', "  ", "\t", " \n", "\n ") if separator == SPACES else ('"',)
+        return (
+            not any(mark in whole for mark in irregular)
+            and set(map(str.count, lines, itertools.repeat(separator))) == {self.width - 1}
+            and all(map(str.strip, lines, itertools.repeat(f"{separator} \t\xa0")))
+        )
+
     def plain_count(self) -> "Count | None":
         """The count of a plain table, found without cutting its lines into cells. None for any other table."""
-        separator, count = self.dialect.separator, Count()
-        above, blocks = self._split_lines()
+        count, (above, blocks) = Count(), self._split_lines()
+        if not self.start.sure and not self._are_plain(list(above)):  # the header may yet be a row
+            return None
         for lines in blocks:
             empty = 0
             while lines and not lines[-1]:
                 empty += not lines.pop()
-            whole = "\n".join(lines)
-            irregular = ('"', "  ", "\t", " \n", "\n ") if separator == SPACES else ('"',)
-            if lines and (
-                count.trailing
-                or any(mark in f"\n{whole}\n" for mark in irregular)
-                or set(map(str.count, lines, itertools.repeat(separator))) != {self.width - 1}
-                or not all(map(str.strip, lines, itertools.repeat(f"{separator} \t\xa0")))
-                or not above.isdisjoint(lines)
-            ):
+            if lines and (count.trailing or not self._are_plain(lines) or not above.isdisjoint(lines)):
                 return None
             count.filled += len(lines)
             count.trailing += empty
