@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # Python compiles the modules that it uses, which are few beside those that pip would.
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs bench
 
 demo: $(VENV)/has-spr
 	$(BIN)/spr select sample_data/feats.h5 --q 0.1 --truth sample_data/feats.h5:true_labels --out clean.txt
@@ -20,6 +20,13 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 
 docs: $(VENV)/has-spr
 	$(BIN)/python docs/make_commands.py
+
+# Runs them all, and fails at the end if any missed a target. BENCH=speed runs one.
+BENCH ?= speed speed_cluster formats paths validation
+bench: $(VENV)/has-test $(VENV)/has-bench
+	@status=0; for name in $(BENCH); do \
+		printf '\n== benchmarks/%s.py\n' $$name; $(BIN)/python benchmarks/$$name.py || status=1; \
+	done; exit $$status
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "spr needs Python 3.11 or later: name one, as in make demo PYTHON=python3.12")'

@@ -1,0 +1,122 @@
+"""The data, the peers and the stopwatch of speed.py."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+NOISE = 0.3
+CENTRE_LENGTH = 4.5
+STEP = 1 << 14
+
+# The least that any such program does: start, read the file once, and form XᵀX and one table of scores.
+FLOOR = f"""
+import sys, h5py, numpy as np
+x = h5py.File(sys.argv[1])["features"]
+rows, columns = x.shape
+products, model = np.zeros((columns, columns)), np.ones((columns, int(sys.argv[2])), np.float32)
+for first in range(0, rows, {STEP}):
+    part = x[first : first + {STEP}]
+    products += part.T @ part
+    np.argmax(part @ model, axis=1)
+"""
+
+CLEANLAB = """
+import sys, h5py, numpy as np
+from cleanlab.filter import find_label_issues
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+file = h5py.File(sys.argv[1])
+x, y = file["features"][:].astype(np.float32), np.unique(file["labels"][:], return_inverse=True)[1]
+chances = cross_val_predict(LogisticRegression(max_iter=1000), x, y, cv=5, method="predict_proba")
+print("\\n".join(map(str, np.flatnonzero(~find_label_issues(y, chances)))))
+"""
+
+
+class Shape(NamedTuple):
+    rows: int
+    columns: int
+    classes: int
+
+    def __str__(self) -> str:
+        return f"{self.rows:,} × {self.columns:,}, {self.classes:,}"
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    mib: float  # peak resident size
+
+    @classmethod
+    def of(cls, runs: list["Cost"]) -> "Cost":
+        """The fastest time, and the most memory."""
+        return cls(min(r.seconds for r in runs), min(r.cpu_seconds for r in runs), max(r.mib for r in runs))
+
+
+def python(code: str, *words: object) -> list[str]:
+    return [sys.executable, "-c", code, *map(str, words)]
+
+
+def spr(*words: object) -> list[str]:
+    return [str(Path(sys.executable).with_name("spr")), *map(str, words)]
+
+
+def run(command: list[str], output: Path | str = os.devnull) -> Cost:
+    with open(output, "wb") as file:
+        began = time.perf_counter()
+        process = subprocess.Popen(command, stdout=file)
+        _, status, used = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Cost(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def apart(function: Callable, *arguments: object):
+    """In another process, since the peak size of every child starts from this one's."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+def data_file(folder: Path, shape: Shape) -> Path:
+    path = folder / ("x".join(map(str, shape)) + ".h5")
+    if not path.exists():
+        apart(_write, path.with_suffix(".part"), shape)
+        path.with_suffix(".part").rename(path)
+    return path
+
+
+def _write(path: Path, shape: Shape) -> None:
+    """Unit Gaussians around random class centres. A wrong label is any other class, evenly."""
+    rng = np.random.default_rng(0)
+    centres = rng.normal(0, CENTRE_LENGTH / shape.columns**0.5, (shape.classes, shape.columns)).astype(np.float32)
+    true_labels = rng.integers(shape.classes, size=shape.rows)
+    shifts = (rng.random(shape.rows) < NOISE) * rng.integers(1, shape.classes, shape.rows)
+    with h5py.File(path, "w") as file:
+        file["labels"], file["true_labels"] = (true_labels + shifts) % shape.classes, true_labels
+        features = file.create_dataset("features", shape[:2], "f4")
+        for first in range(0, shape.rows, STEP):
+            part = centres[true_labels[first : first + STEP]]
+            part += rng.standard_normal(part.shape, np.float32)
+            features[first : first + STEP] = part
+
+
+def quality(path: Path, listed: Path) -> tuple[float, float]:
+    """FSR and recall of an index list, or NaN for a file without true labels."""
+    with h5py.File(path) as file:
+        if "true_labels" not in file:
+            return np.nan, np.nan
+        clean = file["labels"][:] == file["true_labels"][:]
+    index = np.fromfile(listed, np.int64, sep="\n")
+    right = np.count_nonzero(clean[index])
+    return 1 - right / len(index), right / np.count_nonzero(clean)
