@@ -1,5 +1,6 @@
 """Shards, pipes, inputs that change, and arrays in memory."""
 
+import gc
 import io
 import os
 import pickle
@@ -260,3 +261,15 @@ def test_labels_in_memory(make, labels):
 def test_faulty_arrays(features, labels, match):
     with pytest.raises(InputError, match=match):
         everything(dataset_from_arrays(features, labels).rows)
+
+
+def test_opening_shards_leaves_no_library_objects_behind():
+    files = [h5(f"{k}.h5") for k in range(3)]
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(held) is h5py.Dataset for held in gc.get_objects())
+        open_dataset(files)
+        assert sum(type(held) is h5py.Dataset for held in gc.get_objects()) == before
+    finally:
+        gc.enable()

@@ -176,7 +176,7 @@ class _Lister:
             return Entry(file, name, data.shape or (), np.dtype("V1"), Unreadable(reason))
         if dtype.kind == "V" and not dtype.names and dtype.itemsize == 2:
             dtype = BFLOAT16
-        store = DatasetStore(self.contents, data)
+        store = DatasetStore(self.contents.file, self.contents.linked, data)
         shape = (*(data.shape or ()), *dtype.shape)
         entry = Entry(file, name, shape, dtype.base, store, layout=layout_of(data), class_names=_stated_names(data))
         if (row_type := h5py.check_vlen_dtype(dtype)) not in (None, str, bytes) and len(shape) == 1 and shape[0]:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
-from spr_cli.sources.contents import BLOCK_BYTES, Contents, Entry, FlatStore
+from spr_cli.sources.contents import BLOCK_BYTES, Entry, FlatStore
 from spr_cli.sources.files import InputFile, open_file
 from spr_cli.sources.formats.hdf5_access import library_errors, load_filters, open_handle
 from spr_cli.sources.formats.hdf5_holes import check_written
@@ -133,11 +133,13 @@ def _tile(entry: Entry, data: Any) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class DatasetStore:
-    contents: Contents
+    # Not the Contents itself: a cycle would keep h5py's objects alive, and closing a file walks through them all.
+    file: InputFile
+    linked: list[InputFile]  # gains the other files that are read
     data: Any
 
     def rows(self, entry: Entry) -> Rows:
-        with library_errors(entry.where, self.contents.file):
+        with library_errors(entry.where, self.file):
             home, linked = self._check(entry)
             if flat := self._flat(entry, home):
                 return flat.rows(entry)
@@ -151,7 +153,7 @@ class DatasetStore:
 
     def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
         data = self.data
-        with library_errors(entry.where, self.contents.file):
+        with library_errors(entry.where, self.file):
             home, _ = self._check(entry)
             if flat := self._flat(entry, home):
                 yield from flat.values(entry)
@@ -167,21 +169,19 @@ class DatasetStore:
                     yield np.concatenate(list(block)) if block.dtype.hasobject and entry.numeric else block
 
     def __reduce__(self) -> tuple[Any, ...]:
-        raise InputError(
-            f"Workers cannot read the records in {self.contents.file.name}; store the features as an array."
-        )
+        raise InputError(f"Workers cannot read the records in {self.file.name}; store the features as an array.")
 
     def _check(self, entry: Entry) -> tuple[InputFile, tuple[InputFile, ...]]:
         """The file that the data set is in, which a link may make another, and the files behind it."""
-        data, home = self.data, self.contents.file
+        data, home = self.data, self.file
         if home.on_disk and (path := os.fsdecode(h5py.h5f.get_name(data.id))) != str(home.on_disk):
             home = open_file(path)
-            self.contents.linked.append(home)
+            self.linked.append(home)
         needed = list(data.shape)
         if needed and entry.length < entry.full_length:
             needed[-1 if entry.flipped else 0] = entry.length
         linked = check_written(entry.where, data, tuple(needed))
-        self.contents.linked += linked
+        self.linked.extend(linked)
         if data.chunks or data.is_virtual:
             load_filters(entry.where, data)
         return home, tuple(linked)
