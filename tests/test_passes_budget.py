@@ -12,6 +12,7 @@ import spr_cli
 from spr_cli.blas import blas_threads
 from spr_cli.passes import Runner
 from spr_cli.rows import ArrayRows
+from spr_cli.selection.weighted.features import FeatureMap, MappedRows
 
 MIB = 1 << 20
 
@@ -49,6 +50,20 @@ def test_blocks_fit_the_budget(columns, width, grain):
     step = Runner(jobs=4, memory=256 * MIB).block_rows(Shaped((10**7, columns), grain), width)
     assert MIB <= step * 4 * (columns + width) <= 4 * MIB
     assert step < grain or step % grain == 0
+
+
+def test_rows_that_are_folded_are_read_in_parts_of_a_blocks_size():
+    table, sizes = np.random.default_rng(0).standard_normal((40, 13_000), np.float32), []
+
+    class Watched(ArrayRows):
+        def read(self, start, stop):
+            sizes.append(stop - start)
+            return super().read(start, stop)
+
+    features = FeatureMap.fit(table, np.random.default_rng(0))
+    block = MappedRows(Watched(table), features).read(3, 40)
+    np.testing.assert_array_equal(block, features(table[3:]))
+    assert max(sizes) * table.shape[1] <= block.size
 
 
 def peak_of(spr, *words):

@@ -81,13 +81,14 @@ class Connection:
         future = self._ask(submitted)
         return Task(future, self._start(lambda: _outcome(future, fetch)))
 
-    def wait(self, task: Task) -> Any:
+    def wait(self, task: Task, meanwhile: Callable[[], None] = lambda: None) -> Any:
         """Until the task is done. Gives its result if that was to be fetched."""
         while True:
             if time.monotonic() - self._looked > LOOK_SECONDS:
                 self._look(f"The cluster at {self.address} has lost all its workers; see their logs, and run again.")
             if concurrent.futures.wait([task.outcome], LOOK_SECONDS).done:
                 break
+            meanwhile()
         try:
             return task.outcome.result()
         except SprError:

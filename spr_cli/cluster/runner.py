@@ -34,36 +34,30 @@ class ClusterRunner(Runner):
         return self.connection.most_slots
 
     def spread(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        return self._each(work, ([item] for item in items))
+        return self._each(work, (([item], 1) for item in items), lambda done: None)
 
     def scan(
         self, stage: str, rows: Rows, work: Callable[..., Result], *columns: NDArray[Any], width: int = 0
     ) -> Iterator[Result]:
-        total, step = rows.shape[0], self.block_rows(rows, width)
-        self.progress(stage, 0, total)
-        for blocks, result in enumerate(self._each(BlockWork(rows, work), self._batches(total, step, columns)), 1):
-            self.progress(stage, min(blocks * step, total), total)
-            yield result
+        batches = self._batches(rows.shape[0], self.block_rows(rows, width), columns)
+        return self._each(BlockWork(rows, work), batches, lambda done: self.progress(stage, done, rows.shape[0]))
 
     def total(
         self, stage: str, rows: Rows, work: Callable[..., Result], *columns: NDArray[Any], width: int = 0
     ) -> Result:
         """Each slot keeps a running total, and only the sum of those comes back."""
-        total, slots = rows.shape[0], self.slots
-        self.progress(stage, 0, total)
-        parcel = self._send(BlockWork(rows, work))
+        parcel, slots = self._send(BlockWork(rows, work)), self.slots
         running: dict[int, Task] = {}
 
         def submitted() -> Iterator[tuple[Task, int]]:
-            for number, batch in enumerate(self._batches(total, self.block_rows(rows, width), columns)):
+            for number, (batch, size) in enumerate(self._batches(rows.shape[0], self.block_rows(rows, width), columns)):
                 slot = number % slots
                 earlier = [running[slot]] if slot in running else []
                 running[slot] = self.connection.submit(slot, tasks.run_and_add, parcel, pack(batch), *earlier)
-                yield running[slot], batch[-1][1]
+                yield running[slot], size
 
-        for task, done in self._ahead(submitted()):
-            self.connection.wait(task)
-            self.progress(stage, done, total)
+        for _ in self._in_order(submitted(), lambda done: self.progress(stage, done, rows.shape[0])):
+            pass
         result: Result = unpack(self._added(list(running.values())))
         return result
 
@@ -75,32 +69,43 @@ class ClusterRunner(Runner):
         # As a task, which the scheduler can run again. Scattered data would die with its worker.
         return self.connection.submit(0, tasks.Parcel, tasks.edition(), pack(work))
 
-    def _batches(self, total: int, step: int, columns: tuple[NDArray[Any], ...]) -> Iterator[list[Span]]:
-        """Runs of blocks, as nearly equal as can be, and the same number for each slot."""
+    def _batches(self, total: int, step: int, columns: tuple[NDArray[Any], ...]) -> Iterator[tuple[list[Span], int]]:
+        """Runs of blocks with their rows: as nearly equal as can be, and the same number for each slot."""
         blocks, slots = -(-total // step), self.slots
         count = min(blocks, slots * -(-blocks // (slots * BLOCKS_IN_A_TASK)))
         left = spans(total, step, columns)
         for number in range(count):
-            yield list(islice(left, (number + 1) * blocks // count - number * blocks // count))
+            batch = list(islice(left, (number + 1) * blocks // count - number * blocks // count))
+            yield batch, batch[-1][1] - batch[0][0]
 
-    def _each(self, work: Callable[[Item], Result], batches: Iterable[list[Item]]) -> Iterator[Result]:
+    def _each(
+        self, work: Callable[[Item], Result], batches: Iterable[tuple[list[Item], int]], tell: Callable[[int], None]
+    ) -> Iterator[Result]:
         parcel = self._send(work)
         submitted = (
-            self.connection.submit(slot, tasks.run_each, parcel, pack(batch), fetch=True)
-            for slot, batch in enumerate(batches)
+            (self.connection.submit(slot, tasks.run_each, parcel, pack(batch), fetch=True), size)
+            for slot, (batch, size) in enumerate(batches)
         )
-        for task in self._ahead(submitted):
-            yield from unpack(self.connection.wait(task))
+        for packed in self._in_order(submitted, tell):
+            yield from unpack(packed)
 
-    def _ahead(self, submitted: Iterator[Item]) -> Iterator[Item]:
-        """The same items, drawn early enough to keep the workers busy, and no earlier."""
-        pending: deque[Item] = deque()
-        for item in submitted:
-            pending.append(item)
-            if len(pending) >= TASKS_IN_A_SLOT * self.slots:
-                yield pending.popleft()
-        while pending:
-            yield pending.popleft()
+    def _in_order(self, submitted: Iterator[tuple[Task, int]], tell: Callable[[int], None]) -> Iterator[Any]:
+        """The results. Tasks are drawn early enough to keep the workers busy, and `tell` gets the size of all done."""
+        pending: deque[tuple[Task, int]] = deque()
+        taken = 0
+
+        def report() -> None:
+            tell(taken + sum(size for task, size in pending if task.outcome.done()))
+
+        report()
+        while True:
+            pending.extend(islice(submitted, TASKS_IN_A_SLOT * self.slots - len(pending)))
+            if not pending:
+                return
+            result = self.connection.wait(pending[0][0], report)
+            taken += pending.popleft()[1]
+            report()
+            yield result
 
     def _added(self, totals: list[Task]) -> Any:
         while len(totals) > ADDED_AT_ONCE:

@@ -1,6 +1,7 @@
 """The features as the scorer sees them: scaled, of bounded width, and with products where they are few."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -74,7 +75,12 @@ class MappedRows:
         return self.rows.grain
 
     def read(self, start: int, stop: int) -> Floats:
-        return self.features(self.rows.read(start, stop))
+        # Blocks are sized for the folded width, so wider rows are read a part at a time.
+        parts = -(-self.rows.shape[1] // MAX_WIDTH)
+        if parts == 1 or min(stop, self.shape[0]) - start < parts:
+            return self.features(self.rows.read(start, stop))
+        cuts = np.linspace(start, min(stop, self.shape[0]), parts + 1).astype(int).tolist()
+        return np.concatenate([self.features(self.rows.read(*span)) for span in pairwise(cuts)])
 
 
 def _with_products(white: Floats) -> Floats:
