@@ -209,6 +209,7 @@ def choose_pair(contents: Contents, name: str | None) -> tuple[Entry, Entry]:
     if not labels:
         truth = [entry for entry in contents.entries if names.as_truth(entry.leaf) == Fit.USUAL]
         hint = f" It holds {truth[0].name}, which is never taken unasked." if truth else ""
+        hint = hint or (f" It holds {listing(contents.entries)}." if len(contents.entries) > 1 else "")
         raise InputError(
             f"{file} holds features but no labels.{hint} Say where they are with --labels FILE or --labels :NAME."
         )
