@@ -30,8 +30,8 @@ def test_help_loads_no_numerical_library():
     assert not modules & {"numpy", "h5py", "scipy", "rich"}
 
 
-def test_a_plain_select_loads_only_what_it_uses(make_noisy, tmp_path):
-    modules = imported_by("select", make_noisy(rows=6000, dims=16, classes=10).write(tmp_path / "a.h5"), "--quiet")
+def test_a_plain_select_loads_only_what_it_uses(sample):
+    modules = imported_by("select", sample, "--quiet")
     assert "h5py" in modules
     assert not modules & {"scipy", "rich", "hdf5plugin", "jinja2", "matplotlib", "pyarrow", "dask", "pydantic"}
 

@@ -5,6 +5,7 @@ import pytest
 
 from spr_cli.labels import Labels
 from spr_cli.linear.copies import count_copies
+from spr_cli.linear.sums import group_sums
 from spr_cli.passes import Runner
 from spr_cli.rows import ArrayRows
 from spr_cli.selection import noise as noise_module
@@ -126,3 +127,11 @@ def test_one_row_stands_for_each_set_of_copies(monkeypatch):
     copies, stands = count_copies(keys, np.random.default_rng(1))
     assert np.array_equal(copies, (keys[:, None] == keys).sum(axis=1))
     assert sorted(keys[stands]) == sorted(set(keys))
+
+
+@pytest.mark.parametrize("size", [3, 64, 96, 1001])
+def test_group_sums_equal_a_loop(size):
+    rng = np.random.default_rng(size)
+    block, groups, scales = rng.standard_normal((500, 4)), rng.integers(size, size=500), rng.random(500)
+    expected = [scales[groups == k] @ block[groups == k] for k in range(size)]
+    assert np.allclose(group_sums(block, groups, size, scales), expected)

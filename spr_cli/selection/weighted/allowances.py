@@ -27,7 +27,8 @@ def _least_impurity(anchors: Anchors) -> float:
     rows, wrong = np.count_nonzero(surest), np.count_nonzero((evidence.predicted != evidence.labels) & surest)
     most = min((wrong + 2 * np.sqrt(wrong * (1 - wrong / (rows + 1))) + 2) / (rows + 1), anchors.shown_rate)
     strays = (anchors.shown_rate - most) / (1 - most)
-    return float(min(strays / (np.average(anchors.strays, weights=anchors.sizes) + 1e-9), 1))
+    expected = float(np.average(anchors.strays, weights=anchors.sizes))
+    return min(float(strays) / (expected + 1e-9), 1)
 
 
 def hard_row_rate(anchors: Anchors) -> float:

@@ -34,7 +34,7 @@ class Anchors:
         surest = hardness < ANCHOR_SHARE
         predicted, labels, doubt = evidence.predicted[surest], evidence.labels[surest], evidence.doubt[surest]
         sizes = np.bincount(predicted, minlength=classes).astype(np.float64)
-        wrong = np.bincount(predicted, predicted != labels, classes)
+        wrong = np.bincount(predicted[predicted != labels], minlength=classes).astype(np.float64)
         disagreement = pooled_rates(wrong, sizes, np.full(classes, (wrong.sum() + 0.5) / (sizes.sum() + 1)))
         strays = (np.bincount(predicted, doubt, classes) + SMALL_CLASS * doubt.mean()) / (sizes + SMALL_CLASS)
         scatter = _scatter(evidence, *diffuse_hits(predicted, labels, sizes))

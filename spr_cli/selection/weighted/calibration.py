@@ -51,11 +51,12 @@ def calibrate(scores: Floats, labels: Ints, neighbours: Ints, rounds: int) -> Ca
 
 
 def _odds(scores: Floats, scale: float, bias: Floats) -> Floats:
-    logits = scores * np.float32(scale)
+    logits: Floats = scores * np.float32(scale)
     logits += bias.astype(np.float32)[:, None]
     logits -= logits.max(axis=0)
     np.maximum(logits, LOWEST_LOGIT, out=logits)
-    return np.exp(logits, out=logits)
+    np.exp(logits, out=logits)
+    return logits
 
 
 def _improve(start: Calibration, scores: Floats, labels: Ints, sizes: Floats) -> Calibration:

@@ -62,7 +62,7 @@ def confusions(predicted: Ints, labels: Ints, sizes: Floats, scatter: Floats, ne
     for level in range(len(TIERS) + 1):
         these = tier == level
         if these.any():
-            lift = _lift(hits[these].sum(), trials[these] @ base[these], trials[these].sum())
+            lift = _lift(hits[these].sum(), float(trials[these] @ base[these]), trials[these].sum())
             excess[these] = pooled_rates(hits[these], trials[these], base[these] + lift) - base[these]
 
     # Of the distant pairs only those that were seen are listed, so the sums for the unseen come by subtraction.
@@ -95,4 +95,5 @@ def _trust(hits: Floats, trials: Floats, pool: Floats, cells: int, unseen_trials
     overlap = min(surplus / (np.maximum(trials - 1, 0).sum() + unseen_trials + 1e-9), 0.5)
     trust = trials * overlap / (trials * overlap + 1 - overlap)
     plain = (squares > PLAIN**2) & (np.maximum(hits, trials * pool) >= PLAIN)
-    return np.where(plain, np.maximum(trust, 1 - 1 / np.maximum(np.minimum(squares, trials), 1)), trust)
+    least: Floats = plain * (1 - 1 / np.maximum(np.minimum(squares, trials), 1))
+    return np.asarray(np.maximum(trust, least))

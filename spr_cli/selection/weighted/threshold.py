@@ -41,7 +41,8 @@ def decide(count: Count, labels: Labels, hard_rate: float, copies: float, settin
 
     kept = np.bincount(labels.codes[selected], minlength=labels.classes)
     if not settings.per_class:
-        shares = _shared_out(levels[0], kept, np.bincount(labels.codes, doubt * selected, labels.classes))
+        kept_doubt = np.bincount(labels.codes, doubt * selected, labels.classes).astype(np.float64)
+        shares = _shared_out(levels[0], kept, kept_doubt)
         return replace(decision, threshold=found[0], estimated_fsr=float(levels[0]), class_estimated_fsr=shares)
     level = float(np.nan_to_num(levels) @ kept / kept.sum())
     return replace(decision, estimated_fsr=level, class_estimated_fsr=levels)
@@ -68,7 +69,8 @@ def _level_at(curve: FsrCurve, threshold: float | None) -> float:
 def _shared_out(level: float, kept: Ints, doubt: Floats) -> Floats:
     """The whole list's estimate, divided among the classes in proportion to the doubt about their rows."""
     doubt = doubt + 1e-9 * kept
-    return np.minimum(level * kept.sum() * doubt / doubt.sum() / np.where(kept, kept, np.nan), 1)
+    shares: Floats = np.minimum(level * kept.sum() * doubt / doubt.sum() / np.where(kept, kept, np.nan), 1)
+    return shares
 
 
 def _refused(decision: Decision, curves: list[FsrCurve], settings: WeightedSettings) -> Decision:

@@ -37,7 +37,7 @@ class KnockoffWeights:
         return cls(group, place, within, left, right)
 
     def __call__(self, labels: Ints, knockoffs: Ints) -> Floats:
-        weights = self.within.take(labels * self.within.shape[1] + self.place[knockoffs])
+        weights: Floats = self.within.take(labels * self.within.shape[1] + self.place[knockoffs])
         if len(self.group) <= GROUP_CLASSES:
             return weights
         return np.where(self.group[labels] == self.group[knockoffs], weights, self.left[labels] * self.right[knockoffs])
