@@ -45,6 +45,13 @@ class Round:
     worst_class_recall: float | None
 
 
+@dataclass(frozen=True)
+class Choice:
+    selected: Tensor
+    p_clean: Tensor  # 0 or 1 where the method gives no chances
+    estimated_fsr: float | None = None
+
+
 class Halves:
     """Two more networks. Each trains on one half of the rows, and gives the features of the other half."""
 
@@ -52,9 +59,11 @@ class Halves:
         self.halves = torch.randperm(len(images.labels)).tensor_split(2)
         self.networks = [Network(images, epochs) for _ in self.halves]
 
-    def train_epoch(self, selected: Tensor) -> None:
+    def train_epoch(self, p_clean: Tensor) -> None:
+        # Drawn by chance, not from the list: a hard class that drops off the list would never be learned again.
+        drawn = torch.rand(len(p_clean)) < p_clean
         for network, half in zip(self.networks, self.halves, strict=True):
-            network.train_epoch(half[selected[half]])
+            network.train_epoch(half[drawn[half]])
 
     def judges(self) -> list[tuple[Network, Tensor]]:
         return list(zip(self.networks, reversed(self.halves), strict=True))
@@ -67,22 +76,23 @@ def train(images: Images, recipe: Recipe) -> Iterator[tuple[Round, Network]]:
     selecting = recipe.method in METHODS
     halves = Halves(images, recipe.epochs) if selecting and recipe.features == "halves" else None
     judges = halves.judges() if halves else [(network, rows)]
-    selected = images.clean if recipe.method == "clean" else torch.ones(len(rows), dtype=torch.bool)
+    first = images.clean if recipe.method == "clean" else torch.ones(len(rows), dtype=torch.bool)
+    choice = Choice(first, first.float())
     for epoch in range(1, recipe.epochs + 1):
-        network.train_epoch(rows[selected])
+        network.train_epoch(rows[choice.selected])
         if halves:
-            halves.train_epoch(selected)
-        estimate = None
+            halves.train_epoch(choice.p_clean)
         if selecting and epoch >= recipe.warm_up:
-            selected, estimate = select_again(images, judges, selected, recipe, epoch)
-        yield Round(epoch, network.test_accuracy(), int(selected.sum()), estimate, *measure(images, selected)), network
+            choice = select_again(images, judges, choice, recipe, epoch)
+        figures = int(choice.selected.sum()), choice.estimated_fsr, *measure(images, choice.selected)
+        yield Round(epoch, network.test_accuracy(), *figures), network
 
 
 def select_again(
-    images: Images, judges: list[tuple[Network, Tensor]], previous: Tensor, recipe: Recipe, epoch: int
-) -> tuple[Tensor, float | None]:
-    """The next list and its estimated FSR. Every row is judged afresh, so a dropped one can come back."""
-    selected, wrong = previous.clone(), []
+    images: Images, judges: list[tuple[Network, Tensor]], previous: Choice, recipe: Recipe, epoch: int
+) -> Choice:
+    """Every row is judged afresh, so a dropped one can come back."""
+    selected, p_clean, wrong = previous.selected.clone(), previous.p_clean.clone(), []
     # Features from two networks are not comparable, so each judge's rows get a call of their own.
     for network, rows in judges:
         try:
@@ -98,9 +108,11 @@ def select_again(
             warnings.warn(f"Epoch {epoch} keeps the previous list. {refusal}", spr_cli.SprWarning, stacklevel=1)
             continue
         selected[rows] = torch.from_numpy(selection.selected)
+        chances = selection.selected if selection.p_clean is None else selection.p_clean
+        p_clean[rows] = torch.from_numpy(chances).float().nan_to_num(0)
         if selection.estimated_fsr is not None:
             wrong.append(selection.estimated_fsr * len(selection.indices))
-    return selected, sum(wrong) / int(selected.sum()) if len(wrong) == len(judges) else None
+    return Choice(selected, p_clean, sum(wrong) / int(selected.sum()) if len(wrong) == len(judges) else None)
 
 
 def measure(images: Images, selected: Tensor) -> tuple[float | None, float | None, float | None]:
