@@ -133,6 +133,16 @@ def test_classes_too_small_to_judge_are_undecided_and_the_rest_go_on():
     assert (found.suggested_label[3:] == 10 * truth[3:]).mean() > 0.95
 
 
+def test_weak_features_and_classes_that_look_alike_get_a_warning():
+    features, labels, truth = overlapping(0, "uniform", rows=4000, spread=1)
+    with pytest.warns(spr_cli.SprWarning, match="features are weak"):
+        spr_cli.select(features, labels, q=0.4)
+    features, labels, truth = overlapping(0, "uniform", rows=4000, rate=0.1, spread=5)
+    twins = np.where((labels == 0) & (np.arange(len(truth)) % 2 == 0), 6, labels)
+    assert any("typical rows of '0', '6'" in warning for warning in spr_cli.select(features, twins).warnings)
+    assert not spr_cli.select(features, labels).warnings
+
+
 def test_fifty_rows_get_a_sound_list():
     features, labels, truth = overlapping(3, "uniform", rows=50, classes=2, rate=0.06, spread=6)
     chosen = kept(features, labels, q=0.2)

@@ -38,7 +38,7 @@ class Scaling:
         spread = np.where(high > low, high - low, most - least)
         live = spread > 0
         # A column that is constant here may vary elsewhere, likely on the scale of the others.
-        spread = np.where(live, spread, np.median(spread[live]) if live.any() else 1.0)
+        spread = np.where(live, spread, np.sort(spread[live])[live.sum() // 2] if live.any() else 1.0)
         # Powers of two scale without rounding.
         limit = np.finfo(sample.dtype).maxexp - 2
         return cls(centre, np.exp2(np.clip(-np.round(np.log2(spread)), -limit, limit)).astype(sample.dtype))

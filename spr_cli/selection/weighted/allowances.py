@@ -14,11 +14,15 @@ FEW_CLASSES = 4  # with fewer, the anchors show less of the noise, and the limit
 BLIND = 0.2  # anchors and far rows that differ by this share of the noise rule out blind mistakes
 
 
-def scenarios(anchors: Anchors, per_class: bool) -> tuple[NoiseMatrix, NoiseMatrix, NoiseMatrix]:
-    """M with as few strays among the anchors as can be, with as many as the model expects, and with far more."""
+def scenarios(anchors: Anchors, per_class: bool) -> tuple[NoiseMatrix, ...]:
+    """M with as few strays among the anchors as can be, with as many as the model expects, and with far more.
+
+    The count is largest somewhere between: with no strays nothing is misplaced, and with all strays nothing is noise.
+    """
     errors = len(anchors.sizes) ** 0.5 if per_class else 1  # one class has only its own share of the anchors
     fewest = anchors.noise(_least_impurity(anchors), errors, reset=False)
-    return fewest, anchors.noise(1), anchors.noise(IMPURITY, -max(errors, 2))
+    many = (anchors.noise(impurity, -max(errors, 2)) for impurity in (IMPURITY / 2, IMPURITY))
+    return fewest, anchors.noise(1), *many
 
 
 def _least_impurity(anchors: Anchors) -> float:
@@ -27,8 +31,7 @@ def _least_impurity(anchors: Anchors) -> float:
     rows, wrong = np.count_nonzero(surest), np.count_nonzero((evidence.predicted != evidence.labels) & surest)
     most = min((wrong + 2 * np.sqrt(wrong * (1 - wrong / (rows + 1))) + 2) / (rows + 1), anchors.shown_rate)
     strays = (anchors.shown_rate - most) / (1 - most)
-    expected = float(np.average(anchors.strays, weights=anchors.sizes))
-    return min(float(strays) / (expected + 1e-9), 1)
+    return min(float(strays) / (anchors.stray_rate + 1e-9), 1)
 
 
 def hard_row_rate(anchors: Anchors) -> float:

@@ -47,6 +47,10 @@ class Anchors:
         return float(np.average(self.disagreement, weights=self.sizes))
 
     @property
+    def stray_rate(self) -> float:
+        return float(np.average(self.strays, weights=self.sizes))
+
+    @property
     def shown_error(self) -> float:
         return float(np.sqrt(self.shown_rate * (1 - self.shown_rate) / (self.sizes.sum() + 1)))
 

@@ -1,5 +1,6 @@
 """The filter from end to end: fit on other rows, rank, count the knockoffs, and take the widest list that holds q."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from spr_cli.passes import Runner
 from spr_cli.rows import Rows, subset
 from spr_cli.selection.result import Decision
 from spr_cli.selection.weighted.allowances import hard_row_rate, scenarios
+from spr_cli.selection.weighted.anchors import Anchors
 from spr_cli.selection.weighted.count import Judge
 from spr_cli.selection.weighted.features import FeatureMap, MappedRows
 from spr_cli.selection.weighted.model import fit_model
@@ -24,6 +26,7 @@ from spr_cli.selection.weighted.weights import KnockoffWeights
 
 MIN_CLASS_ROWS = 4
 SIGNIFICANT = 4.5  # standard errors; folds train on each other, which makes chance agreement vary more
+WEAK = 0.1  # with more strays among the anchors, the count leans on the model more than on the labels
 FOLDS = 5
 SMALL_INPUT_ROWS, SMALL_INPUT_FOLDS = 5000, 10
 
@@ -97,13 +100,21 @@ def _filter(
     distinct = int(np.count_nonzero(deal.stands))
     decision = decide(count, labels, hard_rate, rows.shape[0] / distinct, settings)
 
-    blurred = np.flatnonzero(model.anchors.blurred())
-    warning = (
-        f"Another label is about as common on the most typical rows of {labels.mention(blurred)}: the features "
-        "may not tell these classes from others, and the estimates for them are rough."
-    )
-    warnings = (warning,) if len(blurred) else ()
+    warnings = tuple(_warnings(model.anchors, labels))
     return replace(decision, noise=model.calibration.noise, warnings=warnings, details={"distinct_rows": distinct})
+
+
+def _warnings(anchors: Anchors, labels: Labels) -> Iterator[str]:
+    if anchors.stray_rate > WEAK:
+        yield (
+            f"The features are weak: even of the surest rows, about {anchors.stray_rate:.0%} are put in the wrong "
+            "class. The estimates are rough and good rows are lost; try better features, or check with spr audit."
+        )
+    if len(blurred := np.flatnonzero(anchors.blurred())):
+        yield (
+            f"Another label is about as common on the most typical rows of {labels.mention(blurred)}: the features "
+            "may not tell these classes from others, and the estimates for them are rough."
+        )
 
 
 def _unjudged(rows: int, reason: str, settings: WeightedSettings) -> Decision:

@@ -70,7 +70,7 @@ def confusions(predicted: Ints, labels: Ints, sizes: Floats, scatter: Floats, ne
     unseen_trials = max(sizes.sum() * (classes - 1) - trials.sum(), 0)
     unseen_hits = max(sizes @ (scatter.sum() - scatter) - trials @ base, 0)
     hits, trials, base = hits[distant], trials[distant], base[distant]
-    lift = _lift(hits.sum(), trials @ base + unseen_hits, trials.sum() + unseen_trials)
+    lift = _lift(hits.sum(), float(trials @ base) + unseen_hits, trials.sum() + unseen_trials)
     unseen = classes * (classes - 1) - len(pairs)
     trust = _trust(hits, trials, base + lift, len(hits) + unseen, unseen_trials, unseen_hits + lift * unseen_trials)
     excess[distant] = trust * (hits / np.maximum(trials, 1) - base - lift)
