@@ -71,9 +71,11 @@ def spr(*words: object) -> list[str]:
 
 
 def run(command: list[str], output: Path | str = os.devnull) -> Cost:
+    # An installed program has its bytecode at hand, so a checkout may keep its own.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     with open(output, "wb") as file:
         began = time.perf_counter()
-        process = subprocess.Popen(command, stdout=file)
+        process = subprocess.Popen(command, stdout=file, env=environment)
         _, status, used = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
     process.returncode = os.waitstatus_to_exitcode(status)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Floats, Ints
 
 READ_VALUES = 1 << 21
-GAP_VALUES = 1 << 13  # reading through a gap this short costs less than another call
+GAP_VALUES = 1 << 16  # reading through a gap this short costs less than another call
 
 
 class Rows(Protocol):

@@ -27,6 +27,7 @@ from spr_cli.blas import blas_threads
 from spr_cli.cli import terminal
 from spr_cli.cli.app import WORDS
 from spr_cli.cli.progress import ProgressLine
+from spr_cli.heap import keep_freed_memory
 from spr_cli.labels import UNLABELLED
 from spr_cli.passes import Runner
 from spr_cli.reports.outputs import Output, Outputs
@@ -55,6 +56,7 @@ class Session:
             from spr_cli.cluster.runner import on_cluster
 
             self.runner = self.cleanup.enter_context(on_cluster(self._scheduler, self.runner))
+        keep_freed_memory(self.runner.memory // self.runner.jobs)
         self.cleanup.callback(self._line.clear)
         self.cleanup.callback(self._outputs.close)
         self.cleanup.enter_context(blas_threads(self.runner.jobs, whole_run=True))  # for the work between passes
