@@ -139,7 +139,9 @@ def test_weak_features_and_classes_that_look_alike_get_a_warning():
         spr_cli.select(features, labels, q=0.4)
     features, labels, truth = overlapping(0, "uniform", rows=4000, rate=0.1, spread=5)
     twins = np.where((labels == 0) & (np.arange(len(truth)) % 2 == 0), 6, labels)
-    assert any("typical rows of '0', '6'" in warning for warning in spr_cli.select(features, twins).warnings)
+    warnings = " ".join(spr_cli.select(features, twins).warnings)
+    assert "typical rows of '0'" in warnings or "typical rows of '6'" in warnings
+    assert "lose most of their rows: '6'" in warnings
     assert not spr_cli.select(features, labels).warnings
 
 

@@ -21,7 +21,7 @@ OPTIONS = {
     "spr": ("keep", *PATH_OPTIONS),
 }
 FEWEST_CLEAN_ROWS = 2  # a class with fewer has nothing to lose
-LEAST_DUE = 0.25  # of the share that all rows keep
+LEAST_DUE = 0.8  # of the share that all rows keep
 
 Filter = Callable[[Rows, Labels, Any, np.random.Generator, Runner], Decision]
 
@@ -86,7 +86,7 @@ def _load(name: str, given: dict[str, Any]) -> tuple[object, Filter]:
 
 
 def lost_classes(decision: Decision, labels: Labels) -> list[str]:
-    """A warning of classes that keep under half of the rows that their noise would leave them, or almost none."""
+    """A warning of classes that keep under half of the rows that their noise would leave them, or far fewer than others."""
     if decision.refusal:
         return []
     kept = np.bincount(labels.codes[decision.selected], minlength=labels.classes)

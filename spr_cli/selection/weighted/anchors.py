@@ -16,6 +16,7 @@ from spr_cli.selection.weighted.pooling import Confusions, confusions, diffuse_h
 
 ANCHOR_SHARE = 0.3
 RIVAL = 0.85  # no wrong label is given a larger chance than this times the right one's, so that M has an inverse
+BLURRED = 0.75
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Anchors:
 
     def blurred(self) -> Mask:
         """The classes whose own label does not clearly lead on their anchors, though they have enough to tell."""
-        return (_room(self._untamed(0, 0)) < 1) & (self.sizes >= 10 * SMALL_CLASS)
+        return (_room(self._untamed(0, 0), BLURRED) < 1) & (self.sizes >= 10 * SMALL_CLASS)
 
     def significance(self) -> float:
         """By how many standard errors prediction and label agree more often than chance has it."""
@@ -102,18 +103,18 @@ class Anchors:
         Such a class has mostly taken over rows of a larger one. With `reset` it gets no more than the usual
         noise, so that the likelihood hands those rows back.
         """
-        rate, shrink = 1 - noise.keep, _room(noise)
+        rate, shrink = 1 - noise.keep, _room(noise, RIVAL)
         if reset:
             shrink = np.where(shrink < 1, np.minimum(shrink, np.sort(rate)[(len(rate) - 1) // 2] / rate), 1)
         extra = shrink[noise.true] * noise.extra
         return replace(noise, keep=1 - shrink * rate, spread=shrink * noise.spread, extra=extra)
 
 
-def _room(noise: NoiseMatrix) -> Floats:
-    """The share of each class's noise, at most all, with which its own label still leads by `RIVAL`."""
+def _room(noise: NoiseMatrix, ratio: float) -> Floats:
+    """The share of each class's noise, at most all, that keeps each other label under `ratio` times its own."""
     rival = noise.spread * noise.share
     np.maximum.at(rival, noise.true, noise.spread[noise.true] * noise.share[noise.given] + noise.extra)
-    return np.minimum(1, RIVAL / (rival + RIVAL * (1 - noise.keep)))
+    return np.minimum(1, ratio / (rival + ratio * (1 - noise.keep)))
 
 
 def _scatter(evidence: Evidence, anchor_hits: Floats, anchor_trials: Floats) -> Floats:
