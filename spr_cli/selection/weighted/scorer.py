@@ -70,19 +70,41 @@ def _first_sums(sample: Sample, runner: Runner) -> tuple[Metric, Floats, Floats]
     rows, width = sample.rows.shape
     groups = sample.folds.astype(np.int32) * sample.classes + sample.labels
     shape = sample.fold_count, sample.classes
-    gram, total, sums = np.zeros((width, width)), np.zeros(width), np.zeros((shape[0] * shape[1], width))
-    for block_gram, block_total, present, block_sums in runner.scan("Fitting", sample.rows, _block_sums, groups):
-        gram += block_gram
-        total += block_total
-        sums[present] += block_sums
-    sizes = np.bincount(groups, minlength=len(sums)).astype(np.float64)
-    return Metric.from_sums(gram, total, rows), sums.reshape(*shape, width), sizes.reshape(shape)
+    sizes = np.bincount(groups, minlength=shape[0] * shape[1]).astype(np.float64)
+    sums = runner.total("Fitting", sample.rows, partial(_block_sums, len(sizes)), groups)
+    sums.widen()
+    return Metric.from_sums(sums.gram, sums.total, rows), sums.by_group.reshape(*shape, width), sizes.reshape(shape)
 
 
-def _block_sums(block: Floats, groups: Ints) -> tuple[Floats, Floats, Ints, Floats]:
+@dataclass
+class _Sums:
+    """Those of one block are float32, and list only the groups that it has."""
+
+    gram: Floats
+    total: Floats
+    by_group: Floats
+    present: Ints | slice
+    groups: int
+
+    def widen(self) -> None:
+        if not isinstance(self.present, slice):
+            whole = np.zeros((self.groups, len(self.total)))
+            whole[self.present] = self.by_group
+            self.by_group, self.present = whole, slice(None)
+            self.gram, self.total = self.gram.astype(np.float64), self.total.astype(np.float64)
+
+    def __iadd__(self, other: "_Sums") -> "_Sums":
+        self.widen()
+        self.gram += other.gram
+        self.total += other.total
+        self.by_group[other.present] += other.by_group
+        return self
+
+
+def _block_sums(count: int, block: Floats, groups: Ints) -> _Sums:
     present, place = np.unique(groups, return_inverse=True)
     total = np.ones(len(block), np.float32) @ block
-    return block.T @ block, total, present, group_sums(block, place, len(present))
+    return _Sums(block.T @ block, total, group_sums(block, place, len(present)), present, count)
 
 
 def _judges(
