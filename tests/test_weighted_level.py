@@ -133,16 +133,17 @@ def test_classes_too_small_to_judge_are_undecided_and_the_rest_go_on():
     assert (found.suggested_label[3:] == 10 * truth[3:]).mean() > 0.95
 
 
-def test_weak_features_and_classes_that_look_alike_get_a_warning():
-    features, labels, truth = overlapping(0, "uniform", rows=4000, spread=1)
+def test_weak_features_get_a_warning():
     with pytest.warns(spr_cli.SprWarning, match="features are weak"):
-        spr_cli.select(features, labels, q=0.4)
-    features, labels, truth = overlapping(0, "uniform", rows=4000, rate=0.1, spread=5)
-    twins = np.where((labels == 0) & (np.arange(len(truth)) % 2 == 0), 6, labels)
-    warnings = " ".join(spr_cli.select(features, twins).warnings)
-    assert "typical rows of '0'" in warnings or "typical rows of '6'" in warnings
-    assert "lose most of their rows: '6'" in warnings
+        spr_cli.select(*overlapping(0, "uniform", rows=4000, spread=1)[:2], q=0.4)
+
+
+@pytest.mark.parametrize(("seed", "warning"), [(0, "lose most of their rows: '6'"), (1, "typical rows of '0', '6'")])
+def test_classes_that_look_alike_get_a_warning(seed, warning):
+    features, labels, _ = overlapping(seed, "uniform", rows=4000, rate=0.1, spread=5)
     assert not spr_cli.select(features, labels).warnings
+    with pytest.warns(spr_cli.SprWarning, match=warning):
+        spr_cli.select(features, np.where((labels == 0) & (np.arange(4000) % 2 == 0), 6, labels))
 
 
 def test_fifty_rows_get_a_sound_list():

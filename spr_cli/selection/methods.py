@@ -86,7 +86,7 @@ def _load(name: str, given: dict[str, Any]) -> tuple[object, Filter]:
 
 
 def lost_classes(decision: Decision, labels: Labels) -> list[str]:
-    """A warning of classes that keep under half of the rows that their noise would leave them, or far fewer than others."""
+    """A warning of classes that keep far fewer rows than their noise explains, or than the other classes do."""
     if decision.refusal:
         return []
     kept = np.bincount(labels.codes[decision.selected], minlength=labels.classes)
