@@ -29,6 +29,7 @@ for first in range(0, rows, {STEP}):
     np.argmax(part @ model, axis=1)
 """
 
+# The folds run in processes. In one process, its BLAS threads fight each other and it takes far longer.
 CLEANLAB = """
 import sys, h5py, numpy as np
 from cleanlab.filter import find_label_issues
@@ -36,7 +37,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 file = h5py.File(sys.argv[1])
 x, y = file["features"][:].astype(np.float32), np.unique(file["labels"][:], return_inverse=True)[1]
-chances = cross_val_predict(LogisticRegression(max_iter=1000), x, y, cv=5, method="predict_proba")
+chances = cross_val_predict(LogisticRegression(max_iter=1000), x, y, cv=5, method="predict_proba", n_jobs=-1)
 print("\\n".join(map(str, np.flatnonzero(~find_label_issues(y, chances)))))
 """
 

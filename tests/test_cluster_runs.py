@@ -122,6 +122,14 @@ def test_work_goes_out_once_and_one_total_comes_back(cluster, large):
     assert 2 * ballast.nbytes < relay.bytes < 2.5 * ballast.nbytes
 
 
+def test_the_totals_of_many_slots_are_added_in_rounds(cluster, large):
+    rows, weights = open_dataset([str(large)]).rows, np.linspace(1, 2, 24_000)
+    with on_cluster(cluster.address, SMALL_BLOCKS) as runner:
+        runner.connection.most_slots = 19
+        total = runner.total("", rows, cluster_tools.slow_sum, weights)
+    np.testing.assert_allclose(total, weights @ rows.read(0, 24_000))
+
+
 def killing(process, stage):
     def progress(now, done, total):
         if now == stage and 0 < done < total:
