@@ -195,6 +195,30 @@ def test_bad_options_are_named_as_python_spells_them(noisy, name, options, messa
     assert "--" not in str(error.value)
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("path", {"dims": 2.5}, "dims must be a whole number"),
+        ("path", {"ridge": "1"}, "ridge must be a number"),
+        ("select", {"q": "0.1"}, "q must be a number"),
+        ("select", {"per_class": "no"}, "per_class must be True or False"),
+        ("knockoffs", {"keep": [0.5]}, "keep must be a number"),
+        ("cv", {"holdout": "20%"}, "holdout must be a number"),
+    ],
+)
+def test_an_option_of_the_wrong_type_is_an_input_error(noisy, name, options, message):
+    with pytest.raises(spr_cli.InputError, match=message):
+        getattr(spr_cli, name)(noisy.features, noisy.labels, **options)
+
+
+@pytest.mark.parametrize(("name", "options"), [("path", {}), ("knockoffs", {}), ("select", {"method": "spr"})])
+def test_a_long_exact_path_is_announced(noisy, monkeypatch, name, options):
+    monkeypatch.setattr("spr_cli.paths.solve.SLOW_SECONDS", 0)
+    with pytest.warns(spr_cli.SprWarning) as caught:
+        getattr(spr_cli, name)(noisy.features[:100], noisy.labels[:100], penalty="l1", **options)
+    assert "penalty='group' is far quicker" in str(caught[0].message)
+
+
 def test_importing_the_package_loads_no_numpy_and_every_public_name_exists():
     code = "import sys, spr_cli; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,15 @@ from spr_cli import limits
 from spr_cli.blas import blas_threads
 from spr_cli.errors import InputError, SprError, SprWarning
 from spr_cli.passes import Runner
+from spr_cli.paths.settings import PathSettings
+from spr_cli.paths.solve import slow_warning
 from spr_cli.sources import Dataset
 
 # Arrays, memory maps, h5py data sets and tensors share no type that we could name without importing them all.
 Array = Any
 
+NUMBERS = ("q", "keep", "ridge", "min_confidence", "holdout", "delta")
+SWITCHES = ("per_class", "relax", "intercept", "pieces", "nested")
 FLAG = re.compile(
     r"(?<![\w'-])--(q|keep|dims|ridge|penalty|pieces|level|knockoff|per-class|assume|min-confidence|method|scheme|folds"
     r"|holdout|loss|delta|nested|groups|versus|test|labels|truth|unlabelled|skip-bad-rows|memory|jobs|seed|no-relax)"
@@ -43,6 +48,23 @@ def whole_number(name: str, value: object, least: int) -> int:
     return int(value)
 
 
+def checked(**options: Any) -> dict[str, Any]:
+    """Options as plain Python values of the right type. Their ranges are checked where they are used."""
+    return {name: _plain(name, value) for name, value in options.items() if value is not None}
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name in SWITCHES:
+        if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
+            raise InputError(f"{name} must be True or False, not {value!r}.")
+        return bool(value)
+    if name in NUMBERS:
+        if isinstance(value, bool) or not isinstance(value, Real):
+            raise InputError(f"{name} must be a number, not {value!r}.")
+        return float(value)
+    return whole_number(name, value, 1) if name == "dims" else value
+
+
 @contextmanager
 def running(seed: int, jobs: int | None, memory: int | None) -> Iterator[Runner]:
     whole_number("seed", seed, 0)
@@ -56,6 +78,12 @@ def running(seed: int, jobs: int | None, memory: int | None) -> Iterator[Runner]
     except SprError as error:
         error.args = (as_keywords(str(error)),)
         raise
+
+
+def before_the_work(dataset: Dataset, path: PathSettings | None) -> tuple[str, ...]:
+    """The warnings about the input, and of a long wait."""
+    slow = path and slow_warning(dataset.rows.shape, dataset.labels.classes, path)
+    return (*dataset.warnings, slow) if slow else dataset.warnings
 
 
 def announce(messages: Iterable[str]) -> tuple[str, ...]:

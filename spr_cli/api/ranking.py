@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from spr_cli.api.calls import Array, announce, as_given, running
+from spr_cli.api.calls import Array, announce, as_given, before_the_work, checked, running
 from spr_cli.arrays import Floats, Ints
 from spr_cli.paths.settings import PathSettings
-from spr_cli.paths.solve import gamma_path, slow_warning
+from spr_cli.paths.solve import gamma_path
 from spr_cli.sources import dataset_from_arrays
 
 
@@ -40,12 +40,11 @@ def path(
 ) -> Ranking:
     """Follow the γ path of Scalable Penalized Regression, as `spr path` does."""
     with running(seed, jobs, memory) as runner:
-        settings = PathSettings(penalty=penalty, ridge=ridge, dims=dims, intercept=intercept, pieces=pieces)
+        settings = PathSettings(**checked(penalty=penalty, ridge=ridge, dims=dims, intercept=intercept, pieces=pieces))
         dataset = dataset_from_arrays(
             features, labels, unlabelled=unlabelled, skip_bad_rows=skip_bad_rows, runner=runner
         )
-        slow = slow_warning(dataset.rows.shape, dataset.labels.classes, settings)
-        early = announce((*dataset.warnings, *([slow] if slow else [])))
+        early = announce(before_the_work(dataset, settings))
         found = gamma_path(dataset.rows, dataset.labels, settings, np.random.default_rng(seed), runner)
     return Ranking(
         order=dataset.index[found.order].astype(np.int64),

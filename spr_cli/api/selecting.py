@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.api.calls import Array, announce, as_given, running
+from spr_cli.api.calls import Array, announce, as_given, before_the_work, checked, running
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.errors import NothingSelected
 from spr_cli.labels import UNLABELLED
@@ -85,12 +85,13 @@ def select(
     not have raises InputError. If no list holds q, this raises NothingSelected; it never returns an empty list.
     """
     with running(seed, jobs, memory) as runner:
-        chosen = choose_method(method, {"q": q, **options})
+        chosen = choose_method(method, checked(q=q, **options))
         dataset = dataset_from_arrays(
             features, labels, unlabelled=unlabelled, skip_bad_rows=skip_bad_rows, runner=runner
         )
+        warnings = announce(before_the_work(dataset, getattr(chosen.settings, "path", None)))
         decision = chosen.decide(dataset.rows, dataset.labels, seed, runner)
-        warnings = announce((*dataset.warnings, *decision.warnings))
+        warnings += announce(decision.warnings)
         _require_rows(decision)
     suggested = None
     if decision.suggested is not None:
@@ -131,13 +132,14 @@ def knockoffs(
     from spr_cli.selection.knockoffs import run_knockoffs
 
     with running(seed, jobs, memory) as runner:
-        settings = choose_method("knockoffs", {"q": q, **options}).settings
+        settings = choose_method("knockoffs", checked(q=q, **options)).settings
         dataset = dataset_from_arrays(
             features, labels, unlabelled=unlabelled, skip_bad_rows=skip_bad_rows, runner=runner
         )
+        warnings = announce(before_the_work(dataset, settings.path))
         run = run_knockoffs(dataset.rows, dataset.labels, settings, np.random.default_rng(seed), runner)
         decision, statistics = run.decision, run.statistics
-        warnings = announce((*dataset.warnings, *decision.warnings, *lost_classes(decision, dataset.labels)))
+        warnings += announce((*decision.warnings, *lost_classes(decision, dataset.labels)))
         _require_rows(decision)
     level_used = decision.details["level_used"]
     return Knockoffs(

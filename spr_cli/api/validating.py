@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.api.calls import Array, announce, running, whole_number
+from spr_cli.api.calls import Array, announce, checked, running, whole_number
 from spr_cli.errors import InputError
 from spr_cli.passes import Runner
 from spr_cli.rows import Rows
@@ -82,11 +82,9 @@ def cv(
             levels=_numbers("q", q, none=True),
             scheme=scheme,
             folds=None if folds is None else whole_number("folds", folds, 2),
-            holdout=holdout,
             loss=loss,
-            delta=delta,
-            nested=nested,
             seed=seed,
+            **checked(holdout=holdout, delta=delta, nested=nested),
         )
         given = dataset_from_arrays(features, labels, unlabelled=unlabelled, skip_bad_rows=skip_bad_rows, runner=runner)
         others = _named(versus)
