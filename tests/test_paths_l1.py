@@ -120,6 +120,31 @@ def test_two_rows_that_alone_carry_a_column_share_their_entry(make_noisy):
     assert np.count_nonzero(entries) >= 74  # the path went on past the loss of rank
 
 
+def test_a_missed_knot_is_a_warning(make_noisy, monkeypatch):
+    data = make_noisy(60, 4, 2)
+    assert not follow(data.features, data.labels, penalty="l1", ridge=0).warnings
+    monkeypatch.setattr(homotopy, "LOST_RANK", 0.9)  # rows of some leverage can no longer cross their walls
+    (warning,) = follow(data.features, data.labels, penalty="l1", ridge=0).warnings
+    assert "broke the optimality conditions" in warning
+
+
+def test_near_copies_that_defeat_the_arithmetic_are_a_warning_and_a_ridge_mends_them():
+    warnings = []
+    for seed in range(6):  # which of these rounding breaks depends on the BLAS
+        rng = np.random.default_rng(seed)
+        labels = rng.integers(2, size=40)
+        features = np.repeat(rng.standard_normal((10, 14)), 4, axis=0) + 1e-5 * rng.standard_normal((40, 14))
+        warnings += follow(features, labels, penalty="l1", ridge=0).warnings
+        assert not follow(features, labels, penalty="l1", ridge=0.01).warnings
+    assert any("broke the optimality conditions" in warning for warning in warnings)
+
+
+def test_an_endless_ridge_leaves_the_intercept(noisy):
+    found = follow(noisy.features, noisy.labels, penalty="l1", ridge=1e308)
+    rarest = np.bincount(noisy.labels).min() / len(noisy.labels)
+    assert found.entry_lambda.max() == pytest.approx(1 - rarest)
+
+
 def test_a_path_too_large_for_memory_or_patience_names_pieces(noisy):
     exact = PathSettings(penalty="l1")
     with pytest.raises(InputError, match="--pieces"):

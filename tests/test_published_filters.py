@@ -137,6 +137,12 @@ def test_a_tiny_class_is_undecided_and_named(noisy):
         assert "'4'" in decision.warnings[0]
 
 
-def test_rows_that_are_all_the_same_cannot_be_split():
+def test_a_few_copies_of_one_row_cannot_be_split():
     with pytest.raises(InputError, match="rows that differ"):
-        knock(np.ones((50, 3)), np.arange(50) % 3)
+        knock(np.ones((18, 3)), np.arange(18) % 3)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_constant_features_are_pointed_out(intercept):
+    run = knock(np.ones((50, 3)), np.arange(50) % 3, path=PathSettings(intercept=intercept))
+    assert "Every feature is constant" in run.decision.warnings[0]

@@ -14,13 +14,14 @@ def summarise(choice: Choice, plan: Plan, problem: Problem, taken: str, session:
     several = len(problem.embeddings) > 1
     session.say(f"Chose {_describe(winner, several)}.", bold=True)
     facts = [*_errors(choice, winner, plan), *_rivals(choice, winner, several)]
-    scheme = f"{plan.title} of {len(choice.candidates):,} candidates on {choice.validation_rows:,} rows"
+    count = len(choice.candidates)
+    scheme = f"{plan.title} of {count:,} candidate{'s' * (count > 1)} on {choice.validation_rows:,} rows"
     together = f"; {problem.copies:,} copies kept with their originals" * bool(problem.copies and plan.scheme != "loo")
     facts += [("Method", scheme + together), ("Read", taken)]
     width = max(len(name) for name, _ in facts)
     session.say(*(f"  {name:{width}}  {fact}" for name, fact in facts))
     session.say("Errors are against the given labels, so they include the label noise.")
-    if len(choice.candidates) > 1 and not (choice.test or choice.nested):
+    if count > 1 and not (choice.test or choice.nested):
         session.say("The lowest of many errors flatters; --nested or --test gives a fair one.")
 
 

@@ -19,6 +19,10 @@ DIRECTIONS = 12
 CELL = 1 / 32  # of the usual distance from a row to its nearest neighbour
 NEIGHBOUR_ROWS = 256
 SEARCH_ROWS = 1 << 20
+FINEST_CELL = 1e-18
+FARTHEST = 1e12  # where wild rows are held, so that their place in the grid is finite in float32
+COMMON_VALUE_ROWS = 20
+COMMON_VALUE_SHARE = 0.05
 FOLD_BITS = np.uint64(16)
 FOLD_CYCLE = np.uint64(55440)  # divides evenly by every usual number of folds
 
@@ -37,7 +41,7 @@ class Fingerprint:
     @classmethod
     def fit(cls, scaled: Floats, rng: np.random.Generator) -> "Fingerprint":
         directions = rng.standard_normal((scaled.shape[1], DIRECTIONS))
-        cell = CELL * _neighbour_distance(scaled[rng.permutation(len(scaled))[:NEIGHBOUR_ROWS]])
+        cell = max(CELL * _neighbour_distance(scaled[rng.permutation(len(scaled))[:NEIGHBOUR_ROWS]]), FINEST_CELL)
         salt = rng.integers(1 << 63, size=DIRECTIONS, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
         return cls((directions / cell).astype(np.float32), salt)
 
@@ -83,20 +87,42 @@ def count_copies(keys: Keys, rng: np.random.Generator) -> tuple[Ints, Mask]:
     return copies, stands
 
 
-def row_keys(rows: Rows, rng: np.random.Generator, runner: Runner) -> Keys:
-    """A key for each row, equal for copies, in one pass."""
-    sample = probe(rows)
-    scaling = Scaling.guess(sample)
-    return runner.gather("Finding copies", rows, _Keyed(scaling, Fingerprint.fit(scaling(sample), rng)))
+def common_values(sizes: Ints) -> Mask:
+    """Which sets of equal rows are too large to be copies.
+
+    A value that a large share of the rows have, as with a few yes-or-no columns, is one that new rows will have too.
+    """
+    return sizes > max(COMMON_VALUE_ROWS, COMMON_VALUE_SHARE * int(sizes.sum()))
 
 
 @dataclass(frozen=True)
-class _Keyed:
+class KeyMaker:
+    """Gives rows as they are stored a key each, equal for copies."""
+
     scaling: Scaling
     fingerprint: Fingerprint
 
+    @classmethod
+    def fit(cls, rows: Rows, rng: np.random.Generator) -> "KeyMaker":
+        sample = probe(rows)
+        scaling = Scaling.guess(sample)
+        return cls(scaling, Fingerprint.fit(_bounded(scaling, sample), rng))
+
     def __call__(self, block: Floats) -> Keys:
-        return self.fingerprint(self.scaling(block))
+        return self.fingerprint(_bounded(self.scaling, block))
+
+    def keys(self, rows: Rows, runner: Runner) -> Keys:
+        return runner.gather("Finding copies", rows, self)
+
+
+def row_keys(rows: Rows, rng: np.random.Generator, runner: Runner) -> Keys:
+    return KeyMaker.fit(rows, rng).keys(rows, runner)
+
+
+def _bounded(scaling: Scaling, block: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        scaled = scaling(block)
+    return np.clip(scaled, -FARTHEST, FARTHEST, out=scaled)
 
 
 def _neighbour_distance(sample: Floats) -> float:

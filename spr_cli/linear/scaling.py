@@ -4,11 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.arrays import Floats
+from spr_cli.arrays import Floats, Mask
 from spr_cli.rows import Rows, take
 
 PROBE_ROWS = 1024
 PROBE_RUNS = 16
+FARTHEST = 1e70  # a scaled value is held within this, so that sums of squares stay finite
+WILD_SPREAD = 10
+WILD_VALUE = 200  # interquartile ranges from the median
+MOST_WILD = 0.1  # more rows than this are a part of the data
+SWAMPED = (
+    "A few rows are far larger than the rest and dominate the least-squares fit, so the result may be poor; "
+    "look for fill values or overflow in the features, and drop or normalise those rows."
+)
 
 
 def probe(rows: Rows) -> Floats:
@@ -31,6 +39,10 @@ class Scaling:
     @classmethod
     def guess(cls, sample: Floats) -> "Scaling":
         ordered = np.sort(sample.T, axis=1)
+        wild = _wild_rows(sample, ordered)
+        if 0 < np.count_nonzero(wild) < MOST_WILD * len(sample):
+            sample = sample[~wild]
+            ordered = np.sort(sample.T, axis=1)
         centre = ordered[:, len(sample) // 2].copy()
         # A few wild rows must not set the scale, unless a column has nothing else to show.
         trim = (len(sample) + 80) // 100
@@ -48,3 +60,24 @@ class Scaling:
         centred = block - self.centre
         centred *= self.factor
         return centred.astype(np.float32, copy=False)
+
+    def precise(self, block: Floats) -> Floats:
+        """The same in float64, and finite however wild a row is."""
+        with np.errstate(over="ignore"):
+            wide: Floats = np.subtract(block, self.centre, dtype=np.float64)
+            wide *= self.factor
+        return wide if block.dtype == np.float32 else np.clip(wide, -FARTHEST, FARTHEST, out=wide)
+
+
+def _wild_rows(sample: Floats, ordered: Floats) -> Mask:
+    """The rows that are far out in most columns, as fill values are."""
+    low, centre, high = ordered[:, np.arange(1, 4) * len(sample) // 4].T
+    with np.errstate(over="ignore"):
+        far = np.abs(sample - centre) > np.where(high > low, WILD_VALUE * (high - low), np.inf)
+    wild: Mask = 2 * np.count_nonzero(far, axis=1) > sample.shape[1]
+    return wild
+
+
+def swamped(spreads: Floats) -> bool:
+    """Whether a few wild rows set most of these standard deviations, which are of scaled columns that vary."""
+    return bool(len(spreads) and np.median(spreads) > WILD_SPREAD)

@@ -19,7 +19,7 @@ from spr_cli.rows import Rows
 
 PLAIN_ROWS_PER_COLUMN = 20
 RANK_TOLERANCE = 1e-12
-WILD_SPREAD = 10
+STIFFEST = 1e300  # a ridge that is as good as infinite, and does not overflow
 INLINE_VALUES = 1 << 20
 
 
@@ -39,14 +39,14 @@ class Design:
     offset: Floats
     penalty: Floats  # the ridge on each column of U
     ridge: float
-    swamped: bool  # a few wild rows set the spread of most columns
+    spreads: Floats  # the standard deviations of the scaled columns that vary
 
     @property
     def rank(self) -> int:
         return len(self.offset)
 
     def __call__(self, block: Floats) -> Floats:
-        return _scaled(self.scaling, block) @ self.axes + self.offset
+        return self.scaling.precise(block) @ self.axes + self.offset
 
     def mapped(self, coefficients: Floats) -> "Design":
         """The map from features to U @ coefficients, which never forms U."""
@@ -57,7 +57,7 @@ class Design:
 
     def gradient(self, block: Floats, residuals: Floats) -> Floats:
         """Uᵀ residuals, without forming U."""
-        return self.axes.T @ (_scaled(self.scaling, block).T @ residuals) + np.outer(self.offset, residuals.sum(axis=0))
+        return self.axes.T @ (self.scaling.precise(block).T @ residuals) + np.outer(self.offset, residuals.sum(axis=0))
 
 
 def default_ridge(rows: int, columns: int) -> float:
@@ -70,8 +70,7 @@ def fit_design(rows: Rows, settings: PathSettings, runner: Runner) -> Design:
     total, columns = rows.shape
     scaling = Scaling.guess(probe(rows))
     mean, weights, values, vectors = _principal_axes(rows, scaling, runner)
-    # A weight is 1 over the standard deviation, in units where nearly all rows lie within about ±1.
-    swamped = bool(weights.any() and np.median(weights[weights > 0]) < 1 / WILD_SPREAD)
+    spreads = 1 / weights[weights > 0]
     if not settings.intercept:
         origin = -scaling.centre.astype(np.float64) * scaling.factor
         weights, values, vectors = _about_origin(mean - origin, total, weights, values, vectors)
@@ -81,15 +80,16 @@ def fit_design(rows: Rows, settings: PathSettings, runner: Runner) -> Design:
     ridge = settings.ridge
     if ridge is None:
         ridge = default_ridge(total, min(columns, settings.dims or columns))
-    shrunk = values + ridge * total
+    stiffness = min(ridge * total, STIFFEST)
+    shrunk = values + stiffness
     axes = weights[:, None] * vectors / np.sqrt(shrunk)
-    offset, penalty = -mean @ axes, ridge * total / shrunk
+    offset, penalty = -mean @ axes, stiffness / shrunk
     if settings.intercept:
         axes = np.column_stack([axes, np.zeros(columns)])
         offset, penalty = np.append(offset, total**-0.5), np.append(penalty, 0.0)
     if not len(offset):  # features of zeros and no intercept; BLAS takes no empty tables
         axes, offset, penalty = np.zeros((columns, 1)), np.zeros(1), np.ones(1)
-    return Design(scaling, axes, offset, penalty, ridge, swamped)
+    return Design(scaling, axes, offset, penalty, ridge, spreads)
 
 
 def least_squares(rows: Rows, labels: Labels, settings: PathSettings, runner: Runner) -> Design:
@@ -119,19 +119,13 @@ def row_norms(table: Floats) -> Floats:
     return norms
 
 
-def _scaled(scaling: Scaling, block: Floats) -> Floats:
-    wide: Floats = np.subtract(block, scaling.centre, dtype=np.float64)
-    wide *= scaling.factor
-    return wide
-
-
 def _class_sums(scaling: Scaling, classes: int, block: Floats, codes: Ints) -> Floats:
-    return group_sums(_scaled(scaling, block), codes, classes)
+    return group_sums(scaling.precise(block), codes, classes)
 
 
 def _moments(scaling: Scaling, block: Floats) -> Floats:
     """XᵀX, with the column sums as one more row."""
-    wide = _scaled(scaling, block)
+    wide = scaling.precise(block)
     return np.vstack([wide.T @ wide, wide.sum(axis=0)])
 
 
@@ -139,7 +133,7 @@ def _principal_axes(rows: Rows, scaling: Scaling, runner: Runner) -> tuple[Float
     """The mean, the weights that standardise the columns, and then their eigenvalues (falling) and vectors."""
     total, columns = rows.shape
     if total < columns:
-        table = _scaled(scaling, rows.read(0, total))
+        table = scaling.precise(rows.read(0, total))
         mean, squares = table.mean(axis=0), (table**2).sum(axis=0)
     else:
         moments = runner.total("Summing the features", rows, partial(_moments, scaling), width=columns)

@@ -8,6 +8,7 @@ from spr_cli.arrays import Ints
 from spr_cli.blas import blas_threads
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
+from spr_cli.linear.scaling import SWAMPED, swamped
 from spr_cli.passes import Progress, Runner
 from spr_cli.paths.design import INLINE_VALUES, Design, InlineRunner, fit_design
 from spr_cli.paths.group import group_stages
@@ -77,13 +78,10 @@ def _record(
 
 def _warnings(design: Design, settings: PathSettings, unconverged: list[float], empty: bool) -> tuple[str, ...]:
     warnings = []
-    if not design.axes.any():
+    if not len(design.spreads):
         warnings.append("Every feature is constant, so the ranking says nothing about the labels.")
-    if design.swamped:
-        warnings.append(
-            "A few rows are far larger than the rest and dominate the least-squares fit, so the ranking may be poor; "
-            "look for fill values or overflow in the features, and drop or normalise those rows."
-        )
+    if swamped(design.spreads):
+        warnings.append(SWAMPED)
     if empty:
         warnings.append(
             "The fit reproduces every label, so no row enters the path and the ranking is arbitrary; "

@@ -8,7 +8,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
-from spr_cli.linear.copies import row_keys
+from spr_cli.linear.copies import common_values, row_keys
 from spr_cli.passes import Runner
 from spr_cli.paths.design import Design, best_other, least_squares, residuals_of, row_norms
 from spr_cli.paths.settings import Penalty
@@ -39,7 +39,10 @@ class Statistics:
 
 def split_halves(rows: Rows, rng: np.random.Generator, runner: Runner) -> Ints:
     """Two random halves. Copies of a row stay together, or one would vouch for the other."""
-    cell = row_keys(rows, rng, runner).astype(np.uint16)
+    keys = row_keys(rows, rng, runner)
+    values, repeats = np.unique(keys, return_counts=True)
+    cell, common = keys.astype(np.uint16), np.isin(keys, values[common_values(repeats)])
+    cell[common] = rng.integers(1 << 16, size=np.count_nonzero(common))
     sizes = np.bincount(cell)
     order = rng.permutation(len(sizes))
     half = np.empty(len(sizes), np.int8)

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from spr_cli.errors import InputError
+from spr_cli.linear.scaling import SWAMPED, Scaling, probe, swamped
 from spr_cli.passes import Runner
 from spr_cli.validation import splits
 from spr_cli.validation.cautions import cautions
@@ -15,7 +16,6 @@ from spr_cli.validation.plan import Plan
 from spr_cli.validation.problem import Problem
 from spr_cli.validation.result import Candidate, Choice
 from spr_cli.validation.scoring import LOSS, ROWS
-from spr_cli.validation.spectrum import guess_scaling
 from spr_cli.validation.splits import Split
 from spr_cli.validation.trials import Bench, Trial
 
@@ -40,7 +40,7 @@ def choose(problem: Problem, plan: Plan, runner: Runner) -> Choice:
     trials = _run_trials(problem, split, plan, runner)
     candidates = list(_candidates(problem, trials, plan, independent_rows(validated)))
     baseline = baseline_error(problem.labels, plan.loss)
-    warnings = tuple(cautions(problem, plan, candidates, baseline, len(validated)))
+    warnings = (*_swamped(trials), *cautions(problem, plan, candidates, baseline, len(validated)))
     if not plan.levels_asked:  # a selection that nobody asked for needs only its warning
         candidates = [candidate for candidate in candidates if candidate.q is None or not candidate.note]
 
@@ -56,6 +56,12 @@ def choose(problem: Problem, plan: Plan, runner: Runner) -> Choice:
     return Choice(tuple(candidates), winner, model, len(validated), baseline, warnings)
 
 
+def _swamped(trials: Trials) -> list[str]:
+    spectra = [(name, trial.spectrum) for (name, _), trial in trials.items() if isinstance(trial, Trial)]
+    names = dict.fromkeys(name for name, spectrum in spectra if swamped(spectrum.spread[spectrum.axes.any(axis=1)]))
+    return [f"In {name}: {SWAMPED}" for name in names]
+
+
 def _merit(candidate: Candidate) -> tuple[float, int, float]:
     """The lowest error wins, and a tie goes to the simpler fit."""
     return round(candidate.e_val or 0.0, 12), candidate.dims, -candidate.ridge
@@ -66,7 +72,7 @@ def _run_trials(problem: Problem, split: Split | None, plan: Plan, runner: Runne
     levels = [q for q in plan.levels if q is not None]
     for name, stored in problem.embeddings.items():
         rows = runner.hold(stored) if levels else stored
-        bench = Bench(rows, problem.labels, problem.truth, guess_scaling(rows), plan, runner)
+        bench = Bench(rows, problem.labels, problem.truth, Scaling.guess(probe(rows)), plan, runner)
         if None in plan.levels:
             trials[name, None] = bench.leave_one_out() if split is None else bench.all_rows(split)
         if levels and split is not None:

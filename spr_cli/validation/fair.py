@@ -9,8 +9,7 @@ import numpy as np
 from spr_cli.arrays import Floats, Ints
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
-from spr_cli.linear.copies import Fingerprint, Keys
-from spr_cli.linear.scaling import Scaling, probe
+from spr_cli.linear.copies import KeyMaker
 from spr_cli.passes import Runner
 from spr_cli.rows import Rows
 from spr_cli.validation import splits
@@ -85,16 +84,10 @@ def _test_cautions(problem: Problem, name: str, rows: Rows, labels: Labels, runn
     if not shows_copies(rows):
         return
     training = problem.embeddings[name]
-    sample = probe(training)
-    scaling = Scaling.guess(sample)
-    work = partial(_keys, scaling, Fingerprint.fit(scaling(sample), np.random.default_rng(0)))
-    seen = np.isin(runner.gather("Finding copies", rows, work), runner.gather("Finding copies", training, work))
+    maker = KeyMaker.fit(training, np.random.default_rng(0))
+    seen = np.isin(maker.keys(rows, runner), maker.keys(training, runner))
     if seen.mean() > NOTABLE_COPIES:
         yield f"{seen.sum():,} of {len(seen):,} test rows are copies of training rows, so the test error may flatter."
-
-
-def _keys(scaling: Scaling, fingerprint: Fingerprint, block: Floats) -> Keys:
-    return fingerprint(scaling(block))
 
 
 def _tally_model(model: LinearModel, rows: Rows, codes: Ints, truth: Ints | None, loss: Loss, runner: Runner) -> Floats:

@@ -8,11 +8,12 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
+from spr_cli.linear.scaling import Scaling, probe
 from spr_cli.passes import Runner
 from spr_cli.rows import Rows
 from spr_cli.validation.plan import Loss
 from spr_cli.validation.scoring import FIGURES, tally
-from spr_cli.validation.spectrum import Spectrum, fit_spectra, guess_scaling, scale
+from spr_cli.validation.spectrum import Spectrum, fit_spectra
 
 FITTED_EXACTLY = 1e-7  # 1 - H_ii below this is rounding, and the closed form is 0/0
 
@@ -43,7 +44,8 @@ def score_left_out(
 
 def studentised_residuals(rows: Rows, labels: Labels, dims: int, ridge: float, runner: Runner) -> Residuals:
     """Each leave-one-out residual over its standard error, which is also estimated without the row."""
-    (spectrum,) = fit_spectra(rows, labels, guess_scaling(rows), np.zeros(rows.shape[0], np.int8), [[0]], runner)
+    scaling, cell = Scaling.guess(probe(rows)), np.zeros(rows.shape[0], np.int8)
+    (spectrum,) = fit_spectra(rows, labels, scaling, cell, [[0]], runner)
     work = partial(_studentise_block, spectrum, dims, ridge)
     return Residuals(*runner.gather("Residuals", rows, work, labels.codes, width=_width(spectrum)).T)
 
@@ -56,7 +58,7 @@ def _project(spectrum: Spectrum, dims: int, block: Floats, codes: Ints) -> tuple
     """The rows along the first axes, and their one-hot labels."""
     one_hot = np.zeros((len(codes), len(spectrum.class_counts)))
     one_hot[np.arange(len(codes)), codes] = 1
-    return (scale(block, spectrum.scaling) - spectrum.mean) @ spectrum.axes[:, :dims], one_hot
+    return (spectrum.scaling.precise(block) - spectrum.mean) @ spectrum.axes[:, :dims], one_hot
 
 
 def _penalty(spectrum: Spectrum, ridge: float) -> float:

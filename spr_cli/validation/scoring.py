@@ -13,11 +13,12 @@ from spr_cli.linear.scaling import Scaling
 from spr_cli.passes import Runner
 from spr_cli.rows import Rows
 from spr_cli.validation.plan import Loss
-from spr_cli.validation.spectrum import Spectrum, scale
+from spr_cli.validation.spectrum import Spectrum
 
 # A tally is a dims-by-ridges table of these sums over rows.
 ROWS, LOSS, SQUARED_LOSS, TRUE_ROWS, TRUE_LOSS = range(5)
 FIGURES = 5
+SINGLE_RANGE = 1e9  # with rows and spreads within this factor of 1, scores cannot overflow float32
 
 
 def losses(scores: Floats, codes: Ints, loss: Loss) -> Floats:
@@ -53,19 +54,21 @@ class GridScorer:
     @classmethod
     def of(cls, spectrum: Spectrum, dims: Sequence[int], ridges: Sequence[float]) -> "GridScorer":
         coefficients = np.hstack([spectrum.coefficients(ridge) for ridge in ridges])
+        tame = np.abs(np.log(spectrum.spread)).max() < np.log(SINGLE_RANGE)
+        precision = spectrum.scaling.centre.dtype if tame else np.dtype(np.float64)
         steps, offsets = [], []
         for start, stop in pairwise((0, *dims)):
             axes, added = spectrum.axes[:, start:stop], coefficients[start:stop]
             multiplied_is_smaller = len(axes) * added.shape[1] <= axes.size + added.size
             chain = (axes @ added,) if multiplied_is_smaller else (axes, added)
-            steps.append(tuple(np.array(matrix, spectrum.scaling.centre.dtype, order="C") for matrix in chain))
+            steps.append(tuple(np.array(matrix, precision, order="C") for matrix in chain))
             offsets.append(-(spectrum.mean @ axes) @ added)
         offsets[0] += np.tile(spectrum.prior, len(ridges))
         return cls(tuple(steps), tuple(offsets), len(ridges))
 
     def scores(self, scaled: Floats) -> Iterator[Floats]:
         """A rows-by-ridges-by-classes table for each number of dimensions; each overwrites the last."""
-        total = np.zeros((len(scaled), len(self.offsets[0])), scaled.dtype)
+        total = np.zeros((len(scaled), len(self.offsets[0])), np.result_type(scaled, *self.steps[0]))
         for chain, offset in zip(self.steps, self.offsets, strict=True):
             total += reduce(np.matmul, chain, scaled)
             total += offset.astype(total.dtype)
@@ -90,6 +93,16 @@ def score_grid(
     return runner.total("Validating", rows, work, *columns, width=width)
 
 
+def _scaled(scaling: Scaling, block: Floats) -> Floats:
+    """In float32, which is quicker, where the rows are stored so and none is wild."""
+    if block.dtype == np.float32:
+        with np.errstate(over="ignore"):
+            scaled = scaling(block)
+        if max(scaled.max(), -scaled.min()) < SINGLE_RANGE:
+            return scaled
+    return scaling.precise(block)
+
+
 def _score_block(
     scaling: Scaling,
     scorers: Sequence[tuple[GridScorer, int | None]],
@@ -99,7 +112,7 @@ def _score_block(
     fold: Ints,
     truth: Ints | None = None,
 ) -> Floats:
-    scaled = scale(block, scaling, block.dtype)
+    scaled = _scaled(scaling, block)
     tallies = []
     for scorer, number in scorers:
         inside = slice(None) if number is None else np.flatnonzero(fold == number)

@@ -12,7 +12,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
-from spr_cli.linear.scaling import Scaling, probe
+from spr_cli.linear.scaling import Scaling
 from spr_cli.linear.sums import group_sums
 from spr_cli.passes import Runner
 from spr_cli.rows import Rows, subset
@@ -51,18 +51,6 @@ class Spectrum:
         factor = self.scaling.factor.astype(np.float64)
         weights = self.spread[:, None] * (self.axes[:, :dims] @ self.coefficients(ridge)[:dims])
         return LinearModel(self.scaling.centre + self.mean / factor, self.spread / factor, weights, self.prior)
-
-
-def guess_scaling(rows: Rows) -> Scaling:
-    """Centred on the median, so that a wild row in one fold does not cost the others their digits."""
-    sample = probe(rows)
-    return Scaling(np.sort(sample, axis=0)[len(sample) // 2], Scaling.guess(sample).factor)
-
-
-def scale(block: Floats, scaling: Scaling, dtype: np.dtype[np.floating] | type[np.float64] = np.float64) -> Floats:
-    scaled: Floats = np.subtract(block, scaling.centre, dtype=dtype)
-    scaled *= scaling.factor
-    return scaled
 
 
 def fit_spectra(
@@ -137,7 +125,7 @@ def _cell_sums(scaling: Scaling, cells: int, classes: int, block: Floats, codes:
     for number in np.unique(cell[cell >= 0]):
         inside = cell == number
         # In float64, since a ridge of 0 divides by the smallest eigenvalues.
-        scaled = scale(block[inside], scaling)
+        scaled = scaling.precise(block[inside])
         np.matmul(scaled.T, scaled, out=sums.gram[number])
         sums.class_sums[number] = group_sums(scaled, codes[inside], classes)
         sums.class_counts[number] = np.bincount(codes[inside], minlength=classes)
@@ -158,7 +146,7 @@ def _from_sums(scaling: Scaling, sums: _Sums) -> Spectrum:
 def _from_rows(scaling: Scaling, classes: int, training: tuple[Floats, Ints]) -> Spectrum:
     """With fewer rows than columns, XXᵀ is the smaller table and has the same eigenvalues."""
     block, codes = training
-    centred = scale(block, scaling)
+    centred = scaling.precise(block)
     mean = centred.mean(axis=0)
     centred -= mean
     spread, weight = _spread((centred**2).mean(axis=0), mean)

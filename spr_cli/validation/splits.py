@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Floats, Ints
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
+from spr_cli.linear.copies import common_values
 
 PLACED_ONE_BY_ONE = 2000
-COMMON_VALUE_ROWS = 20
-COMMON_VALUE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,15 +31,11 @@ class Split:
 
 
 def copy_units(keys: NDArray[Any]) -> Ints:
-    """A unit for each row, shared by copies.
-
-    A value that a large share of the rows have, as with a few yes-or-no columns, is one that new rows will
-    have too. Its rows count as separate.
-    """
+    """A unit for each row, shared by copies. The rows of a common value count as separate."""
     if np.diff(np.sort(keys)).all():
         return np.arange(len(keys))
     _, units, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    common = sizes[units] > max(COMMON_VALUE_ROWS, COMMON_VALUE_SHARE * len(keys))
+    common = common_values(sizes)[units]
     return renumber(np.where(common, len(sizes) + np.arange(len(keys)), units))
 
 

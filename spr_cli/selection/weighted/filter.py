@@ -26,6 +26,7 @@ from spr_cli.selection.weighted.weights import KnockoffWeights
 
 MIN_CLASS_ROWS = 4
 SIGNIFICANT = 4.5  # standard errors; folds train on each other, which makes chance agreement vary more
+TELLING_ROWS = 12  # with fewer outside the largest class, even flawless predictions may not be significant
 WEAK = 0.1  # with more strays among the anchors, the count leans on the model more than on the labels
 FOLDS = 5
 SMALL_INPUT_ROWS, SMALL_INPUT_FOLDS = 5000, 10
@@ -53,8 +54,7 @@ def weighted_filter(
     if large.all() and labels.classes > 1:
         return _filter(rows, labels, features, deal, settings, runner)
     if large.sum() < 2:
-        reason = f"Fewer than two classes have {MIN_CLASS_ROWS} different rows, too few to judge: bring more rows."
-        return _unjudged(rows.shape[0], reason, settings)
+        return _unjudged(rows.shape[0], _too_few_rows(deal), settings)
 
     classes, index = np.flatnonzero(large), np.flatnonzero(large[labels.codes])
     judged = Labels((large.cumsum() - 1).astype(np.int32)[labels.codes[index]], tuple(labels.names[k] for k in classes))
@@ -87,11 +87,7 @@ def _filter(
 ) -> Decision:
     model = fit_model(take_sample(rows, labels, features, deal, runner), runner)
     if model.anchors.significance() < SIGNIFICANT:
-        reason = (
-            "The features do not predict the labels better than chance: check that rows and labels are in the "
-            "same order, or bring better features or more rows."
-        )
-        return _unjudged(rows.shape[0], reason, settings)
+        return _unjudged(rows.shape[0], _no_better_than_chance(labels, deal), settings)
 
     weights = tuple(KnockoffWeights.of(noise) for noise in scenarios(model.anchors, settings.per_class))
     judge = Judge(model.scorer, model.calibration, weights, settings.min_confidence, settings.per_class)
@@ -115,6 +111,32 @@ def _warnings(anchors: Anchors, labels: Labels) -> Iterator[str]:
             f"Another label is about as common on the most typical rows of {labels.mention(blurred)}: the features "
             "may not tell these classes from others, and the estimates for them are rough."
         )
+
+
+def _too_few_rows(deal: Deal) -> str:
+    cause = f"Fewer than two classes have {MIN_CLASS_ROWS} different rows, too few to judge"
+    return f"{cause}: {_more_rows(deal, 'bring more rows')}."
+
+
+def _no_better_than_chance(labels: Labels, deal: Deal) -> str:
+    sizes = np.bincount(labels.codes[deal.stands])
+    if (others := int(sizes.sum() - sizes.max())) < TELLING_ROWS:
+        return (
+            f"Only {others} different rows lie outside the largest class, too few to show that the features predict "
+            f"the labels: {_more_rows(deal, 'bring more rows of the smaller classes')}."
+        )
+    return (
+        "The features do not predict the labels better than chance: check that rows and labels are in the "
+        f"same order, or {_more_rows(deal, 'bring better features or more rows')}."
+    )
+
+
+def _more_rows(deal: Deal, advice: str) -> str:
+    """More rows do not help where the features can take only a few values."""
+    total, distinct = len(deal.stands), int(np.count_nonzero(deal.stands))
+    if 2 * distinct > total:
+        return advice
+    return f"bring features that differ more, since copies count once, and these {total:,} rows count as {distinct:,}"
 
 
 def _unjudged(rows: int, reason: str, settings: WeightedSettings) -> Decision:
