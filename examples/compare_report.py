@@ -34,10 +34,10 @@ def accuracy_lines(arms: dict[str, list[dict]]) -> list[list[str]]:
     return [
         [
             arm,
-            f"{last[arm]:.1%} ± {50 * np.ptp(accuracy[arm][:, -1]):.1f}",
-            cell(won_back(last[arm], last[ALL_ROWS], last[CLEAN_ROWS]), ".0%"),
+            f"{last[arm]:.1%}" + (f" ± {100 * accuracy[arm][:, -1].std(ddof=1):.1f}" if len(runs) > 1 else ""),
+            cell(won_back(last[arm], last[ALL_ROWS], last[CLEAN_ROWS]), "z.0%"),
             f"{best[arm]:.1%}",
-            cell(won_back(best[arm], best[ALL_ROWS], best[CLEAN_ROWS]), ".0%"),
+            cell(won_back(best[arm], best[ALL_ROWS], best[CLEAN_ROWS]), "z.0%"),
             f"{np.mean([run['cpu_seconds'] for run in runs]):.0f}",
         ]
         for arm, runs in arms.items()
@@ -79,7 +79,7 @@ def draw(results: Results, q: float, path: Path) -> None:
         draw_noise(arms, q, above, below)
         above.set_title(f"{noise} noise")
     panels[0, 0].set_ylabel("Test accuracy")
-    panels[1, 0].set_ylabel("Wrong labels among the selected (FSR)")
+    panels[1, 0].set_ylabel("Measured FSR")
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path)
