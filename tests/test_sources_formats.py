@@ -62,7 +62,10 @@ def test_npy_saved_batch_after_batch():
 def test_sparse_rows():
     scipy.sparse.save_npz("x.npz", scipy.sparse.csr_matrix(np.maximum(X, 0)))
     check("x.npz", labels=npy("y.npy", Y), x=np.maximum(X, 0))
-    scipy.sparse.save_npz("x.npz", scipy.sparse.csc_matrix(X))
+    for matrix in (scipy.sparse.csc_matrix(X), scipy.sparse.csc_matrix(X.T), scipy.sparse.csr_matrix(X.T)):
+        scipy.sparse.save_npz("x.npz", matrix)
+        check("x.npz", labels="y.npy")
+    scipy.sparse.save_npz("x.npz", scipy.sparse.coo_matrix(X))
     refused("tocsr", "x.npz", labels="y.npy")
 
 

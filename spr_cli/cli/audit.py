@@ -78,7 +78,8 @@ def draw(
         seed = earlier_seed if seed is None else seed
         rows = draw_rows(index, given, size, seed)
         with output.binary() as file:
-            write_sheet(file, rows, given, pool, seed, None if ids is None else read_ids(ids, given), known)
+            row_ids = None if ids is None else read_ids(ids, given, session.warn)
+            write_sheet(file, rows, given, pool, seed, row_ids, known)
         session.publish()
         auditing.summarise_draw(session, rows, pool, known)
 

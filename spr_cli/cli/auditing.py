@@ -17,7 +17,7 @@ from spr_cli.sheets.stamp import Pool
 from spr_cli.sources import StoredLabels, open_dataset, read_index_list
 from spr_cli.sources.address import file_address
 from spr_cli.sources.reading import Reading
-from spr_cli.sources.usable import MOSTLY_SINGLE, unlabelled_warning
+from spr_cli.sources.usable import MOSTLY_SINGLE, unlabelled_warnings
 
 
 def open_sheet(session: Session, source: str) -> Sheet:
@@ -54,7 +54,7 @@ def _labels_alone(session: Session, sources: Sequence[str], unlabelled: Sequence
     if given.labels.classes > max(MOSTLY_SINGLE * len(given.codes), 2):
         raise InputError(f"{given.taken} has about a class for each row; name the column or data set with the labels.")
     session.watch(given)
-    session.warn(*unlabelled_warning(given.codes))
+    session.warn(*unlabelled_warnings(given))
     return given
 
 

@@ -38,7 +38,8 @@ class Sources:
     def read(self, session: Session) -> tuple[Dataset, Problem, HeldOut | None]:
         session.protect(*self.versus, *self.test, self.groups, self.truth, self.test_labels)
         dataset, embeddings = self._open(self.features, self.labels, self.versus, session)
-        groups = None if self.groups is None else group_codes(read_groups(self.groups, dataset))[dataset.index]
+        named = None if self.groups is None else read_groups(self.groups, dataset, session.warn)
+        groups = None if named is None else group_codes(named)[dataset.index]
         truth = session.truth(self.truth, dataset, self.unlabelled)
         held_out = None
         if self.test:

@@ -35,7 +35,7 @@ class Inputs:
         truth = session.truth(self.truth, dataset, self.unlabelled)
         if slow := slow_warning(dataset.rows.shape, dataset.labels.classes, settings):
             session.warn(slow)
-        return dataset, truth, None if self.ids is None else read_ids(self.ids, dataset)
+        return dataset, truth, None if self.ids is None else read_ids(self.ids, dataset, session.warn)
 
 
 class Destinations:

@@ -96,7 +96,7 @@ def command(
 
         dataset = session.open(sources, labels, unlabelled, skip_bad_rows)
         true_codes = session.truth(truth, dataset, unlabelled)
-        row_ids = None if ids is None else read_ids(ids, dataset)
+        row_ids = None if ids is None else read_ids(ids, dataset, session.warn)
         if row_ids is not None:
             session.warn(*files.list_format.check(row_ids, dataset.index))
         if proving and verified is not None:

@@ -31,7 +31,7 @@ from spr_cli.heap import keep_freed_memory
 from spr_cli.labels import UNLABELLED
 from spr_cli.passes import Runner
 from spr_cli.reports.outputs import Output, Outputs
-from spr_cli.sources import Dataset, Features, StoredLabels, Truth, open_dataset, read_truth, source_file
+from spr_cli.sources import Dataset, Features, StoredLabels, Truth, open_dataset, read_truth, source_files
 
 Read = TypeVar("Read", bound=Dataset | Features | StoredLabels | Truth)
 
@@ -77,7 +77,7 @@ class Session:
 
     def protect(self, *sources: str | Path | None) -> None:
         """Keep the outputs off the files that these sources name, before anything is read."""
-        self._outputs.protect(filter(None, (source_file(str(source)) for source in sources if source)))
+        self._outputs.protect(file for source in sources if source for file in source_files(str(source)))
 
     def open(
         self,

@@ -1,6 +1,6 @@
 """Files, turned into rows and labels."""
 
-from spr_cli.sources.address import source_file
+from spr_cli.sources.address import source_files
 from spr_cli.sources.companions import read_groups, read_ids, read_labels, read_truth
 from spr_cli.sources.dataset import Dataset, Shard, StoredLabels, Truth
 from spr_cli.sources.index_lists import read_index_list
@@ -25,6 +25,6 @@ __all__ = [
     "read_table",
     "read_truth",
     "rows_from_array",
-    "source_file",
+    "source_files",
     "truth_from_array",
 ]

@@ -63,7 +63,6 @@ def one_for_each(address: Address, shards: Sequence[str]) -> list[Address]:
     return [matches[place[shard]] for shard in shards]
 
 
-def source_file(source: str) -> Path | None:
-    """The file that a source names, without reading it. None for `:NAME`."""
-    file = parse_address(source).file
-    return STDIN_PATH if file == STDIN else Path(file) if file else None
+def source_files(source: str) -> list[Path]:
+    """The files that a source names, without reading them. `:NAME` names none."""
+    return [STDIN_PATH if file == STDIN else Path(file) for file, _ in parse_address(source).matches() if file]

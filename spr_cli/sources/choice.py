@@ -1,12 +1,14 @@
 """Which array is the features and which the labels: the one pair that names and shapes point to."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from spr_cli.errors import InputError
 from spr_cli.sources import bounds, names
 from spr_cli.sources.contents import Contents, Entry, Unreadable, listing
-from spr_cli.sources.feature_columns import listed_columns, table_features
+from spr_cli.sources.feature_columns import matching_columns, table_features
+from spr_cli.sources.label_columns import one_hot_columns
 from spr_cli.sources.names import Fit
 
 
@@ -40,6 +42,8 @@ def _addressed(contents: Contents, name: str) -> tuple[Entry | None, list[Entry]
             return exact[0] if exact else None, inside
     if contents.gather and name.isdecimal() and 0 < int(name) <= len(entries):
         return entries[int(name) - 1], []
+    if short := [entry for entry in entries if entry.name in (f"obs/{name}", f"obsm/{name}")]:  # AnnData
+        return short[0], []
     raise InputError(f"{contents.file.name} has no {name!r}; it holds {listing(entries)}. Name one of those.")
 
 
@@ -88,9 +92,9 @@ def _part_fit(part: Part, entry: Entry) -> Fit:
 
 
 def _candidates(part: Part, entries: Sequence[Entry]) -> list[Entry]:
-    found = _best(entries, lambda entry: _part_fit(part, entry))
-    if len(found) > 1 and {"x", "y"} <= {entry.leaf.lower() for entry in entries if entry.vector}:  # a position
-        found = [entry for entry in found if entry.leaf.lower() != "y"]
+    vectors = {entry.name for entry in entries if entry.vector}
+    apart = [entry for entry in entries if not names.is_coordinate(entry.name, vectors)]
+    found = _best(apart, partial(_part_fit, part)) or _best(entries, partial(_part_fit, part))
     if len(found) > 1 and _part_fit(part, found[0]) == Fit.SHAPE:
         found = [entry for entry in found if entry.dtype.kind != "f"] or found
     if len(found) > 1 and part is IDS:
@@ -111,6 +115,8 @@ def choose_part(
     contents: Contents, name: str | None, part: Part, lengths: Sequence[int] = (), labels: str | None = None
 ) -> Entry:
     """The array asked for, or the only one that suits. `labels` names the labels in use, if this file has them."""
+    if part in (LABELS, TRUTH) and (name or labels is None) and (one_hot := one_hot_columns(contents, name)):
+        return one_hot
     named, entries = _scope(contents, name)
     if named:
         return named.upright()
@@ -138,8 +144,8 @@ def choose_part(
 
 
 def _feature_candidates(contents: Contents, name: str | None, labels: Entry | None) -> list[Entry]:
-    if listed := listed_columns(contents, name):
-        return [listed]
+    if contents.gather and (listed := matching_columns(contents, name)):
+        return [contents.gather(listed)]
     named, entries = _scope(contents, name)
     if named:
         return [contents.gather([named]) if contents.gather and len(named.shape) == 1 and named.numeric else named]
@@ -175,6 +181,7 @@ def choose_features(contents: Contents, name: str | None, labels: Entry | None =
 def _pairs(features: Sequence[Entry], labels: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
     """Those of one length, and among them those that belong together by group and by name."""
     pairs = [(x, y) for x in features for y in labels if x.name != y.name and aligned(x, y)]
+    pairs = [(x, y) for x, y in pairs if not names.in_other_splits(x.name, y.name)]
     pairs = [(x, y) for x, y in pairs if x.length == y.length] or pairs
     pairs = [(x, y) for x, y in pairs if x.group == y.group] or pairs
     if len({x.name for x, _ in pairs}) > 1 and len({y.name for _, y in pairs}) > 1:
@@ -184,6 +191,8 @@ def _pairs(features: Sequence[Entry], labels: Sequence[Entry]) -> list[tuple[Ent
 
 def aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry] | None:
     """The two with the same number of rows, turning a table that was stored with a row for each column."""
+    if features.count is not None and labels.count is None and labels.length == features.full_length:
+        labels = replace(labels, count=features.count)  # padded alike, in a group or a file of their own
     for rows in (features, features.turned()) if len(features.shape) == 2 else (features,):
         if (fitted := labels.with_length(rows.length)) and (fitted.length > 1 or rows is features):
             return rows, fitted
@@ -198,6 +207,7 @@ def choose_pair(contents: Contents, name: str | None) -> tuple[Entry, Entry]:
     if contents.gather is None:
         taken = {entry.name for entry in features}
         others = [entry for entry in contents.entries if entry.name not in taken]
+        others = [y for y in others if not all(names.in_other_splits(x.name, y.name) for x in features)]
         inside = [entry for entry in others if entry.group in {x.group for x in features}] if name else []
         labels = _candidates(LABELS, inside) or _candidates(LABELS, others)
     if name and len(features) == 1 and len(labels) > 1:
@@ -208,10 +218,11 @@ def choose_pair(contents: Contents, name: str | None) -> tuple[Entry, Entry]:
         raise InputError(f"{file} has one value a row, as labels do; give the features first, then --labels {file}.")
     if not labels:
         truth = [entry for entry in contents.entries if names.as_truth(entry.leaf) == Fit.USUAL]
-        hint = f" It holds {truth[0].name}, which is never taken unasked." if truth else ""
-        hint = hint or (f" It holds {listing(contents.entries)}." if len(contents.entries) > 1 else "")
+        hint = f" The file holds {truth[0].name}, which is never taken unasked." if truth else ""
+        hint = hint or (f" The file holds {listing(contents.entries)}." if len(contents.entries) > 1 else "")
         raise InputError(
-            f"{file} holds features but no labels.{hint} Say where they are with --labels FILE or --labels :NAME."
+            f"{features[0].where if name else file} holds features but no labels.{hint} "
+            "Say where they are with --labels FILE or --labels :NAME."
         )
     pairs = _pairs(features, labels)
     if len(pairs) == 1 or (len(features) == len(labels) == 1):

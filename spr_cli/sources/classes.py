@@ -26,6 +26,8 @@ WHOLE = re.compile(r"[+-]?[0-9]{1,40}")
 PADDED = re.compile(r"[+-]?0[0-9]+")
 PLAIN_MARKS = str.maketrans("‘’“”‐–", "''\"\"--", "\u200b")
 LIST = re.compile(r"\[[^,]+,.+\]")
+JOINS = re.compile(r"\s*[|;,]\s*|(?<=[0-9])\s+(?=[0-9])")
+WRAPPED = (2**8 - 1, 2**16 - 1, 2**32 - 1, 2**64 - 1)  # what -1 becomes in an unsigned type
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Classes:
     values: tuple[Value, ...]  # what is stored for each class
     absent: dict[Value, str]  # classes that are named and have no row
     warnings: tuple[str, ...]
+    markers: tuple[str, ...]  # the values that were found, and taken unasked to mean "no label"
 
 
 def read_column(entry: Entry) -> Column:
@@ -169,13 +172,30 @@ def _check_names(where: str, names: Sequence[str]) -> None:
     check_length(where, names)
     if names and all(name[0] == "[" for name in names) and (lists := list(filter(LIST.fullmatch, names))):
         raise several_labels(where, f"such as {lists[0][:40]}")
+    # One name made of others may be a class for mixed cases. Several are sets of labels, as cat|dog is.
+    known = set(names)
+    joined = [name for name in names if _is_joined(JOINS.split(name), known)]
+    if len(joined) > 1:
+        raise several_labels(where, f"such as {joined[0][:40]!r}")
+
+
+def _is_joined(parts: list[str], known: set[str]) -> bool:
+    numbers = all(part.isdigit() and not PADDED.fullmatch(part) for part in parts)
+    return len(parts) > 1 and known.issuperset(parts[:1] if numbers else parts)
+
+
+def _wrapped_warnings(values: Sequence[Value]) -> list[str]:
+    numbers = sorted(value for value in values if isinstance(value, int))
+    if len(numbers) > 2 and numbers[-1] in WRAPPED and numbers[-2] < min(numbers[-1] // 2, 2 * len(numbers)):
+        return [f"The label {numbers[-1]} is taken as a class; if it means no label, say --unlabelled {numbers[-1]}."]
+    return []
 
 
 def _look_alike_warnings(labels: Labels) -> list[str]:
     alike = defaultdict(list)
     for k, name in enumerate(labels.names):
         looks = name if name.isascii() else unicodedata.normalize("NFKC", name).translate(PLAIN_MARKS)
-        alike[" ".join(looks.casefold().split())].append(k)
+        alike[key_of(" ".join(looks.casefold().split()))].append(k)
     if twins := [k for group in alike.values() if len(group) > 1 for k in group]:
         return [
             f"Some class names differ only in case, spacing or typography, and are kept apart: {labels.mention(twins)}."
@@ -216,8 +236,12 @@ def settle(columns: list[Column], unlabelled: Sequence[str] | None) -> Classes:
         order = sorted(stored, key=natural)
     labels = Labels(_codes(columns, names_by_column, order), tuple(order))
     absent = {value: name for value, name in named.items() if name not in stored and not {value, name} & markers}
-    warnings = [*dict.fromkeys(warnings[:1]), *_look_alike_warnings(labels)]
-    return Classes(labels, tuple(stored[name] for name in order), absent, tuple(warnings))
+    values = tuple(stored[name] for name in order)
+    warnings = [*warnings[:1], *_look_alike_warnings(labels)]
+    if unlabelled is not None:
+        return Classes(labels, values, absent, tuple(warnings), ())
+    met = {str(v) for column in columns for v in column.values if v is not None and key_of(v) in markers}
+    return Classes(labels, values, absent, (*warnings, *_wrapped_warnings(values)), tuple(sorted(met)))
 
 
 def _codes(columns: list[Column], names_by_column: list[list[str | None]], order: list[str]) -> Ints:

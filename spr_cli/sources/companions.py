@@ -1,6 +1,6 @@
 """What goes with a data set, read on its own: labels, true labels and identifiers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from spr_cli.sources.reading import Reading, fitted, in_group, mismatch
 from spr_cli.sources.values import as_text
 
 Given = Dataset | StoredLabels
+Warn = Callable[..., None]  # takes any number of messages
 
 
 def _stored(given: Given) -> StoredLabels:
@@ -74,7 +75,7 @@ def read_truth(source: str, given: Given, *, unlabelled: Sequence[str] | None = 
         if (contents.file.path, entry.name) in judged:
             reading.warnings.append("--truth names the very labels that are being judged, so all count as right.")
         reading.add_labels(contents, entry)
-        reading.note(contents)
+        (reading.note if contents.file.path in features else reading.note_apart)(contents)
     return match_truth(reading, labels, unlabelled)
 
 
@@ -88,7 +89,7 @@ def match_truth(reading: Reading, given: StoredLabels, unlabelled: Sequence[str]
     for name, value in zip(truth.names, truth.values, strict=True):
         code = given.code_of(name)
         if code is None and by_number:
-            code = given.code_of(str(value))
+            code = given.code_of(str(int(value) if isinstance(value, bool) else value))
         if code is None:
             code = len(names)
             names.append(given.absent.get(value, name) if name == str(value) else name)
@@ -98,6 +99,11 @@ def match_truth(reading: Reading, given: StoredLabels, unlabelled: Sequence[str]
         warnings.append(
             f"The true labels in {truth.taken} ({truth.labels.mention(range(min(3, len(table))))}) share no class "
             f"with the labels ({given.labels.mention(range(min(3, len(given.names))))}), so all count as wrong."
+        )
+    elif len(names) > len(given.names) and (never := sorted(set(range(len(given.names))) - set(table))):
+        warnings.append(
+            f"No true label in {truth.taken} is {given.labels.mention(never)}, and no label is "
+            f"{names[len(given.names)]!r}; check that both number or spell their classes alike."
         )
     if not table:
         raise InputError(f"{truth.taken} holds no true label: every row is unlabelled. Check --truth and --unlabelled.")
@@ -122,22 +128,26 @@ def texts(entry: Entry) -> Iterator[NDArray[Any]]:
             raise InputError(f"{entry.where} holds text that is not valid Unicode; write it as UTF-8.") from error
 
 
-def _read_texts(source: str, rows: Given | int, part: choice.Part) -> NDArray[Any]:
+def _read_texts(source: str, rows: Given | int, part: choice.Part, warn: Warn | None) -> NDArray[Any]:
     blocks: list[NDArray[Any]] = []
+    reading, own = Reading(), () if isinstance(rows, int) else _stored(rows).files
     for contents, entry in _entries(source, rows, part):
         blocks += texts(entry)
         contents.file.check_unchanged()
+        (reading.note if contents.file.path in own else reading.note_apart)(contents)
+    if warn:
+        warn(*reading.few_warnings())
     return np.concatenate(blocks)
 
 
-def read_ids(source: str, rows: Given | int) -> NDArray[Any]:
+def read_ids(source: str, rows: Given | int, warn: Warn | None = None) -> NDArray[Any]:
     """The user's identifier for every stored row, as an array of str.
 
     `rows` is their number or, so that `:NAME` can be looked up, the data set or the labels that they go with.
     """
-    return _read_texts(source, rows, choice.IDS)
+    return _read_texts(source, rows, choice.IDS, warn)
 
 
-def read_groups(source: str, rows: Given | int) -> NDArray[Any]:
+def read_groups(source: str, rows: Given | int, warn: Warn | None = None) -> NDArray[Any]:
     """The same for groups, which unlike identifiers are expected to repeat."""
-    return _read_texts(source, rows, choice.GROUPS)
+    return _read_texts(source, rows, choice.GROUPS, warn)

@@ -45,6 +45,7 @@ class Entry:
     first_class: int = 0  # the label that the first class name goes with
     spelled: bool = False  # read from text, where numbers and names look alike
     distinct: bool = False  # its first values all differ, as identifiers do
+    binary: bool = False  # a column whose first values are all 0 or 1, false or true
     columns: tuple[str, ...] = ()  # the columns of a table that it gathers
     layout: str = ""
 
@@ -186,5 +187,5 @@ def is_counter(values: Sequence[Any]) -> bool:
 
 def listing(entries: Sequence[Entry], most: int = 12) -> str:
     """Names and shapes, for a message."""
-    shown = [f"{entry.name or 'one array'} ({' x '.join(map(str, entry.shape)) or 'scalar'})" for entry in entries]
+    shown = [f"{entry.name or 'no name'} ({' x '.join(map(str, entry.shape)) or 'scalar'})" for entry in entries]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "") or "nothing"

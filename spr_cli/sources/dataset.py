@@ -58,6 +58,7 @@ class StoredLabels(FromFiles):
     absent: dict[Value, str] = field(default_factory=dict)  # classes that are named and have no row
     origins: tuple[Origin, ...] = ()
     arrays: tuple[tuple[InputFile, str], ...] = ()  # where the labels were read
+    markers: tuple[str, ...] = ()  # the values that were found, and taken to mean "no label"
 
     @property
     def codes(self) -> Ints:

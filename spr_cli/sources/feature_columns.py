@@ -10,17 +10,21 @@ from spr_cli.sources.contents import Contents, Entry, listing
 def table_features(contents: Contents, labels: Entry | None) -> list[Entry]:
     """A table's columns of numbers, less those that are about a row: its labels, identifier and the like."""
     assert contents.gather
+    taken = set(labels.columns or [labels.name]) if labels else set()
     columns = [
-        entry
-        for entry in contents.entries
-        if entry.numeric and len(entry.shape) == 1 and not (labels and entry.name == labels.name)
+        entry for entry in contents.entries if entry.numeric and len(entry.shape) == 1 and entry.name not in taken
     ]
     families: dict[str, list[Entry]] = {}
     for entry in columns:
         if entry.name[-1:].isdigit() and not names.is_beside_features(entry.name):
             families.setdefault(entry.name.rstrip("0123456789"), []).append(entry)
     numbered = [entry for family in families.values() if len(family) > 2 for entry in family]
-    measured = [entry for entry in columns if not names.is_beside_features(entry.name) and not entry.distinct]
+    titles = {entry.name for entry in columns}
+    measured = [
+        entry
+        for entry in columns
+        if not entry.distinct and (not names.is_beside_features(entry.name) or names.is_coordinate(entry.name, titles))
+    ]
     # Beside emb_0 to emb_383, a column named age is a note and not a feature.
     chosen = numbered if len(numbered) >= max(8, 0.8 * len(measured)) else measured
     chosen = [entry for entry in chosen if not entry.distinct]
@@ -31,17 +35,17 @@ def table_features(contents: Contents, labels: Entry | None) -> list[Entry]:
     return [contents.gather(chosen)] if chosen else []
 
 
-def listed_columns(contents: Contents, name: str | None) -> Entry | None:
-    """The columns that a pattern such as emb_* or a list such as height,width stands for."""
+def matching_columns(contents: Contents, name: str | None) -> list[Entry]:
+    """The columns that a pattern such as emb_* or a list such as height,width stands for. Empty for a plain name."""
     if not contents.gather or not name or not set(name) & set("*,") or any(e.name == name for e in contents.entries):
-        return None
+        return []
     chosen: list[Entry] = []
     for pattern in name.split(","):
         matched = [entry for entry in contents.entries if fnmatchcase(entry.name, pattern.replace("[", "[[]"))]
-        if not matched or not all(entry.numeric and len(entry.shape) == 1 for entry in matched):
+        if not matched or not all((entry.numeric or entry.binary) and len(entry.shape) == 1 for entry in matched):
             raise InputError(
                 f"{pattern!r} does not name columns of numbers in {contents.file.name}, "
                 f"which holds {listing(contents.entries)}."
             )
         chosen += matched
-    return contents.gather(chosen)
+    return chosen

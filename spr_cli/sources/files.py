@@ -5,6 +5,7 @@ import os
 import stat
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -89,11 +90,6 @@ class InputFile:
         return io.BufferedReader(_Cursor(self), 1 << 16)
 
     def _changed(self) -> InputError:
-        if self.stamp.inode is None:
-            return InputError(
-                f"A worker sees another size or date for {self.path}: it has changed, or the worker has a copy of its "
-                "own. Put it on a file system that all workers share, and run again once its writer has finished."
-            )
         if self.stamp.inode is None:
             return InputError(
                 f"A worker sees another size or date for {self.path}: it has changed, or the worker has a copy of its "
@@ -212,8 +208,16 @@ def open_file(name: str) -> InputFile:
         cause = getattr(error, "strerror", error)
         raise InputError(f"{name} cannot be read ({cause}); check the path and its permissions.") from error
     if stat.S_ISDIR(status.st_mode):
-        raise InputError(f"{name} is a folder; name the files in it, such as {os.path.join(name, '*.h5')}.")
+        raise InputError(f"{name} is a folder; name the files in it, such as {_pattern_in(name)}.")
     raise InputError(f"{name} is empty, or a device and not a file; give a file or a pipe.")
+
+
+def _pattern_in(folder: str) -> str:
+    """A pattern for the commonest kind of file in a folder."""
+    with suppress(OSError, IndexError):
+        suffixes = Counter(Path(name).suffix for name in os.listdir(folder) if name[0] not in "._")
+        return os.path.join(folder, f"*{suffixes.most_common(1)[0][0]}")
+    return os.path.join(folder, "*.h5")
 
 
 def _absent(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Rows that cannot be used: those with a NaN or an infinity, and a tail that was never written."""
+"""Rows that cannot be used, since they hold a NaN or an infinity."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,6 @@ from spr_cli.errors import InputError
 from spr_cli.rows import READ_VALUES, Rows, take
 
 NAMED_ROWS = 5
-HEAD_ROWS = 256
-NARROWEST_ZERO_ROW = 16  # in fewer columns, a row of zeros is no surprise
 
 
 def bad_rows(block: Floats) -> Mask:
@@ -70,18 +68,3 @@ class FiniteRows:
         return InputError(
             f"{name} has NaN or infinity in the features of {mention_rows(rows)}{within}; {self.way_out}."
         )
-
-
-def zero_tail(rows: Rows) -> int:
-    """How many rows at the end are all zeros, in a table whose first rows never are."""
-    total, columns = rows.shape
-    if columns < NARROWEST_ZERO_ROW or rows.read(total - 1, total).any():
-        return 0
-    stop, step = total, max(READ_VALUES // columns, 1)
-    while stop:
-        start = max(stop - step, 0)
-        if len(live := np.flatnonzero(rows.read(start, stop).any(axis=1))):
-            stop = start + int(live[-1]) + 1
-            break
-        stop = start
-    return total - stop if rows.read(0, min(stop, HEAD_ROWS)).any(axis=1).all() else 0

@@ -14,10 +14,11 @@ from spr_cli.sources.contents import Contents, Entry
 from spr_cli.sources.files import InputFile, open_file
 from spr_cli.sources.formats.detect import open_contents
 from spr_cli.sources.reading import fitted
+from spr_cli.sources.siblings import all_values
 from spr_cli.sources.values import as_text
 
 DIGITS_AND_LINES = b"0123456789\r\n"
-YES = ("1", "true", "yes")
+YES = ("1", "1.0", "true", "yes")
 
 
 def _plain(file: InputFile) -> NDArray[Any] | None:
@@ -42,13 +43,20 @@ def _numbers(where: str, block: NDArray[Any]) -> NDArray[Any]:
     return np.array(numbers, float)
 
 
-def _selected(contents: Contents, rows: Entry) -> NDArray[np.bool_] | None:
+def _marks(entry: Entry) -> NDArray[np.bool_]:
+    return np.array([as_text(cell).strip().lower() in YES for cell in all_values(entry)])
+
+
+def _selected(contents: Contents, index: Entry, rows: int) -> NDArray[np.bool_] | None:
     """A table of scores lists every row, and marks those that are meant."""
-    for entry in contents.entries:
-        if entry.name == "selected" != rows.name and entry.shape == rows.shape:
-            return np.array(
-                [as_text(cell).strip().lower() in YES for block in entry.values() for cell in block.tolist()]
-            )
+    others = [entry for entry in contents.entries if entry.name != index.name and entry.shape == index.shape]
+    if selected := [entry for entry in others if entry.name == "selected"]:
+        return _marks(selected[0])
+    if index.length == rows and (marks := [entry for entry in others if entry.binary]):
+        raise InputError(
+            f"{contents.file.name} lists every row, and {marks[0].name!r} may mark some; give {marks[0].where} "
+            f"for those that it marks, or {index.where} for all."
+        )
     return None
 
 
@@ -61,8 +69,11 @@ def _stored(file: InputFile, name: str | None, rows: int) -> NDArray[Any]:
             return np.empty(0, np.int64)
         if entry.dtype.kind == "b":
             return np.flatnonzero(np.concatenate(list(fitted(entry, rows, "values").values())))
+        # Unless they are asked for by name, zeros and ones are indices, and repeated ones.
+        if entry.binary and (name or not entry.numeric) and entry.length == rows > 2:
+            return np.flatnonzero(_marks(entry))
         index = np.concatenate([_numbers(entry.where, block) for block in entry.values()])
-        selected = None if name else _selected(contents, entry)
+        selected = None if name else _selected(contents, entry, rows)
         if selected is not None and len(selected) != len(index):
             raise InputError(f"{entry.where} has empty cells; give every line its row index.")
     return index if selected is None else index[selected]

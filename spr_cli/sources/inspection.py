@@ -15,10 +15,11 @@ from spr_cli.sources.companions import read_labels
 from spr_cli.sources.contents import Entry
 from spr_cli.sources.dataset import StoredLabels
 from spr_cli.sources.files import InputFile, open_file
-from spr_cli.sources.finite import NARROWEST_ZERO_ROW, mention_rows
+from spr_cli.sources.finite import mention_rows
 from spr_cli.sources.formats.detect import open_contents
 from spr_cli.sources.opening import open_dataset, open_features
 from spr_cli.sources.survey import Survey, label_numbers, survey
+from spr_cli.sources.unwritten import NARROWEST_ZERO_ROW
 
 FEW_ROWS = 5
 

@@ -1,6 +1,7 @@
 """What the usual names say about an array or a column."""
 
 import re
+from collections.abc import Container
 from enum import IntEnum
 from functools import lru_cache
 
@@ -16,7 +17,10 @@ FEATURES = _set(
 )
 MAYBE_FEATURES = _set("data input inputs z hidden outputs values train matrix")
 LABELS = _set("label labels lbl lbls target targets y ys class gnd")
-MAYBE_LABELS = _set("classes category categories cat tag species digit intent type celltype sentiment annotation")
+MAYBE_LABELS = _set(
+    "classes category categories tag species breed digit intent celltype sentiment annotation annotations noisy"
+)
+NOT_LABELS = _set("is mask weight weights num count counts size source annotator author by status quality issue")
 TRUTH = _set("true truth clean gold gt groundtruth actual correct verified")
 IDS = _set(
     "id ids idx index indices indexes key keys uid uuid guid row rows unnamed path paths filepath filepaths file files "
@@ -29,9 +33,10 @@ GUESSES = _set(
     "score scores confidence"
 )
 BOOKKEEPING = _set(
-    "split splits fold folds group groups batch weight weights mask count counts time timestamp date epoch is "
-    "selected noise num map mapping"
+    "split splits fold folds group groups batch weight weights mask count counts time timestamp date epoch "
+    "selected noise num map mapping source"
 )
+SPLITS = {"train": "train", "training": "train", "test": "test", "val": "val", "valid": "val", "validation": "val"}
 ABOUT = _set("name names text str mean std")  # label_text and feature_names describe the array, and are not it
 
 
@@ -58,10 +63,21 @@ def qualifiers(name: str) -> frozenset[str]:
     return words(name) - FEATURES - MAYBE_FEATURES - LABELS | words(name) & {"train"}
 
 
+def in_other_splits(one: str, other: str) -> bool:
+    """Whether two arrays are of different rows, as X_test and y_train are."""
+    first, second = ({SPLITS[word] for word in words(name) if word in SPLITS} for name in (one, other))
+    return bool(first and second) and first.isdisjoint(second)
+
+
+def is_coordinate(name: str, vectors: Container[str]) -> bool:
+    """Whether a y is half of a position, as bbox_y is beside bbox_x."""
+    return "y" in words(name) and name.translate(str.maketrans("yY", "xX")) in vectors
+
+
 def as_features(name: str) -> Fit:
     found = words(name)
     if found & FEATURES and not found & (ABOUT - {"text"} | IDS):
-        return Fit.USUAL
+        return Fit.SHAPE if found & {"label", "labels"} else Fit.USUAL  # label_embeddings are not those of the rows
     if found & (LABELS | TRUTH | IDS):
         return Fit.NO
     return Fit.MAYBE if found & MAYBE_FEATURES else Fit.SHAPE
@@ -71,11 +87,12 @@ def as_labels(name: str) -> Fit:
     found = words(name)
     if found & (TRUTH | GUESSES):
         return Fit.NO
-    if found & LABELS and not found & (FEATURES | {"is", "mask", "weight", "weights", "num", "count", "counts"}):
+    if found & LABELS and not found & (FEATURES | NOT_LABELS):
         return Fit.MAYBE if found & ABOUT else Fit.USUAL
-    if found & MAYBE_LABELS:
+    if (found & MAYBE_LABELS and not found & NOT_LABELS) or found in ({"type"}, {"cell", "type"}, {"cat", "id"}):
         return Fit.MAYBE
-    return Fit.NO if found & (IDS | BOOKKEEPING | FEATURES) else Fit.SHAPE
+    flag = "is" in found and found & {"noisy", *SPLITS}  # is_train says something of a row; is_spam may be its label
+    return Fit.NO if flag or found & (IDS | BOOKKEEPING | FEATURES) else Fit.SHAPE
 
 
 def as_truth(name: str) -> Fit:

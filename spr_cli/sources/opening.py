@@ -16,6 +16,7 @@ from spr_cli.sources.layouts import join
 from spr_cli.sources.names import natural
 from spr_cli.sources.reading import Reading, and_others, mismatch
 from spr_cli.sources.shards import Part, open_parts
+from spr_cli.sources.unwritten import unwritten_rows
 from spr_cli.sources.usable import assemble
 
 
@@ -58,7 +59,7 @@ def open_dataset(
     reading = Reading()
     parts = _labelled_parts(_addresses(sources), parse_address(":" if labels is None else labels), reading)
     given = reading.labels(unlabelled, [part.origin for part in parts])
-    unwritten, warnings = shards.unwritten_rows(parts, given.codes, skip_bad_rows)
+    unwritten, warnings = unwritten_rows([(part.where, part.rows) for part in parts], given.codes, skip_bad_rows)
     dataset = assemble(
         [(part.origin.file.name, part.rows) for part in parts],
         replace(given, warnings=(*given.warnings, *warnings)),

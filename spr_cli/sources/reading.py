@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from spr_cli.errors import InputError
-from spr_cli.sources import choice
+from spr_cli.sources import choice, names
 from spr_cli.sources.address import Address
-from spr_cli.sources.classes import Column, read_column, settle
+from spr_cli.sources.classes import Column, key_of, read_column, settle
 from spr_cli.sources.contents import Contents, Entry
 from spr_cli.sources.dataset import Origin, StoredLabels
 from spr_cli.sources.files import InputFile, open_file
 from spr_cli.sources.formats.detect import open_contents
+from spr_cli.sources.values import as_value
+
+ORDER_ROWS = 200
 
 
 @dataclass
@@ -24,6 +27,11 @@ class Reading:
         self.inputs += [contents.file, *contents.linked]
         self.warnings += contents.warnings
 
+    def note_apart(self, contents: Contents) -> None:
+        """The same for a file whose rows are matched to those of another by position."""
+        self.note(contents)
+        self.warnings += _order_warnings(contents)
+
     def add_labels(self, contents: Contents, entry: Entry) -> None:
         self.columns.append(read_column(entry))
         self.arrays.append((contents.file, entry.name))
@@ -34,7 +42,7 @@ class Reading:
             entry = choice.choose_part(contents, address.name, choice.LABELS, lengths)
             entry = entry if rows is None else fitted(entry, rows, "labels")
             self.add_labels(contents, entry)
-            self.note(contents)
+            (self.note if rows is None else self.note_apart)(contents)
         return Origin(contents.file, entry.length, entry.group)
 
     def labels(self, unlabelled: Sequence[str] | None, origins: Sequence[Origin]) -> StoredLabels:
@@ -47,6 +55,7 @@ class Reading:
             classes.absent,
             tuple(origins),
             tuple(self.arrays),
+            classes.markers,
             inputs=tuple(dict.fromkeys(self.inputs)),
         )
 
@@ -57,6 +66,22 @@ class Reading:
         return (
             [*warnings[:most], f"{hidden:,} more warnings about the input are not shown."] if hidden > 1 else warnings
         )
+
+
+def _order_warnings(contents: Contents) -> list[str]:
+    """Sorting a table moves its labels away from their rows, and only its row numbers show it."""
+    for entry in contents.entries if contents.gather and len(contents.entries) > 1 else ():
+        numbering = names.words(entry.name) <= {"row", "index", "idx", "id", "unnamed", "level"}
+        if not numbering or entry.name.isdigit() or entry.dtype.kind not in "iu" or len(entry.shape) > 1:
+            continue
+        found = [key_of(as_value(value)) for value in next(entry.values())[:ORDER_ROWS].tolist()]
+        rows = [row for row in found if isinstance(row, int) and 0 <= row <= entry.length]
+        if len(set(rows)) == len(found) > 2 and rows != sorted(rows):
+            return [
+                f"The row numbers in column {entry.name or 1!r} of {contents.file.name} are out of order. "
+                "Its lines are matched to the features by position; if it was sorted since, sort it back."
+            ]
+    return []
 
 
 def and_others(first: str, files: int) -> str:

@@ -1,25 +1,19 @@
 """The features of each file in turn, with the labels that go with them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
-from spr_cli.labels import UNLABELLED
 from spr_cli.rows import Rows
 from spr_cli.sources import bounds, choice
 from spr_cli.sources.address import Address
 from spr_cli.sources.contents import Contents, Entry
 from spr_cli.sources.dataset import Origin
-from spr_cli.sources.files import InputFile, open_file
-from spr_cli.sources.finite import zero_tail
+from spr_cli.sources.files import open_file
 from spr_cli.sources.formats.detect import open_contents
-from spr_cli.sources.layouts import FlatRows, GridRows
 from spr_cli.sources.reading import Reading, and_others, in_group, mismatch
-
-UNWRITTEN_ROWS = 8  # fewer rows of zeros at the end of a file may be chance
+from spr_cli.sources.unwritten import count_warnings
 
 
 @dataclass(frozen=True)
@@ -31,13 +25,17 @@ class Part:
 
 
 def _part(contents: Contents, entry: Entry) -> Part:
-    rows, inner = entry.rows(), entry.shape[1:]
+    fractions = [other.name for other in contents.entries if other.dtype.kind == "f" and len(other.shape) == 1]
+    unused = sorted(set(fractions).difference(entry.columns)) if entry.columns else []
+    rows, inner, padded = entry.rows(), entry.shape[1:], entry.length < entry.full_length
     notes = [
         f"{len(entry.columns):,} columns, {entry.columns[0]} to {entry.columns[-1]}" if len(entry.columns) > 1 else "",
         "stored transposed" if entry.flipped != entry.layout.startswith("column order") else "",
         f"flattened from {' x '.join(map(str, inner))}" if max(inner, default=1) < entry.width else "",
-        f"the first {entry.length:,} rows, by its count" if entry.length < entry.full_length else "",
+        f"without {', '.join(unused[:4])}{' and more' * (len(unused) > 4)}" if unused else "",
+        f"the first {entry.length:,} rows, by its count; padding has no index" if padded else "",
     ]
+    contents.warnings += count_warnings(entry) if padded else []
     phrase = entry.where + (f" ({', '.join(filter(None, notes))})" if any(notes) else "")
     return Part(Origin(contents.file, entry.length, entry.group, entry.columns), entry.where, phrase, rows)
 
@@ -47,6 +45,8 @@ def _aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry]:
     if pair := choice.aligned(features, labels):
         return pair
     bounds.check_shape(features.where, features.length, min(features.width, 1))
+    if len(features.shape) > 2 and math.prod(features.shape[:2]) == labels.length:
+        raise InputError(f"{features.where} is stored in batches; join its first two axes, so each row is an example.")
     raise mismatch(labels.where, labels.length, "labels", features.length, features.where)
 
 
@@ -76,7 +76,7 @@ def with_labels_from(address: Address, source: Address, reading: Reading) -> Par
             part = _part(contents, features)
             reading.add_labels(other, labels)
             reading.note(contents)
-            reading.note(other)
+            reading.note_apart(other)
     return part
 
 
@@ -112,7 +112,8 @@ def _check_agreement(parts: Sequence[Part]) -> None:
         if part.rows.shape[1] != first.rows.shape[1]:
             raise InputError(
                 f"{part.where} has {part.rows.shape[1]:,} columns, but {first.where} has {first.rows.shape[1]:,}; "
-                "shards must come from one model. If one of them holds the labels, give it with --labels."
+                "shards must come from one model. If one of them holds the labels, give it with --labels, "
+                "and several as a quoted pattern."
             )
         if part.origin.columns != first.origin.columns and part.origin.columns and first.origin.columns:
             raise InputError(
@@ -123,25 +124,3 @@ def _check_agreement(parts: Sequence[Part]) -> None:
             raise InputError(f"{part.where} is given twice; give each shard once.")
         seen.add(key)
     bounds.check_rows(and_others(first.where, len(parts)), sum(part.rows.shape[0] for part in parts))
-
-
-def _tail_is_cheap(rows: Rows, alone: bool) -> bool:
-    """Threads should share the unpacking of many shards, or of chunks that span all the rows."""
-    direct = isinstance(rows, FlatRows | GridRows) and isinstance(rows.source, InputFile)
-    return direct or (alone and rows.grain == 1)
-
-
-def unwritten_rows(parts: Sequence[Part], codes: Ints, skip: bool) -> tuple[list[slice], list[str]]:
-    """Labelled rows of zeros at the end of a shard, with warnings: space that was set aside and never filled."""
-    spans, warnings, end = [], [], 0
-    for part in parts:
-        end += part.rows.shape[0]
-        tail = zero_tail(part.rows) if _tail_is_cheap(part.rows, len(parts) == 1) else 0
-        if np.count_nonzero(codes[end - tail : end] != UNLABELLED) < UNWRITTEN_ROWS:
-            continue
-        fault = f"The last {tail:,} rows of {part.where} are all zeros, as if they were never written"
-        if not skip:
-            raise InputError(f"{fault}; run its writer to the end, or leave them out with --skip-bad-rows.")
-        spans.append(slice(end - tail, end))
-        warnings.append(f"{fault}; they are left out.")
-    return spans, warnings

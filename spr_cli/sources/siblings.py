@@ -67,9 +67,7 @@ def _class_names(group: list[Entry]) -> tuple[Entry, list[str]] | None:
         if not entry or entry.dtype.kind not in "OSU" or isinstance(entry.store, Unreadable):
             continue
         # As long as the labels, it is a name for each row and not for each class.
-        per_row = any(
-            other.length == entry.length and names.as_features(other.leaf) == names.Fit.USUAL for other in group
-        )
+        per_row = entry.length == max((other.length for other in by_name.values() if other is not entry), default=0)
         if entry.vector and 0 < entry.length <= bounds.MAX_CLASSES and not per_row:
             return entry, [as_text(value) for value in all_values(replace(entry, count=None))]
     return None

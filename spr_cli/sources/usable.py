@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spr_cli.arrays import Ints, Mask
+from spr_cli.arrays import Mask
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.passes import Runner
@@ -18,11 +18,13 @@ SKIP = "mend them, or leave them out with --skip-bad-rows"
 MOSTLY_SINGLE = 0.9
 
 
-def unlabelled_warning(codes: Ints) -> list[str]:
-    count = int(np.count_nonzero(codes == UNLABELLED))
-    if not count:
+def unlabelled_warnings(given: StoredLabels) -> list[str]:
+    if not (count := np.count_nonzero(given.codes == UNLABELLED)):
         return []
-    return [f"{count:,} of {len(codes):,} rows are unlabelled and left out; --unlabelled sets which values mean that."]
+    fact = f"{count:,} of {len(given.codes):,} rows are unlabelled and left out"
+    if not given.markers:
+        return [f"{fact}."]
+    return [f"{fact}; {' or '.join(given.markers)} means no label. If that is a class, say --unlabelled ''."]
 
 
 def _check_classes(where: str, labels: Labels) -> None:
@@ -64,7 +66,7 @@ def assemble(
 ) -> Dataset:
     """`parts` are the name and the rows of each shard, and `unwritten` are rows to leave out."""
     whole = join([rows for _, rows in parts])
-    warnings = [*given.warnings, *unlabelled_warning(given.codes)]
+    warnings = [*given.warnings, *unlabelled_warnings(given)]
     if given.absent:
         named = Labels(given.codes, tuple(given.absent.values()))
         warnings.append(f"Some classes are named but have no row: {named.mention(range(named.classes))}.")

@@ -240,6 +240,7 @@ def open_arrow(file: InputFile, kind: str) -> Contents:
                 _Columns(source, (field.name,), group_rows),
                 class_names=_class_names(schema, field.name) if dtype.kind in "iu" and sample else None,
                 distinct=len(set(sample)) == len(sample) > 1 if dtype == TEXT else is_counter(sample),
+                binary=not listed and (dtype.kind == "b" or (bool(sample) and set(sample) <= {0, 1})),
                 layout="lists" if listed else "column",
             )
         )

@@ -15,12 +15,13 @@ from spr_cli.sources.contents import TEXT, Contents, Entry, Unreadable
 from spr_cli.sources.files import InputFile
 from spr_cli.sources.formats.hdf5_access import LIBRARY_ERRORS, library_errors, open_handle
 from spr_cli.sources.formats.hdf5_store import DatasetStore, layout_of
+from spr_cli.sources.formats.pandas_frames import frame_entries, unreadable_frame
 from spr_cli.sources.formats.records import fields_of
 from spr_cli.sources.formats.sparse import sparse_entry
 from spr_cli.sources.layouts import BFLOAT16
 from spr_cli.sources.names import CLASS_NAMES
 from spr_cli.sources.siblings import all_values
-from spr_cli.sources.values import as_text
+from spr_cli.sources.values import as_text, as_value
 
 MOST_OBJECTS = 20_000
 PRIVATE_GROUPS = ("#refs#", "#subsystem#", "__categories")
@@ -53,6 +54,16 @@ def _stated_names(node: Any) -> list[str] | None:
         if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "OSU":
             return [as_text(name) for name in value.tolist()]
     return None
+
+
+def _is_frame(group: Any) -> bool:
+    return _text_attribute(group, "pandas_type").startswith("frame")
+
+
+def _stated_count(node: Any) -> int | None:
+    count = np.ravel(_attribute(node, "count"))
+    value = as_value(count[0]) if count.size == 1 and count.dtype.kind in "iuf" else None
+    return max(value, 0) if isinstance(value, int) else None
 
 
 def _member(group: Any, key: str | bytes) -> Any:
@@ -119,8 +130,9 @@ class _Lister:
     def walk(self, root: Any, first: str) -> None:
         """List breadth first, starting with the group that was asked for, since the walk has a limit."""
         queue: deque[tuple[str, Any, tuple[Any, ...]]] = deque([("", root, ())])
-        if first and isinstance(root.get(first), h5py.Group) and not self._as_array(first, root[first]):
-            queue.appendleft((f"{first}/", root[first], ()))
+        asked = root.get(first) if first else None
+        if isinstance(asked, h5py.Group) and not (_is_frame(asked) or self._as_array(first, asked)):
+            queue.appendleft((f"{first}/", asked, ()))
         done: set[str] = set()
         seen = 0
         while queue and seen < MOST_OBJECTS:
@@ -146,20 +158,28 @@ class _Lister:
         elif isinstance(node, h5py.Dataset):
             entry = self._dataset(name, node)
             self.contents.entries += fields_of(entry) if entry.dtype.names and entry.dtype != BFLOAT16 else [entry]
+        elif isinstance(node, h5py.Group) and _is_frame(node):
+            self.contents.entries += self._frame(name, node)
         elif isinstance(node, h5py.Group):
             if (whole := self._as_array(name, node)) is None:
                 return node
             self.contents.entries.append(whole)
         return None
 
+    def _frame(self, name: str, group: Any) -> list[Entry]:
+        file = self.contents.file.name
+        if "table" in group:
+            return [unreadable_frame(file, name, "in table format, which keeps its columns' names as a pickle")]
+        parts = {key: self._dataset(name, node) for key, node in group.items() if isinstance(node, h5py.Dataset)}
+        return frame_entries(file, name, parts)
+
     def _apply_attributes(self, group: Any, root: Any, start: int) -> None:
         names = _stated_names(group) or (None if group is root else _stated_names(root))
         entries = self.contents.entries
         if names:
             entries[start:] = [replace(entry, class_names=entry.class_names or names) for entry in entries[start:]]
-        count = _attribute(group, "count")
-        if isinstance(count, np.integer):
-            entries[start:] = [replace(entry, count=max(int(count), 0)) for entry in entries[start:]]
+        if (count := _stated_count(group)) is not None:
+            entries[start:] = [replace(entry, count=count) for entry in entries[start:]]
 
     def _broken_link(self, name: str, link: Any) -> Entry:
         file = self.contents.file.name
@@ -178,7 +198,10 @@ class _Lister:
             dtype = BFLOAT16
         store = DatasetStore(self.contents.file, self.contents.linked, data)
         shape = (*(data.shape or ()), *dtype.shape)
-        entry = Entry(file, name, shape, dtype.base, store, layout=layout_of(data), class_names=_stated_names(data))
+        entry = Entry(file, name, shape, dtype.base, store, layout=layout_of(data))
+        if h5py.h5a.get_num_attrs(data.id):
+            count = _stated_count(data) if len(shape) > 1 else None  # on labels, it may well count the classes
+            entry = replace(entry, count=count, class_names=_stated_names(data))
         if (row_type := h5py.check_vlen_dtype(dtype)) not in (None, str, bytes) and len(shape) == 1 and shape[0]:
             return replace(entry, stored_shape=(shape[0], len(data[0])), dtype=np.dtype(row_type))
         if members := h5py.check_enum_dtype(dtype):

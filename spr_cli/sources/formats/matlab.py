@@ -28,16 +28,22 @@ def _parse(file: InputFile, function: str, **options: Any) -> Any:
         raise InputError(f"{file.name} is a truncated or damaged MATLAB file ({error}); save it again.") from error
 
 
+def _load(file: InputFile, name: str) -> Any:
+    return _parse(file, "loadmat", variable_names=[name])[name]
+
+
 @dataclass(frozen=True)
 class _Variable:
     """Loaded whole, and only if it is wanted."""
 
     file: InputFile
     name: str
+    field: str | None = None  # of a struct
 
     @cached_property
     def _array(self) -> Any:
-        array = _parse(self.file, "loadmat", variable_names=[self.name])[self.name]
+        array = _load(self.file, self.name)
+        array = array if self.field is None else array[self.field].item()
         if array.dtype.kind == "c":
             raise InputError(f"{self.file.name}:{self.name} holds complex numbers; save real ones.")
         if array.dtype == TEXT:
@@ -54,10 +60,22 @@ class _Variable:
         return ArrayStore(self._array).values(entry)
 
 
+def _fields(file: InputFile, name: str) -> Iterator[Entry]:
+    """The arrays in a struct, whose shapes only loading it tells."""
+    struct = _load(file, name)
+    for field in struct.dtype.names or ():
+        if (array := struct[field].item()) is not None and array.dtype.kind in "biufUO":
+            yield Entry(
+                file.name, f"{name}/{field}", array.shape, array.dtype, _Variable(file, name, field), first_class=1
+            )
+
+
 def open_matlab(file: InputFile) -> Contents:
-    entries = [
-        Entry(file.name, name, tuple(shape), np.dtype(TYPES.get(kind, kind)), _Variable(file, name), first_class=1)
-        for name, shape, kind in _parse(file, "whosmat")
-        if kind in TYPES or kind.startswith(("int", "uint"))
-    ]
+    entries: list[Entry] = []
+    for name, shape, kind in _parse(file, "whosmat"):
+        if kind in TYPES or kind.startswith(("int", "uint")):
+            dtype = np.dtype(TYPES.get(kind, kind))
+            entries.append(Entry(file.name, name, tuple(shape), dtype, _Variable(file, name), first_class=1))
+        elif kind == "struct" and tuple(shape) == (1, 1):
+            entries += _fields(file, name)
     return Contents(file, "MATLAB", entries)

@@ -1,7 +1,7 @@
-"""Compressed sparse rows, as AnnData and SciPy store them, made dense a block at a time."""
+"""Compressed sparse matrices, as AnnData and SciPy store them, made dense a block at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats
 from spr_cli.errors import InputError
-from spr_cli.rows import Rows
+from spr_cli.rows import Rows, widen
 from spr_cli.sources.contents import Entry, Store, Unreadable
+from spr_cli.sources.memory_store import ArrayStore
 
 PARTS = ("data", "indices", "indptr")
 
@@ -29,28 +30,45 @@ class SparseRows:
         starts = self.starts.read(start, stop + 1)[:, 0].astype(np.int64)
         sizes = np.diff(starts)
         if starts[0] < 0 or starts[-1] > min(self.data.shape[0], self.indices.shape[0]) or (sizes < 0).any():
-            raise self._damaged()
+            raise _damaged(self.where)
         first, last = int(starts[0]), int(starts[-1])
         values, columns = self.data.read(first, last)[:, 0], self.indices.read(first, last)[:, 0].astype(np.int64)
         if len(columns) and not 0 <= columns.min() <= columns.max() < self.shape[1]:
-            raise self._damaged()
+            raise _damaged(self.where)
         block = np.zeros((stop - start, self.shape[1]), values.dtype)
         np.add.at(block.reshape(-1), np.repeat(np.arange(stop - start) * self.shape[1], sizes) + columns, values)
         return block
 
-    def _damaged(self) -> InputError:
-        return InputError(f"{self.where} is a damaged sparse matrix: an index is out of range. Write it again.")
+
+def _damaged(where: str) -> InputError:
+    return InputError(f"{where} is a damaged sparse matrix: an index is out of range. Write it again.")
 
 
 @dataclass(frozen=True)
 class _SparseStore:
     parts: tuple[Entry, ...]
+    by_columns: bool
 
     def rows(self, entry: Entry) -> Rows:
-        if entry.flipped or self.parts[2].length != entry.full_length + 1:
-            raise InputError(f"{entry.where} is a sparse matrix whose rows are not the examples; save it transposed.")
+        by_rows = self.by_columns == entry.flipped
+        if self.parts[2].length != (entry.full_length if by_rows else entry.width) + 1:
+            raise _damaged(entry.where)
+        if not by_rows:
+            return ArrayStore(self._turned(entry)).rows(replace(entry, stored_shape=entry.shape, flipped=False))
         data, indices, starts = (part.store.rows(part) for part in self.parts)
         return SparseRows(entry.where, (entry.length, entry.width), data, indices, starts)
+
+    def _turned(self, entry: Entry) -> Any:
+        """Each row is spread over the whole of a matrix that is stored by columns, so it is turned in memory."""
+        from scipy.sparse import csc_matrix
+
+        data, indices, starts = (np.concatenate(list(part.values())) for part in self.parts)
+        try:
+            matrix = csc_matrix((widen(data[:, None])[:, 0], indices, starts), (entry.full_length, entry.width))
+            matrix.check_format()
+        except ValueError as error:
+            raise _damaged(entry.where) from error
+        return matrix.tocsr()
 
     def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
         yield entry.rows().read(0, entry.length)
@@ -58,11 +76,11 @@ class _SparseStore:
 
 def sparse_entry(file: str, name: str, kind: str, shape: tuple[int, ...], parts: dict[str, Entry]) -> Entry:
     store: Store
-    if kind == "csr" and all(part in parts and parts[part].numeric and parts[part].vector for part in PARTS):
-        store = _SparseStore(tuple(parts[part] for part in PARTS))
+    if kind in ("csr", "csc") and all(part in parts and parts[part].numeric and parts[part].vector for part in PARTS):
+        store = _SparseStore(tuple(parts[part] for part in PARTS), kind == "csc")
     else:
         where = f"{file}:{name}" if name else file
-        store = Unreadable(f"{where} is a sparse matrix that is not stored by rows; save it again after .tocsr().")
+        store = Unreadable(f"{where} is a sparse matrix in {kind.upper()} form; save it again after .tocsr().")
     dtype = parts["data"].dtype if "data" in parts else np.dtype(float)
     return Entry(file, name, shape, dtype, store, layout=f"sparse ({kind})")
 

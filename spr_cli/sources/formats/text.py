@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
-from spr_cli.sources import bounds, names
+from spr_cli.sources import bounds
 from spr_cli.sources.classes import MISSING_NUMBERS, number
 from spr_cli.sources.contents import TEXT, Contents, Entry, is_counter
 from spr_cli.sources.formats.text_lines import SPACES, Record, Text, is_empty
@@ -24,12 +24,14 @@ from spr_cli.sources.unpacked import Unpacked
 FLOAT, INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 SAMPLE_CELLS = 1 << 15
 BLOCK_CELLS = 1 << 16
+SHORTEST_BARE_LIST = 8  # fewer numbers in a cell with no brackets may be a box, a date or an amount
 # Amounts such as $1,234.50 make a column of numbers too: better refused than dropped unnoticed.
 NUMBER_LIKE = re.compile(
     r"[-+−(]?[$€£]?[-+]?[0-9.,][0-9.,'\s]*([eE][-+]?[0-9]+)?\s?[-%€)]?|[-+]?inf(inity)?", re.IGNORECASE
 )
 THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 LIST = re.compile(r"(?:tensor\(|array\()?[\[({]+(.*?)[\])}].*", re.DOTALL)
+TRUTH_VALUES = {"false": 0, "true": 1}
 FORMATS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "text with bars", SPACES: "text with spaces"}
 
 
@@ -38,9 +40,12 @@ def _is_missing(cell: str) -> bool:
 
 
 def _items(cell: str) -> list[str] | None:
-    """The items of a list in one cell, as Python, NumPy and PostgreSQL print it."""
+    """The items of a list in one cell, as Python, NumPy and PostgreSQL print it, or as join() does."""
     match = LIST.fullmatch(cell.strip())
-    return match[1].replace(",", " ").split() if match else None
+    items = (match[1] if match else cell).replace(",", " ").split()
+    return (
+        items if match or (len(items) >= SHORTEST_BARE_LIST and all(map(NUMBER_LIKE.fullmatch, items[:32]))) else None
+    )
 
 
 @dataclass(frozen=True)
@@ -109,7 +114,7 @@ class _Cells:
     def _number(self, row: int, cell: str) -> float:
         cell = cell.strip()
         try:
-            return np.nan if _is_missing(cell) else float(cell.replace("−", "-"))
+            return np.nan if _is_missing(cell) else float(TRUTH_VALUES.get(cell.lower(), cell.replace("−", "-")))
         except ValueError:
             raise self._fault(
                 row, f"{cell[:40]!r} among the features; write plain numbers, with no unit or thousands separator"
@@ -121,7 +126,8 @@ class _Cells:
 
 def _column(table: TextTable, j: int, name: str, sample: list[str]) -> Entry:
     cells = [cell for cell in sample if not _is_missing(cell)]
-    entry = partial(Entry, table.text.file.name, name, spelled=True, layout="column")
+    binary = bool(cells) and all(cell.lower() in TRUTH_VALUES or number(cell) in (0, 1) for cell in set(cells))
+    entry = partial(Entry, table.text.file.name, name, spelled=True, binary=binary, layout="column")
     if cells and (items := _items(cells[0])) and len(items) > 1 and NUMBER_LIKE.fullmatch(items[0]):
         return entry((table.rows, len(items)), FLOAT, _Cells(table, (j,), len(items)))
     if not cells or 2 * sum(map(bool, map(NUMBER_LIKE.fullmatch, cells))) <= len(cells) or _is_date(cells[0]):
@@ -153,20 +159,6 @@ def _first_rows(table: TextTable) -> list[Record]:
     return sample
 
 
-def _order_warnings(table: TextTable, header: Sequence[str], sample: list[Record]) -> list[str]:
-    """Sorting a sheet moves its labels away from their rows, and only its row numbers show it."""
-    for j, name in enumerate(header):
-        if names.words(name) <= {"row", "index", "idx", "id", "unnamed"} and not name.isdigit() and table.width > 1:
-            found = [number(record[j].strip()) for record in sample[:200]]
-            rows = [row for row in found if isinstance(row, int) and 0 <= row <= table.rows]
-            if len(set(rows)) == len(found) > 2 and rows != sorted(rows):
-                return [
-                    f"The row numbers in column {name or j + 1!r} of {table.text.file.name} are out of order. "
-                    "Its lines are matched to the features by position; if it was sorted since, sort it back."
-                ]
-    return []
-
-
 def open_text(text: Text, name: str | None, lengths: Sequence[int]) -> Contents:
     file = text.file
     table, warnings = lay_out(text, [name or "", *(name or "").split(",")] if name else [], lengths)
@@ -180,8 +172,6 @@ def open_text(text: Text, name: str | None, lengths: Sequence[int]) -> Contents:
     bounds.check_shape(file.name, 1, max(table.width - 64, 1))  # with room for labels and notes
     header = table.start.header or ([""] if table.width == 1 else [str(j + 1) for j in range(table.width)])
     entries = [_column(table, j, title, [record[j].strip() for record in sample]) for j, title in enumerate(header)]
-    if lengths and table.start.header:
-        warnings += _order_warnings(table, header, sample)
     return Contents(file, kind, entries, partial(_gather, table, sample), warnings=warnings)
 
 

@@ -205,6 +205,12 @@ def _find_header(top: _Top) -> int | None:
     return best
 
 
+def _is_like(cell: str, below: str) -> bool:
+    """Whether two cells are of one series, as paths and numbered names are, so that the first is no header."""
+    paths = any(mark in cell and mark in below for mark in "/\\.")
+    return paths or re.sub(r"\d+", "0", cell) == re.sub(r"\d+", "0", below.strip())
+
+
 def start_of(records: list[Record], wanted: Sequence[str]) -> Start:
     """`wanted` are column names that the user gave, in lower case."""
     top = _Top(records, wanted)
@@ -220,6 +226,7 @@ def start_of(records: list[Record], wanted: Sequence[str]) -> Start:
     cells = [cell.strip() for cell in top.records[k]]
     words = all(is_word(cell) and top.is_single(k, j) for j, cell in enumerate(cells[:16]) if cell or j)
     unnamed = cells == ["0"] or (cells == ["0", "1"] and any(is_word(record[0]) for record in top.records[k + 1 :]))
-    if words or unnamed:
+    alike = any(_is_like(cells[0], record[0]) for record in top.records[k + 1 : k + 2])
+    if (words and not alike) or unnamed:
         return Start(top.places[k] + 1, tuple(cells), sure=False)
     return Start(top.places[k] if k else 0, None)

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
@@ -202,15 +203,28 @@ def _readings(table: TextTable, count: Count, rows: int) -> list[tuple[TextTable
     return []
 
 
-def _fitting(table: TextTable, count: Count, lengths: Sequence[int]) -> tuple[TextTable, list[str]] | None:
+def _without_header(table: TextTable, count: Count) -> tuple[TextTable, Count]:
+    headless = replace(table, start=Start(table.start.records - 1, None))
+    return headless, replace(count, filled=count.filled + 1, leading=0, inner=count.inner + count.leading)
+
+
+def _stands_out(table: TextTable, first: list[Record]) -> bool:
+    """Whether a doubtful header is the only value in its column that does not repeat."""
+    columns = [[cell.strip() for cell in column] for column in zip(*first, strict=False)]
+    lone = any(len(set(cells)) <= len(cells) // 4 and min(Counter(cells).values()) > 1 for cells in columns)
+    return lone and not (table.start.header == ("0",) and columns[0][0][-1:].isdigit())
+
+
+def _fitting(
+    table: TextTable, count: Count, first: list[Record], lengths: Sequence[int]
+) -> tuple[TextTable, list[str]] | None:
     file, start = table.text.file.name, table.start
     for rows in lengths:
         found = _readings(table, count, rows)
         if not start.sure:
-            found = [(fit, [*said, _header_doubt(table)]) for fit, said in found]
-            headless = replace(table, start=Start(start.records - 1, None))
-            whole = replace(count, filled=count.filled + 1, leading=0, inner=count.inner + count.leading)
-            found += _readings(headless, whole, rows)
+            found = [(fit, [*said, _doubt(table, "a header", "a row")]) for fit, said in found]
+            doubts = [_doubt(table, "a row", "a header")] if _stands_out(table, first) else []
+            found += [(fit, said + doubts) for fit, said in _readings(*_without_header(table, count), rows)]
         if len(found) > 1:
             raise InputError(
                 f"{file} fits {rows:,} rows in two ways: its first line may be a header, or an empty line may be "
@@ -221,22 +235,21 @@ def _fitting(table: TextTable, count: Count, lengths: Sequence[int]) -> tuple[Te
     return None
 
 
-def _header_doubt(table: TextTable) -> str:
+def _doubt(table: TextTable, taken: str, other: str) -> str:
     first = ",".join(table.start.header or ())[:40]
-    return f"Took the first line of {table.text.file.name} ({first!r}) as a header; if it is a row, all are off by one."
+    return (
+        f"Took the first line of {table.text.file.name} ({first!r}) as {taken}; if it is {other}, all are off by one."
+    )
 
 
 def _unchecked(table: TextTable, count: Count, first: list[Record], labels: bool) -> tuple[TextTable, list[str]]:
     """The likeliest reading, where no number of rows is known or none fits."""
     said = []
     if not table.start.sure:
-        columns = [[cell.strip() for cell in column] for column in zip(*first, strict=False)]
-        lone = any(len(set(cells)) <= len(cells) // 4 and min(map(cells.count, set(cells))) > 1 for cells in columns)
-        if table.width > 1 or (lone and not (table.start.header == ("0",) and columns[0][0][-1:].isdigit())):
-            said.append(_header_doubt(table))
+        if table.width > 1 or _stands_out(table, first):
+            said.append(_doubt(table, "a header", "a row"))
         else:
-            table = replace(table, start=Start(table.start.records - 1, None))
-            count = replace(count, filled=count.filled + 1, leading=0, inner=count.inner + count.leading)
+            table, count = _without_header(table, count)
     empty = count.leading + count.inner if labels and table.width == 1 else 0
     fitted, more = _readings(table, count, count.filled + empty)[0]
     return fitted, said + more
@@ -292,4 +305,4 @@ def lay_out(text: Text, wanted: Sequence[str], lengths: Sequence[int]) -> tuple[
         first = [[line] for line in lines if line.strip()]
     if count.long:
         raise _refuse_long(table)
-    return _fitting(table, count, lengths) or _unchecked(table, count, first, labels=not lengths)
+    return _fitting(table, count, first, lengths) or _unchecked(table, count, first, labels=not lengths)
