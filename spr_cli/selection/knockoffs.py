@@ -156,7 +156,7 @@ def _refusal(
     cause = f"No knockoff threshold holds at level {level:.3g} (q = {settings.q:g}) {where}"
     q = max(threshold.cut.lowest_level for threshold in failed) / settings.level_factor(labels.classes)
     if q > 0.999:
-        return f"{cause}, nor at any q: the features do not predict the labels well enough for this filter.", None
+        return f"{cause}, nor at any q: the rows are too few, or the features too weak, for this filter.", None
     q = math.ceil(q * 1000 - 1e-9) / 1000
     return f"{cause}; the smallest q that selects is {q:g}, or leave out --no-relax.", q
 
