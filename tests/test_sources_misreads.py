@@ -1,5 +1,8 @@
 """Files that invite a wrong reading: each is read rightly, refused, or read with a warning."""
 
+import pickle
+import shlex
+
 import anndata
 import h5py
 import numpy as np
@@ -207,3 +210,35 @@ def test_a_file_behind_a_pattern_is_not_overwritten(words, capfd):
     h5(), npy("ids-0.npy", PATHS)
     assert run([*words, "--out", "ids-0.npy"]) == 2
     assert "also an input" in capfd.readouterr().err
+
+
+def test_a_label_among_the_features():
+    order = np.argsort(Y)
+    assert "column 20 repeats the label" in warnings_of(npy("x.npy", np.c_[X, Y][order]), labels=npy("y.npy", Y[order]))
+    table = pd.DataFrame(X[:, :3], columns=list("abc")).assign(kind=Y)
+    check(sheet(table), labels="./y.csv:kind", x=X[:, :3])
+
+
+def test_shards_whose_labels_differ_in_type():
+    first = h5("a.h5", {"x": X[:50], "y": OTHER[:50] > 0})
+    check(first, h5("b.h5", {"x": X[50:], "y": OTHER[50:]}), names=list(map(str, OTHER)))
+    assert "share no class" in warnings_of("b.h5", h5("c.h5", {"x": X, "y": PETS}))
+
+
+def test_a_short_shard_keeps_a_column_that_happens_to_rise():
+    pixels = (X * 16).astype(int)
+    table = pd.DataFrame(pixels).add_prefix("pixel").assign(label=Y)
+    check(sheet(table[:-3], "a.csv"), sheet(table[-3:], "b.csv"), x=pixels)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [[X, Y], pd.DataFrame({"embedding": list(X), "label": Y}), {"x": X, "y": Y.tolist()}],
+    ids=["list", "frame", "dict"],
+)
+def test_the_line_that_converts_a_pickle(content, monkeypatch):
+    _, _, code, name = shlex.split(refused("pickle", raw("a.pkl", pickle.dumps(content))).partition("with: ")[2])
+    monkeypatch.setattr("sys.argv", ["-c", name])
+    with pytest.warns(ResourceWarning):  # a one-line program leaves its file to the interpreter
+        exec(code, {})
+    check("converted.npz")

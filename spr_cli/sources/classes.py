@@ -203,10 +203,30 @@ def _look_alike_warnings(labels: Labels) -> list[str]:
     return []
 
 
+def _as_one_type(columns: list[Column]) -> list[Column]:
+    """True and False as 1 and 0, where another file has its labels as numbers."""
+    if not any(type(value) is int for column in columns for value in column.values):
+        return columns
+    return [replace(each, values=[int(v) if isinstance(v, bool) else v for v in each.values]) for each in columns]
+
+
+def _mixture_warnings(columns: list[Column], names_by_column: list[list[str | None]]) -> list[str]:
+    """Files may hold different classes, but hardly numbers in one and words in another."""
+    if len(columns) == 1:
+        return []
+    kinds = {
+        frozenset(number(name) is None for name in names if name): column.where
+        for column, names in zip(columns, names_by_column, strict=True)
+    }
+    if (words := kinds.get(frozenset([True]))) and (numbers := kinds.get(frozenset([False]))):
+        return [f"The labels are numbers in {numbers} and words in {words}, so the two share no class."]
+    return []
+
+
 def settle(columns: list[Column], unlabelled: Sequence[str] | None) -> Classes:
     """Classes for the labels of one or more files, matched across files by name."""
     warnings: list[str] = []
-    columns, spelling = _settle_spelling(columns, unlabelled is not None)
+    columns, spelling = _settle_spelling(_as_one_type(columns), unlabelled is not None)
     markers = _markers(columns, unlabelled)
     stated = {tuple(column.class_names) for column in columns if column.class_names}
     if len(stated) == 1:  # one file's names serve the files that have none
@@ -237,7 +257,7 @@ def settle(columns: list[Column], unlabelled: Sequence[str] | None) -> Classes:
     labels = Labels(_codes(columns, names_by_column, order), tuple(order))
     absent = {value: name for value, name in named.items() if name not in stored and not {value, name} & markers}
     values = tuple(stored[name] for name in order)
-    warnings = [*warnings[:1], *_look_alike_warnings(labels)]
+    warnings = [*warnings[:1], *_look_alike_warnings(labels), *_mixture_warnings(columns, names_by_column)]
     if unlabelled is not None:
         return Classes(labels, values, absent, tuple(warnings), ())
     met = {str(v) for column in columns for v in column.values if v is not None and key_of(v) in markers}

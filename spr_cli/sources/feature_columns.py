@@ -27,7 +27,7 @@ def table_features(contents: Contents, labels: Entry | None) -> list[Entry]:
     ]
     # Beside emb_0 to emb_383, a column named age is a note and not a feature.
     chosen = numbered if len(numbered) >= max(8, 0.8 * len(measured)) else measured
-    chosen = [entry for entry in chosen if not entry.distinct]
+    chosen = [entry for entry in chosen if not (entry.distinct and entry.name.isdigit())]
     # Where columns have only numbers for names, whole numbers at either end of fractions are labels or identifiers.
     fractions = [k for k, entry in enumerate(chosen) if entry.dtype.kind == "f"]
     if len(fractions) >= max(8, len(chosen) - 3) and all(entry.name.isdigit() for entry in chosen):

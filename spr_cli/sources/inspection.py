@@ -17,8 +17,9 @@ from spr_cli.sources.dataset import StoredLabels
 from spr_cli.sources.files import InputFile, open_file
 from spr_cli.sources.finite import mention_rows
 from spr_cli.sources.formats.detect import open_contents
+from spr_cli.sources.leaks import LEAK, label_numbers
 from spr_cli.sources.opening import open_dataset, open_features
-from spr_cli.sources.survey import Survey, label_numbers, survey
+from spr_cli.sources.survey import Survey, survey
 from spr_cli.sources.unwritten import NARROWEST_ZERO_ROW
 
 FEW_ROWS = 5
@@ -84,7 +85,7 @@ def _label_findings(labels: Labels) -> Iterator[str]:
 def _feature_findings(values: Survey, rows: int) -> Iterator[str]:
     columns = len(values.low)
     if len(values.leaks):
-        yield f"Feature column {values.leaks[0]} repeats the label, so every label will look right; leave it out."
+        yield LEAK.format(values.leaks[0])
     if len(values.zero) and columns >= NARROWEST_ZERO_ROW:
         yield f"The features are all zeros in {len(values.zero):,} of {rows:,} rows: {mention_rows(values.zero)}."
     if values.copies:
@@ -102,7 +103,7 @@ def _survey(found: Inspection, features: Rows, runner: Runner) -> None:
     except InputError as error:
         found.refusals.append(str(error))
         return
-    found.suspect += _feature_findings(values, features.shape[0])
+    found.suspect = list(dict.fromkeys([*found.suspect, *_feature_findings(values, features.shape[0])]))
     bad = values.bad if given is None else values.bad[given.codes[values.bad] != UNLABELLED]
     if len(bad):
         found.refusals.append(

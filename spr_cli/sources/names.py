@@ -15,7 +15,7 @@ FEATURES = _set(
     "feature features feat feats fea embedding embeddings embed embeds emb embs x xs vector vectors vec vecs "
     "representation representations reps activations latent latents encodings descriptors"
 )
-MAYBE_FEATURES = _set("data input inputs z hidden outputs values train matrix")
+MAYBE_FEATURES = _set("data input inputs z hidden output outputs pooler values train matrix")
 LABELS = _set("label labels lbl lbls target targets y ys class gnd")
 MAYBE_LABELS = _set(
     "classes category categories tag species breed digit intent celltype sentiment annotation annotations noisy"

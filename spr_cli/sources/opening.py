@@ -1,6 +1,7 @@
 """Sources, as the user typed them, opened as features and labels."""
 
 import itertools
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from spr_cli.sources.address import Address, file_address, is_pattern, one_for_e
 from spr_cli.sources.dataset import Dataset, FromFiles, paths_of
 from spr_cli.sources.finite import FiniteRows
 from spr_cli.sources.layouts import join
+from spr_cli.sources.leaks import leak_warnings
 from spr_cli.sources.names import natural
 from spr_cli.sources.reading import Reading, and_others, mismatch
 from spr_cli.sources.shards import Part, open_parts
@@ -36,7 +38,7 @@ def _order_warnings(files: Sequence[str], labels: str) -> list[str]:
 
 def _labelled_parts(addresses: Sequence[Address], source: Address, reading: Reading) -> list[Part]:
     files = [address.file for address in addresses]
-    if not source.file or [source.file] == files:
+    if not source.file or [os.path.realpath(source.file)] == list(map(os.path.realpath, files)):
         return open_parts(addresses, lambda k: shards.with_own_labels(addresses[k], source, reading), reading)
     if len(files) == 1 or is_pattern(source.file):
         each = one_for_each(source, files)
@@ -60,6 +62,7 @@ def open_dataset(
     parts = _labelled_parts(_addresses(sources), parse_address(":" if labels is None else labels), reading)
     given = reading.labels(unlabelled, [part.origin for part in parts])
     unwritten, warnings = unwritten_rows([(part.where, part.rows) for part in parts], given.codes, skip_bad_rows)
+    warnings += leak_warnings(parts[0].rows, given, alone=len(parts) == 1)
     dataset = assemble(
         [(part.origin.file.name, part.rows) for part in parts],
         replace(given, warnings=(*given.warnings, *warnings)),

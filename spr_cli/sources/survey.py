@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats, Ints, Mask
-from spr_cli.labels import UNLABELLED
 from spr_cli.passes import Runner
 from spr_cli.rows import Rows
 from spr_cli.sources.finite import bad_rows
+from spr_cli.sources.leaks import equal_columns
 
 
 @dataclass(frozen=True)
@@ -38,21 +38,11 @@ def _look(block: Floats, stored: Floats) -> _Found:
     good, stored = (block[~bad], stored[~bad]) if bad.any() else (block, stored)
     bits = (good + 0.0).view(np.uint32)  # adding zero makes -0.0 equal 0.0
     weights = np.random.default_rng(0).integers(1 << 64, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)
-    known = ~np.isnan(stored)
-    leaks = np.ones(block.shape[1], bool)
-    for row in np.flatnonzero(known)[:8]:  # a few rows rule out nearly every column
-        leaks &= good[row] == stored[row]
-    leaks[leaks] = (good[:, leaks][known] == stored[known, None]).all(axis=0)
+    leaks = equal_columns(good, stored)
     low, high = good.min(axis=0, initial=np.inf), good.max(axis=0, initial=-np.inf)
     return _Found(
         bad, np.logical_not(block.any(axis=1)), np.einsum("ij,j->i", bits, weights, dtype=np.uint64), low, high, leaks
     )
-
-
-def label_numbers(codes: Ints, values: tuple[object, ...]) -> Floats:
-    """Each row's stored label, where the labels are numbers that a feature could repeat, and otherwise NaN."""
-    numbers = [float(value) if isinstance(value, int) and abs(value) < 1 << 24 else np.nan for value in values]
-    return np.array([*numbers, np.nan], np.float32)[np.where(codes == UNLABELLED, len(values), codes)]
 
 
 def survey(rows: Rows, labels: Floats | None, runner: Runner) -> Survey:

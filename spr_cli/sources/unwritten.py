@@ -26,6 +26,11 @@ def _is_direct(rows: Rows) -> bool:
     return isinstance(rows, FlatRows | GridRows) and isinstance(rows.source, InputFile)
 
 
+def ends_are_cheap(rows: Rows, *, alone: bool) -> bool:
+    """Threads should share the unpacking of many shards, or of chunks that span all the rows."""
+    return _is_direct(rows) or (alone and rows.grain == 1)
+
+
 def _are_zeros(rows: Rows, start: int, stop: int) -> bool:
     return not rows.read(start, stop).any()
 
@@ -73,8 +78,7 @@ def unwritten_rows(shards: Sequence[tuple[str, Rows]], codes: Ints, skip: bool) 
     spans, warnings, end = [], [], 0
     for where, rows in shards:
         start, end = end, end + rows.shape[0]
-        # Threads should share the unpacking of many shards, or of chunks that span all the rows.
-        size = _zero_tail(rows) if _is_direct(rows) or (len(shards) == 1 and rows.grain == 1) else 0
+        size = _zero_tail(rows) if ends_are_cheap(rows, alone=len(shards) == 1) else 0
         warnings += _gap_warnings(where, rows, codes[start : end - size], PROBES // len(shards))
         tail = codes[end - size : end]
         tail = tail[tail != UNLABELLED]

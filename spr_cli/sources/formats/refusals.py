@@ -25,10 +25,11 @@ SIGNATURES = {
     b"<html": "is a web page, perhaps from a failed download; fetch the data again",
     b"<?xml": "is an XML document, perhaps from a failed download; fetch the data again",
 }
-# A dict becomes one key each, and a tuple of arrays becomes arr_0, arr_1 and so on.
+# A dict or a data frame keeps its names, and a few arrays in a tuple or a list become arr_0, arr_1 and so on.
 SAVE = (
-    "d = d if isinstance(d, dict) else {f'arr_{i}': v for i, v in enumerate(d if isinstance(d, tuple) else [d])}; "
-    "np.savez('converted.npz', **{k: %s for k, v in d.items()})"
+    "d = d if isinstance(d, dict) or hasattr(d, 'columns') "
+    "else {f'arr_{i}': v for i, v in enumerate(d if len(d) < 8 else [d])}; "
+    "np.savez('converted.npz', **{str(k): %s for k, v in d.items()})"
 )
 TORCH_MARK = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"  # the number that opens a checkpoint in PyTorch's old format
 
@@ -47,7 +48,7 @@ def pickled_array(file: str, key: str, shape: tuple[int, ...]) -> str:
 
 def torch_file(file: str) -> str:
     array = "(v.float() if v.dtype == torch.bfloat16 else v).detach().numpy() if torch.is_tensor(v) else np.array(v)"
-    load = "torch.load(sys.argv[1], map_location='cpu')"
+    load = "torch.load(sys.argv[1], map_location='cpu', weights_only=False)"  # NumPy arrays need it
     return _convert(file, f"{file} is a PyTorch pickle", ", torch", load, array)
 
 
