@@ -35,7 +35,6 @@ def summarise(run: SelectionRun, session: Session) -> None:
     for name, fact in facts:
         session.say(*terminal.wrap(fact, f"  {name:{width}}  "))
     session.say(*(f"  {line}" for line in _worst_classes(run)))
-    session.say(*terminal.wrap(run.decision.assumption))
 
 
 def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
@@ -56,6 +55,7 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
         ("Undecided", f"{undecided:,} rows" if undecided else None),
         ("Label -> likely", confusions),
         ("Read", run.dataset.taken),
+        ("Assumption", decision.assumption),
     ]
 
 
