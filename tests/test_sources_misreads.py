@@ -242,3 +242,18 @@ def test_the_line_that_converts_a_pickle(content, monkeypatch):
     with pytest.warns(ResourceWarning):  # a one-line program leaves its file to the interpreter
         exec(code, {})
     check("converted.npz")
+
+
+def test_a_table_of_text_that_was_cut():
+    whole = pd.DataFrame(X).add_prefix("e").assign(label=Y).to_csv(index=False)
+    check(raw("a.csv", whole.rstrip()))
+    refused("truncated: line 121", raw("a.csv", whole[:-30]))
+
+
+def test_a_single_feature():
+    check(h5(sets={"features": X[:, 0], "labels": Y}), x=X[:, :1])
+
+
+def test_a_square_shard_among_transposed_ones():
+    first = h5("a.h5", {"x": X[:100].T, "y": Y[:100]})
+    refused("b.h5:x is square", first, h5("b.h5", {"x": X[100:].T, "y": Y[100:]}))

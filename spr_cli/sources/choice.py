@@ -152,6 +152,8 @@ def _feature_candidates(contents: Contents, name: str | None, labels: Entry | No
     found = _best([entry for entry in entries if not (labels and entry.name == labels.name)], _feature_fit)
     if contents.gather and not any(_feature_fit(entry) > Fit.SHAPE for entry in found):
         found = found or table_features(contents, labels)
+    if not found and not contents.gather:  # a single feature, saved as a vector
+        found = [entry for entry in entries if entry.numeric and entry.vector and entry.leaf.lower() == "features"]
     if not found:
         if contents.gather:
             bounds.check_rows(contents.file.name, max((entry.length for entry in entries), default=0))

@@ -22,22 +22,24 @@ class Part:
     where: str
     phrase: str
     rows: Rows
+    transposed: bool
 
 
 def _part(contents: Contents, entry: Entry) -> Part:
     fractions = [other.name for other in contents.entries if other.dtype.kind == "f" and len(other.shape) == 1]
     unused = sorted(set(fractions).difference(entry.columns)) if entry.columns else []
     rows, inner, padded = entry.rows(), entry.shape[1:], entry.length < entry.full_length
+    transposed = entry.flipped != entry.layout.startswith("column order")
     notes = [
         f"{len(entry.columns):,} columns, {entry.columns[0]} to {entry.columns[-1]}" if len(entry.columns) > 1 else "",
-        "stored transposed" if entry.flipped != entry.layout.startswith("column order") else "",
+        "stored transposed" if transposed else "",
         f"flattened from {' x '.join(map(str, inner))}" if max(inner, default=1) < entry.width else "",
         f"without {', '.join(unused[:4])}{' and more' * (len(unused) > 4)}" if unused else "",
         f"the first {entry.length:,} rows, by its count; padding has no index" if padded else "",
     ]
     contents.warnings += count_warnings(entry) if padded else []
     phrase = entry.where + (f" ({', '.join(filter(None, notes))})" if any(notes) else "")
-    return Part(Origin(contents.file, entry.length, entry.group, entry.columns), entry.where, phrase, rows)
+    return Part(Origin(contents.file, entry.length, entry.group, entry.columns), entry.where, phrase, rows, transposed)
 
 
 def _aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry]:
@@ -107,7 +109,7 @@ def open_parts(addresses: Sequence[Address], open_one: Callable[[int], Part], re
 
 
 def _check_agreement(parts: Sequence[Part]) -> None:
-    first, seen = parts[0], set()
+    first, seen, turned = parts[0], set(), any(part.transposed for part in parts)
     for part in parts:
         if part.rows.shape[1] != first.rows.shape[1]:
             raise InputError(
@@ -118,6 +120,11 @@ def _check_agreement(parts: Sequence[Part]) -> None:
         if part.origin.columns != first.origin.columns and part.origin.columns and first.origin.columns:
             raise InputError(
                 f"{part.where} and {first.where} differ in the names or the order of their columns; make them agree."
+            )
+        if turned and not part.transposed and part.rows.shape[0] == part.rows.shape[1]:
+            raise InputError(
+                f"{part.where} is square, and other shards are stored transposed, so its rows cannot be told from "
+                "its columns; save the shards with a row for each example."
             )
         key = part.origin.file.path, part.where.removeprefix(part.origin.file.name)
         if key in seen:

@@ -2,7 +2,7 @@
 
 import csv
 import itertools
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
@@ -263,6 +263,16 @@ def _refuse_long(table: TextTable) -> InputError:
     )
 
 
+def _check_last_line(table: TextTable) -> None:
+    """Spreadsheets drop empty cells at the end of a row, but only a cut leaves one short row with no line end."""
+    line, record = deque(table.numbered(), maxlen=1)[0]
+    if len(record) < table.width and not deque(table.text.blocks(), maxlen=1)[0].endswith("\n"):
+        raise InputError(
+            f"{table.text.file.name} is truncated: line {line:,} ends after {len(record):,} of its {table.width:,} "
+            "cells. Copy or write it again."
+        )
+
+
 def _stray_quote(text: Text, dialect: Dialect) -> int | None:
     """The line of a quote that would swallow later lines, or in a plain list be lost from its name."""
     if not any('"' in block for block in text.blocks()):
@@ -305,4 +315,6 @@ def lay_out(text: Text, wanted: Sequence[str], lengths: Sequence[int]) -> tuple[
         first = [[line] for line in lines if line.strip()]
     if count.long:
         raise _refuse_long(table)
+    if count.short == 1 and table.width > NARROW:
+        _check_last_line(table)
     return _fitting(table, count, first, lengths) or _unchecked(table, count, first, labels=not lengths)
