@@ -1,8 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-# Python compiles the modules that it uses, which are few beside those that pip would.
-INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
 .PHONY: demo test lint docs bench
 
@@ -34,9 +33,11 @@ $(BIN)/python:
 
 $(VENV)/has-spr: pyproject.toml | $(BIN)/python
 	$(INSTALL) .
+	@$(BIN)/python -m compileall -q spr_cli
 	@touch $@
 
 # has-NAME marks that the extra NAME is installed.
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
 	$(INSTALL) ".[$*]"
+	@$(BIN)/python -m compileall -q spr_cli
 	@touch $@

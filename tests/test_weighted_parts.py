@@ -12,7 +12,6 @@ from spr_cli.selection import noise as noise_module
 from spr_cli.selection.noise import NoiseMatrix
 from spr_cli.selection.weighted import discriminant, weights
 from spr_cli.selection.weighted.count import LOWER_EDGES, Judge
-from spr_cli.selection.weighted.features import MappedRows
 from spr_cli.selection.weighted.filter import prepare, take_sample
 from spr_cli.selection.weighted.model import fit_model
 from spr_cli.selection.weighted.scorer import fit_scorer
@@ -34,8 +33,8 @@ def random_noise(classes=9):
 
 def prepared(features, labels):
     rows, labels = ArrayRows(features), Labels(labels, tuple(map(str, range(labels.max() + 1))))
-    feature_map, deal = prepare(rows, np.random.default_rng(0), RUNNER)
-    return MappedRows(rows, feature_map), deal, take_sample(rows, labels, feature_map, deal, RUNNER)
+    rows, deal = prepare(rows, np.random.default_rng(0), RUNNER)
+    return rows, deal, take_sample(rows, labels, deal, RUNNER)
 
 
 @pytest.mark.parametrize("dense_classes", [0, 100])

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from spr_cli.arrays import Floats
+from spr_cli.arrays import Floats, Ints
 from spr_cli.linear.scaling import Scaling
-from spr_cli.rows import Rows
+from spr_cli.rows import Rows, subset
 
 MAX_WIDTH = 4096  # wider rows are folded onto this many columns, since the fit is d by d
 MAX_CURVED_WIDTH = 32
@@ -22,7 +22,6 @@ class FeatureMap:
     scaling: Scaling
     longest: float
     signs: Floats | None = None
-    whitening: Floats | None = None
 
     @classmethod
     def fit(cls, sample: Floats, rng: np.random.Generator) -> "FeatureMap":
@@ -34,19 +33,9 @@ class FeatureMap:
         signs = rng.choice(np.array([-1, 1], np.float32), width) if width > MAX_WIDTH else None
         return cls(scaling, WILD * usual, signs)
 
-    def with_products(self, sample: Floats, rows: int) -> "FeatureMap":
-        """Classes in few dimensions are seldom parted by planes, so add the products of pairs of features."""
-        width = sample.shape[1]
-        if width > MAX_CURVED_WIDTH or rows < ROWS_PER_PRODUCT * width * (width + 3) // 2:
-            return self
-        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(self(sample), rowvar=False)))
-        whitening = axes / np.sqrt(np.abs(variances) + 1e-3 * variances.mean() + 1e-12)
-        return replace(self, whitening=whitening.astype(np.float32))
-
     @property
     def width(self) -> int:
-        width = len(self.scaling.centre)
-        return min(width, MAX_WIDTH) if self.whitening is None else width * (width + 3) // 2
+        return min(len(self.scaling.centre), MAX_WIDTH)
 
     def __call__(self, block: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -58,13 +47,30 @@ class FeatureMap:
         if self.signs is not None:
             padded = np.pad(scaled * self.signs, ((0, 0), (0, -len(self.signs) % MAX_WIDTH)))
             scaled = padded.reshape(len(block), -1, MAX_WIDTH).sum(axis=1)
-        return scaled if self.whitening is None else _with_products(scaled @ self.whitening)
+        return scaled
+
+
+@dataclass(frozen=True)
+class Products:
+    """The whitened features, and the products of each pair of them."""
+
+    whitening: Floats
+
+    @property
+    def width(self) -> int:
+        return len(self.whitening) * (len(self.whitening) + 3) // 2
+
+    def __call__(self, block: Floats) -> Floats:
+        white, width = block @ self.whitening, len(self.whitening)
+        # Dividing by the length keeps the products from growing faster than the features do.
+        damped = white / np.sqrt(1 + np.vecdot(white, white) / width)[:, None]
+        return np.concatenate([white, *(white[:, k : k + 1] * damped[:, k:] for k in range(width))], axis=1)
 
 
 @dataclass(frozen=True)
 class MappedRows:
     rows: Rows
-    features: FeatureMap
+    features: FeatureMap | Products
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -83,8 +89,16 @@ class MappedRows:
         return np.concatenate([self.features(self.rows.read(*span)) for span in pairwise(cuts)])
 
 
-def _with_products(white: Floats) -> Floats:
-    width = white.shape[1]
-    # Dividing by the length keeps the products from growing faster than the features do.
-    damped = white / np.sqrt(1 + np.vecdot(white, white) / width)[:, None]
-    return np.concatenate([white, *(white[:, k : k + 1] * damped[:, k:] for k in range(width))], axis=1)
+def with_products(rows: Rows, sample: Floats, distinct: int) -> Rows:
+    """Classes in few dimensions are seldom parted by planes, so add products where there are rows enough."""
+    width = rows.shape[1]
+    if width > MAX_CURVED_WIDTH or distinct < ROWS_PER_PRODUCT * width * (width + 3) // 2:
+        return rows
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(sample, rowvar=False)))
+    whitening = axes / np.sqrt(np.abs(variances) + 1e-3 * variances.mean() + 1e-12)
+    return MappedRows(rows, Products(whitening.astype(np.float32)))
+
+
+def mapped_subset(rows: Rows, index: Ints) -> Rows:
+    """Choose first and map after, so that the rows in between are not mapped for nothing."""
+    return replace(rows, rows=mapped_subset(rows.rows, index)) if isinstance(rows, MappedRows) else subset(rows, index)

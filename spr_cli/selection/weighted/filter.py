@@ -12,14 +12,14 @@ from spr_cli.labels import Labels
 from spr_cli.linear.copies import Fingerprint, count_copies, fold_of, lottery
 from spr_cli.linear.scaling import probe
 from spr_cli.passes import Runner
-from spr_cli.rows import Rows, subset
+from spr_cli.rows import Rows
 from spr_cli.selection.result import Decision
 from spr_cli.selection.weighted.allowances import hard_row_rate, scenarios
 from spr_cli.selection.weighted.anchors import Anchors
 from spr_cli.selection.weighted.count import Judge
-from spr_cli.selection.weighted.features import FeatureMap, MappedRows
+from spr_cli.selection.weighted.features import FeatureMap, MappedRows, mapped_subset, with_products
 from spr_cli.selection.weighted.model import fit_model
-from spr_cli.selection.weighted.sample import Sample, draw
+from spr_cli.selection.weighted.sample import SAMPLE_ROWS, Sample, draw
 from spr_cli.selection.weighted.settings import ASSUMPTIONS, WeightedSettings
 from spr_cli.selection.weighted.threshold import decide
 from spr_cli.selection.weighted.weights import KnockoffWeights
@@ -49,49 +49,53 @@ class Deal:
 def weighted_filter(
     rows: Rows, labels: Labels, settings: WeightedSettings, rng: np.random.Generator, runner: Runner
 ) -> Decision:
-    features, deal = prepare(rows, rng, runner)
+    rows, deal = prepare(rows, rng, runner)
     large = np.bincount(labels.codes[deal.stands], minlength=labels.classes) >= MIN_CLASS_ROWS
     if large.all() and labels.classes > 1:
-        return _filter(rows, labels, features, deal, settings, runner)
+        return _filter(rows, labels, deal, settings, runner)
     if large.sum() < 2:
         return _unjudged(rows.shape[0], _too_few_rows(deal), settings)
 
     classes, index = np.flatnonzero(large), np.flatnonzero(large[labels.codes])
     judged = Labels((large.cumsum() - 1).astype(np.int32)[labels.codes[index]], tuple(labels.names[k] for k in classes))
-    decision = _filter(subset(rows, index), judged, features, deal.of(index), settings, runner)
+    decision = _filter(mapped_subset(rows, index), judged, deal.of(index), settings, runner)
     return _with_small_classes(decision, labels, index, classes)
 
 
-def prepare(rows: Rows, rng: np.random.Generator, runner: Runner) -> tuple[FeatureMap, Deal]:
-    """One pass, which sees no label."""
-    some = probe(rows)
+def prepare(stored: Rows, rng: np.random.Generator, runner: Runner) -> tuple[Rows, Deal]:
+    """One pass, which sees no label. It gives the rows as the scorer takes them."""
+    some = probe(stored)
     features = FeatureMap.fit(some, rng)
-    keys = runner.gather("Finding copies", MappedRows(rows, features), Fingerprint.fit(features(some), rng))
+    some = features(some)
+    rows: Rows = MappedRows(stored, features)
+    if stored.shape[0] <= SAMPLE_ROWS:  # all will be in the sample, so one read can serve every pass
+        rows = runner.hold(rows)
+    keys = runner.gather("Finding copies", rows, Fingerprint.fit(some, rng))
     copies, stands = count_copies(keys, rng)
     distinct = int(np.count_nonzero(stands))
     fold_count = SMALL_INPUT_FOLDS if distinct <= SMALL_INPUT_ROWS else FOLDS
     deal = Deal(fold_of(keys, fold_count), fold_count, lottery(keys), copies, stands)
-    return features.with_products(some, distinct), deal
+    return with_products(rows, some, distinct), deal
 
 
-def take_sample(rows: Rows, labels: Labels, features: FeatureMap, deal: Deal, runner: Runner) -> Sample:
+def take_sample(rows: Rows, labels: Labels, deal: Deal, runner: Runner) -> Sample:
     sizes = np.bincount(labels.codes[deal.stands], minlength=labels.classes)
-    index, share = draw(deal.tickets, labels.codes, deal.stands, sizes, features.width)
-    held = runner.hold(MappedRows(subset(rows, index), features))
+    index, share = draw(deal.tickets, labels.codes, deal.stands, sizes, rows.shape[1])
+    drawn = mapped_subset(rows, index)
+    if isinstance(drawn, MappedRows):  # the others are in memory already
+        drawn = runner.hold(drawn)
     codes, folds, tickets = labels.codes[index].astype(np.int32), deal.folds[index], deal.tickets[index]
-    return Sample(held, codes, folds, tickets, share, labels.classes, deal.fold_count, rows.shape[0])
+    return Sample(drawn, codes, folds, tickets, share, labels.classes, deal.fold_count, rows.shape[0])
 
 
-def _filter(
-    rows: Rows, labels: Labels, features: FeatureMap, deal: Deal, settings: WeightedSettings, runner: Runner
-) -> Decision:
-    model = fit_model(take_sample(rows, labels, features, deal, runner), runner)
+def _filter(rows: Rows, labels: Labels, deal: Deal, settings: WeightedSettings, runner: Runner) -> Decision:
+    model = fit_model(take_sample(rows, labels, deal, runner), runner)
     if model.anchors.significance() < SIGNIFICANT:
         return _unjudged(rows.shape[0], _no_better_than_chance(labels, deal), settings)
 
     weights = tuple(KnockoffWeights.of(noise) for noise in scenarios(model.anchors, settings.per_class))
     judge = Judge(model.scorer, model.calibration, weights, settings.min_confidence, settings.per_class)
-    count = judge.count(MappedRows(rows, features), labels.codes, deal.folds, deal.copies, runner)
+    count = judge.count(rows, labels.codes, deal.folds, deal.copies, runner)
     hard_rate = hard_row_rate(model.anchors) if settings.assume == "hard-rows" else 0.0
     distinct = int(np.count_nonzero(deal.stands))
     decision = decide(count, labels, hard_rate, rows.shape[0] / distinct, settings)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
-from spr_cli.rows import Rows, subset
+from spr_cli.rows import Rows
+from spr_cli.selection.weighted.features import mapped_subset
 
 SAMPLE_ROWS = 1 << 17
 ROWS_PER_CLASS = 200
@@ -30,7 +31,7 @@ class Sample:
             limit = min(limit, float(np.partition(self.tickets, size)[size]))
         index = np.flatnonzero(self.tickets < limit)
         labels, folds, tickets = self.labels[index], self.folds[index], self.tickets[index]
-        return replace(self, rows=subset(self.rows, index), labels=labels, folds=folds, tickets=tickets)
+        return replace(self, rows=mapped_subset(self.rows, index), labels=labels, folds=folds, tickets=tickets)
 
 
 def draw(tickets: Floats, labels: Ints, eligible: Mask, sizes: Ints, width: int) -> tuple[Ints, float]:

@@ -113,17 +113,18 @@ def _judges(
     """Calibrate each model on its own training rows, and keep those that a refit could improve."""
     work = partial(_all_scores, tuple(models.values()))
     scores = runner.gather("Refitting", trial.rows, work, width=len(models) * trial.classes)
-    judges = {}
-    for place, (fold, model) in enumerate(models.items()):
+
+    def judge(place: int, fold: int) -> Calibration | None:
         training = trial.folds != fold
         if not training.any():
-            continue
+            return None
         own, labels = np.ascontiguousarray(scores[training, place].T), trial.labels[training]
-        calibration = calibrate(own, labels, model.neighbours(), rounds=2)
+        calibration = calibrate(own, labels, models[fold].neighbours(), rounds=2)
         p_clean = calibration.p_clean(own, labels)
-        if np.minimum(p_clean, 1 - p_clean).mean() > SETTLED:
-            judges[fold] = model, calibration
-    return judges
+        return calibration if np.minimum(p_clean, 1 - p_clean).mean() > SETTLED else None
+
+    found = runner.map(lambda item: judge(*item), enumerate(models))
+    return {fold: (models[fold], calibration) for fold, calibration in zip(models, found, strict=True) if calibration}
 
 
 def _all_scores(models: tuple[Discriminant, ...], block: Floats) -> Floats:
