@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import spr_cli
-from spr_cli.linear import copies
 from spr_cli.selection.weighted import filter as weighted
 from spr_cli.selection.weighted import sample, threshold
 
@@ -67,7 +66,7 @@ def test_features_of_pure_noise_select_nothing(rows, dims, classes):
             spr_cli.select(rng.standard_normal((rows, dims)), rng.integers(classes, size=rows), q=0.3, jobs=1)
 
 
-@pytest.mark.parametrize("jitter", [0, 1e-5])
+@pytest.mark.parametrize("jitter", [0, 1e-5, 0.15])
 def test_copies_do_not_vouch_for_each_other(jitter, monkeypatch):
     draws = []
     for seed in range(4):
@@ -81,9 +80,22 @@ def test_copies_do_not_vouch_for_each_other(jitter, monkeypatch):
 
     rng = np.random.default_rng(0)
     monkeypatch.setattr(
-        copies.Fingerprint, "__call__", lambda _, rows: rng.integers(1 << 64, size=len(rows), dtype="u8")
+        weighted, "join_near_copies", lambda _, keys, *__: rng.integers(1 << 64, size=len(keys), dtype="u8")
     )
     assert mean_fsr_and_recall(draws)[0] > 2 * Q
+
+
+def test_exact_copies_are_found_in_an_input_too_large_to_compare_in_pairs(monkeypatch):
+    monkeypatch.setattr("spr_cli.linear.near_copies.MOST_ROWS", 0)
+    draw = [np.tile(a.T, 5).T for a in overlapping(0, "uniform", 400, 200, rate=0.3, spread=9)]
+    fsr, recall = mean_fsr_and_recall([draw])
+    assert fsr <= Q
+    assert recall > 0.6
+
+
+def test_small_tight_classes_are_not_taken_for_copies():
+    features, labels, truth = overlapping(0, "uniform", rows=300, dims=64, classes=10, rate=0.2, spread=200)
+    assert np.array_equal(kept(features, labels), np.flatnonzero(labels == truth))
 
 
 def test_per_class_holds_q_in_a_class_that_the_total_would_hide():

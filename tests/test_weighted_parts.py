@@ -33,7 +33,7 @@ def random_noise(classes=9):
 
 def prepared(features, labels):
     rows, labels = ArrayRows(features), Labels(labels, tuple(map(str, range(labels.max() + 1))))
-    rows, deal = prepare(rows, np.random.default_rng(0), RUNNER)
+    rows, deal = prepare(rows, labels.classes, np.random.default_rng(0), RUNNER)
     return rows, deal, take_sample(rows, labels, deal, RUNNER)
 
 

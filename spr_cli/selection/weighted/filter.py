@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.labels import Labels
 from spr_cli.linear.copies import Fingerprint, count_copies, fold_of, lottery
+from spr_cli.linear.near_copies import join_near_copies
 from spr_cli.linear.scaling import probe
 from spr_cli.passes import Runner
 from spr_cli.rows import Rows
@@ -28,6 +29,7 @@ MIN_CLASS_ROWS = 4
 SIGNIFICANT = 4.5  # standard errors; folds train on each other, which makes chance agreement vary more
 TELLING_ROWS = 12  # with fewer outside the largest class, even flawless predictions may not be significant
 WEAK = 0.1  # with more strays among the anchors, the count leans on the model more than on the labels
+SPOTS_PER_CLASS = 10
 FOLDS = 5
 SMALL_INPUT_ROWS, SMALL_INPUT_FOLDS = 5000, 10
 
@@ -49,7 +51,7 @@ class Deal:
 def weighted_filter(
     rows: Rows, labels: Labels, settings: WeightedSettings, rng: np.random.Generator, runner: Runner
 ) -> Decision:
-    rows, deal = prepare(rows, rng, runner)
+    rows, deal = prepare(rows, labels.classes, rng, runner)
     large = np.bincount(labels.codes[deal.stands], minlength=labels.classes) >= MIN_CLASS_ROWS
     if large.all() and labels.classes > 1:
         return _filter(rows, labels, deal, settings, runner)
@@ -62,8 +64,8 @@ def weighted_filter(
     return _with_small_classes(decision, labels, index, classes)
 
 
-def prepare(stored: Rows, rng: np.random.Generator, runner: Runner) -> tuple[Rows, Deal]:
-    """One pass, which sees no label. It gives the rows as the scorer takes them."""
+def prepare(stored: Rows, classes: int, rng: np.random.Generator, runner: Runner) -> tuple[Rows, Deal]:
+    """The rows as the scorer takes them, and their deal, in which no row's label has a say."""
     some = probe(stored)
     features = FeatureMap.fit(some, rng)
     some = features(some)
@@ -71,6 +73,8 @@ def prepare(stored: Rows, rng: np.random.Generator, runner: Runner) -> tuple[Row
     if stored.shape[0] <= SAMPLE_ROWS:  # all will be in the sample, so one read can serve every pass
         rows = runner.hold(rows)
     keys = runner.gather("Finding copies", rows, Fingerprint.fit(some, rng))
+    # Only a few spots for each class are the classes themselves.
+    keys = join_near_copies(rows, keys, SPOTS_PER_CLASS * classes, rng.spawn(1)[0], runner)
     copies, stands = count_copies(keys, rng)
     distinct = int(np.count_nonzero(stands))
     fold_count = SMALL_INPUT_FOLDS if distinct <= SMALL_INPUT_ROWS else FOLDS
