@@ -1,8 +1,7 @@
-"""The training loop. It needs PyTorch, so it runs only on request: SPR_TEST_EXAMPLES=1 pytest THIS_FILE."""
+"""The training loop. It needs PyTorch, so it runs only on request: pytest -m torch."""
 
 import gzip
 import importlib
-import os
 import struct
 import sys
 from pathlib import Path
@@ -14,7 +13,7 @@ import pytest
 import spr_cli
 
 pytestmark = [
-    pytest.mark.skipif(not os.environ.get("SPR_TEST_EXAMPLES"), reason="set SPR_TEST_EXAMPLES=1; needs PyTorch"),
+    pytest.mark.torch,
     pytest.mark.filterwarnings("ignore::spr_cli.SprWarning"),
 ]
 
