@@ -12,7 +12,7 @@ from spr_cli.passes import Runner
 from spr_cli.rows import Rows
 from spr_cli.selection.result import Decision
 from spr_cli.selection.weighted import WeightedSettings, weighted_filter
-from spr_cli.selection.weighted.settings import ASSUMPTIONS, WeightedSettings
+from spr_cli.selection.weighted.settings import ASSUMPTIONS
 
 PATH_OPTIONS = ("penalty", "ridge", "dims", "intercept", "pieces")
 OPTIONS = {
