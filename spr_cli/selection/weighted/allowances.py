@@ -11,6 +11,7 @@ IMPURITY = 4.0  # a softmax has lighter tails than real features: anchors hold 2
 HARD_SHARE = 0.6
 HARD_LIMIT = 0.26  # times the cube root of the noise on the anchors: who never errs on easy rows seldom errs on hard
 FEW_CLASSES = 4  # with fewer, the anchors show less of the noise, and the limit grows
+WORST_CLASS = 2.0  # people's mistakes favour some labels by about this much over the average
 BLIND = 0.2  # anchors and far rows that differ by this share of the noise rule out blind mistakes
 
 
@@ -34,7 +35,7 @@ def _least_impurity(anchors: Anchors) -> float:
     return min(float(strays) / (anchors.stray_rate + 1e-9), 1)
 
 
-def hard_row_rate(anchors: Anchors) -> float:
+def hard_row_rate(anchors: Anchors, per_class: bool) -> float:
     """The chance, beyond M, that a hard row got a wrong but plausible label.
 
     Labels and predictions agree less on hard rows. Class noise blames the scorer for all of that, yet people
@@ -52,4 +53,4 @@ def hard_row_rate(anchors: Anchors) -> float:
     favoured = float(likely.prior[likely.true] @ likely.extra)
     sighted = (max(min(near - far, favoured), far - near) + anchors.shown_error) / (BLIND * near)
     too_few_to_tell = (9 - classes) / 4  # among up to five classes, none is far from the others
-    return max(float(rate * min(max(sighted, too_few_to_tell), 1)), 0)
+    return max(float(rate * min(max(sighted, too_few_to_tell), 1)), 0) * (WORST_CLASS if per_class else 1)

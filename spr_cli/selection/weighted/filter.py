@@ -100,7 +100,7 @@ def _filter(rows: Rows, labels: Labels, deal: Deal, settings: WeightedSettings, 
     weights = tuple(KnockoffWeights.of(noise) for noise in scenarios(model.anchors, settings.per_class))
     judge = Judge(model.scorer, model.calibration, weights, settings.min_confidence, settings.per_class)
     count = judge.count(rows, labels.codes, deal.folds, deal.copies, runner)
-    hard_rate = hard_row_rate(model.anchors) if settings.assume == "hard-rows" else 0.0
+    hard_rate = hard_row_rate(model.anchors, settings.per_class) if settings.assume == "hard-rows" else 0.0
     distinct = int(np.count_nonzero(deal.stands))
     decision = decide(count, labels, hard_rate, rows.shape[0] / distinct, settings)
 
