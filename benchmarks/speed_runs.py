@@ -31,13 +31,15 @@ for first in range(0, rows, {STEP}):
 
 # The folds run in processes. In one process, its BLAS threads fight each other and it takes far longer.
 CLEANLAB = """
-import sys, h5py, numpy as np
+import os, sys, h5py, numpy as np
+os.environ["PYTHONWARNINGS"] = "ignore"  # for the folds, which stop at the default iteration cap
 from cleanlab.filter import find_label_issues
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 file = h5py.File(sys.argv[1])
 x, y = file["features"][:].astype(np.float32), np.unique(file["labels"][:], return_inverse=True)[1]
-chances = cross_val_predict(LogisticRegression(max_iter=1000), x, y, cv=5, method="predict_proba", n_jobs=-1)
+x /= np.linalg.norm(x, axis=1, keepdims=True)
+chances = cross_val_predict(LogisticRegression(), x, y, cv=5, method="predict_proba", n_jobs=-1)
 print("\\n".join(map(str, np.flatnonzero(~find_label_issues(y, chances)))))
 """
 
