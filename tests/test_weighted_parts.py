@@ -12,6 +12,7 @@ from spr_cli.selection import noise as noise_module
 from spr_cli.selection.noise import NoiseMatrix
 from spr_cli.selection.weighted import discriminant, weights
 from spr_cli.selection.weighted.count import LOWER_EDGES, Judge
+from spr_cli.selection.weighted.evidence import Evidence
 from spr_cli.selection.weighted.filter import prepare, take_sample
 from spr_cli.selection.weighted.model import fit_model
 from spr_cli.selection.weighted.scorer import fit_scorer
@@ -118,6 +119,12 @@ def test_the_noise_matrix_is_recovered(diffuse, make_noisy):
     found = fit_model(prepared(data.features, labels)[2], RUNNER).calibration.noise.table(np.arange(6))
     assert np.allclose(found.sum(axis=1), 1)
     assert np.abs(found - matrix).max() < 0.04
+
+
+def test_hardness_ranks_rows_within_their_class_however_many_classes_there_are():
+    predicted, doubt = np.repeat([65_540, 4], 1000), np.r_[np.linspace(0, 0.1, 1000), np.linspace(0.9, 0.2, 1000)]
+    found = Evidence(predicted, predicted, doubt, doubt < 0, np.zeros(70_000), np.zeros(70_000)).hardness()
+    assert np.allclose(found, np.r_[np.linspace(0, 1, 1000), np.linspace(1, 0, 1000)], atol=0.01)
 
 
 def test_one_row_stands_for_each_set_of_copies(monkeypatch):

@@ -46,7 +46,8 @@ class Evidence:
         """Each row's rank by doubt among the rows predicted for the same class, from 0 (surest) to 1."""
         rows = len(self.doubt)
         order = np.argsort(self.doubt, kind="stable")
-        by_class = np.argsort(self.predicted[order].astype(np.uint16), kind="stable")
+        narrow = np.min_scalar_type(len(self.far_rows))  # NumPy sorts short integers by radix
+        by_class = np.argsort(self.predicted[order].astype(narrow), kind="stable")
         order = order[by_class]
         sizes = np.bincount(self.predicted)
         within = np.arange(rows) - np.repeat(sizes.cumsum() - sizes, sizes)
