@@ -5,6 +5,7 @@ import pytest
 
 from spr_cli.labels import Labels
 from spr_cli.linear.copies import count_copies
+from spr_cli.linear.near_copies import join_near_copies
 from spr_cli.linear.sums import group_sums
 from spr_cli.passes import Runner
 from spr_cli.rows import ArrayRows
@@ -125,6 +126,15 @@ def test_hardness_ranks_rows_within_their_class_however_many_classes_there_are()
     predicted, doubt = np.repeat([65_540, 4], 1000), np.r_[np.linspace(0, 0.1, 1000), np.linspace(0.9, 0.2, 1000)]
     found = Evidence(predicted, predicted, doubt, doubt < 0, np.zeros(70_000), np.zeros(70_000)).hardness()
     assert np.allclose(found, np.r_[np.linspace(0, 1, 1000), np.linspace(1, 0, 1000)], atol=0.01)
+
+
+def test_rows_that_lie_close_all_over_are_not_near_copies():
+    rng = np.random.default_rng(0)
+    flat = (rng.standard_normal((5000, 4)) @ rng.standard_normal((4, 64))).astype(np.float32)
+    flat[4000:] = flat[:1000] + 1e-3 * rng.standard_normal((1000, 64), np.float32)
+    keys = join_near_copies(ArrayRows(flat), np.arange(5000, dtype=np.uint64), 10, rng, RUNNER)
+    assert len(np.unique(keys[:4000])) > 3400
+    assert (keys[4000:] == keys[:1000]).mean() > 0.9
 
 
 def test_one_row_stands_for_each_set_of_copies(monkeypatch):

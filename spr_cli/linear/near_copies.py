@@ -18,6 +18,7 @@ DIRECTIONS = 48  # with fewer features than this, distinct rows lie close by cha
 NEAR = 1 / 3  # of the usual distance to the nearest of a few random rows
 FEW_ROWS = 64
 CROWD = 50  # more rows than this in one spot are a tight class, not copies
+APART = 3  # within this many times a copy's distance there is no crowd either
 STEP = 256
 
 
@@ -44,11 +45,16 @@ def _project(directions: Floats, block: Floats) -> Floats:
 
 
 def _first_near(points: Floats, halves: Floats, radius: float, start: int) -> Ints:
-    """For each of `STEP` rows, the first row within the radius, which may be itself."""
+    """For each of `STEP` rows, the first row that it is a near copy of, or else itself."""
     stop = start + STEP
     nearness = points[start:stop] @ points[:stop].T
     nearness -= halves[:stop]
     near = nearness >= (halves[start:stop] - radius**2 / 2)[:, None]
     np.fill_diagonal(near[:, start:], True)
     first: Ints = near.argmax(axis=1)
+    # Features that a network learnt lie close all over. Copies stand apart from the rows around them.
+    rows = start + np.flatnonzero(first != np.arange(start, start + len(first)))
+    reach = APART * np.linalg.norm(points[rows] - points[first[rows - start]], axis=1)
+    around = np.count_nonzero(points[rows] @ points.T - halves >= (halves[rows] - reach**2 / 2)[:, None], axis=1)
+    first[rows[around > CROWD] - start] = rows[around > CROWD]
     return first
