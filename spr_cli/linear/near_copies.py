@@ -19,6 +19,7 @@ NEAR = 1 / 3  # of the usual distance to the nearest of a few random rows
 FEW_ROWS = 64
 CROWD = 50  # more rows than this in one spot are a tight class, not copies
 APART = 3  # within this many times a copy's distance there is no crowd either
+HARMLESS = 0.1  # any data has some close pairs, and a smaller share than this hardly moves the FSR
 STEP = 256
 
 
@@ -37,7 +38,8 @@ def join_near_copies(rows: Rows, keys: Keys, fewest: int, rng: np.random.Generat
     while not np.array_equal(first, first[first]):
         first = first[first]
     first = np.where(np.bincount(first)[first] > CROWD, np.arange(total), first)
-    return keys[first] if np.count_nonzero(first == np.arange(total)) >= fewest else keys
+    left = np.count_nonzero(first == np.arange(total))
+    return keys[first] if fewest <= left <= (1 - HARMLESS) * total else keys
 
 
 def _project(directions: Floats, block: Floats) -> Floats:
