@@ -16,14 +16,14 @@ import numpy as np
 from scipy.stats import binom
 
 from spr_cli.arrays import Ints, Mask
+from spr_cli.checking.confident import Ladder, Sample, upper_bound, verify
+from spr_cli.checking.proof import proof_of
 from spr_cli.errors import InputError, SprError
 from spr_cli.labels import UNLABELLED
-from spr_cli.passes import Runner
-from spr_cli.selection.audit import Ladder, Sample, upper_bound, verify
-from spr_cli.selection.methods import OPTIONS, choose_method
-from spr_cli.selection.proof import proof_of
-from spr_cli.selection.result import Decision
-from spr_cli.sheets.write import draw_rows
+from spr_cli.methods.decision import Decision
+from spr_cli.methods.registry import OPTIONS, choose_method
+from spr_cli.reports.sheet import draw_rows
+from spr_cli.runtime.passes import Runner
 from spr_cli.sources import Dataset, open_dataset, read_truth
 
 SAMPLE_FILE = Path(__file__).parent.parent / "sample_data" / "feats.h5"

@@ -21,11 +21,11 @@ from validity_report import FIELDS, LEVELS, plot, print_table, summarise, write_
 
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
-from spr_cli.passes import Runner
+from spr_cli.methods.published.knockoffs import KnockoffSettings, find_thresholds, run_knockoffs
+from spr_cli.methods.published.spr import SprSettings, spr_filter
+from spr_cli.methods.weighted import WeightedSettings, weighted_filter
 from spr_cli.rows import ArrayRows
-from spr_cli.selection.knockoffs import KnockoffSettings, find_thresholds, run_knockoffs
-from spr_cli.selection.spr import SprSettings, spr_filter
-from spr_cli.selection.weighted import WeightedSettings, weighted_filter
+from spr_cli.runtime.passes import Runner
 
 SAMPLE_FILE = Path(__file__).parent.parent / "sample_data" / "feats.h5"
 Lists = dict[float | None, np.ndarray]  # a mask for each level, or for None if the method has no level

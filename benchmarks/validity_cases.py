@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from spr_cli.evaluation.corruption import corrupt
 from spr_cli.labels import Labels
-from spr_cli.passes import Runner
 from spr_cli.rows import ArrayRows
-from spr_cli.selection.corruption import corrupt
+from spr_cli.runtime.passes import Runner
 
 BASE_ROWS, BASE_CLASSES, ROWS_PER_CLASS = 3000, 10, 50
 TAIL = 30  # the largest class over the smallest

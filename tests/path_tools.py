@@ -3,10 +3,10 @@
 import numpy as np
 
 from spr_cli.labels import Labels
-from spr_cli.passes import Runner
-from spr_cli.paths.settings import PathSettings
-from spr_cli.paths.solve import gamma_path
+from spr_cli.methods.published.path.settings import PathSettings
+from spr_cli.methods.published.path.solve import gamma_path
 from spr_cli.rows import ArrayRows
+from spr_cli.runtime.passes import Runner
 
 
 def as_labels(codes):

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli import limits
-from spr_cli.blas import blas_threads
 from spr_cli.errors import InputError, SprError, SprWarning
-from spr_cli.passes import Runner
-from spr_cli.paths.settings import PathSettings
-from spr_cli.paths.solve import slow_warning
+from spr_cli.methods.published.path.settings import PathSettings
+from spr_cli.methods.published.path.solve import slow_warning
+from spr_cli.runtime import limits
+from spr_cli.runtime.blas import blas_threads
+from spr_cli.runtime.passes import Runner
 from spr_cli.sources import Dataset
 
 # Arrays, memory maps, h5py data sets and tensors share no type that we could name without importing them all.

@@ -8,8 +8,8 @@ import numpy as np
 
 from spr_cli.api.calls import Array, announce, as_given, before_the_work, checked, running
 from spr_cli.arrays import Floats, Ints
-from spr_cli.paths.settings import PathSettings
-from spr_cli.paths.solve import gamma_path
+from spr_cli.methods.published.path.settings import PathSettings
+from spr_cli.methods.published.path.solve import gamma_path
 from spr_cli.sources import dataset_from_arrays
 
 

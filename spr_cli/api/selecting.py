@@ -11,8 +11,8 @@ from spr_cli.api.calls import Array, announce, as_given, before_the_work, checke
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.errors import NothingSelected
 from spr_cli.labels import UNLABELLED
-from spr_cli.selection.methods import choose_method, lost_classes
-from spr_cli.selection.result import Decision
+from spr_cli.methods.decision import Decision
+from spr_cli.methods.registry import choose_method, lost_classes
 from spr_cli.sources import dataset_from_arrays
 
 
@@ -129,7 +129,7 @@ def knockoffs(
 
     With `relax=False`, this raises NothingSelected where the level would have been raised.
     """
-    from spr_cli.selection.knockoffs import run_knockoffs
+    from spr_cli.methods.published.knockoffs import run_knockoffs
 
     with running(seed, jobs, memory) as runner:
         settings = choose_method("knockoffs", checked(q=q, **options)).settings

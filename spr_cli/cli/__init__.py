@@ -7,7 +7,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
-from spr_cli.signals import STOP_SIGNALS
+from spr_cli.runtime.signals import STOP_SIGNALS
 
 
 class Stopped(BaseException):
@@ -53,8 +53,8 @@ def main() -> NoReturn:
     gc.set_threshold(200_000)
     with suppress(Stopped):
         stopper.install()
-        from spr_cli.blas import prepare_process
         from spr_cli.cli.boundary import drop_unwritable_streams, run
+        from spr_cli.runtime.blas import prepare_process
 
         prepare_process()
         status = run(sys.argv[1:])

@@ -47,7 +47,7 @@ def build_app(words: Sequence[str] = ()) -> TyperGroup:
     )
     app.callback()(_root)
     for name in words[:1] if words and words[0] in COMMANDS else COMMANDS:
-        command = importlib.import_module(f"spr_cli.cli.{name}").command
+        command = importlib.import_module(f"spr_cli.cli.commands.{name}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

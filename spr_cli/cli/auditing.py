@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from spr_cli.arrays import Ints
+from spr_cli.checking.sheets.marking import check_belongs
+from spr_cli.checking.sheets.read import Sheet, check_whole, distinct_lines, read_sheet
+from spr_cli.checking.sheets.stamp import Pool
 from spr_cli.cli.session import Session
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED
 from spr_cli.reports.tables import unguard_cell
-from spr_cli.sheets.marking import check_belongs
-from spr_cli.sheets.read import Sheet, check_whole, distinct_lines, read_sheet
-from spr_cli.sheets.stamp import Pool
 from spr_cli.sources import StoredLabels, open_dataset, read_index_list
 from spr_cli.sources.address import file_address
-from spr_cli.sources.reading import Reading
-from spr_cli.sources.usable import MOSTLY_SINGLE, unlabelled_warnings
+from spr_cli.sources.assemble import MOSTLY_SINGLE, unlabelled_warnings
+from spr_cli.sources.loader import Reading
 
 
 def open_sheet(session: Session, source: str) -> Sheet:

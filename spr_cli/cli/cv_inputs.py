@@ -7,8 +7,8 @@ from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.sources import Dataset, open_features, read_groups
 from spr_cli.sources.address import parse_address
-from spr_cli.sources.held_out import group_codes, in_classes_of, with_embeddings
-from spr_cli.validation.fair import HeldOut
+from spr_cli.sources.validation_inputs import group_codes, in_classes_of, with_embeddings
+from spr_cli.validation.nested import HeldOut
 from spr_cli.validation.problem import Problem
 
 

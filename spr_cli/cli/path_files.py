@@ -6,11 +6,11 @@ from pathlib import Path
 
 from spr_cli.arrays import Ints
 from spr_cli.cli.session import Session
-from spr_cli.paths.settings import PathSettings
-from spr_cli.paths.solve import slow_warning
-from spr_cli.reports.figures import PLOT_FORMATS, require_plotting
+from spr_cli.methods.published.path.settings import PathSettings
+from spr_cli.methods.published.path.solve import slow_warning
 from spr_cli.reports.index_lists import Ids
 from spr_cli.reports.json_report import write_json
+from spr_cli.reports.plots.figures import PLOT_FORMATS, require_plotting
 from spr_cli.sources import Dataset, read_ids
 
 

@@ -4,7 +4,7 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from spr_cli.reports.text import printable
+from spr_cli.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

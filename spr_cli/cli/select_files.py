@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from spr_cli.cli.session import Session
+from spr_cli.publish.outputs import Output
 from spr_cli.reports import score_table
 from spr_cli.reports.index_lists import ListFormat
-from spr_cli.reports.outputs import Output
-from spr_cli.reports.selection import SelectionRun
+from spr_cli.runs.select import SelectionRun
 
 REPORT_FORMATS = (".json", ".html", ".htm")
 

@@ -21,16 +21,16 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from spr_cli import limits
 from spr_cli.arrays import Ints
-from spr_cli.blas import blas_threads
 from spr_cli.cli import terminal
 from spr_cli.cli.app import WORDS
 from spr_cli.cli.progress import ProgressLine
-from spr_cli.heap import keep_freed_memory
 from spr_cli.labels import UNLABELLED
-from spr_cli.passes import Runner
-from spr_cli.reports.outputs import Output, Outputs
+from spr_cli.publish.outputs import Output, Outputs
+from spr_cli.runtime import limits
+from spr_cli.runtime.blas import blas_threads
+from spr_cli.runtime.heap import keep_freed_memory
+from spr_cli.runtime.passes import Runner
 from spr_cli.sources import Dataset, Features, StoredLabels, Truth, open_dataset, read_truth, source_files
 
 Read = TypeVar("Read", bound=Dataset | Features | StoredLabels | Truth)
@@ -53,7 +53,7 @@ class Session:
 
     def __enter__(self) -> Self:
         if self._scheduler is not None:
-            from spr_cli.cluster.runner import on_cluster
+            from spr_cli.runtime.cluster.runner import on_cluster
 
             self.runner = self.cleanup.enter_context(on_cluster(self._scheduler, self.runner))
         keep_freed_memory(self.runner.memory // self.runner.jobs)

@@ -1,11 +1,11 @@
 """The few lines that `select` leaves on the terminal."""
 
+from spr_cli.checking.proof import proof_of
 from spr_cli.cli import terminal
 from spr_cli.cli.session import Session
-from spr_cli.reports.measures import Measured
-from spr_cli.reports.selection import SelectionRun
-from spr_cli.reports.text import shorten
-from spr_cli.selection.proof import proof_of
+from spr_cli.evaluation.measures import Measured
+from spr_cli.runs.select import SelectionRun
+from spr_cli.text import shorten
 
 WORST_CLASSES = 3
 CONFUSIONS = 3

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import typer
 
-from spr_cli.reports.text import printable
+from spr_cli.text import printable
 
 NARROWEST_TEXT = 30
 

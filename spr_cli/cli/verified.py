@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from spr_cli.cli.audit import CONFIDENCE
+from spr_cli.checking.confident import Sample, verify
+from spr_cli.checking.sheets.marking import check_covers, mark
+from spr_cli.checking.uniformity import bunched, lopsided
 from spr_cli.cli.auditing import open_sheet
+from spr_cli.cli.commands.audit import CONFIDENCE
 from spr_cli.cli.select_options import flag
 from spr_cli.cli.session import Session
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
-from spr_cli.passes import Runner
+from spr_cli.methods.decision import Decision
+from spr_cli.methods.registry import Method, choose_method, lost_classes
 from spr_cli.rows import Rows
-from spr_cli.selection.audit import Sample, verify
-from spr_cli.selection.methods import Method, choose_method, lost_classes
-from spr_cli.selection.result import Decision
-from spr_cli.selection.uniformity import bunched, lopsided
-from spr_cli.sheets.marking import check_covers, mark
+from spr_cli.runtime.passes import Runner
 from spr_cli.sources import Dataset
 
 Q = 0.1

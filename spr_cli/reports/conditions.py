@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from spr_cli.paths.conditions import SMALLEST_GAMMA, Conditions
+from spr_cli.methods.published.path.conditions import SMALLEST_GAMMA, Conditions
 
 
 def conditions_report(found: Conditions, from_truth: bool) -> dict[str, object]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from spr_cli.publish.outputs import Output
 from spr_cli.reports import hdf5
-from spr_cli.reports.outputs import Output
 from spr_cli.validation.model import LinearModel
 from spr_cli.validation.result import Candidate
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.labels import UNLABELLED
-from spr_cli.passes import Progress
 from spr_cli.reports import hdf5
-from spr_cli.reports.selection import SelectionRun
 from spr_cli.reports.tables import Column, Named, Shares, write_csv
+from spr_cli.runs.select import SelectionRun
+from spr_cli.runtime.passes import Progress
 
 FORMATS = (".csv", *hdf5.SUFFIXES)
 STATUSES = ("rejected", "selected", "undecided", "skipped", "unlabelled")

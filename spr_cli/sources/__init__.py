@@ -1,11 +1,11 @@
 """Files, turned into rows and labels."""
 
 from spr_cli.sources.address import source_files
-from spr_cli.sources.companions import read_groups, read_ids, read_labels, read_truth
+from spr_cli.sources.columns import read_groups, read_ids, read_labels, read_truth
 from spr_cli.sources.dataset import Dataset, Shard, StoredLabels, Truth
+from spr_cli.sources.from_arrays import dataset_from_arrays, groups_from_array, rows_from_array, truth_from_array
+from spr_cli.sources.from_files import Features, open_dataset, open_features
 from spr_cli.sources.index_lists import read_index_list
-from spr_cli.sources.memory import dataset_from_arrays, groups_from_array, rows_from_array, truth_from_array
-from spr_cli.sources.opening import Features, open_dataset, open_features
 from spr_cli.sources.sheets import read_table
 
 __all__ = [

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spr_cli.errors import InputError
-from spr_cli.sources.files import STDIN, STDIN_PATH
-from spr_cli.sources.names import natural
+from spr_cli.sources.discovery.names import natural
+from spr_cli.sources.storage.files import STDIN, STDIN_PATH
 
 
 class Address(NamedTuple):

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Ints
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.rows import Rows
-from spr_cli.sources.classes import key_of, number
-from spr_cli.sources.files import InputFile
-from spr_cli.sources.values import Value
+from spr_cli.sources.labels.classes import key_of, number
+from spr_cli.sources.labels.values import Value
+from spr_cli.sources.storage.files import InputFile
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ from numpy.typing import NDArray
 
 from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
-from spr_cli.sources import choice
 from spr_cli.sources.address import file_address
-from spr_cli.sources.classes import number
-from spr_cli.sources.contents import Contents, Entry
-from spr_cli.sources.files import InputFile, open_file
+from spr_cli.sources.discovery import arrays
+from spr_cli.sources.formats.contents import Contents, Entry
 from spr_cli.sources.formats.detect import open_contents
-from spr_cli.sources.reading import fitted
-from spr_cli.sources.siblings import all_values
-from spr_cli.sources.values import as_text
+from spr_cli.sources.formats.metadata import all_values
+from spr_cli.sources.labels.classes import number
+from spr_cli.sources.labels.values import as_text
+from spr_cli.sources.loader import fitted
+from spr_cli.sources.storage.files import InputFile, open_file
 
 DIGITS_AND_LINES = b"0123456789\r\n"
 YES = ("1", "1.0", "true", "yes")
@@ -62,7 +62,7 @@ def _selected(contents: Contents, index: Entry, rows: int) -> NDArray[np.bool_] 
 
 def _stored(file: InputFile, name: str | None, rows: int) -> NDArray[Any]:
     with open_contents(file, name) as contents:
-        entry = choice.choose_part(contents, name, choice.INDICES)
+        entry = arrays.choose_part(contents, name, arrays.INDICES)
         if not entry.vector:
             raise InputError(f"{entry.where} is a table, not a list of row indices; give one index a line.")
         if not entry.length:

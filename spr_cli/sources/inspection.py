@@ -8,19 +8,19 @@ import numpy as np
 
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED, Labels
-from spr_cli.passes import Runner
 from spr_cli.rows import Rows
+from spr_cli.runtime.passes import Runner
 from spr_cli.sources.address import file_address, parse_address
-from spr_cli.sources.companions import read_labels
-from spr_cli.sources.contents import Entry
+from spr_cli.sources.checks.finite import mention_rows
+from spr_cli.sources.checks.leaks import LEAK, label_numbers
+from spr_cli.sources.checks.survey import Survey, survey
+from spr_cli.sources.checks.unwritten import NARROWEST_ZERO_ROW
+from spr_cli.sources.columns import read_labels
 from spr_cli.sources.dataset import StoredLabels
-from spr_cli.sources.files import InputFile, open_file
-from spr_cli.sources.finite import mention_rows
+from spr_cli.sources.formats.contents import Entry
 from spr_cli.sources.formats.detect import open_contents
-from spr_cli.sources.leaks import LEAK, label_numbers
-from spr_cli.sources.opening import open_dataset, open_features
-from spr_cli.sources.survey import Survey, survey
-from spr_cli.sources.unwritten import NARROWEST_ZERO_ROW
+from spr_cli.sources.from_files import open_dataset, open_features
+from spr_cli.sources.storage.files import InputFile, open_file
 
 FEW_ROWS = 5
 

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
-from spr_cli.sources import bounds, choice
 from spr_cli.sources.address import Address
-from spr_cli.sources.contents import Contents, Entry
+from spr_cli.sources.checks import size_limits
+from spr_cli.sources.checks.unwritten import count_warnings
 from spr_cli.sources.dataset import Origin
-from spr_cli.sources.files import open_file
+from spr_cli.sources.discovery import arrays
+from spr_cli.sources.formats.contents import Contents, Entry
 from spr_cli.sources.formats.detect import open_contents
-from spr_cli.sources.reading import Reading, and_others, in_group, mismatch
-from spr_cli.sources.unwritten import count_warnings
+from spr_cli.sources.loader import Reading, and_others, in_group, mismatch
+from spr_cli.sources.storage.files import open_file
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,9 @@ def _part(contents: Contents, entry: Entry) -> Part:
 
 def _aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry]:
     features.check_numeric()
-    if pair := choice.aligned(features, labels):
+    if pair := arrays.aligned(features, labels):
         return pair
-    bounds.check_shape(features.where, features.length, min(features.width, 1))
+    size_limits.check_shape(features.where, features.length, min(features.width, 1))
     if len(features.shape) > 2 and math.prod(features.shape[:2]) == labels.length:
         raise InputError(f"{features.where} is stored in batches; join its first two axes, so each row is an example.")
     raise mismatch(labels.where, labels.length, "labels", features.length, features.where)
@@ -55,12 +56,12 @@ def _aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry]:
 def with_own_labels(address: Address, source: Address, reading: Reading) -> Part:
     with open_contents(open_file(address.file), address.name) as contents:
         if source.name is None:
-            features, labels = choice.choose_pair(contents, address.name)
+            features, labels = arrays.choose_pair(contents, address.name)
         else:
             wanted = (address.name or "").strip("/")
             groups = () if source.file else (wanted, wanted.rpartition("/")[0])
-            labels = choice.choose_part(contents, in_group(contents, source.name, *groups), choice.LABELS)
-            features = choice.choose_features(contents, address.name, labels)
+            labels = arrays.choose_part(contents, in_group(contents, source.name, *groups), arrays.LABELS)
+            features = arrays.choose_features(contents, address.name, labels)
         features, labels = _aligned(features, labels)
         part = _part(contents, features)
         reading.add_labels(contents, labels)
@@ -70,11 +71,11 @@ def with_own_labels(address: Address, source: Address, reading: Reading) -> Part
 
 def with_labels_from(address: Address, source: Address, reading: Reading) -> Part:
     with open_contents(open_file(address.file), address.name) as contents:
-        features = choice.choose_features(contents, address.name)
+        features = arrays.choose_features(contents, address.name)
         lengths = [features.length, *([features.turned().length] if len(features.shape) == 2 else [])]
-        bounds.check_rows(features.where, features.length)
+        size_limits.check_rows(features.where, features.length)
         with open_contents(open_file(source.file), source.name, lengths) as other:
-            features, labels = _aligned(features, choice.choose_part(other, source.name, choice.LABELS, lengths))
+            features, labels = _aligned(features, arrays.choose_part(other, source.name, arrays.LABELS, lengths))
             part = _part(contents, features)
             reading.add_labels(other, labels)
             reading.note(contents)
@@ -84,7 +85,7 @@ def with_labels_from(address: Address, source: Address, reading: Reading) -> Par
 
 def without_labels(address: Address, reading: Reading, rows: int | None = None) -> Part:
     with open_contents(open_file(address.file), address.name) as contents:
-        features = choice.choose_features(contents, address.name)
+        features = arrays.choose_features(contents, address.name)
         part = _part(contents, (features.with_length(rows) if rows else None) or features)
         reading.note(contents)
     return part
@@ -97,7 +98,7 @@ def open_parts(addresses: Sequence[Address], open_one: Callable[[int], Part], re
     for place, address in enumerate(addresses):
         try:
             parts.append(open_one(place))
-        except bounds.NoRows as error:
+        except size_limits.NoRows as error:
             if not str(error).startswith(address.file) or len(empty) + 1 == len(addresses):
                 raise
             empty.append(address.file)
@@ -130,4 +131,4 @@ def _check_agreement(parts: Sequence[Part]) -> None:
         if key in seen:
             raise InputError(f"{part.where} is given twice; give each shard once.")
         seen.add(key)
-    bounds.check_rows(and_others(first.where, len(parts)), sum(part.rows.shape[0] for part in parts))
+    size_limits.check_rows(and_others(first.where, len(parts)), sum(part.rows.shape[0] for part in parts))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from spr_cli.errors import InputError
-from spr_cli.sources.files import open_file
 from spr_cli.sources.formats.detect import HEAD_BYTES, as_text_file
+from spr_cli.sources.storage.files import open_file
 
 if TYPE_CHECKING:
     from spr_cli.sources.formats.text import Table

@@ -8,16 +8,16 @@ import numpy as np
 
 from spr_cli.errors import InputError
 from spr_cli.linear.scaling import SWAMPED, Scaling, probe, swamped
-from spr_cli.passes import Runner
+from spr_cli.runtime.passes import Runner
 from spr_cli.validation import splits
-from spr_cli.validation.cautions import cautions
 from spr_cli.validation.estimates import baseline_error, hoeffding_margin, independent_rows, mean_error, true_error
+from spr_cli.validation.grid import GridEvaluator, Trial
 from spr_cli.validation.plan import Plan
 from spr_cli.validation.problem import Problem
 from spr_cli.validation.result import Candidate, Choice
 from spr_cli.validation.scoring import LOSS, ROWS
 from spr_cli.validation.splits import Split
-from spr_cli.validation.trials import Bench, Trial
+from spr_cli.validation.warnings import cautions
 
 Trials = dict[tuple[str, float | None], Trial | str]  # by embedding and q; a string says why there is none
 
@@ -72,11 +72,11 @@ def _run_trials(problem: Problem, split: Split | None, plan: Plan, runner: Runne
     levels = [q for q in plan.levels if q is not None]
     for name, stored in problem.embeddings.items():
         rows = runner.hold(stored) if levels else stored
-        bench = Bench(rows, problem.labels, problem.truth, Scaling.guess(probe(rows)), plan, runner)
+        evaluator = GridEvaluator(rows, problem.labels, problem.truth, Scaling.guess(probe(rows)), plan, runner)
         if None in plan.levels:
-            trials[name, None] = bench.leave_one_out() if split is None else bench.all_rows(split)
+            trials[name, None] = evaluator.leave_one_out() if split is None else evaluator.all_rows(split)
         if levels and split is not None:
-            trials |= {(name, q): trial for q, trial in bench.selected_rows(split, levels).items()}
+            trials |= {(name, q): trial for q, trial in evaluator.selected_rows(split, levels).items()}
     return trials
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
 from spr_cli.linear.scaling import Scaling, probe
-from spr_cli.passes import Runner
 from spr_cli.rows import Rows
+from spr_cli.runtime.passes import Runner
 from spr_cli.validation.plan import Loss
 from spr_cli.validation.scoring import FIGURES, tally
 from spr_cli.validation.spectrum import Spectrum, fit_spectra

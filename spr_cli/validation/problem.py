@@ -8,9 +8,9 @@ import numpy as np
 
 from spr_cli.arrays import Ints
 from spr_cli.labels import UNLABELLED, Labels
-from spr_cli.linear.copies import row_keys
-from spr_cli.passes import Runner
+from spr_cli.neighbours.copies import row_keys
 from spr_cli.rows import Rows, subset
+from spr_cli.runtime.passes import Runner
 from spr_cli.validation.splits import copy_units, join_units, renumber
 
 

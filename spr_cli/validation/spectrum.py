@@ -14,8 +14,8 @@ from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
 from spr_cli.linear.scaling import Scaling
 from spr_cli.linear.sums import group_sums
-from spr_cli.passes import Runner
 from spr_cli.rows import Rows, subset
+from spr_cli.runtime.passes import Runner
 from spr_cli.validation.model import LinearModel
 
 CONSTANT_COLUMN = 1e-12  # variance over mean square

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Floats, Ints
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
-from spr_cli.linear.copies import common_values
+from spr_cli.neighbours.copies import common_values
 
 PLACED_ONE_BY_ONE = 2000
 

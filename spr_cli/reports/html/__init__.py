@@ -5,11 +5,11 @@ from typing import IO
 import jinja2
 
 from spr_cli import __version__
+from spr_cli.checking.proof import percent, proof_of
 from spr_cli.reports.html import chart, matrix, tables
 from spr_cli.reports.html.words import count, share
-from spr_cli.reports.selection import SelectionRun
-from spr_cli.reports.text import printable, shorten
-from spr_cli.selection.proof import percent, proof_of
+from spr_cli.runs.select import SelectionRun
+from spr_cli.text import printable, shorten
 
 
 def write_html(file: IO[bytes], run: SelectionRun) -> None:

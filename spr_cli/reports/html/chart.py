@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.checking.proof import proof_of
 from spr_cli.labels import UNLABELLED
 from spr_cli.reports.html.words import count, share
-from spr_cli.reports.selection import SelectionRun
-from spr_cli.selection.proof import proof_of
+from spr_cli.runs.select import SelectionRun
 
 POINTS = 240
 HINTS = 60

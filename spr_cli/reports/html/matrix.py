@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
-from spr_cli.reports.selection import SelectionRun
-from spr_cli.selection.noise import NoiseMatrix
+from spr_cli.methods.noise_matrix import NoiseMatrix
+from spr_cli.runs.select import SelectionRun
 
 SHOWN_CLASSES = 20
 

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from spr_cli.errors import InputError, SprError, import_extra
 from spr_cli.rows import Rows
-from spr_cli.sources import bounds
-from spr_cli.sources.contents import TEXT, Contents, Entry, is_counter
-from spr_cli.sources.files import InputFile
-from spr_cli.sources.layouts import FlatRows, join, turn
-from spr_cli.sources.unpacked import Unpacked
+from spr_cli.sources.checks import size_limits
+from spr_cli.sources.formats.contents import TEXT, Contents, Entry, is_counter
+from spr_cli.sources.storage.decoded import Unpacked
+from spr_cli.sources.storage.files import InputFile
+from spr_cli.sources.storage.layouts import FlatRows, join, turn
 
 BATCH_VALUES = 1 << 19
 SAMPLE_ROWS = 64
@@ -227,7 +227,7 @@ def open_arrow(file: InputFile, kind: str) -> Contents:
         if len({field.name for field in fields}) < len(fields) or min(group_rows, default=0) < 0:
             raise ValueError("two columns share a name, or a row group has a negative size")
     rows, entries = sum(group_rows), []
-    bounds.check_rows(file.name, rows)
+    size_limits.check_rows(file.name, rows)
     samples = _samples(source, fields)
     for field in fields:
         listed, dtype, sample = _is_list(_bare(field.type)), _dtype(field.type), samples.get(field.name, [])

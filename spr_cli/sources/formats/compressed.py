@@ -5,7 +5,7 @@ import weakref
 import zlib
 
 from spr_cli.errors import InputError
-from spr_cli.sources.files import CopiedFile, InputFile, copy_of
+from spr_cli.sources.storage.files import CopiedFile, InputFile, copy_of
 
 MODULES = {b"\x1f\x8b\x08": "gzip", b"\xfd7zXZ\0": "lzma"} | {b"BZh%d1AY&SY" % k: "bz2" for k in range(1, 10)}
 _copies: weakref.WeakValueDictionary[InputFile, CopiedFile] = weakref.WeakValueDictionary()

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from spr_cli.errors import InputError
-from spr_cli.sources.contents import Contents
-from spr_cli.sources.files import InputFile
 from spr_cli.sources.formats import refusals
 from spr_cli.sources.formats.compressed import uncompressed
-from spr_cli.sources.siblings import with_siblings
+from spr_cli.sources.formats.contents import Contents
+from spr_cli.sources.formats.metadata import with_siblings
+from spr_cli.sources.storage.files import InputFile
 
 if TYPE_CHECKING:
     from spr_cli.sources.formats.text_lines import Text

@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.rows import Rows
-from spr_cli.sources import bounds
-from spr_cli.sources.contents import TEXT, Contents, Entry, Unreadable
-from spr_cli.sources.files import InputFile
+from spr_cli.sources.checks import size_limits
+from spr_cli.sources.discovery.names import CLASS_NAMES
+from spr_cli.sources.formats.contents import TEXT, Contents, Entry, Unreadable
 from spr_cli.sources.formats.hdf5_access import LIBRARY_ERRORS, library_errors, open_handle
 from spr_cli.sources.formats.hdf5_store import DatasetStore, layout_of
+from spr_cli.sources.formats.metadata import all_values
 from spr_cli.sources.formats.pandas_frames import frame_entries, unreadable_frame
 from spr_cli.sources.formats.records import fields_of
 from spr_cli.sources.formats.sparse import sparse_entry
-from spr_cli.sources.layouts import BFLOAT16
-from spr_cli.sources.names import CLASS_NAMES
-from spr_cli.sources.siblings import all_values
-from spr_cli.sources.values import as_text, as_value
+from spr_cli.sources.labels.values import as_text, as_value
+from spr_cli.sources.storage.files import InputFile
+from spr_cli.sources.storage.layouts import BFLOAT16
 
 MOST_OBJECTS = 20_000
 PRIVATE_GROUPS = ("#refs#", "#subsystem#", "__categories")
@@ -224,7 +224,7 @@ class _Lister:
         if _attribute(data, "MATLAB_object_decode"):
             reason = f"{entry.where} is a MATLAB {kind}, a closed format; save cellstr(...) or double(...) of it."
             return replace(entry, stored_shape=(), store=Unreadable(reason))
-        if kind in ("char", "cell") and len(entry.shape) == 2 and data.size <= bounds.MAX_ROWS:
+        if kind in ("char", "cell") and len(entry.shape) == 2 and data.size <= size_limits.MAX_ROWS:
             length = data.shape[1] if kind == "char" else data.size
             return replace(entry, stored_shape=(length,), dtype=TEXT, store=_MatlabText(data))
         return replace(entry, flipped=True, first_class=1)

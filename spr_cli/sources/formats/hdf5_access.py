@@ -8,7 +8,7 @@ from typing import Any
 import h5py
 
 from spr_cli.errors import InputError, SprError
-from spr_cli.sources.files import InputFile
+from spr_cli.sources.storage.files import InputFile
 
 LIBRARY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError, AttributeError)
 NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)  # the last is the kernel's own ENOTSUPP

@@ -8,8 +8,8 @@ import h5py
 import numpy as np
 
 from spr_cli.errors import InputError
-from spr_cli.sources.files import InputFile, open_file
 from spr_cli.sources.formats.hdf5_access import open_handle
+from spr_cli.sources.storage.files import InputFile, open_file
 
 DEEPEST_VIRTUAL = 8
 WAY_OUT = "would read as zeros. Run its writer to the end, or store the number of good rows as 'count'."

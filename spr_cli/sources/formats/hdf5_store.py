@@ -18,12 +18,12 @@ from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
-from spr_cli.sources.contents import BLOCK_BYTES, Entry, FlatStore
-from spr_cli.sources.files import InputFile, open_file
+from spr_cli.sources.formats.contents import BLOCK_BYTES, Entry, FlatStore
 from spr_cli.sources.formats.hdf5_access import library_errors, load_filters, open_handle
 from spr_cli.sources.formats.hdf5_holes import check_written
-from spr_cli.sources.layouts import BFLOAT16, GridRows, turn
-from spr_cli.sources.unpacked import TiledRows
+from spr_cli.sources.storage.decoded import TiledRows
+from spr_cli.sources.storage.files import InputFile, open_file
+from spr_cli.sources.storage.layouts import BFLOAT16, GridRows, turn
 
 TILE_BYTES = 4 << 20
 LARGEST_BAND = 32 << 20  # past this, a tile is some of the columns

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
-from spr_cli.sources import bounds
-from spr_cli.sources.contents import TEXT, Contents, Entry, is_counter
+from spr_cli.sources.checks import size_limits
+from spr_cli.sources.formats.contents import TEXT, Contents, Entry, is_counter
 from spr_cli.sources.formats.text_lines import Text
-from spr_cli.sources.layouts import FlatRows
-from spr_cli.sources.unpacked import Unpacked
+from spr_cli.sources.storage.decoded import Unpacked
+from spr_cli.sources.storage.layouts import FlatRows
 
 LARGEST_DOCUMENT = 1 << 27  # parsed whole, it takes several times its size
 SAMPLE_ROWS = 256
@@ -100,7 +100,7 @@ def _table(text: Text, kind: str, records: Records, rows: int) -> Contents:
     if not sample or not isinstance(sample[0], dict):
         return Contents(text.file, kind, [_column(name, "", records, None, rows, sample)])
     keys = dict.fromkeys(key for record in sample if isinstance(record, dict) for key in record)
-    bounds.check_shape(name, 1, max(len(keys) - 64, 1))
+    size_limits.check_shape(name, 1, max(len(keys) - 64, 1))
     entries = [_column(name, key, records, key, rows, sample) for key in keys]
     return Contents(text.file, kind, entries, partial(_gather, name, records))
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from spr_cli.errors import InputError, SprError
 from spr_cli.rows import Rows
-from spr_cli.sources.contents import TEXT, Contents, Entry
-from spr_cli.sources.files import InputFile
-from spr_cli.sources.memory_store import ArrayStore
+from spr_cli.sources.formats.contents import TEXT, Contents, Entry
+from spr_cli.sources.storage.files import InputFile
+from spr_cli.sources.storage.in_memory import ArrayStore
 
 TYPES = {"double": "f8", "single": "f4", "logical": "?", "sparse": "f8", "char": "O", "cell": "O"}
 

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.lib import format as npy
 
 from spr_cli.errors import InputError
-from spr_cli.sources import bounds
-from spr_cli.sources.contents import TEXT, Contents, Entry, FlatStore, Store, Unreadable
-from spr_cli.sources.files import COPY_BYTES, InputFile
+from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats import refusals
+from spr_cli.sources.formats.contents import TEXT, Contents, Entry, FlatStore, Store, Unreadable
 from spr_cli.sources.formats.records import fields_of
 from spr_cli.sources.formats.sparse import gather_npz
-from spr_cli.sources.layouts import BFLOAT16, Bytes
-from spr_cli.sources.unpacked import Unpacked
+from spr_cli.sources.storage.decoded import Unpacked
+from spr_cli.sources.storage.files import COPY_BYTES, InputFile
+from spr_cli.sources.storage.layouts import BFLOAT16, Bytes
 
 if TYPE_CHECKING:
     import zipfile
@@ -32,7 +32,7 @@ def _header(where: str, stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dt
     try:
         version = npy.read_magic(stream)
         start = stream.tell()
-        if int.from_bytes(stream.read(2 if version == (1, 0) else 4), "little") > bounds.MAX_HEADER_BYTES:
+        if int.from_bytes(stream.read(2 if version == (1, 0) else 4), "little") > size_limits.MAX_HEADER_BYTES:
             raise ValueError("the header claims to be longer than the limit")
         stream.seek(start)
         read = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from spr_cli.sources import names
-from spr_cli.sources.contents import TEXT, Entry, Unreadable
-from spr_cli.sources.siblings import all_values
-from spr_cli.sources.values import as_text
+from spr_cli.sources.discovery import names
+from spr_cli.sources.formats.contents import TEXT, Entry, Unreadable
+from spr_cli.sources.formats.metadata import all_values
+from spr_cli.sources.labels.values import as_text
 
 
 def unreadable_frame(file: str, name: str, why: str) -> Entry:

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
-from spr_cli.sources.contents import Entry
-from spr_cli.sources.layouts import FlatRows
-from spr_cli.sources.unpacked import Unpacked
+from spr_cli.sources.formats.contents import Entry
+from spr_cli.sources.storage.decoded import Unpacked
+from spr_cli.sources.storage.layouts import FlatRows
 
 
 @dataclass(frozen=True)

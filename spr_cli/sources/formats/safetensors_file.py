@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from spr_cli.errors import InputError
-from spr_cli.sources import bounds
-from spr_cli.sources.contents import Contents, Entry, FlatStore, Unreadable
-from spr_cli.sources.files import InputFile
-from spr_cli.sources.layouts import BFLOAT16
-from spr_cli.sources.names import CLASS_NAMES
+from spr_cli.sources.checks import size_limits
+from spr_cli.sources.discovery.names import CLASS_NAMES
+from spr_cli.sources.formats.contents import Contents, Entry, FlatStore, Unreadable
+from spr_cli.sources.storage.files import InputFile
+from spr_cli.sources.storage.layouts import BFLOAT16
 
 TYPES: dict[str, np.dtype[Any]] = {
     "BOOL": np.dtype(bool),
@@ -50,7 +50,7 @@ def _entry(file: InputFile, start: int, name: str, tensor: Any, class_names: lis
 
 def open_safetensors(file: InputFile) -> Contents:
     length = int.from_bytes(file.read(0, 8), "little")
-    if length > min(file.size - 8, bounds.MAX_HEADER_BYTES):
+    if length > min(file.size - 8, size_limits.MAX_HEADER_BYTES):
         raise InputError(f"{file.name} is truncated or damaged: its header claims {length:,} bytes. Copy it again.")
     try:
         header = json.loads(file.read(8, length))

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Floats
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows, widen
-from spr_cli.sources.contents import Entry, Store, Unreadable
-from spr_cli.sources.memory_store import ArrayStore
+from spr_cli.sources.formats.contents import Entry, Store, Unreadable
+from spr_cli.sources.storage.in_memory import ArrayStore
 
 PARTS = ("data", "indices", "indptr")
 

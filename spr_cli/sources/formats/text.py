@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
-from spr_cli.sources import bounds
-from spr_cli.sources.classes import MISSING_NUMBERS, number
-from spr_cli.sources.contents import TEXT, Contents, Entry, is_counter
+from spr_cli.sources.checks import size_limits
+from spr_cli.sources.formats.contents import TEXT, Contents, Entry, is_counter
 from spr_cli.sources.formats.text_lines import SPACES, Record, Text, is_empty
 from spr_cli.sources.formats.text_table import TextTable, lay_out
-from spr_cli.sources.layouts import FlatRows
-from spr_cli.sources.memory_store import ArrayStore
-from spr_cli.sources.unpacked import Unpacked
+from spr_cli.sources.labels.classes import MISSING_NUMBERS, number
+from spr_cli.sources.storage.decoded import Unpacked
+from spr_cli.sources.storage.in_memory import ArrayStore
+from spr_cli.sources.storage.layouts import FlatRows
 
 FLOAT, INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 SAMPLE_CELLS = 1 << 15
@@ -163,13 +163,13 @@ def open_text(text: Text, name: str | None, lengths: Sequence[int]) -> Contents:
     file = text.file
     table, warnings = lay_out(text, [name or "", *(name or "").split(",")] if name else [], lengths)
     if not table.rows and not table.start.header:
-        raise bounds.NoRows(f"{file.name} is empty but for blank lines; check the job that wrote it.")
+        raise size_limits.NoRows(f"{file.name} is empty but for blank lines; check the job that wrote it.")
     sample = _first_rows(table)
     kind = FORMATS.get(table.dialect.separator, "text")
     if table.rows == 1 and table.width > 1 and table.width in lengths and not table.start.header:
         line = Entry(file.name, "", (table.width,), TEXT, ArrayStore(np.array(sample[0], TEXT)), spelled=True)
         return Contents(file, kind, [line])
-    bounds.check_shape(file.name, 1, max(table.width - 64, 1))  # with room for labels and notes
+    size_limits.check_shape(file.name, 1, max(table.width - 64, 1))  # with room for labels and notes
     header = table.start.header or ([""] if table.width == 1 else [str(j + 1) for j in range(table.width)])
     entries = [_column(table, j, title, [record[j].strip() for record in sample]) for j, title in enumerate(header)]
     return Contents(file, kind, entries, partial(_gather, table, sample), warnings=warnings)

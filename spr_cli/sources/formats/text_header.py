@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from spr_cli.sources import names
-from spr_cli.sources.classes import MISSING_NUMBERS, number
+from spr_cli.sources.discovery import names
 from spr_cli.sources.formats.text_lines import SPACES, WHOLE_LINE, Dialect, Record, is_empty
+from spr_cli.sources.labels.classes import MISSING_NUMBERS, number
 
 SEPARATORS = "\t;,|"
 LONGEST_TITLE = 30  # lines

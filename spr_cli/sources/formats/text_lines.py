@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from spr_cli.errors import InputError
-from spr_cli.sources import bounds
-from spr_cli.sources.files import InputFile
+from spr_cli.sources.checks import size_limits
+from spr_cli.sources.storage.files import InputFile
 
 Record = list[str]
 BLOCK_CHARACTERS = 1 << 18
@@ -65,10 +65,10 @@ class Text:
                 raise InputError(f"{self.file.name} is damaged or incomplete UTF-16 text; save it as UTF-8.") from error
 
     def _rest_of_line(self, stream: io.TextIOWrapper) -> str:
-        rest = stream.readline(bounds.MAX_CELL_BYTES)
-        if len(rest) == bounds.MAX_CELL_BYTES:
+        rest = stream.readline(size_limits.MAX_CELL_BYTES)
+        if len(rest) == size_limits.MAX_CELL_BYTES:
             raise InputError(
-                f"{self.file.name} has a line past the limit of {bounds.MAX_CELL_BYTES:,} characters; "
+                f"{self.file.name} has a line past the limit of {size_limits.MAX_CELL_BYTES:,} characters; "
                 "write each row on a line of its own."
             )
         return rest
@@ -91,7 +91,7 @@ class Dialect:
 
     def reader(self, lines: Iterator[str]) -> Any:
         """Records, with `line_num`."""
-        csv.field_size_limit(max(csv.field_size_limit(), bounds.MAX_CELL_BYTES))
+        csv.field_size_limit(max(csv.field_size_limit(), size_limits.MAX_CELL_BYTES))
         if self.separator == SPACES:
             lines = (line.strip().replace("\t", " ") for line in lines)
         elif self.strict:

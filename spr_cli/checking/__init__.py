@@ -1,0 +1,1 @@
+"""Answer sheets, and the guarantees that they give."""

@@ -1,0 +1,134 @@
+"""A sheet as it comes back: its lines, and whether they are still the sample that was drawn."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from spr_cli.checking.sheets.spelling import key, whole_number
+from spr_cli.checking.sheets.stamp import Pool, Stamp
+from spr_cli.errors import InputError
+from spr_cli.sources.sheets import read_table
+from spr_cli.text import shorten
+
+ROW, LABEL, ID, ANSWER, STAMP = "row", "label", "id", "true_label", "stamp"
+NAMED_ROWS = 5
+FEW_LINES = 10  # so few may be blank at the end because they were hard
+
+
+@dataclass(frozen=True)
+class Line:
+    row: int
+    label: str  # empty where the sheet gives none
+    answer: str
+    stamp: Stamp | None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    lines: list[Line]
+
+    @property
+    def pool(self) -> Pool | None:
+        """What `spr audit draw` sampled from. None for a CSV made in another way."""
+        return next((line.stamp.pool for line in self.lines if line.stamp), None)
+
+
+def read_sheet(source: str) -> Sheet:
+    table = read_table(source, (ROW, ANSWER))
+    header, records = _header_and_records(table.name, table.header, [cells for _, cells in table.rows])
+    lines = []
+    for record in records:
+        cells = dict(zip(header, record, strict=False))
+        row, label, answer, stamp = (cells.get(name, "") for name in (ROW, LABEL, ANSWER, STAMP))
+        if not (row or label or answer or stamp):
+            continue
+        if (number := whole_number(row)) is None:
+            raise InputError(
+                f"{table.name} has {shorten(row)!r} in its row column, on a line with the answer {shorten(answer)!r}; "
+                "each line needs a row number, counted from 0."
+            )
+        lines.append(Line(number, label, answer, Stamp.parse(stamp)))
+    if not lines:
+        raise InputError(f"{table.name} lists no rows; draw a sheet with spr audit draw.")
+    return Sheet(table.name, lines)
+
+
+def _header_and_records(name: str, top: Sequence[str], records: list[list[str]]) -> tuple[list[str], list[list[str]]]:
+    """Sorting a whole sheet can leave its header anywhere."""
+    records = [list(top), *records] if top else records
+    for record in records:
+        header = [key(cell).replace(" ", "_") for cell in record]
+        if ROW in header and ANSWER in header:
+            if twice := [column for column in (ROW, LABEL, ANSWER, STAMP) if header.count(column) > 1]:
+                raise InputError(f"{name} has two columns named {twice[0]}; keep one.")
+            return header, [other for other in records if other != record]
+    found = shorten(", ".join(records[0]), 60) if records else ""
+    raise InputError(f"{name} needs columns named {ROW} and {ANSWER}, but it starts with {found!r}; rename them.")
+
+
+def check_whole(sheet: Sheet) -> list[str]:
+    """Refuse a drawn sheet that has gained or lost lines, since what is left is no uniform sample. Gives warnings."""
+    stamps = [line.stamp for line in sheet.lines if line.stamp]
+    if not stamps:
+        return []
+    if added := [line.row for line in sheet.lines if not line.stamp]:
+        raise InputError(
+            f"{sheet.name} has lines without a valid stamp ({mention_rows(added)}). Rows added by hand are not part "
+            "of the random sample: remove them, or restore their stamps."
+        )
+    if len({stamp.pool for stamp in stamps}) > 1:
+        raise InputError(f"{sheet.name} joins samples of different lists or data sets; give one at a time.")
+    draws: dict[int, list[Stamp]] = defaultdict(list)
+    for stamp in stamps:
+        draws[stamp.seed].append(stamp)
+    warnings = [warning for draw in draws.values() for warning in _check_draw(sheet.name, draw)]
+    done = max((line.stamp.place for line in sheet.lines if line.stamp and line.answer), default=0)
+    if 0 < done < max(stamp.place for stamp in stamps) - FEW_LINES:
+        warnings.append(
+            f"The answers in {sheet.name} stop after the first {done:,} lines of the draw. To use those alone, "
+            f"draw again with --size {done} --answers {sheet.name}."
+        )
+    return warnings
+
+
+def _check_draw(name: str, stamps: list[Stamp]) -> list[str]:
+    places, size = {stamp.place for stamp in stamps}, max(stamp.size for stamp in stamps)
+    if len(places) < max(places):
+        raise InputError(
+            f"{name} has lost {size - len(places):,} of the {size:,} lines that were drawn, so the rest are no longer "
+            f"a uniform sample. To put them back, draw again with --size {size} --answers {name}; "
+            "leave true_label empty where you cannot answer."
+        )
+    if len(places) < size:
+        return [
+            f"{name} holds only the first {len(places):,} of the {size:,} lines that were drawn. "
+            "That is sound only if the answers had no part in where it was cut."
+        ]
+    return []
+
+
+def distinct_lines(sheet: Sheet) -> tuple[list[Line], list[str]]:
+    """One line for each row, and a warning of repeats: a row checked twice is still one piece of evidence."""
+    lines: dict[int, Line] = {}
+    repeated = []
+    for line in sheet.lines:
+        earlier = lines.setdefault(line.row, line)
+        if earlier is line:
+            continue
+        repeated.append(line.row)
+        if not earlier.answer:
+            lines[line.row] = line
+        elif line.answer and key(line.answer) != key(earlier.answer):
+            raise InputError(
+                f"{sheet.name} gives row {line.row} two answers, {shorten(earlier.answer)!r} and "
+                f"{shorten(line.answer)!r}; settle on one."
+            )
+    warnings = [f"{sheet.name} repeats {mention_rows(repeated)}; each row counts once."] if repeated else []
+    return list(lines.values()), warnings
+
+
+def mention_rows(rows: Iterable[int]) -> str:
+    numbers = list(dict.fromkeys(rows))
+    more = f" and {len(numbers) - NAMED_ROWS:,} more" if len(numbers) > NAMED_ROWS else ""
+    return f"row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:NAMED_ROWS]))}{more}"

@@ -1,0 +1,1 @@
+"""One module for each command: its options, its outputs and its summary."""

@@ -1,0 +1,1 @@
+"""Generated noise, and measures against the true labels."""

@@ -1,0 +1,1 @@
+"""The γ path, SPR and Knockoffs-SPR, by Wang and co-authors."""

@@ -1,0 +1,200 @@
+"""Knockoffs-SPR as published (Wang et al., TPAMI 2023)."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+import numpy as np
+
+from spr_cli.arrays import Ints, Mask
+from spr_cli.errors import InputError
+from spr_cli.labels import Labels
+from spr_cli.methods.decision import Decision
+from spr_cli.methods.published.knockoff_statistics import KnockoffKind, Statistics, knockoff_statistics, split_halves
+from spr_cli.methods.published.knockoff_threshold import HIGHEST_LEVEL, Cut, cut, suspicion
+from spr_cli.methods.published.path.settings import PathSettings, check_choice
+from spr_cli.methods.published.spr import SprSettings
+from spr_cli.rows import Rows
+from spr_cli.runtime.passes import Runner
+
+LevelRule = Literal["theorem", "plain"]
+
+FEWEST_IN_A_HALF = 2
+CHANCE_ERRORS = 4
+ASSUMPTION = (
+    "Knockoffs-SPR takes a wrong label and its knockoff to be interchangeable. On frozen embeddings they often "
+    "are not, and the share of wrong labels can then exceed q; spr audit measures it from rows that you check."
+)
+TWO_CLASSES = "With two classes the theorem's level q(c - 2)/(2c) is 0 for every q; --level plain uses q itself"
+
+
+@dataclass(frozen=True)
+class KnockoffSettings:
+    q: float = 0.1
+    knockoff: KnockoffKind = "random"
+    level: LevelRule = "theorem"
+    per_class: bool = False
+    relax: bool = True
+    keep: float = 0.5  # the share that SPR keeps for the fit on the other half
+    path: PathSettings = field(default_factory=PathSettings)
+
+    def __post_init__(self) -> None:
+        if not 0 < self.q < 1:
+            raise InputError(f"--q must lie between 0 and 1, without the ends, not {self.q}.")
+        check_choice("--knockoff", self.knockoff, get_args(KnockoffKind))
+        check_choice("--level", self.level, get_args(LevelRule))
+        SprSettings(self.keep, self.path)
+
+    def level_factor(self, classes: int) -> float:
+        """The level, as a multiple of q."""
+        return (classes - 2) / (2 * classes) if self.level == "theorem" else 1.0
+
+    def level_for(self, classes: int) -> float:
+        return float(f"{self.q * self.level_factor(classes):.14g}")  # 0.04, not 0.04000000000000001
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The cut in one half, or in one class of it."""
+
+    half: int
+    code: int | None
+    cut: Cut
+
+
+@dataclass(frozen=True)
+class KnockoffRun:
+    decision: Decision
+    statistics: Statistics
+    thresholds: tuple[Threshold, ...]
+
+
+def knockoff_filter(
+    rows: Rows, labels: Labels, settings: KnockoffSettings, rng: np.random.Generator, runner: Runner
+) -> Decision:
+    return run_knockoffs(rows, labels, settings, rng, runner).decision
+
+
+def run_knockoffs(
+    rows: Rows, labels: Labels, settings: KnockoffSettings, rng: np.random.Generator, runner: Runner
+) -> KnockoffRun:
+    """The decision, with every row's statistics and the thresholds behind it."""
+    half = split_halves(rows, rng, runner)
+    fewest = np.minimum(*(np.bincount(labels.codes[half == side], minlength=labels.classes) for side in (0, 1)))
+    small = fewest < FEWEST_IN_A_HALF
+    if np.count_nonzero(~small) < 2:
+        raise InputError(
+            f"The knockoff filter needs two classes with {FEWEST_IN_A_HALF} rows in each half of the input, "
+            "where copies of a row share a half; give it more rows that differ."
+        )
+    spr = SprSettings(settings.keep, settings.path)
+    statistics = knockoff_statistics(rows, labels, half, settings.knockoff, spr, rng, runner)
+
+    undecided, level = small[labels.codes], settings.level_for(labels.classes)
+    thresholds, selected = find_thresholds(statistics, labels, undecided, settings)
+    refusal, smallest_q = (None, None) if settings.relax else _refusal(thresholds, labels, level, settings)
+    levels = [threshold.cut.level for threshold in thresholds]
+    decision = Decision(
+        method="knockoffs",
+        selected=selected & (refusal is None),
+        undecided=undecided,
+        suspicion=suspicion(statistics.w),
+        assumption=ASSUMPTION,
+        suggested=statistics.predicted,
+        refusal=refusal,
+        smallest_q=smallest_q,
+        warnings=(
+            *statistics.warnings,
+            *_small_warning(labels, small),
+            *_chance_warning(labels, statistics.predicted),
+            *(_level_warnings(levels, level) if settings.relax else ()),
+        ),
+        details={
+            "level": level,
+            "level_used": None if None in levels else max(used or 0.0 for used in levels),
+            "level_raised": settings.relax and any(used != level for used in levels),
+            "thresholds": [_describe(threshold, labels) for threshold in thresholds],
+        },
+    )
+    return KnockoffRun(decision, statistics, thresholds)
+
+
+def find_thresholds(
+    statistics: Statistics, labels: Labels, undecided: Mask, settings: KnockoffSettings
+) -> tuple[tuple[Threshold, ...], Mask]:
+    w, half, codes, level = statistics.w, statistics.half, labels.codes, settings.level_for(labels.classes)
+    group = np.where(undecided, -1, half + 2 * codes.astype(np.int64) * settings.per_class)
+    order = np.argsort(group, kind="stable")[np.count_nonzero(undecided) :]
+    thresholds, selected = [], np.zeros(len(w), bool)
+    for index in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
+        found = cut(w[index], level, settings.relax)
+        selected[index] = found.selected
+        thresholds.append(Threshold(int(half[index[0]]), int(codes[index[0]]) if settings.per_class else None, found))
+    return tuple(thresholds), selected
+
+
+def _describe(threshold: Threshold, labels: Labels) -> dict[str, object]:
+    return {
+        "half": threshold.half,
+        "class": None if threshold.code is None else labels.names[threshold.code],
+        "threshold": threshold.cut.threshold,
+        "level_used": threshold.cut.level,
+    }
+
+
+def _refusal(
+    thresholds: tuple[Threshold, ...], labels: Labels, level: float, settings: KnockoffSettings
+) -> tuple[str | None, float | None]:
+    """With --no-relax, every threshold must exist at the level asked for."""
+    failed = [threshold for threshold in thresholds if threshold.cut.level is None]
+    if not failed:
+        return None, None
+    if not level:
+        return f"{TWO_CLASSES}.", None
+    codes = sorted({threshold.code for threshold in failed if threshold.code is not None})
+    where = f"for {labels.mention(codes)}" if codes else "in either half" if len(failed) > 1 else "in one half"
+    cause = f"No knockoff threshold holds at level {level:.3g} (q = {settings.q:g}) {where}"
+    q = max(threshold.cut.lowest_level for threshold in failed) / settings.level_factor(labels.classes)
+    if q > 0.999:
+        return f"{cause}, nor at any q: the rows are too few, or the features too weak, for this filter.", None
+    q = math.ceil(q * 1000 - 1e-9) / 1000
+    return f"{cause}; the smallest q that selects is {q:g}, or leave out --no-relax.", q
+
+
+def _level_warnings(levels: list[float | None], level: float) -> list[str]:
+    raised = [used for used in levels if used is not None and used > level]
+    warnings = [] if level else [f"{TWO_CLASSES}."]
+    if raised:
+        warnings.append(
+            f"The level was raised from {level:.3g} to {max(raised):.3g} so that something is selected "
+            f"({len(raised):,} of {len(levels):,} thresholds); q no longer applies, and --no-relax refuses instead."
+        )
+    if None in levels:
+        warnings.append(
+            f"No level up to {max(level, HIGHEST_LEVEL):.3g} selects anything ({levels.count(None):,} of "
+            f"{len(levels):,} thresholds), so the likelier half of those rows is kept, with no control of "
+            "wrong labels; --no-relax refuses instead."
+        )
+    return warnings
+
+
+def _small_warning(labels: Labels, small: Mask) -> list[str]:
+    codes = np.flatnonzero(small & (labels.counts > 0))
+    warning = (
+        f"Classes with fewer than {FEWEST_IN_A_HALF} rows in one of the halves are too small to judge, "
+        f"so their rows are undecided: {labels.mention(codes)}."
+    )
+    return [warning] if len(codes) else []
+
+
+def _chance_warning(labels: Labels, predicted: Ints) -> list[str]:
+    """The published filter selects rows even from features of pure noise."""
+    total = len(predicted)
+    chance = float(labels.counts @ np.bincount(predicted, minlength=labels.classes)) / total**2
+    agreement = float(np.mean(predicted == labels.codes))
+    if agreement > chance + CHANCE_ERRORS * math.sqrt(chance * (1 - chance) / total):
+        return []
+    return [
+        f"The features do not clearly predict the labels ({agreement:.1%} agree, {chance:.1%} would by chance), "
+        "so the selected rows may be no cleaner than the rest."
+    ]

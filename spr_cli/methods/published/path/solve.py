@@ -1,0 +1,67 @@
+"""The way in to the path solvers."""
+
+import numpy as np
+
+from spr_cli.arrays import Ints
+from spr_cli.errors import InputError
+from spr_cli.labels import Labels
+from spr_cli.methods.published.path.pieces import piecewise_path
+from spr_cli.methods.published.path.result import GammaPath
+from spr_cli.methods.published.path.settings import PathSettings
+from spr_cli.methods.published.path.whole import whole_path
+from spr_cli.rows import Rows
+from spr_cli.runtime.passes import Runner
+
+SLOW_SECONDS = 60
+
+
+def gamma_path(
+    rows: Rows,
+    labels: Labels,
+    settings: PathSettings,
+    rng: np.random.Generator,
+    runner: Runner,
+    *,
+    needed: Ints | None = None,
+    traced: Ints | None = None,
+) -> GammaPath:
+    """The λ at which each row enters the path.
+
+    With `needed`, the path may stop once that many rows of each class have entered; the rest then get 0.
+    `traced` lists the rows whose ‖γ_i‖ is recorded along the way.
+    """
+    if settings.pieces:
+        return piecewise_path(rows, labels, settings, rng, runner, traced)
+    if settings.penalty == "l1":
+        _check_memory(rows.shape, labels.classes, settings, runner.memory)
+    return whole_path(rows, labels, settings, runner, labels.counts if needed is None else needed, traced)
+
+
+def slow_warning(shape: tuple[int, int], classes: int, settings: PathSettings) -> str | None:
+    """What to tell the user before an exact path that will take long. The costs are those of a laptop core."""
+    if settings.penalty != "l1" or settings.pieces:
+        return None
+    rows, rank = shape[0], _rank(shape, settings)
+    knot_seconds = 3e-5 + 1e-9 * rank**2 + 2e-9 * rank**1.25 * rows**0.5
+    seconds = 0.25 * rows * classes * knot_seconds
+    if seconds < SLOW_SECONDS:
+        return None
+    wait = f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
+    return (
+        f"The exact l1 path of {rows:,} rows and {classes:,} classes has up to {rows * classes:,} knots, "
+        f"and may take around {wait}; --pieces or --penalty group is far quicker."
+    )
+
+
+def _rank(shape: tuple[int, int], settings: PathSettings) -> int:
+    return min(*shape, settings.dims or shape[1]) + 1
+
+
+def _check_memory(shape: tuple[int, int], classes: int, settings: PathSettings, memory: int) -> None:
+    rank = _rank(shape, settings)
+    size = 8 * shape[0] * (rank + 3 * classes) + 16 * classes * rank**2
+    if size > memory:
+        raise InputError(
+            f"The exact l1 path of {shape[0]:,} rows and {classes:,} classes needs {size / 2**20:,.0f} MiB, past the "
+            f"budget of {memory / 2**20:,.0f} MiB; use --pieces or --penalty group, or raise --memory."
+        )

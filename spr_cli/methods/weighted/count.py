@@ -1,0 +1,90 @@
+"""The pass that judges every row, and counts the knockoffs that pass at each threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spr_cli.arrays import Floats, Ints
+from spr_cli.methods.weighted.noise.calibration import Calibration
+from spr_cli.methods.weighted.scorers.linear import Scorer
+from spr_cli.methods.weighted.weights import KnockoffWeights
+from spr_cli.rows import Rows
+from spr_cli.runtime.passes import Runner
+
+# The leading bits of 1 − p are the bin of p: 32 bins for each halving, from 2⁻¹⁸ up to 1.
+BIN_SHIFT = 18
+FIRST_BIN = (127 - 18 << 23 >> BIN_SHIFT) - 1
+BINS = 18 * 32 + 1
+LOWER_EDGES = 1 - (np.arange(FIRST_BIN + 1, FIRST_BIN + 1 + BINS, dtype=np.int32) << BIN_SHIFT).view(np.float32)
+TO_PREDICTED, TO_OTHERS = 0.85, 0.4  # tuned with the constants in allowances.py
+
+
+@dataclass(frozen=True)
+class Count:
+    """Sums over what passes at each of `LOWER_EDGES`. A group is a class, or all the classes together."""
+
+    p_clean: Floats
+    suggested: Ints
+    kept: Floats  # groups by bins
+    tempting: Floats  # groups by bins: how many wrong labels would pass if every row got a plausible one
+    wrong: Floats  # scenarios by groups by bins: Σw
+    variance: Floats  # likewise Σw², with a set of copies as one draw
+
+
+@dataclass(frozen=True)
+class Judge:
+    scorer: Scorer
+    calibration: Calibration
+    scenarios: tuple[KnockoffWeights, ...]
+    floor: float
+    per_class: bool
+
+    def count(self, rows: Rows, labels: Ints, folds: Ints, copies: Ints, runner: Runner) -> Count:
+        classes, total = len(self.calibration.bias), rows.shape[0]
+        p_clean, suggested = np.empty(total, np.float32), np.empty(total, np.int32)
+        sums = np.zeros((2 + 2 * len(self.scenarios), classes if self.per_class else 1, BINS))
+        start = 0
+        for chances, guesses, cells, part in runner.scan("Judging", rows, self, labels, folds, copies, width=classes):
+            stop = start + len(chances)
+            p_clean[start:stop], suggested[start:stop], start = chances, guesses, stop
+            sums.reshape(len(sums), -1)[:, cells] += part
+        sums = sums.cumsum(axis=2)
+        return Count(p_clean, suggested, sums[0], sums[1], sums[2::2], sums[3::2])
+
+    def __call__(self, block: Floats, labels: Ints, folds: Ints, copies: Ints) -> tuple[Floats, Ints, Ints, Floats]:
+        noise, labels = self.calibration.noise, labels.astype(np.intp)
+        odds = self.calibration.odds(self.scorer.by_fold(block, folds))
+        right = noise.label_chances(odds)
+        np.divide(odds, right, out=right)
+        right *= noise.keep.astype(np.float32)[:, None]
+        p_clean = np.minimum(right[labels, np.arange(len(labels))], 1)
+
+        suggested, doubted = labels.astype(np.int32), np.flatnonzero(p_clean < 0.5)
+        suggested[doubted] = (odds.take(doubted, axis=1) * noise.columns(labels[doubted])).argmax(axis=0)
+
+        passing = np.flatnonzero(right >= np.float32(self.floor))
+        knockoffs, rows = np.divmod(passing, len(labels))
+        cells = _bins(right.take(passing)) + (knockoffs * BINS if self.per_class else 0)
+        given, repeats = labels[rows], copies[rows]
+        tempting = _tempting(odds.take(passing), odds.sum(axis=0)[rows])
+        sums = [np.bincount(cells, given == knockoffs), np.bincount(cells, tempting)]
+        for weights in self.scenarios:
+            weight = weights(given, knockoffs)
+            sums += [np.bincount(cells, weight), np.bincount(cells, weight * weight * repeats)]
+        used = np.flatnonzero(np.bincount(cells))
+        return p_clean, suggested, used, np.stack([column[used] for column in sums])
+
+
+def _tempting(odds: Floats, total: Floats) -> Floats:
+    """How strongly a plausible mistake on the row is drawn to this label.
+
+    The predicted class can only be a mistake where the scorer errs. The other classes share the mistakes by
+    their odds, and get more of them the more the row is in doubt.
+    """
+    doubt = 1 - 1 / total
+    return np.where(odds < 1, odds / np.maximum(total - 1, odds) * (TO_OTHERS + doubt), TO_PREDICTED * doubt)
+
+
+def _bins(chances: Floats) -> Ints:
+    bits = np.maximum(1 - chances, 0).view(np.int32)
+    return np.maximum((bits - 1 >> BIN_SHIFT) - FIRST_BIN, 0).astype(np.intp)

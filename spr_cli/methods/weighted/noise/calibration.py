@@ -1,0 +1,78 @@
+"""From scores to chances: p = softmax(scale · scores + bias), fitted to the given labels through the noise matrix."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spr_cli.arrays import Floats, Ints
+from spr_cli.methods.noise_matrix import NoiseMatrix
+from spr_cli.methods.weighted.noise.anchors import Anchors
+from spr_cli.methods.weighted.noise.evidence import Evidence, far_limits
+
+LOWEST_LOGIT = -40.0  # keeps products clear of subnormal floats, which are slow
+STEPS = 4
+LONGEST_STEP = 0.7
+BIAS_PULL = 1.0  # toward the log of the class's size, as a precision
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scale: float
+    bias: Floats
+    noise: NoiseMatrix
+
+    def odds(self, scores: Floats) -> Floats:
+        """p up to a factor for each row: the likeliest class gets 1."""
+        return _odds(scores, self.scale, self.bias)
+
+    def p_clean(self, scores: Floats, labels: Ints) -> Floats:
+        joint = self.odds(scores)
+        joint *= self.noise.columns(labels)
+        p_clean: Floats = joint[labels, np.arange(len(labels))] / joint.sum(axis=0)
+        return p_clean
+
+
+def calibrate(scores: Floats, labels: Ints, neighbours: Ints, rounds: int) -> Calibration:
+    """Take turns: the noise matrix from the surest rows, then the scale and biases that fit best with it."""
+    scores = scores - scores.max(axis=0)
+    sizes = np.log(np.bincount(labels, minlength=len(scores)) + 2.0)
+    scale = max(0.7, -2 / min(float(scores.mean()), -1e-6))
+
+    def noise_at(scale: float, bias: Floats, impurity: float) -> NoiseMatrix:
+        odds = _odds(scores, scale, bias)
+        return Anchors.find(Evidence.of(odds, labels, far_limits(odds)), neighbours).noise(impurity, reset=impurity > 0)
+
+    calibration = Calibration(scale, sizes, noise_at(scale, sizes, 0))
+    for remaining in reversed(range(rounds)):
+        calibration = _improve(calibration, scores, labels, sizes)
+        if remaining:
+            calibration = replace(calibration, noise=noise_at(calibration.scale, calibration.bias, 1))
+    return calibration
+
+
+def _odds(scores: Floats, scale: float, bias: Floats) -> Floats:
+    logits: Floats = scores * np.float32(scale)
+    logits += bias.astype(np.float32)[:, None]
+    logits -= logits.max(axis=0)
+    np.maximum(logits, LOWEST_LOGIT, out=logits)
+    np.exp(logits, out=logits)
+    return logits
+
+
+def _improve(start: Calibration, scores: Floats, labels: Ints, sizes: Floats) -> Calibration:
+    """Scoring steps on the labels' likelihood, with squared gradients for curvature. EM crawls at heavy noise."""
+    scale, bias, columns = start.scale, start.bias, start.noise.columns(labels)
+    for _ in range(STEPS):
+        before = _odds(scores, scale, bias)
+        gradient = before * columns
+        gradient /= gradient.sum(axis=0)
+        before /= before.sum(axis=0)
+        gradient -= before
+        by_log_scale = scale * np.einsum("kn,kn->n", gradient, scores)
+        step = by_log_scale.sum() / (by_log_scale @ by_log_scale + 1)
+        scale *= float(np.exp(np.clip(step, -LONGEST_STEP, LONGEST_STEP)))
+        away = bias - sizes
+        steps = (gradient.sum(axis=1) - BIAS_PULL * (away - away.mean())) / (np.vecdot(gradient, gradient) + BIAS_PULL)
+        # Rival classes each take the step that would do for both.
+        bias = bias + np.clip(0.6 * steps, -LONGEST_STEP, LONGEST_STEP)
+    return replace(start, scale=scale, bias=bias)

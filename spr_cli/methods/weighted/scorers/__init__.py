@@ -1,0 +1,1 @@
+"""Class scores for each row, from a model that never saw its label."""

@@ -1,0 +1,86 @@
+"""From the knockoff count to a list: the widest one whose estimated FSR is at most q."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from spr_cli.arrays import Floats, Ints
+from spr_cli.labels import Labels
+from spr_cli.methods.decision import Decision, FsrCurve
+from spr_cli.methods.weighted.count import LOWER_EDGES, Count
+from spr_cli.methods.weighted.settings import ASSUMPTIONS, WeightedSettings
+
+
+def decide(count: Count, labels: Labels, hard_rate: float, copies: float, settings: WeightedSettings) -> Decision:
+    """`copies` is how often a row occurs on average, and so what one more wrong row would add."""
+    edges = np.maximum(LOWER_EDGES, np.float32(settings.min_confidence))
+    estimates = _estimated_wrong(count.wrong, count.variance, hard_rate * count.tempting, copies)
+    curves = [_curve(edges, kept, wrong) for kept, wrong in zip(count.kept, estimates, strict=True)]
+    found = [curve.threshold_at(settings.q) for curve in curves]
+    thresholds = np.array([np.inf if threshold is None else threshold for threshold in found], np.float32)
+    levels = np.array([_level_at(curve, threshold) for curve, threshold in zip(curves, found, strict=True)])
+    selected = count.p_clean >= (thresholds[labels.codes] if settings.per_class else thresholds[0])
+
+    doubt = 1 - count.p_clean
+    class_doubt = np.bincount(labels.codes, doubt, labels.classes)
+    decision = Decision(
+        method="weighted",
+        selected=selected,
+        undecided=np.zeros(len(selected), bool),
+        suspicion=-count.p_clean,
+        assumption=ASSUMPTIONS[settings.assume],
+        p_clean=count.p_clean,
+        suggested=count.suggested,
+        estimated_noise_rate=float(class_doubt.sum() / len(doubt)),
+        class_estimated_noise=class_doubt / labels.counts,
+        curve=None if settings.per_class else curves[0],
+    )
+    if not selected.any():
+        return _refused(decision, curves, settings)
+
+    kept = np.bincount(labels.codes[selected], minlength=labels.classes)
+    if not settings.per_class:
+        kept_doubt = np.bincount(labels.codes, doubt * selected, labels.classes).astype(np.float64)
+        shares = _shared_out(levels[0], kept, kept_doubt)
+        return replace(decision, threshold=found[0], estimated_fsr=float(levels[0]), class_estimated_fsr=shares)
+    level = float(np.nan_to_num(levels) @ kept / kept.sum())
+    return replace(decision, estimated_fsr=level, class_estimated_fsr=levels)
+
+
+def _estimated_wrong(wrong: Floats, variance: Floats, on_hard_rows: Floats, copies: float) -> Floats:
+    """The worst scenario's count, plus its standard error, plus one row."""
+    counts = np.maximum(wrong, 0) + np.sqrt(variance)
+    # Strays among the anchors and mistakes on hard rows explain the same disagreement, so they do not add up.
+    hard = counts[:2].min(axis=0) + on_hard_rows
+    worst: Floats = copies + np.maximum(counts.max(axis=0), hard)
+    return worst
+
+
+def _curve(edges: Floats, kept: Floats, wrong: Floats) -> FsrCurve:
+    grows = np.diff(kept, prepend=0) > 0
+    return FsrCurve(edges[grows], kept[grows].astype(np.int64), np.minimum(wrong[grows] / kept[grows], 1))
+
+
+def _level_at(curve: FsrCurve, threshold: float | None) -> float:
+    return math.nan if threshold is None else float(curve.estimated_fsr[curve.threshold >= threshold][-1])
+
+
+def _shared_out(level: float, kept: Ints, doubt: Floats) -> Floats:
+    """The whole list's estimate, divided among the classes in proportion to the doubt about their rows."""
+    doubt = doubt + 1e-9 * kept
+    shares: Floats = np.minimum(level * kept.sum() * doubt / doubt.sum() / np.where(kept, kept, np.nan), 1)
+    return shares
+
+
+def _refused(decision: Decision, curves: list[FsrCurve], settings: WeightedSettings) -> Decision:
+    least = min(float(curve.estimated_fsr.min(initial=np.inf)) for curve in curves)
+    if least == np.inf:
+        reason = f"No label is right with a chance of {settings.min_confidence:g} or more: lower --min-confidence"
+        return replace(decision, refusal=f"{reason}, or use better features.")
+    digits = 10 ** (1 - math.floor(math.log10(least)))
+    smallest = math.ceil(least * digits) / digits
+    if smallest >= 1:
+        return replace(decision, refusal="No q would select any row: bring more rows or better features.")
+    reason = f"Nothing can be selected at q = {settings.q:g}; the smallest q that would select is {smallest:g}."
+    return replace(decision, refusal=reason, smallest_q=smallest)

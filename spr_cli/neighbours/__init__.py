@@ -1,0 +1,1 @@
+"""Rows that are copies of each other, or nearly."""

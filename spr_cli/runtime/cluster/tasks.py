@@ -1,0 +1,69 @@
+"""What runs on a worker."""
+
+import hashlib
+import operator
+import threading
+from collections.abc import Callable
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any
+
+import spr_cli
+from spr_cli.errors import InputError
+from spr_cli.runtime.blas import blas_threads
+from spr_cli.runtime.cluster.packing import pack, unpack
+
+SAME_EVERYWHERE = "install the same spr on every machine, and start the scheduler and the workers again."
+
+
+@cache
+def edition() -> str:
+    """The version, and a digest of the code: two clones may differ and still state one version."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(spr_cli.__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return f"{spr_cli.__version__} (code {digest.hexdigest()[:8]})"
+
+
+def other_edition(peer: str, theirs: str, ours: str) -> InputError:
+    return InputError(f"{peer} has spr {theirs}, but this is {ours}; {SAME_EVERYWHERE}")
+
+
+class Parcel:
+    """The work of one pass. Each worker fetches and unpacks it once, and drops it when the pass ends."""
+
+    def __init__(self, sender: str, packed: bytes) -> None:
+        self._sender, self._packed = sender, packed
+        self._lock = threading.Lock()
+        self._work: Callable[[Any], Any] | None = None
+
+    def open(self) -> Callable[[Any], Any]:
+        if self._sender != edition():
+            raise other_edition("A worker that joined during the run", edition(), self._sender)
+        with self._lock:
+            if self._work is None:
+                self._work = unpack(self._packed)
+            return self._work
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parcel, (self._sender, self._packed)
+
+    def __sizeof__(self) -> int:
+        return len(self._packed)
+
+
+def run_each(parcel: Parcel, items: bytes) -> bytes:
+    work = parcel.open()
+    with blas_threads(1):
+        return pack([work(item) for item in unpack(items)])
+
+
+def run_and_add(parcel: Parcel, items: bytes, *earlier: bytes) -> bytes:
+    work = parcel.open()
+    with blas_threads(1):
+        total = reduce(operator.iadd, map(work, unpack(items)))
+    return pack(reduce(operator.iadd, map(unpack, earlier), total))
+
+
+def add(*totals: bytes) -> bytes:
+    return pack(reduce(operator.iadd, map(unpack, totals)))

@@ -1,0 +1,68 @@
+"""Running a call in a second Python process, for work that threads cannot share.
+
+A piece's path is thousands of tiny NumPy calls, which hold the interpreter's lock: two threads are slower than
+one. `multiprocessing` would import the user's script again, and its workers outlive a parent that is killed.
+Here each thread gets one process of its own, which ends when the pipe from that thread closes.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from spr_cli.errors import SprError
+
+Result = TypeVar("Result")
+
+ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+START = "import sys; sys.path[:] = sys.argv[1:]; from spr_cli.runtime.worker_process import serve; serve()"
+
+_own = threading.local()
+
+
+class _Process:
+    def __init__(self) -> None:
+        command = [sys.executable, "-c", START, *map(str, sys.path)]
+        pipe, null = subprocess.PIPE, subprocess.DEVNULL
+        # Its own session keeps Ctrl-C for the parent.
+        self.child = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=null, env=os.environ | ONE_THREAD, start_new_session=True
+        )
+
+    def __del__(self) -> None:
+        # A thread that ends drops its process.
+        with suppress(OSError, AttributeError), self.child:
+            self.child.kill()
+
+
+def call_apart(work: Callable[[], Result]) -> Result:
+    """`work()`, in this thread's process. Only what this package pickled itself crosses the pipes."""
+    if not hasattr(_own, "process"):
+        _own.process = _Process()
+    child = _own.process.child
+    try:
+        pickle.dump(work, child.stdin)
+        child.stdin.flush()
+        result: Result | Exception = pickle.load(child.stdout)
+    except (OSError, EOFError, pickle.UnpicklingError) as error:
+        del _own.process
+        raise SprError("A worker process was lost, perhaps for lack of memory; try again with --jobs 1.") from error
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def serve() -> None:
+    with suppress(EOFError):
+        while True:
+            work = pickle.load(sys.stdin.buffer)
+            try:
+                result = work()
+            except Exception as error:
+                result = error
+            pickle.dump(result, sys.stdout.buffer)
+            sys.stdout.buffer.flush()

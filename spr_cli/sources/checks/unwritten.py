@@ -1,0 +1,109 @@
+"""Space that a writer set aside and never filled, told from a few reads of the features."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from spr_cli.arrays import Ints
+from spr_cli.errors import InputError
+from spr_cli.labels import UNLABELLED
+from spr_cli.rows import READ_VALUES, Rows
+from spr_cli.sources.formats.contents import Entry
+from spr_cli.sources.storage.files import InputFile
+from spr_cli.sources.storage.layouts import FlatRows, GridRows
+
+HEAD_ROWS = 256
+NARROWEST_ZERO_ROW = 16  # in fewer columns, a row of zeros is no surprise
+FEWEST_ROWS = 8  # a shorter run of zeros may be chance
+LARGE_SHARE = 0.1
+PROBES = 64
+
+
+def _is_direct(rows: Rows) -> bool:
+    """Whether a row can be read without unpacking others."""
+    return isinstance(rows, FlatRows | GridRows) and isinstance(rows.source, InputFile)
+
+
+def ends_are_cheap(rows: Rows, *, alone: bool) -> bool:
+    """Threads should share the unpacking of many shards, or of chunks that span all the rows."""
+    return _is_direct(rows) or (alone and rows.grain == 1)
+
+
+def _are_zeros(rows: Rows, start: int, stop: int) -> bool:
+    return not rows.read(start, stop).any()
+
+
+def _starts_full(rows: Rows, stop: int) -> bool:
+    """Whether the first rows are never all zeros, so that later ones stand out."""
+    return bool(rows.read(0, min(stop, HEAD_ROWS)).any(axis=1).all())
+
+
+def _zero_tail(rows: Rows) -> int:
+    total, columns = rows.shape
+    if not _are_zeros(rows, total - 1, total):
+        return 0
+    stop, step = total, max(READ_VALUES // columns, 1)
+    while stop:
+        start = max(stop - step, 0)
+        if len(live := np.flatnonzero(rows.read(start, stop).any(axis=1))):
+            stop = start + int(live[-1]) + 1
+            break
+        stop = start
+    return total - stop if _starts_full(rows, stop) else 0
+
+
+def _gap_warnings(where: str, rows: Rows, codes: Ints, probes: int) -> list[str]:
+    """A run of zeros among the rows that `codes` covers, as one of several writers leaves when it dies."""
+    if not probes or not _is_direct(rows) or rows.grain > 1 or rows.shape[1] < NARROWEST_ZERO_ROW:
+        return []
+    for start in range(0, len(codes) - FEWEST_ROWS, max(len(codes) // probes, FEWEST_ROWS)):
+        stop = start + FEWEST_ROWS
+        if (codes[start:stop] != UNLABELLED).all() and _are_zeros(rows, start, stop):
+            fault = f"{where} has a run of rows that are all zeros, around its row {start}"
+            found = _starts_full(rows, start // 2)
+            return [f"{fault}; check that its writer filled every row. spr inspect counts them."] if found else []
+    return []
+
+
+def _is_unfinished(rows: Rows, tail: Ints) -> bool:
+    """`tail` are the labels of the last rows, which are zeros. A few with varied labels may be failed examples."""
+    telling = len(tail) >= LARGE_SHARE * rows.shape[0] or tail.min() == tail.max()
+    return rows.shape[1] >= NARROWEST_ZERO_ROW and len(tail) >= FEWEST_ROWS and bool(telling)
+
+
+def unwritten_rows(shards: Sequence[tuple[str, Rows]], codes: Ints, skip: bool) -> tuple[list[slice], list[str]]:
+    """Labelled rows of zeros at the end of each shard that are to be left out, and warnings."""
+    spans, warnings, end = [], [], 0
+    for where, rows in shards:
+        start, end = end, end + rows.shape[0]
+        size = _zero_tail(rows) if ends_are_cheap(rows, alone=len(shards) == 1) else 0
+        warnings += _gap_warnings(where, rows, codes[start : end - size], PROBES // len(shards))
+        tail = codes[end - size : end]
+        tail = tail[tail != UNLABELLED]
+        if len(tail) < (2 if rows.shape[1] >= NARROWEST_ZERO_ROW else FEWEST_ROWS):
+            continue
+        fault = f"The last {size:,} rows of {where} are all zeros, as if they were never written"
+        if skip:
+            spans.append(slice(end - size, end))
+            warnings.append(f"{fault}; they are left out.")
+        elif _is_unfinished(rows, tail):
+            raise InputError(f"{fault}; run its writer to the end, or leave them out with --skip-bad-rows.")
+        else:
+            warnings.append(f"{fault}; --skip-bad-rows would leave them out.")
+    return spans, warnings
+
+
+def count_warnings(features: Entry) -> list[str]:
+    """A `count` may be of something else, such as classes. Then it cuts off most rows, and those hold data."""
+    total = features.full_length
+    with suppress(InputError):  # padding that was never written cannot be read
+        if 2 * features.length < total and _is_direct(whole := replace(features, count=None).rows()):
+            last = whole.read(total - 1, total)
+            if np.isfinite(last).all() and last.min() < last.max():
+                return [
+                    f"Only {features.length:,} of the {total:,} rows of {features.where} are read, by its count, "
+                    "yet the others hold data too; rename 'count' if it is not the number of rows."
+                ]
+    return []

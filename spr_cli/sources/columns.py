@@ -1,0 +1,153 @@
+"""What goes with a data set, read on its own: labels, true labels and identifiers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.errors import InputError
+from spr_cli.labels import UNLABELLED
+from spr_cli.sources.address import Address, file_address, is_pattern, one_for_each, parse_address
+from spr_cli.sources.dataset import Dataset, StoredLabels, Truth
+from spr_cli.sources.discovery import arrays
+from spr_cli.sources.formats.contents import Contents, Entry
+from spr_cli.sources.formats.detect import open_contents
+from spr_cli.sources.labels.classes import category, key_of
+from spr_cli.sources.labels.values import as_text
+from spr_cli.sources.loader import Reading, fitted, in_group, mismatch
+from spr_cli.sources.storage.files import InputFile, open_file
+
+Given = Dataset | StoredLabels
+Warn = Callable[..., None]  # takes any number of messages
+
+
+def _stored(given: Given) -> StoredLabels:
+    return given.given if isinstance(given, Dataset) else given
+
+
+def read_labels(source: str, *, unlabelled: Sequence[str] | None = None, rows: int | None = None) -> StoredLabels:
+    """Labels with no features. With `rows`, any other number of them is an error."""
+    reading, addresses = Reading(), file_address(source).matches()
+    origins = [reading.add_label_file(address, rows if len(addresses) == 1 else None) for address in addresses]
+    labels = reading.labels(unlabelled, origins)
+    if rows not in (None, len(labels.codes)):
+        raise mismatch(labels.taken, len(labels.codes), "labels", rows or 0)
+    return labels
+
+
+def _places(address: Address, given: Given | int) -> list[tuple[InputFile, int, str]]:
+    """The files to look in, each with its number of rows and its group."""
+    origins = () if isinstance(given, int) else _stored(given).origins
+    if origins and not address.file:
+        return [(origin.file, origin.rows, origin.group) for origin in origins]
+    if origins and is_pattern(address.file):
+        each = one_for_each(address, [origin.file.name for origin in origins])
+        return [(open_file(found.file), origin.rows, "") for found, origin in zip(each, origins, strict=True)]
+    if not address.file:
+        raise InputError(f"':{address.name}' names no file; write it as FILE:{address.name}.")
+    return [(open_file(address.file), given if isinstance(given, int) else len(_stored(given).codes), "")]
+
+
+def _entries(source: str, given: Given | int, part: arrays.Part) -> Iterator[tuple[Contents, Entry]]:
+    """The array that a source names: in its own file, or for `:NAME` in each of the files that `given` came from."""
+    address = parse_address(source)
+    labelled: dict[Path, str] = {} if isinstance(given, int) else {f.path: name for f, name in _stored(given).arrays}
+    for file, rows, group in _places(address, given):
+        with open_contents(file, address.name, [rows]) as contents:
+            name = in_group(contents, address.name, group)
+            entry = arrays.choose_part(contents, name, part, [rows], labelled.get(file.path))
+            yield contents, fitted(entry, rows, part.noun)
+
+
+def read_truth(source: str, given: Given, *, unlabelled: Sequence[str] | None = None) -> Truth:
+    """True labels for every stored row, matched to the given classes by name or by stored value."""
+    reading, labels = Reading(), _stored(given)
+    judged = {(file.path, name) for file, name in labels.arrays}
+    features = {origin.file.path: origin.columns for origin in labels.origins}
+    for contents, entry in _entries(source, given, arrays.TRUTH):
+        if entry.name in features.get(contents.file.path, ()):
+            raise InputError(
+                f"{entry.where} was also taken as a feature; rename it true_label, "
+                f"or name the feature columns, as in '{contents.file.name}:emb_*'."
+            )
+        if (contents.file.path, entry.name) in judged:
+            reading.warnings.append("--truth names the very labels that are being judged, so all count as right.")
+        reading.add_labels(contents, entry)
+        (reading.note if contents.file.path in features else reading.note_apart)(contents)
+    return match_truth(reading, labels, unlabelled)
+
+
+def match_truth(reading: Reading, given: StoredLabels, unlabelled: Sequence[str] | None) -> Truth:
+    if unlabelled is None and -1 in map(key_of, given.values):
+        unlabelled = ["-100"]
+    truth = reading.labels(unlabelled, ())
+    # Where both sides name their classes, equal numbers prove nothing.
+    by_number = all(name == str(value) for name, value in zip(given.names, given.values, strict=True))
+    names, table = list(given.names), []
+    for name, value in zip(truth.names, truth.values, strict=True):
+        code = given.code_of(name)
+        if code is None and by_number:
+            code = given.code_of(str(int(value) if isinstance(value, bool) else value))
+        if code is None:
+            code = len(names)
+            names.append(given.absent.get(value, name) if name == str(value) else name)
+        table.append(code)
+    warnings = list(truth.warnings)
+    if table and min(table) >= len(given.names):
+        warnings.append(
+            f"The true labels in {truth.taken} ({truth.labels.mention(range(min(3, len(table))))}) share no class "
+            f"with the labels ({given.labels.mention(range(min(3, len(given.names))))}), so all count as wrong."
+        )
+    elif len(names) > len(given.names) and (never := sorted(set(range(len(given.names))) - set(table))):
+        warnings.append(
+            f"No true label in {truth.taken} is {given.labels.mention(never)}, and no label is "
+            f"{names[len(given.names)]!r}; check that both number or spell their classes alike."
+        )
+    if not table:
+        raise InputError(f"{truth.taken} holds no true label: every row is unlabelled. Check --truth and --unlabelled.")
+    codes = np.array([*table, UNLABELLED], np.int32)[truth.codes]
+    return Truth(codes, tuple(names), truth.taken, tuple(warnings), inputs=truth.inputs)
+
+
+def texts(entry: Entry) -> Iterator[NDArray[Any]]:
+    text = np.dtypes.StringDType()
+    if entry.width > 1:
+        raise InputError(f"{entry.where} has {entry.width:,} values a row, and identifiers have one; name another.")
+    for block in entry.values():
+        try:
+            if entry.categories is not None:
+                yield np.array([as_text(category(entry, code)) for code in block.tolist()], text)
+            elif block.dtype.kind in "iuU":
+                yield block.astype(block.dtype.newbyteorder("=")).astype(text)
+            else:
+                cells = map(str.strip if entry.spelled else as_text, block.tolist())
+                yield np.array(list(cells), text)
+        except (UnicodeError, TypeError) as error:
+            raise InputError(f"{entry.where} holds text that is not valid Unicode; write it as UTF-8.") from error
+
+
+def _read_texts(source: str, rows: Given | int, part: arrays.Part, warn: Warn | None) -> NDArray[Any]:
+    blocks: list[NDArray[Any]] = []
+    reading, own = Reading(), () if isinstance(rows, int) else _stored(rows).files
+    for contents, entry in _entries(source, rows, part):
+        blocks += texts(entry)
+        contents.file.check_unchanged()
+        (reading.note if contents.file.path in own else reading.note_apart)(contents)
+    if warn:
+        warn(*reading.few_warnings())
+    return np.concatenate(blocks)
+
+
+def read_ids(source: str, rows: Given | int, warn: Warn | None = None) -> NDArray[Any]:
+    """The user's identifier for every stored row, as an array of str.
+
+    `rows` is their number or, so that `:NAME` can be looked up, the data set or the labels that they go with.
+    """
+    return _read_texts(source, rows, arrays.IDS, warn)
+
+
+def read_groups(source: str, rows: Given | int, warn: Warn | None = None) -> NDArray[Any]:
+    """The same for groups, which unlike identifiers are expected to repeat."""
+    return _read_texts(source, rows, arrays.GROUPS, warn)

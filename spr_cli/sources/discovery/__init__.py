@@ -1,0 +1,1 @@
+"""Which array or column holds the features, the labels or the identifiers."""

@@ -1,0 +1,243 @@
+"""Which array is the features and which the labels: the one pair that names and shapes point to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from spr_cli.errors import InputError
+from spr_cli.sources.checks import size_limits
+from spr_cli.sources.discovery import names
+from spr_cli.sources.discovery.feature_columns import matching_columns, table_features
+from spr_cli.sources.discovery.label_columns import one_hot_columns
+from spr_cli.sources.discovery.names import Fit
+from spr_cli.sources.formats.contents import Contents, Entry, Unreadable, listing
+
+
+@dataclass(frozen=True)
+class Part:
+    """Something to look for that has one value a row."""
+
+    noun: str
+    option: str
+    fit: Callable[[str], Fit]
+    repeats: bool = True  # its values are expected to
+
+
+LABELS = Part("labels", "--labels ", names.as_labels)
+TRUTH = Part("true labels", "--truth ", names.as_truth)
+IDS = Part("identifiers", "", names.as_ids, repeats=False)
+GROUPS = Part("groups", "--groups ", names.as_groups)
+INDICES = Part("row indices", "", names.as_indices, repeats=False)
+
+
+def _addressed(contents: Contents, name: str) -> tuple[Entry | None, list[Entry]]:
+    """The array of that name, or else those in the group of that name."""
+    entries = contents.entries
+    for spelling in (str, lambda text: text.strip().strip("/"), lambda text: text.strip().strip("/").casefold()):
+        wanted = spelling(name)
+        exact = [entry for entry in entries if spelling(entry.name) == wanted]
+        if len(exact) > 1:
+            raise InputError(f"{contents.file.name} has {len(exact)} columns named {name!r}; rename all but one.")
+        inside = [entry for entry in entries if spelling(entry.name).startswith(f"{wanted}/") or not wanted]
+        if exact or inside:
+            return exact[0] if exact else None, inside
+    if contents.gather and name.isdecimal() and 0 < int(name) <= len(entries):
+        return entries[int(name) - 1], []
+    if short := [entry for entry in entries if entry.name in (f"obs/{name}", f"obsm/{name}")]:  # AnnData
+        return short[0], []
+    raise InputError(f"{contents.file.name} has no {name!r}; it holds {listing(entries)}. Name one of those.")
+
+
+def _scope(contents: Contents, name: str | None) -> tuple[Entry | None, list[Entry]]:
+    named, entries = _addressed(contents, name) if name else (None, contents.entries)
+    if not name and len(entries) == 1 and not entries[0].name:
+        named = entries[0]
+    if named and isinstance(named.store, Unreadable):
+        raise InputError(named.store.reason)
+    return named, entries
+
+
+def _best(entries: Sequence[Entry], fit: Callable[[Entry], Fit]) -> list[Entry]:
+    fits = [fit(entry) for entry in entries]
+    best = max(fits, default=Fit.NO)
+    found = [entry for entry, its in zip(entries, fits, strict=True) if its == best != Fit.NO]
+    for entry in found:
+        if isinstance(entry.store, Unreadable) and not entry.shape:
+            raise InputError(entry.store.reason)
+    return found
+
+
+def _feature_fit(entry: Entry) -> Fit:
+    if entry.group.rpartition("/")[2] in ("varm", "varp", "obsp") or entry.name.startswith("uns/"):  # AnnData's own
+        return Fit.NO
+    fit = names.as_features(entry.leaf)
+    if isinstance(entry.store, Unreadable) and fit == Fit.USUAL:
+        return fit
+    if not entry.numeric or len(entry.shape) < 2 or (entry.vector and fit == Fit.SHAPE):
+        return Fit.NO
+    return Fit.MAYBE if fit == Fit.SHAPE and names.as_features(entry.group) == Fit.USUAL else fit
+
+
+def _part_fit(part: Part, entry: Entry) -> Fit:
+    fit = part.fit(entry.leaf)
+    if entry.layout == "class names" or entry.name.startswith(("var/", "uns/", "raw/var/")):
+        return Fit.NO
+    if fit == Fit.SHAPE and part.fit(entry.group) == Fit.USUAL:
+        fit = Fit.MAYBE
+    if fit == Fit.USUAL and (entry.shape or isinstance(entry.store, Unreadable)):
+        return fit
+    measured = entry.layout == "column" and entry.dtype.kind == "f"
+    if not entry.vector or (fit == Fit.SHAPE and (measured or (part.repeats and entry.distinct))):
+        return Fit.NO
+    return fit
+
+
+def _candidates(part: Part, entries: Sequence[Entry]) -> list[Entry]:
+    vectors = {entry.name for entry in entries if entry.vector}
+    apart = [entry for entry in entries if not names.is_coordinate(entry.name, vectors)]
+    found = _best(apart, partial(_part_fit, part)) or _best(entries, partial(_part_fit, part))
+    if len(found) > 1 and _part_fit(part, found[0]) == Fit.SHAPE:
+        found = [entry for entry in found if entry.dtype.kind != "f"] or found
+    if len(found) > 1 and part is IDS:
+        found = [entry for entry in found if entry.distinct and not entry.numeric] or found
+    return [entry.upright() for entry in found]
+
+
+def _only_array(contents: Contents, allowed: Sequence[Entry], part: Part) -> list[Entry]:
+    """In a file that holds nothing else, but for row numbers, any name will do."""
+    if len(contents.entries) == 2 and contents.gather and part.repeats:
+        allowed = [entry for entry in allowed if not entry.distinct] if len(allowed) == 2 else []
+    elif len(contents.entries) > 1:
+        return []
+    return [entry.upright() for entry in allowed if entry.vector] if len(allowed) == 1 else []
+
+
+def choose_part(
+    contents: Contents, name: str | None, part: Part, lengths: Sequence[int] = (), labels: str | None = None
+) -> Entry:
+    """The array asked for, or the only one that suits. `labels` names the labels in use, if this file has them."""
+    if part in (LABELS, TRUTH) and (name or labels is None) and (one_hot := one_hot_columns(contents, name)):
+        return one_hot
+    named, entries = _scope(contents, name)
+    if named:
+        return named.upright()
+    allowed = [entry for entry in entries if entry.name != labels]
+    found = _candidates(part, allowed)
+    if not found:
+        found = _only_array(contents, allowed, part)
+    if labels is not None:
+        # Beside the labels, only its name can mark an array as the truth.
+        found = [entry for entry in found if part is not TRUTH or part.fit(entry.leaf) == Fit.USUAL]
+        found = [entry for entry in found if entry.group == labels.rpartition("/")[0]] or found
+    found = [entry for entry in found if any(map(entry.with_length, lengths))] or found
+    if len(found) == 1:
+        return found[0]
+    file = contents.file.name
+    if found:
+        raise InputError(
+            f"{file} holds several arrays that could be the {part.noun}: {listing(found)}. "
+            f"Name one, as in {part.option}{found[0].where}."
+        )
+    raise InputError(
+        f"{file} holds no {part.noun} under a usual name, only {listing(entries)}. "
+        f"Name them, as in {part.option}{file}:NAME."
+    )
+
+
+def _feature_candidates(contents: Contents, name: str | None, labels: Entry | None) -> list[Entry]:
+    if contents.gather and (listed := matching_columns(contents, name)):
+        return [contents.gather(listed)]
+    named, entries = _scope(contents, name)
+    if named:
+        return [contents.gather([named]) if contents.gather and len(named.shape) == 1 and named.numeric else named]
+    found = _best([entry for entry in entries if not (labels and entry.name == labels.name)], _feature_fit)
+    if contents.gather and not any(_feature_fit(entry) > Fit.SHAPE for entry in found):
+        found = found or table_features(contents, labels)
+    if not found and not contents.gather:  # a single feature, saved as a vector
+        found = [entry for entry in entries if entry.numeric and entry.vector and entry.leaf.lower() == "features"]
+    if not found:
+        if contents.gather:
+            size_limits.check_rows(contents.file.name, max((entry.length for entry in entries), default=0))
+        raise InputError(
+            f"{contents.file.name} holds no table of features, only {listing(entries)}. "
+            f"Give the file of features first, or name them as {contents.file.name}:NAME."
+        )
+    return found
+
+
+def choose_features(contents: Contents, name: str | None, labels: Entry | None = None) -> Entry:
+    """The features, where labels are not needed or come from elsewhere. `labels` is an array of the same file."""
+    if labels is None and contents.gather and not name:
+        usual = [entry for entry in _candidates(LABELS, contents.entries) if _part_fit(LABELS, entry) > Fit.SHAPE]
+        labels = usual[0] if len(usual) == 1 else None
+    found = _feature_candidates(contents, name, labels)
+    if labels and len(found) > 1:
+        found = [features for features, _ in _pairs(found, [labels])] or found
+    if len(found) > 1:
+        raise InputError(
+            f"{contents.file.name} holds several arrays that could be the features: {listing(found)}. "
+            f"Name one, as in {found[0].where}."
+        )
+    return found[0]
+
+
+def _pairs(features: Sequence[Entry], labels: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
+    """Those of one length, and among them those that belong together by group and by name."""
+    pairs = [(x, y) for x in features for y in labels if x.name != y.name and aligned(x, y)]
+    pairs = [(x, y) for x, y in pairs if not names.in_other_splits(x.name, y.name)]
+    pairs = [(x, y) for x, y in pairs if x.length == y.length] or pairs
+    pairs = [(x, y) for x, y in pairs if x.group == y.group] or pairs
+    if len({x.name for x, _ in pairs}) > 1 and len({y.name for _, y in pairs}) > 1:
+        pairs = [(x, y) for x, y in pairs if names.qualifiers(x.leaf) == names.qualifiers(y.leaf)] or pairs
+    return pairs
+
+
+def aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry] | None:
+    """The two with the same number of rows, turning a table that was stored with a row for each column."""
+    if features.count is not None and labels.count is None and labels.length == features.full_length:
+        labels = replace(labels, count=features.count)  # padded alike, in a group or a file of their own
+    for rows in (features, features.turned()) if len(features.shape) == 2 else (features,):
+        if (fitted := labels.with_length(rows.length)) and (fitted.length > 1 or rows is features):
+            return rows, fitted
+    return None
+
+
+def choose_pair(contents: Contents, name: str | None) -> tuple[Entry, Entry]:
+    """Features and labels from one file."""
+    file = contents.file.name
+    labels = [] if contents.gather is None else _candidates(LABELS, contents.entries)
+    features = _feature_candidates(contents, name, labels[0] if len(labels) == 1 else None)
+    if contents.gather is None:
+        taken = {entry.name for entry in features}
+        others = [entry for entry in contents.entries if entry.name not in taken]
+        others = [y for y in others if not all(names.in_other_splits(x.name, y.name) for x in features)]
+        inside = [entry for entry in others if entry.group in {x.group for x in features}] if name else []
+        labels = _candidates(LABELS, inside) or _candidates(LABELS, others)
+    if name and len(features) == 1 and len(labels) > 1:
+        labels = [
+            y for y in labels if names.qualifiers(y.leaf) == names.qualifiers(features[0].leaf) != frozenset()
+        ] or labels
+    if not labels and len(features[0].shape) == 1 and not name:
+        raise InputError(f"{file} has one value a row, as labels do; give the features first, then --labels {file}.")
+    if not labels:
+        truth = [entry for entry in contents.entries if names.as_truth(entry.leaf) == Fit.USUAL]
+        hint = f" The file holds {truth[0].name}, which is never taken unasked." if truth else ""
+        hint = hint or (f" The file holds {listing(contents.entries)}." if len(contents.entries) > 1 else "")
+        raise InputError(
+            f"{features[0].where if name else file} holds features but no labels.{hint} "
+            "Say where they are with --labels FILE or --labels :NAME."
+        )
+    pairs = _pairs(features, labels)
+    if len(pairs) == 1 or (len(features) == len(labels) == 1):
+        return pairs[0] if pairs else (features[0], labels[0])
+    if not pairs:
+        raise InputError(
+            f"In {file}, no features ({listing(features)}) have as many rows as any labels ({listing(labels)}); "
+            "name them with FILE:NAME and --labels FILE:NAME."
+        )
+    shown = "; ".join(f"{x.name or 'its columns'} with {y.name}" for x, y in pairs[:8])
+    more = f"; and {len(pairs) - 8:,} more" if len(pairs) > 8 else ""
+    raise InputError(
+        f"{file} holds several pairs of features and labels: {shown}{more}. "
+        f"Name one, as in {pairs[0][0].where} --labels :{pairs[0][1].name}."
+    )

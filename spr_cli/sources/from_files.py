@@ -1,0 +1,100 @@
+"""Sources, as the user typed them, opened as features and labels."""
+
+import itertools
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from spr_cli.errors import InputError
+from spr_cli.runtime.passes import Runner
+from spr_cli.sources import shards
+from spr_cli.sources.address import Address, file_address, is_pattern, one_for_each, parse_address
+from spr_cli.sources.assemble import assemble
+from spr_cli.sources.checks.finite import FiniteRows
+from spr_cli.sources.checks.leaks import leak_warnings
+from spr_cli.sources.checks.unwritten import unwritten_rows
+from spr_cli.sources.dataset import Dataset, FromFiles, paths_of
+from spr_cli.sources.discovery.names import natural
+from spr_cli.sources.loader import Reading, and_others, mismatch
+from spr_cli.sources.shards import Part, open_parts
+from spr_cli.sources.storage.layouts import join
+
+
+def _addresses(sources: Sequence[str]) -> list[Address]:
+    if not sources:
+        raise InputError("No features are given; name a file, or '-' for standard input.")
+    return [address for source in sources for address in file_address(source).matches()]
+
+
+def _order_warnings(files: Sequence[str], labels: str) -> list[str]:
+    """A shell puts part-10 before part-2, and one file of labels is unlikely to."""
+    for one, other in itertools.pairwise(files):
+        if one < other and natural(one) > natural(other) and re.sub(r"\d+", "", one) == re.sub(r"\d+", "", other):
+            return [f"{one} is read before {other}; check that {labels} is in that order too."]
+    return []
+
+
+def _labelled_parts(addresses: Sequence[Address], source: Address, reading: Reading) -> list[Part]:
+    files = [address.file for address in addresses]
+    if not source.file or [os.path.realpath(source.file)] == list(map(os.path.realpath, files)):
+        return open_parts(addresses, lambda k: shards.with_own_labels(addresses[k], source, reading), reading)
+    if len(files) == 1 or is_pattern(source.file):
+        each = one_for_each(source, files)
+        return open_parts(addresses, lambda k: shards.with_labels_from(addresses[k], each[k], reading), reading)
+    parts = open_parts(addresses, lambda k: shards.without_labels(addresses[k], reading), reading)
+    reading.add_label_file(source, sum(part.rows.shape[0] for part in parts))
+    reading.warnings += _order_warnings(files, source.file)
+    return parts
+
+
+def open_dataset(
+    sources: Sequence[str],
+    *,
+    labels: str | None = None,
+    unlabelled: Sequence[str] | None = None,
+    skip_bad_rows: bool = False,
+    runner: Runner | None = None,
+) -> Dataset:
+    """The rows of one or more files in order, with labels from beside them or from `labels`."""
+    reading = Reading()
+    parts = _labelled_parts(_addresses(sources), parse_address(":" if labels is None else labels), reading)
+    given = reading.labels(unlabelled, [part.origin for part in parts])
+    unwritten, warnings = unwritten_rows([(part.where, part.rows) for part in parts], given.codes, skip_bad_rows)
+    warnings += leak_warnings(parts[0].rows, given, alone=len(parts) == 1)
+    dataset = assemble(
+        [(part.origin.file.name, part.rows) for part in parts],
+        replace(given, warnings=(*given.warnings, *warnings)),
+        taken=f"features from {and_others(parts[0].phrase, len(parts))}, labels from {given.taken}",
+        skip_bad_rows=skip_bad_rows,
+        runner=runner or Runner(),
+        unwritten=unwritten,
+    )
+    dataset.check_unchanged()
+    return dataset
+
+
+@dataclass(frozen=True)
+class Features(FiniteRows, FromFiles):
+    """Rows that know their files."""
+
+    taken: str = ""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return paths_of(self.inputs)
+
+
+def open_features(source: str | Sequence[str], *, rows: int | None = None) -> Features:
+    """Every stored row of one or more files, with no labels. With `rows`, any other number of them is an error."""
+    addresses, reading = _addresses([source] if isinstance(source, str) else source), Reading()
+    each = rows if len(addresses) == 1 else None
+    parts = open_parts(addresses, lambda k: shards.without_labels(addresses[k], reading, each), reading)
+    whole, taken = join([part.rows for part in parts]), and_others(parts[0].phrase, len(parts))
+    if rows is not None and whole.shape[0] != rows:
+        raise mismatch(taken, whole.shape[0], "rows", rows)
+    sizes = tuple((part.origin.file.name, part.rows.shape[0]) for part in parts)
+    way_out = "mend them, or mark them as unlabelled"
+    return Features(whole, None, sizes, way_out, taken, tuple(reading.few_warnings()), inputs=tuple(reading.inputs))

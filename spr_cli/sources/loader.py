@@ -1,0 +1,106 @@
+"""What opening some sources has gathered so far, and the steps that all kinds of source share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from spr_cli.errors import InputError
+from spr_cli.sources.address import Address
+from spr_cli.sources.dataset import Origin, StoredLabels
+from spr_cli.sources.discovery import arrays, names
+from spr_cli.sources.formats.contents import Contents, Entry
+from spr_cli.sources.formats.detect import open_contents
+from spr_cli.sources.labels.classes import Column, key_of, read_column, settle
+from spr_cli.sources.labels.values import as_value
+from spr_cli.sources.storage.files import InputFile, open_file
+
+ORDER_ROWS = 200
+
+
+@dataclass
+class Reading:
+    inputs: list[InputFile] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    columns: list[Column] = field(default_factory=list)
+    arrays: list[tuple[InputFile, str]] = field(default_factory=list)
+
+    def note(self, contents: Contents) -> None:
+        self.inputs += [contents.file, *contents.linked]
+        self.warnings += contents.warnings
+
+    def note_apart(self, contents: Contents) -> None:
+        """The same for a file whose rows are matched to those of another by position."""
+        self.note(contents)
+        self.warnings += _order_warnings(contents)
+
+    def add_labels(self, contents: Contents, entry: Entry) -> None:
+        self.columns.append(read_column(entry))
+        self.arrays.append((contents.file, entry.name))
+
+    def add_label_file(self, address: Address, rows: int | None) -> Origin:
+        lengths = [] if rows is None else [rows]
+        with open_contents(open_file(address.file), address.name, lengths) as contents:
+            entry = arrays.choose_part(contents, address.name, arrays.LABELS, lengths)
+            entry = entry if rows is None else fitted(entry, rows, "labels")
+            self.add_labels(contents, entry)
+            (self.note if rows is None else self.note_apart)(contents)
+        return Origin(contents.file, entry.length, entry.group)
+
+    def labels(self, unlabelled: Sequence[str] | None, origins: Sequence[Origin]) -> StoredLabels:
+        classes = settle(self.columns, unlabelled)
+        return StoredLabels(
+            classes.labels,
+            classes.values,
+            and_others(self.columns[0].where, len(self.columns)),
+            (*self.few_warnings(), *classes.warnings),
+            classes.absent,
+            tuple(origins),
+            tuple(self.arrays),
+            classes.markers,
+            inputs=tuple(dict.fromkeys(self.inputs)),
+        )
+
+    def few_warnings(self, most: int = 5) -> list[str]:
+        """A thousand shards may all have the same fault."""
+        warnings = list(dict.fromkeys(self.warnings))
+        hidden = len(warnings) - most
+        return (
+            [*warnings[:most], f"{hidden:,} more warnings about the input are not shown."] if hidden > 1 else warnings
+        )
+
+
+def _order_warnings(contents: Contents) -> list[str]:
+    """Sorting a table moves its labels away from their rows, and only its row numbers show it."""
+    for entry in contents.entries if contents.gather and len(contents.entries) > 1 else ():
+        numbering = names.words(entry.name) <= {"row", "index", "idx", "id", "unnamed", "level"}
+        if not numbering or entry.name.isdigit() or entry.dtype.kind not in "iu" or len(entry.shape) > 1:
+            continue
+        found = [key_of(as_value(value)) for value in next(entry.values())[:ORDER_ROWS].tolist()]
+        rows = [row for row in found if isinstance(row, int) and 0 <= row <= entry.length]
+        if len(set(rows)) == len(found) > 2 and rows != sorted(rows):
+            return [
+                f"The row numbers in column {entry.name or 1!r} of {contents.file.name} are out of order. "
+                "Its lines are matched to the features by position; if it was sorted since, sort it back."
+            ]
+    return []
+
+
+def and_others(first: str, files: int) -> str:
+    return first if files == 1 else f"{first} and {files - 1:,} more file{'s' * (files > 2)}"
+
+
+def mismatch(where: str, found: int, noun: str, rows: int, of: str = "the data") -> InputError:
+    return InputError(
+        f"{where} has {found:,} {noun}, but {of} has {rows:,} rows; there must be one for each row, in order."
+    )
+
+
+def fitted(entry: Entry, rows: int, noun: str) -> Entry:
+    if (found := entry.with_length(rows)) is None:
+        raise mismatch(entry.where, entry.length, noun, rows)
+    return found
+
+
+def in_group(contents: Contents, name: str | None, *groups: str) -> str | None:
+    """`:NAME` means the one beside the features, if their group has it."""
+    present = {entry.name for entry in contents.entries}
+    return next((f"{group}/{name}" for group in groups if name and f"{group}/{name}" in present), name)

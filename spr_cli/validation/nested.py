@@ -1,0 +1,100 @@
+"""The winner's own validation error is the least of many, so it flatters. These figures do not."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from spr_cli.arrays import Floats, Ints
+from spr_cli.errors import InputError
+from spr_cli.labels import Labels
+from spr_cli.neighbours.copies import KeyMaker
+from spr_cli.rows import Rows
+from spr_cli.runtime.passes import Runner
+from spr_cli.validation import splits
+from spr_cli.validation.choice import choose
+from spr_cli.validation.estimates import independent_rows, mean_error, true_error
+from spr_cli.validation.grid import announcing
+from spr_cli.validation.model import LinearModel
+from spr_cli.validation.plan import Loss, Plan
+from spr_cli.validation.problem import Problem, shows_copies
+from spr_cli.validation.result import Choice, FairError
+from spr_cli.validation.scoring import tally
+from spr_cli.validation.warnings import NOTABLE_COPIES
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A test set: the same embeddings, in the same order, of other rows."""
+
+    embeddings: Mapping[str, Rows]
+    labels: Labels  # the training classes first
+
+
+def validate(problem: Problem, plan: Plan, test: HeldOut | None, runner: Runner) -> Choice:
+    """Choose, and add each fair figure that was asked for."""
+    pairs = {} if test is None else _paired(problem, test)
+    choice = choose(problem, plan, runner)
+    if choice.winner is None or choice.model is None:
+        return choice
+    if test is not None:
+        name, codes = choice.winner.features, test.labels.codes
+        sums = _tally_model(choice.model, pairs[name], codes, None, plan.loss, runner)
+        warnings = (*choice.warnings, *_test_cautions(problem, name, pairs[name], test.labels, runner))
+        choice = replace(choice, test=FairError(len(codes), *mean_error(sums, len(codes))), warnings=warnings)
+    if plan.nested:
+        nested = nested_error(problem, plan, runner)
+        missing = "There is no nested error, since no candidate could be validated in one of the outer parts."
+        choice = replace(choice, nested=nested, warnings=(*choice.warnings, *([] if nested else [missing])))
+    return choice
+
+
+def nested_error(problem: Problem, plan: Plan, runner: Runner) -> FairError | None:
+    """Make the whole choice inside each outer training part. None if some part has no winner."""
+    outer = splits.vfold(problem.labels, problem.units, plan.folds, np.random.default_rng(plan.seed))
+    tallies = []
+    for part in range(outer.parts):
+        training = problem.part(np.flatnonzero(outer.fold != part))
+        # With a fold for each group, an outer training part has one group fewer.
+        inner = replace(plan, folds=min(plan.folds, max(int(training.units.max()) + 1, 2)))
+        choice = choose(training, inner, announcing(runner, f"Outer part {part + 1} of {outer.parts}"))
+        if choice.winner is None or choice.model is None:
+            return None
+        held = problem.part(np.flatnonzero(outer.fold == part))
+        rows = held.embeddings[choice.winner.features]
+        tallies.append(_tally_model(choice.model, rows, held.labels.codes, held.truth, plan.loss, runner))
+    folds = np.concatenate(tallies)
+    return FairError(len(outer.fold), *mean_error(folds, independent_rows(problem.units)), true_error(folds))
+
+
+def _paired(problem: Problem, test: HeldOut) -> dict[str, Rows]:
+    for (name, rows), (test_name, test_rows) in zip(problem.embeddings.items(), test.embeddings.items(), strict=True):
+        if rows.shape[1] != test_rows.shape[1]:
+            raise InputError(
+                f"{test_name} has {test_rows.shape[1]:,} columns, but {name} has {rows.shape[1]:,}; "
+                "a test set must come from the same model as the rows that it tests."
+            )
+    return dict(zip(problem.embeddings, test.embeddings.values(), strict=True))
+
+
+def _test_cautions(problem: Problem, name: str, rows: Rows, labels: Labels, runner: Runner) -> Iterator[str]:
+    if unseen := range(problem.labels.classes, labels.classes):
+        yield f"Only the test set has these classes, so their rows count as errors: {labels.mention(unseen)}."
+    if not shows_copies(rows):
+        return
+    training = problem.embeddings[name]
+    maker = KeyMaker.fit(training, np.random.default_rng(0))
+    seen = np.isin(maker.keys(rows, runner), maker.keys(training, runner))
+    if seen.mean() > NOTABLE_COPIES:
+        yield f"{seen.sum():,} of {len(seen):,} test rows are copies of training rows, so the test error may flatter."
+
+
+def _tally_model(model: LinearModel, rows: Rows, codes: Ints, truth: Ints | None, loss: Loss, runner: Runner) -> Floats:
+    columns = (codes,) if truth is None else (codes, truth)
+    width = 3 * rows.shape[1] + 4 * len(model.intercept)
+    return runner.total("Testing", rows, partial(_tally_block, model, loss), *columns, width=width)
+
+
+def _tally_block(model: LinearModel, loss: Loss, block: Floats, codes: Ints, truth: Ints | None = None) -> Floats:
+    return tally(model(block)[:, None], codes, truth, loss)

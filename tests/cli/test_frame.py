@@ -1,0 +1,102 @@
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from spr_cli import __version__
+from spr_cli.cli import options, progress
+from spr_cli.methods.registry import Method
+
+DOCS = Path(__file__).parents[2] / "docs"
+LIST_IMPORTS = """
+import sys
+from spr_cli.cli.boundary import run
+status = run(sys.argv[1:])
+print(*{name.partition(".")[0] for name in sys.modules}, file=sys.stderr)
+sys.exit(status)
+"""
+
+
+def imported_by(*words):
+    done = subprocess.run([sys.executable, "-c", LIST_IMPORTS, *words], capture_output=True, text=True, check=True)
+    return set(done.stderr.split())
+
+
+def test_help_loads_no_numerical_library():
+    modules = imported_by("--help")
+    assert "typer" in modules
+    assert not modules & {"numpy", "h5py", "scipy", "rich"}
+
+
+def test_a_plain_select_loads_only_what_it_uses(sample):
+    modules = imported_by("select", sample, "--quiet")
+    assert "h5py" in modules
+    assert not modules & {"scipy", "rich", "hdf5plugin", "jinja2", "matplotlib", "pyarrow", "dask", "pydantic"}
+
+
+def test_version(spr):
+    assert spr("--version").stdout == f"spr {__version__}\n"
+
+
+def test_the_command_reference_is_that_of_the_help():
+    page = runpy.run_path(DOCS / "make_commands.py")["page"]()
+    assert (DOCS / "commands.md").read_text(encoding="utf-8") == page, "run `make docs`"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *(["--q", value] for value in ("0", "1", "10", "nan", "10%")),
+        *(["--memory", value] for value in ("4", "1K", "lots", "9" * 400 + "G")),
+        *(["--out", value] for value in ("", "new/")),
+        ["--jobs", "0"],
+        ["--seed", "-1"],
+        ["--method", "[red]"],
+        ["--min-selected", "1.5"],
+        ["--qq"],
+    ],
+)
+def test_bad_usage_is_one_line_that_names_the_option(spr, words):
+    done = spr("select", "a.h5", *words)
+    assert (done.status, done.raw) == (2, b"")
+    (line,) = done.stderr.splitlines()
+    assert words[0] in line
+    assert words[-1] in line
+
+
+def test_a_mistyped_command_gets_a_suggestion(spr):
+    assert "Did you mean 'select'" in spr("selct").stderr
+
+
+def test_sizes_are_binary():
+    assert [options.size_in_bytes(text) for text in ("512M", "4g", "1.5GiB")] == [1 << 29, 1 << 32, 3 << 29]
+
+
+@pytest.mark.parametrize(
+    ("failure", "status", "words"),
+    [
+        (MemoryError(), 1, "--memory"),
+        (ImportError("libhdf5.so: failed to map segment from shared object"), 1, "--memory"),
+        (RuntimeError("can't start new thread"), 1, "--jobs"),
+        (OSError(5, "Input/output error", "a.h5"), 1, "a.h5: Input/output error"),
+        (EOFError("no data"), 1, "EOFError: no data"),
+        (KeyboardInterrupt(), 130, ""),
+    ],
+)
+def test_a_failure_in_the_work_has_its_status_and_leaves_nothing(spr, noisy_file, monkeypatch, failure, status, words):
+    def fail(*arguments):
+        raise failure
+
+    monkeypatch.setattr(Method, "decide", fail)
+    done = spr("select", noisy_file, "--out", noisy_file.with_name("clean.txt"))
+    assert done.status == status
+    assert words in done.stderr
+    assert ("Traceback" in done.stderr) == isinstance(failure, EOFError)
+    assert list(noisy_file.parent.iterdir()) == [noisy_file]
+
+
+def test_progress_gives_rows_rate_and_time_left():
+    assert progress.describe(250_000, 1_000_000, 25.0) == "250,000 of 1,000,000  10,000/s  1:15 left"
+    assert progress.describe(0, 10, 0.0) == "0 of 10"
