@@ -42,7 +42,7 @@ def _explain(error: Exception) -> int:
         _explain_usage(error)
         return InputError.status
     if isinstance(error, SprError):
-        terminal.error(str(error))
+        terminal.error(error.message)
         return error.status
     if isinstance(error, MemoryError) or (isinstance(error, ImportError) and "failed to map segment" in str(error)):
         terminal.error("Out of memory. Lower --memory or --jobs, or allow the process more.")

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import typer
 
+from spr_cli.messages import with_flags
 from spr_cli.text import printable
 
 NARROWEST_TEXT = 30
@@ -22,11 +23,11 @@ def say(*lines: str, bold: bool = False) -> None:
 
 
 def warning(message: str) -> None:
-    _write(f"{_styled('warning:', 'yellow', bold=True)} {printable(message)}\n")
+    _write(f"{_styled('warning:', 'yellow', bold=True)} {printable(with_flags(message))}\n")
 
 
 def error(message: str) -> None:
-    first, *rest = message.split("\n")
+    first, *rest = with_flags(message).split("\n")
     # Later lines, such as a command to copy, are indented so that none can pass for a message of its own.
     text = "\n  ".join(map(printable, (first, *rest)))
     _write(f"{_styled('error:', 'red', bold=True)} {text}\n")

@@ -61,7 +61,7 @@ def report(choice: Choice, plan: Plan, problem: Problem, dataset: Dataset) -> di
     failure = choice.failure
     return {
         "exit_status": failure.status if failure else 0,
-        "refusal": str(failure) if failure else None,
+        "refusal": failure.message if failure else None,
         "rows": dataset.stored_rows,
         "labelled_rows": len(dataset.index),
         "classes": dataset.labels.classes,

@@ -10,6 +10,7 @@ from typing import IO
 import numpy as np
 
 from spr_cli import __version__
+from spr_cli.messages import with_flags
 
 SCHEMA_VERSION = 1
 
@@ -31,4 +32,6 @@ def _plain(value: object) -> object:
         return [_plain(item) for item in value]
     if dataclasses.is_dataclass(value):
         return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, str):
+        return with_flags(value)
     return str(value) if isinstance(value, PurePath) else value

@@ -131,7 +131,7 @@ class SelectionRun:
         dataset, decision = self.dataset, self.decision
         return {
             "exit_status": self.failure.status if self.failure else 0,
-            "refusal": str(self.failure) if self.failure else None,
+            "refusal": self.failure.message if self.failure else None,
             "smallest_q": decision.smallest_q,
             "method": self.method.name,
             "q": self.method.q,

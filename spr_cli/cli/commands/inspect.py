@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spr_cli.cli import options, terminal
+from spr_cli.messages import with_flags
 from spr_cli.text import printable, shorten
 
 if TYPE_CHECKING:
@@ -117,4 +118,4 @@ def _classes(given: "StoredLabels", everything: bool) -> list[str]:
 
 
 def _remarks(title: str, remarks: list[str]) -> list[str]:
-    return [title, *(f"  - {remark}" for remark in remarks)] if remarks else []
+    return [title, *(f"  - {with_flags(remark)}" for remark in remarks)] if remarks else []

@@ -6,6 +6,7 @@ import jinja2
 
 from spr_cli import __version__
 from spr_cli.checking.proof import percent, proof_of
+from spr_cli.messages import with_flags
 from spr_cli.reports.html import chart, matrix, tables
 from spr_cli.reports.html.words import count, share
 from spr_cli.runs.select import SelectionRun
@@ -41,4 +42,4 @@ def write_html(file: IO[bytes], run: SelectionRun) -> None:
 
 def _visible(value: object) -> object:
     """Escaping leaves control codes and marks that reverse text in place, so spell those out."""
-    return printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+    return printable(with_flags(value)) if isinstance(value, str) and not hasattr(value, "__html__") else value
