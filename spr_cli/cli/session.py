@@ -29,7 +29,6 @@ from spr_cli.labels import UNLABELLED
 from spr_cli.publish.outputs import Output, Outputs
 from spr_cli.runtime import limits
 from spr_cli.runtime.blas import blas_threads
-from spr_cli.runtime.heap import keep_freed_memory
 from spr_cli.runtime.passes import Runner
 from spr_cli.sources import Dataset, Features, StoredLabels, Truth, open_dataset, read_truth, source_files
 
@@ -56,7 +55,6 @@ class Session:
             from spr_cli.runtime.cluster.runner import on_cluster
 
             self.runner = self.cleanup.enter_context(on_cluster(self._scheduler, self.runner))
-        keep_freed_memory(self.runner.memory // self.runner.jobs)
         self.cleanup.callback(self._line.clear)
         self.cleanup.callback(self._outputs.close)
         self.cleanup.enter_context(blas_threads(self.runner.jobs, whole_run=True))  # for the work between passes
