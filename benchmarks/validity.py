@@ -5,7 +5,7 @@
 Each file needs `features` and `true_labels`; any data sets under `human/` are studied as labels that people gave.
 The first file gets every setting that it is large enough for. Each further file adds its own number of classes
 and its people's labels. Runs are added to study/runs.csv as they end, so an interrupted study goes on from there.
-It writes study/validity.csv, prints a table, and draws study/validity.png.
+It writes study/validity.csv, prints its tables, and draws study/validity.png.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 from validity_cases import SMALL, Data, draw, settings
-from validity_report import FIELDS, LEVELS, plot, print_table, summarise, write_summary
+from validity_report import FIELDS, LEVELS, plot, summarise, tables, write_summary
 
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
@@ -119,7 +119,7 @@ def main() -> None:
     study(args.files, args.methods, (args.repeats, args.large_repeats), args.out / "runs.csv", Runner(args.jobs))
     lines = summarise(args.out / "runs.csv")
     write_summary(lines, args.out / "validity.csv")
-    print_table(lines)
+    print(tables(lines))
     plot(lines, args.out / "validity.png")
 
 

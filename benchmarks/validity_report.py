@@ -1,7 +1,14 @@
-"""The validity study's runs, as a summary, a table and a plot."""
+"""The validity study's runs, as a summary, tables and a plot.
 
+Run alone, it prints the tables of docs/validity.md from a study's summary:
+
+    python benchmarks/validity_report.py docs/validity.csv
+"""
+
+import argparse
 import csv
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
@@ -30,6 +37,14 @@ class Line:
     recall: float
     worst_class_recall: float
     class_recall: str  # with a long tail, from the largest class to the smallest
+
+    @property
+    def name(self) -> str:
+        return f"{self.data}, {self.setting}"
+
+    @property
+    def over_level(self) -> bool:
+        return self.fsr > (self.q or TABLE_LEVEL)
 
     @property
     def kind(self) -> str:
@@ -62,18 +77,64 @@ def write_summary(lines: list[Line], path: Path) -> None:
         csv.writer(file, lineterminator="\n").writerows([[field.name for field in fields(Line)], *map(astuple, lines)])
 
 
-def print_table(lines: list[Line]) -> None:
-    """Markdown. Each cell is mean FSR ± standard error / runs over q / recall / recall of the worst class."""
+def read_summary(path: Path) -> list[Line]:
+    with path.open(newline="") as file:
+        _, *records = csv.reader(file)
+    return [
+        Line(data, group, setting, method, float(q) if q else None, int(runs), *map(float, figures), class_recall)
+        for data, group, setting, method, q, runs, *figures, class_recall in records
+    ]
+
+
+def tables(lines: list[Line]) -> str:
+    """Markdown: how many settings hold q, then each kind of labels at TABLE_LEVEL."""
+    kinds = {kind: some for kind in COLOURS if (some := [line for line in lines if line.kind == kind])}
+    methods = [method for method in TITLES if any(line.method == method for line in lines)]
+    parts = [_counts_table(kinds, methods)]
+    for kind, some in kinds.items():
+        parts += [f"### {_capital(kind)}", _settings_table(some, methods)]
+    return "\n\n".join(parts)
+
+
+def _counts_table(kinds: dict[str, list[Line]], methods: list[str]) -> str:
+    columns = {_capital(TITLES[method]): (method, (TABLE_LEVEL, None)) for method in methods}
+    if "weighted" in methods:
+        columns["Default, at all four q"] = "weighted", LEVELS
+
+    def holding(lines: list[Line], method: str, levels: tuple[float | None, ...]) -> int:
+        own = [line for line in lines if line.method == method and line.q in levels]
+        return len({line.name for line in own} - {line.name for line in own if line.over_level})
+
+    body = (
+        [_capital(kind), len({line.name for line in some}), *(holding(some, *column) for column in columns.values())]
+        for kind, some in kinds.items()
+    )
+    return _markdown(["Labels", "Settings", *columns], body)
+
+
+def _settings_table(lines: list[Line], methods: list[str]) -> str:
+    columns = [
+        (method, figure)
+        for method in methods
+        for figure in (("FSR", "recall", "runs over q") if method == "weighted" else ("FSR", "recall"))
+    ]
     cells = defaultdict(dict)
     for line in lines:
         if line.q in (TABLE_LEVEL, None):
-            fsr = f"**{line.fsr:.3f}**" if line.fsr > TABLE_LEVEL else f"{line.fsr:.3f}"
-            fsr += "" if np.isnan(line.fsr_error) else f" ±{line.fsr_error:.3f}"
-            cell = f"{fsr} / {line.over_q:.0%} / {line.recall:.2f} / {line.worst_class_recall:.2f}".replace("0.", ".")
-            cells[f"{line.data}, {line.setting}"][line.method] = "none selected" if line.empty == 1 else cell
-    print("| Setting |", " | ".join(TITLES.values()), "|\n" + "|---" * (len(TITLES) + 1) + "|")
-    for setting, row in cells.items():
-        print(f"| {setting} |", " | ".join(row.get(method, "") for method in TITLES), "|")
+            fsr = "–" if line.empty == 1 else f"**{line.fsr:.3f}**" if line.over_level else f"{line.fsr:.3f}"
+            figures = {"FSR": fsr, "recall": f"{line.recall:.2f}", "runs over q": f"{line.over_q:.0%}"}
+            cells[line.name] |= {(line.method, figure): cell for figure, cell in figures.items()}
+    header = ["Setting", *(f"{_capital(TITLES[method])} {figure}" for method, figure in columns)]
+    return _markdown(header, ([name, *(row.get(column, "") for column in columns)] for name, row in cells.items()))
+
+
+def _markdown(header: list[str], body: Iterable[list[object]]) -> str:
+    head, *rows = (f"| {' | '.join(map(str, cells))} |" for cells in (header, *body))
+    return "\n".join([head, "|---|" + "--:|" * (len(header) - 1), *rows])
+
+
+def _capital(text: str) -> str:
+    return text if text == "cleanlab" else text[0].upper() + text[1:]
 
 
 def plot(lines: list[Line], path: Path) -> None:
@@ -97,3 +158,9 @@ def plot(lines: list[Line], path: Path) -> None:
     keys = [Line2D([], [], color=colour, label=kind) for kind, colour in COLOURS.items()]
     figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
     figure.savefig(path)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("summary", type=Path, help="the validity.csv of a study")
+    print(tables(read_summary(parser.parse_args().summary)))

@@ -34,7 +34,8 @@ def accuracy_lines(arms: dict[str, list[dict]]) -> list[list[str]]:
     return [
         [
             arm,
-            f"{last[arm]:.1%}" + (f" ± {100 * accuracy[arm][:, -1].std(ddof=1):.1f}" if len(runs) > 1 else ""),
+            f"{last[arm]:.1%}",
+            *([f"{accuracy[arm][:, -1].std(ddof=1):.1%}"] if len(runs) > 1 else []),
             cell(won_back(last[arm], last[ALL_ROWS], last[CLEAN_ROWS]), "z.0%"),
             f"{best[arm]:.1%}",
             cell(won_back(best[arm], best[ALL_ROWS], best[CLEAN_ROWS]), "z.0%"),
@@ -61,8 +62,10 @@ def markdown(header: list[str], lines_by_noise: dict[str, list[list[str]]]) -> s
 
 
 def tables(results: Results) -> str:
+    several_seeds = any(len(arms[ALL_ROWS]) > 1 for arms in results.values())
+    last = ["Last accuracy", "Its standard deviation"] if several_seeds else ["Last accuracy"]
     accuracy = markdown(
-        ["Last epoch", "Won back", "Best epoch", "Won back", "CPU seconds"],
+        [*last, "Won back, last", "Best accuracy", "Won back, best", "CPU seconds"],
         {noise: accuracy_lines(arms) for noise, arms in results.items()},
     )
     lists = markdown(
