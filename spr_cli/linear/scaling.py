@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spr_cli.arrays import Floats, Mask
+from spr_cli.messages import Message
 from spr_cli.rows import Rows, take
 
 PROBE_ROWS = 1024
@@ -13,9 +14,10 @@ FARTHEST = 1e70  # a scaled value is held within this, so that sums of squares s
 WILD_SPREAD = 10
 WILD_VALUE = 200  # interquartile ranges from the median
 MOST_WILD = 0.1  # more rows than this are a part of the data
-SWAMPED = (
+SWAMPED = Message(
+    "extreme_rows",
     "A few rows are far larger than the rest and dominate the least-squares fit, so the result may be poor; "
-    "look for fill values or overflow in the features, and drop or normalise those rows."
+    "look for fill values or overflow in the features, and drop or normalise those rows.",
 )
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.labels import Labels
 from spr_cli.linear.scaling import probe
+from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.weighted.count import Judge
 from spr_cli.methods.weighted.model import fit_model
@@ -108,35 +109,40 @@ def _filter(rows: Rows, labels: Labels, deal: Deal, settings: WeightedSettings, 
     return replace(decision, noise=model.calibration.noise, warnings=warnings, details={"distinct_rows": distinct})
 
 
-def _warnings(anchors: Anchors, labels: Labels) -> Iterator[str]:
+def _warnings(anchors: Anchors, labels: Labels) -> Iterator[Message]:
     if anchors.stray_rate > WEAK:
-        yield (
-            f"The features are weak: even of the surest rows, about {anchors.stray_rate:.0%} are put in the wrong "
-            "class. The estimates are rough and good rows are lost; try better features, or check with spr audit."
+        text = (
+            "The features are weak: even of the surest rows, about {share:.0%} are put in the wrong class. "
+            "The estimates are rough and good rows are lost; try better features, or check with spr audit."
         )
+        yield Message("weak_features", text, share=anchors.stray_rate)
     if len(blurred := np.flatnonzero(anchors.blurred())):
-        yield (
-            f"Another label is about as common on the most typical rows of {labels.mention(blurred)}: the features "
+        text = (
+            "Another label is about as common on the most typical rows of {classes}: the features "
             "may not tell these classes from others, and the estimates for them are rough."
         )
+        yield Message("indistinct_classes", text, classes=labels.mention(blurred))
 
 
-def _too_few_rows(deal: Deal) -> str:
-    cause = f"Fewer than two classes have {MIN_CLASS_ROWS} different rows, too few to judge"
-    return f"{cause}: {_more_rows(deal, 'bring more rows')}."
+def _too_few_rows(deal: Deal) -> Message:
+    text = "Fewer than two classes have {least} different rows, too few to judge: {advice}."
+    return Message("too_few_rows", text, least=MIN_CLASS_ROWS, advice=_more_rows(deal, "bring more rows"))
 
 
-def _no_better_than_chance(labels: Labels, deal: Deal) -> str:
+def _no_better_than_chance(labels: Labels, deal: Deal) -> Message:
     sizes = np.bincount(labels.codes[deal.stands])
     if (others := int(sizes.sum() - sizes.max())) < TELLING_ROWS:
-        return (
-            f"Only {others} different rows lie outside the largest class, too few to show that the features predict "
-            f"the labels: {_more_rows(deal, 'bring more rows of the smaller classes')}."
+        text = (
+            "Only {rows} different rows lie outside the largest class, too few to show that the features predict "
+            "the labels: {advice}."
         )
-    return (
+        advice = _more_rows(deal, "bring more rows of the smaller classes")
+        return Message("too_few_minority_rows", text, rows=others, advice=advice)
+    text = (
         "The features do not predict the labels better than chance: check that rows and labels are in the "
-        f"same order, or {_more_rows(deal, 'bring better features or more rows')}."
+        "same order, or {advice}."
     )
+    return Message("no_better_than_chance", text, advice=_more_rows(deal, "bring better features or more rows"))
 
 
 def _more_rows(deal: Deal, advice: str) -> str:
@@ -147,7 +153,7 @@ def _more_rows(deal: Deal, advice: str) -> str:
     return f"bring features that differ more, since copies count once, and these {total:,} rows count as {distinct:,}"
 
 
-def _unjudged(rows: int, reason: str, settings: WeightedSettings) -> Decision:
+def _unjudged(rows: int, reason: Message, settings: WeightedSettings) -> Decision:
     selected, undecided, suspicion = np.zeros(rows, bool), np.ones(rows, bool), np.zeros(rows, np.float32)
     return Decision("weighted", selected, undecided, suspicion, ASSUMPTIONS[settings.assume], refusal=reason)
 
@@ -168,10 +174,12 @@ def _with_small_classes(decision: Decision, labels: Labels, index: Ints, classes
     if decision.suggested is not None:
         suggested = labels.codes.astype(np.int32)
         suggested[index] = classes[decision.suggested]
-    warning = (
-        f"Classes with fewer than {MIN_CLASS_ROWS} different rows cannot be judged, so the "
-        f"{total - len(index):,} row(s) of {labels.mention(small)} are undecided and not selected."
+    text = (
+        "Classes with fewer than {least} different rows cannot be judged, so the "
+        "{rows:,} row(s) of {classes} are undecided and not selected."
     )
+    rows = total - len(index)
+    warning = Message("small_classes", text, least=MIN_CLASS_ROWS, rows=rows, classes=labels.mention(small))
     return replace(
         decision,
         selected=spread(decision.selected, index, total, False),

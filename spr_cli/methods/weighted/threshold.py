@@ -7,6 +7,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
+from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision, FsrCurve
 from spr_cli.methods.weighted.count import LOWER_EDGES, Count
 from spr_cli.methods.weighted.settings import ASSUMPTIONS, WeightedSettings
@@ -76,11 +77,15 @@ def _shared_out(level: float, kept: Ints, doubt: Floats) -> Floats:
 def _refused(decision: Decision, curves: list[FsrCurve], settings: WeightedSettings) -> Decision:
     least = min(float(curve.estimated_fsr.min(initial=np.inf)) for curve in curves)
     if least == np.inf:
-        reason = f"No label is right with a chance of {settings.min_confidence:g} or more: lower --min-confidence"
-        return replace(decision, refusal=f"{reason}, or use better features.")
+        text = (
+            "No label is right with a chance of {floor:g} or more: "
+            "lower {option.min_confidence}, or use better features."
+        )
+        return replace(decision, refusal=Message("none_confident", text, floor=settings.min_confidence))
     digits = 10 ** (1 - math.floor(math.log10(least)))
     smallest = math.ceil(least * digits) / digits
     if smallest >= 1:
-        return replace(decision, refusal="No q would select any row: bring more rows or better features.")
-    reason = f"Nothing can be selected at q = {settings.q:g}; the smallest q that would select is {smallest:g}."
-    return replace(decision, refusal=reason, smallest_q=smallest)
+        text = "No q would select any row: bring more rows or better features."
+        return replace(decision, refusal=Message("no_q_selects", text))
+    text = "Nothing can be selected at q = {q:g}; the smallest q that would select is {smallest_q:g}."
+    return replace(decision, refusal=Message("q_too_low", text, q=settings.q, smallest_q=smallest), smallest_q=smallest)
