@@ -18,14 +18,14 @@ JOB_ADDRESSES = 160 << 20
 
 
 def available_cores() -> int:
-    """The default for --jobs."""
+    """The default number of jobs."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     affordable = (_address_limit() - OWN_ADDRESSES) / (2 * JOB_ADDRESSES)
     return max(int(min(cores, affordable, math.ceil(min(cpu_quota(ROOT), cores)))), 1)
 
 
 def default_memory() -> int:
-    """The default for --memory: half of what is left, since per-row arrays and d-by-d tables come on top."""
+    """The default memory budget: half of what is left, since per-row arrays and d-by-d tables come on top."""
     resident = min(_physical_memory(), memory_limit(ROOT)) - OWN_MEMORY
     addresses = _address_limit() - OWN_ADDRESSES - available_cores() * JOB_ADDRESSES
     return int(max(min(MOST_BUDGET, resident / 2, addresses / 2), LEAST_BUDGET))

@@ -50,7 +50,8 @@ def call_apart(work: Callable[[], Result]) -> Result:
         result: Result | Exception = pickle.load(child.stdout)
     except (OSError, EOFError, pickle.UnpicklingError) as error:
         del _own.process
-        raise SprError("A worker process was lost, perhaps for lack of memory; try again with --jobs 1.") from error
+        text = "A worker process was lost, perhaps for lack of memory; try again with {option.jobs:1}."
+        raise SprError.of("worker_lost", text) from error
     if isinstance(result, Exception):
         raise result
     return result

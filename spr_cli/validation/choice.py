@@ -8,6 +8,7 @@ import numpy as np
 
 from spr_cli.errors import InputError
 from spr_cli.linear.scaling import SWAMPED, Scaling, probe, swamped
+from spr_cli.messages import Message
 from spr_cli.runtime.passes import Runner
 from spr_cli.validation import splits
 from spr_cli.validation.estimates import baseline_error, hoeffding_margin, independent_rows, mean_error, true_error
@@ -19,7 +20,13 @@ from spr_cli.validation.scoring import LOSS, ROWS
 from spr_cli.validation.splits import Split
 from spr_cli.validation.warnings import cautions
 
-Trials = dict[tuple[str, float | None], Trial | str]  # by embedding and q; a string says why there is none
+Trials = dict[tuple[str, float | None], Trial | Message]  # by embedding and q; a message says why there is none
+
+NO_CLOSED_FORM = Message(
+    "exact_fit",
+    "Some rows are fitted exactly whatever their label, so leave-one-out has no closed form; "
+    "use a ridge above 0, fewer dimensions or {option.scheme:vfold}.",
+)
 
 
 def make_split(problem: Problem, plan: Plan) -> Split | None:
@@ -30,7 +37,8 @@ def make_split(problem: Problem, plan: Plan) -> Split | None:
     if plan.scheme == "vfold":
         return splits.vfold(problem.labels, problem.units, plan.folds, rng)
     if problem.grouped:
-        raise InputError("Leave-one-out takes one row at a time, so it cannot honour --groups; use --scheme vfold.")
+        text = "Leave-one-out takes one row at a time, so it cannot honour {option.groups}; use {option.scheme:vfold}."
+        raise InputError.of("conflicting_options", text)
     return None
 
 
@@ -51,15 +59,17 @@ def choose(problem: Problem, plan: Plan, runner: Runner) -> Choice:
     winner = candidates[best] = replace(candidates[best], chosen=True)
     trial = trials[winner.features, winner.q]
     assert isinstance(trial, Trial)
-    warnings += tuple(f"In the winner's selection: {warning}" for warning in trial.warnings)
+    warnings += tuple(
+        Message("winner_selection", "In the winner's selection: {warning}", warning=one) for one in trial.warnings
+    )
     model = trial.spectrum.model(winner.dims, winner.ridge)
     return Choice(tuple(candidates), winner, model, len(validated), baseline, warnings)
 
 
-def _swamped(trials: Trials) -> list[str]:
+def _swamped(trials: Trials) -> list[Message]:
     spectra = [(name, trial.spectrum) for (name, _), trial in trials.items() if isinstance(trial, Trial)]
     names = dict.fromkeys(name for name, spectrum in spectra if swamped(spectrum.spread[spectrum.axes.any(axis=1)]))
-    return [f"In {name}: {SWAMPED}" for name in names]
+    return [Message("extreme_rows", "In {features}: {warning}", features=name, warning=SWAMPED) for name in names]
 
 
 def _merit(candidate: Candidate) -> tuple[float, int, float]:
@@ -87,7 +97,7 @@ def _candidates(problem: Problem, trials: Trials, plan: Plan, independent: float
     for name, dims_tried in all_dims.items():
         for (line, dims), (column, ridge), q in product(enumerate(dims_tried), enumerate(plan.ridges), plan.levels):
             candidate, trial = Candidate(name, dims, ridge, q), trials[name, q]
-            if isinstance(trial, str):
+            if isinstance(trial, Message):
                 yield replace(candidate, note=trial)
                 continue
             in_sample, folds = trial.in_sample[line, column], trial.folds[:, line, column]
@@ -95,8 +105,7 @@ def _candidates(problem: Problem, trials: Trials, plan: Plan, independent: float
                 candidate, e_in=float(in_sample[LOSS] / in_sample[ROWS]), trained_on=trial.spectrum.rows
             )
             if plan.scheme == "loo" and folds[0, ROWS] < in_sample[ROWS]:
-                note = "Some rows are fitted exactly whatever their label, so leave-one-out has no closed form; "
-                yield replace(candidate, note=note + "use a ridge above 0, fewer dimensions or --scheme vfold.")
+                yield replace(candidate, note=NO_CLOSED_FORM)
                 continue
             e_val, se = mean_error(folds, independent)
             bound = min(e_val + margin, 1.0) if plan.loss == "zero-one" else None

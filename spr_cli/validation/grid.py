@@ -9,6 +9,7 @@ import numpy as np
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
 from spr_cli.linear.scaling import Scaling
+from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
 from spr_cli.rows import Rows, subset
 from spr_cli.runtime.passes import Runner
@@ -77,7 +78,7 @@ class GridEvaluator:
         (whole,) = next(fits)
         return Trial(whole, self._score(None, [(whole, None)])[0], np.concatenate(tallies))
 
-    def selected_rows(self, split: Split, levels: Sequence[float]) -> dict[float, Trial | str]:
+    def selected_rows(self, split: Split, levels: Sequence[float]) -> dict[float, Trial | Message]:
         """A trial for each q, or the reason why there is none. One run of the filter a part serves every q."""
         decision, spectra, refused = self._select_and_fit(np.arange(self.rows.shape[0]), levels, "all rows")
         in_sample = self._score_each(spectra, None)
@@ -96,7 +97,7 @@ class GridEvaluator:
 
     def _select_and_fit(
         self, training: Ints, levels: Sequence[float], where: str
-    ) -> tuple[Decision, dict[float, Spectrum], dict[float, str]]:
+    ) -> tuple[Decision, dict[float, Spectrum], dict[float, Message]]:
         decision = self._select(training, max(levels), announcing(self.runner, where.capitalize()))
         cell = np.full(self.rows.shape[0], -1, np.int16)
         kept: list[float] = []
@@ -105,7 +106,7 @@ class GridEvaluator:
         for q in sorted(levels, reverse=True):
             threshold = None if decision.curve is None else decision.curve.threshold_at(q)
             if threshold is None or decision.p_clean is None:
-                refused[q] = f"Nothing can be selected from {where}. {_reason(decision)}"
+                refused[q] = _refusal(decision, where)
             else:
                 cell[training[decision.p_clean >= threshold]] = len(kept)
                 kept.append(q)
@@ -145,8 +146,11 @@ class GridEvaluator:
         return min(max(self.runner.memory // fold_bytes, 2), FOLDS_IN_A_PASS)
 
 
-def _reason(decision: Decision) -> str | None:
+def _refusal(decision: Decision, where: str) -> Message:
     """Why a level has no list. The run was for the loosest level, so it need not have refused."""
+    text = "Nothing can be selected from {where}. "
     if decision.refusal or decision.curve is None:
-        return decision.refusal
-    return f"The smallest q that would select there is {math.ceil(1000 * decision.curve.estimated_fsr.min()) / 1000:g}."
+        return Message("nothing_selected", text + "{reason}", where=where, reason=decision.refusal)
+    text += "The smallest q that would select there is {smallest_q:g}."
+    smallest_q = math.ceil(1000 * decision.curve.estimated_fsr.min()) / 1000
+    return Message("nothing_selected", text, where=where, smallest_q=smallest_q)

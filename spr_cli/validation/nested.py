@@ -9,6 +9,7 @@ import numpy as np
 from spr_cli.arrays import Floats, Ints
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
+from spr_cli.messages import Message
 from spr_cli.neighbours.copies import KeyMaker
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
@@ -45,8 +46,9 @@ def validate(problem: Problem, plan: Plan, test: HeldOut | None, runner: Runner)
         choice = replace(choice, test=FairError(len(codes), *mean_error(sums, len(codes))), warnings=warnings)
     if plan.nested:
         nested = nested_error(problem, plan, runner)
-        missing = "There is no nested error, since no candidate could be validated in one of the outer parts."
-        choice = replace(choice, nested=nested, warnings=(*choice.warnings, *([] if nested else [missing])))
+        text = "There is no nested error, since no candidate could be validated in one of the outer parts."
+        missing = () if nested else (Message("no_nested_error", text),)
+        choice = replace(choice, nested=nested, warnings=(*choice.warnings, *missing))
     return choice
 
 
@@ -71,23 +73,27 @@ def nested_error(problem: Problem, plan: Plan, runner: Runner) -> FairError | No
 def _paired(problem: Problem, test: HeldOut) -> dict[str, Rows]:
     for (name, rows), (test_name, test_rows) in zip(problem.embeddings.items(), test.embeddings.items(), strict=True):
         if rows.shape[1] != test_rows.shape[1]:
-            raise InputError(
-                f"{test_name} has {test_rows.shape[1]:,} columns, but {name} has {rows.shape[1]:,}; "
+            text = (
+                "{test} has {found:,} columns, but {features} has {expected:,}; "
                 "a test set must come from the same model as the rows that it tests."
             )
+            found, expected = test_rows.shape[1], rows.shape[1]
+            raise InputError.of("width_mismatch", text, test=test_name, found=found, features=name, expected=expected)
     return dict(zip(problem.embeddings, test.embeddings.values(), strict=True))
 
 
-def _test_cautions(problem: Problem, name: str, rows: Rows, labels: Labels, runner: Runner) -> Iterator[str]:
+def _test_cautions(problem: Problem, name: str, rows: Rows, labels: Labels, runner: Runner) -> Iterator[Message]:
     if unseen := range(problem.labels.classes, labels.classes):
-        yield f"Only the test set has these classes, so their rows count as errors: {labels.mention(unseen)}."
+        text = "Only the test set has these classes, so their rows count as errors: {classes}."
+        yield Message("unseen_classes", text, classes=labels.mention(unseen))
     if not shows_copies(rows):
         return
     training = problem.embeddings[name]
     maker = KeyMaker.fit(training, np.random.default_rng(0))
     seen = np.isin(maker.keys(rows, runner), maker.keys(training, runner))
     if seen.mean() > NOTABLE_COPIES:
-        yield f"{seen.sum():,} of {len(seen):,} test rows are copies of training rows, so the test error may flatter."
+        text = "{count:,} of {total:,} test rows are copies of training rows, so the test error may flatter."
+        yield Message("test_copies", text, count=int(seen.sum()), total=len(seen))
 
 
 def _tally_model(model: LinearModel, rows: Rows, codes: Ints, truth: Ints | None, loss: Loss, runner: Runner) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from spr_cli.errors import InputError
+from spr_cli.messages import option
 
 Scheme = Literal["holdout", "vfold", "loo"]
 Loss = Literal["zero-one", "squared"]
@@ -63,9 +64,9 @@ def make_plan(
         # Selection costs a run of the filter in every fold, so it joins only a grid that is wholly ours.
         levels = DEFAULT_LEVELS if dims is None and ridges is None and scheme != "loo" else (None,)
     if folds is not None and scheme != "vfold" and not nested:
-        raise InputError(f"--folds does not apply to --scheme {scheme}; leave it out, or use --scheme vfold.")
+        raise _does_not_apply("folds", scheme, "vfold")
     if holdout is not None and scheme != "holdout":
-        raise InputError(f"--holdout does not apply to --scheme {scheme}; leave it out, or use --scheme holdout.")
+        raise _does_not_apply("holdout", scheme, "holdout")
     plan = Plan(
         dims=dims,
         ridges=DEFAULT_RIDGES if ridges is None else tuple(dict.fromkeys(ridges)),
@@ -84,32 +85,44 @@ def make_plan(
     return plan
 
 
+def _does_not_apply(name: str, scheme: Scheme, needed: Scheme) -> InputError:
+    text = "{name} does not apply to {option.scheme:{scheme}}; leave it out, or use {option.scheme:{needed}}."
+    return InputError.of("conflicting_options", text, name=option(name), scheme=scheme, needed=needed)
+
+
+def _out_of_range(name: str, rule: str, value: float, spec: str = "g") -> InputError:
+    text = "{name} {rule}; got {value:" + spec + "}."
+    return InputError.of("out_of_range", text, name=option(name), rule=rule, value=value)
+
+
 def _check_grid(plan: Plan) -> None:
     if plan.dims == () or not plan.ridges or not plan.levels:
-        raise InputError("--dims, --ridge and --q each need at least one value.")
+        raise InputError.of("empty_grid", "{option.dims}, {option.ridge} and {option.q} each need at least one value.")
     for dims in plan.dims or ():
         if dims is not None and dims < 1:
-            raise InputError(f"--dims takes whole numbers from 1 upward, or all; got {dims}.")
+            raise _out_of_range("dims", "takes whole numbers from 1 upward, or all", dims, "")
     for ridge in plan.ridges:
         if not 0 <= ridge < math.inf:
-            raise InputError(f"--ridge takes finite numbers from 0 upward; got {ridge:g}.")
+            raise _out_of_range("ridge", "takes finite numbers from 0 upward", ridge)
     for q in plan.levels:
         if q is not None and not 0 < q < 1:
-            raise InputError(f"--q takes numbers strictly between 0 and 1, or none to train on all rows; got {q:g}.")
+            raise _out_of_range("q", "takes numbers strictly between 0 and 1, or none to train on all rows", q)
 
 
 def _check_scheme(plan: Plan) -> None:
-    for option, value, choices in (("--scheme", plan.scheme, Scheme), ("--loss", plan.loss, Loss)):
-        if value not in get_args(choices):
-            raise InputError(f"{option} is one of {', '.join(get_args(choices))}; got {value!r}.")
+    for name, value, choices in (("scheme", plan.scheme, get_args(Scheme)), ("loss", plan.loss, get_args(Loss))):
+        if value not in choices:
+            text = "{name} is one of {choices}; got {value!r}."
+            raise InputError.of("bad_choice", text, name=option(name), choices=", ".join(choices), value=value)
     if plan.folds < 2:
-        raise InputError(f"--folds must be at least 2; got {plan.folds}.")
+        raise _out_of_range("folds", "must be at least 2", plan.folds, "")
     if not (0 < plan.holdout < 1 or (plan.holdout >= 1 and float(plan.holdout).is_integer())):
-        raise InputError(f"--holdout is a share between 0 and 1, or a whole number of rows; got {plan.holdout:g}.")
+        raise _out_of_range("holdout", "is a share between 0 and 1, or a whole number of rows", plan.holdout)
     if not 0 < plan.delta < 1:
-        raise InputError(f"--delta must lie strictly between 0 and 1; got {plan.delta:g}.")
+        raise _out_of_range("delta", "must lie strictly between 0 and 1", plan.delta)
     if plan.scheme == "loo" and plan.levels != (None,):
-        raise InputError(
+        raise InputError.of(
+            "conflicting_options",
             "Leave-one-out cannot leave a row out of the selection, so each label would help to pick the rows "
-            "that predict it; use --q none, or --scheme vfold."
+            "that predict it; use {option.q:None}, or {option.scheme:vfold}.",
         )

@@ -1,8 +1,10 @@
 """What validation returns."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from spr_cli.errors import InputError, NothingSelected, SprError
+from spr_cli.messages import Message
 from spr_cli.validation.model import LinearModel
 
 
@@ -21,7 +23,7 @@ class Candidate:
     e_true: float | None = None  # e_val against the true labels
     trained_on: int | None = None  # rows in the fit on all rows, after selection
     chosen: bool = False
-    note: str = ""
+    note: Message | Literal[""] = ""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Choice:
     model: LinearModel | None  # the winner, refitted on all rows
     validation_rows: int
     baseline: float  # the error of ignoring the features
-    warnings: tuple[str, ...]
+    warnings: tuple[Message, ...]
     test: FairError | None = None
     nested: FairError | None = None
 
@@ -52,10 +54,11 @@ class Choice:
             return None
         loosest = max(self.candidates, key=lambda candidate: candidate.q or 0)
         if loosest.q is None:
-            return InputError(f"No candidate could be validated. {loosest.note}")
-        return NothingSelected(f"No candidate could be validated; --q none trains on all rows. {loosest.note}")
+            return InputError.of("no_candidate", "No candidate could be validated. {note}", note=loosest.note)
+        text = "No candidate could be validated; {option.q:None} trains on all rows. {note}"
+        return NothingSelected.of("no_candidate", text, note=loosest.note)
 
     def require_winner(self) -> tuple[Candidate, LinearModel]:
         if self.winner is None or self.model is None:
-            raise self.failure or SprError("The winner has no model.")
+            raise self.failure or SprError.of("no_model", "The winner has no model.")
         return self.winner, self.model

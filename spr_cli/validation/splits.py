@@ -61,8 +61,9 @@ def vfold(labels: Labels, units: Ints, folds: int, rng: np.random.Generator) -> 
     count = int(units.max()) + 1
     if count < folds:
         kind = "rows" if count == len(units) else "separate groups of rows"
-        way_out = f"use --folds {count}" if count > 1 else "validation needs at least two"
-        raise InputError(f"{folds:,} folds cannot be made from {count:,} {kind}; {way_out}.")
+        way_out = "use {option.folds:{count}}." if count > 1 else "validation needs at least two."
+        text = "{folds:,} folds cannot be made from {count:,} {units}; " + way_out
+        raise InputError.of("too_many_folds", text, folds=folds, count=count, units=kind)
     return Split(_deal(labels, units, np.full(folds, 1 / folds), rng), folds)
 
 
@@ -70,9 +71,11 @@ def holdout(labels: Labels, units: Ints, size: float, rng: np.random.Generator) 
     rows = len(units)
     held = int(size) if size >= 1 else max(round(size * rows), 1)
     if held > rows - 2:
-        raise InputError(f"--holdout {size:g} leaves too few of the {rows:,} rows to train on; use a smaller one.")
+        text = "{option.holdout:{size:g}} leaves too few of the {rows:,} rows to train on; use a smaller one."
+        raise InputError.of("holdout_too_large", text, size=size, rows=rows)
     if units.max() == 0:
-        raise InputError("All rows are in one group, so none can be held out; validation needs at least two groups.")
+        text = "All rows are in one group, so none can be held out; validation needs at least two groups."
+        raise InputError.of("one_group", text)
     return Split(_deal(labels, units, np.array([held, rows - held]) / rows, rng), 1)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from spr_cli.messages import Message
 from spr_cli.validation.plan import Plan
 from spr_cli.validation.problem import Problem
 from spr_cli.validation.result import Candidate
@@ -13,42 +14,51 @@ NOTABLE_COPIES = 0.005  # of the rows; in few columns, some distinct rows pass f
 
 def cautions(
     problem: Problem, plan: Plan, candidates: Sequence[Candidate], baseline: float, validation_rows: int
-) -> Iterator[str]:
+) -> Iterator[Message]:
     if validation_rows < FEW_ROWS:
-        yield f"With so few validation rows ({validation_rows}), the errors and their standard errors say little."
+        text = "With so few validation rows ({rows}), the errors and their standard errors say little."
+        yield Message("few_validation_rows", text, rows=validation_rows)
     for name, rows in problem.embeddings.items():
         own, width = [candidate for candidate in candidates if candidate.features == name], rows.shape[1]
         if too_many := [dims for dims in plan.dims or () if dims and dims > width]:
-            yield f"--dims {too_many[0]} is more than the {width:,} columns of {name}; all of them were used instead."
+            text = (
+                "{option.dims:{dims}} is more than the {width:,} columns of {features}; all of them were used instead."
+            )
+            yield Message("too_many_dims", text, dims=too_many[0], width=width, features=name)
         worst_cases = [one.e_val + CHANCE_ERRORS * (one.se or 0) for one in own if one.e_val is not None]
         if worst_cases and min(worst_cases) >= baseline:
-            yield (
-                f"No candidate on {name} is clearly better than ignoring the features, which has an error of "
-                f"{baseline:.3f}; check that its rows and the labels are in the same order, or try other features."
+            text = (
+                "No candidate on {features} is clearly better than ignoring the features, which has an error of "
+                "{baseline:.3f}; check that its rows and the labels are in the same order, or try other features."
             )
+            yield Message("weak_features", text, features=name, baseline=baseline)
     if plan.scheme == "loo":
         yield from _leaks(problem, candidates)
     if any(candidate.e_val is not None for candidate in candidates):  # otherwise the refusal says it
         yield from _unvalidated(candidates, several=len(problem.embeddings) > 1)
 
 
-def _leaks(problem: Problem, candidates: Sequence[Candidate]) -> Iterator[str]:
+def _leaks(problem: Problem, candidates: Sequence[Candidate]) -> Iterator[Message]:
     """What the closed form of leave-one-out cannot leave out."""
     if any(one.ridge or one.dims < problem.embeddings[one.features].shape[1] for one in candidates):
-        yield (
+        yield Message(
+            "loo_shares_scaling",
             "Leave-one-out leaves out each label exactly, but the scaling and PCA saw every row's features; "
-            "--scheme vfold keeps those apart too."
+            "{option.scheme:vfold} keeps those apart too.",
         )
     if problem.copies > NOTABLE_COPIES * len(problem.units):
-        yield (
-            f"{problem.copies:,} rows are copies of others, and a row that is left out is still predicted by its "
-            "copy, so the errors may flatter; --scheme vfold keeps copies on one side."
+        yield Message(
+            "loo_copies",
+            "{copies:,} rows are copies of others, and a row that is left out is still predicted by its "
+            "copy, so the errors may flatter; {option.scheme:vfold} keeps copies on one side.",
+            copies=problem.copies,
         )
 
 
-def _unvalidated(candidates: Sequence[Candidate], several: bool) -> Iterator[str]:
+def _unvalidated(candidates: Sequence[Candidate], several: bool) -> Iterator[Message]:
     for name, note in dict.fromkeys((one.features, one.note) for one in candidates if one.note):
         failed = [one for one in candidates if (one.features, one.note) == (name, note)]
         levels = ", ".join(dict.fromkeys(f"{one.q:g}" for one in failed if one.q is not None))
         which = f" on {name}" * several + f" with q = {levels}" * bool(levels)
-        yield f"{len(failed):,} of {len(candidates):,} candidates could not be validated{which}. {note}"
+        text = "{count:,} of {total:,} candidates could not be validated{which}. {note}"
+        yield Message("not_validated", text, count=len(failed), total=len(candidates), which=which, note=note)

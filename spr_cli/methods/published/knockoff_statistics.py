@@ -8,6 +8,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
+from spr_cli.messages import Message
 from spr_cli.methods.published.path.design import Design, best_other, least_squares, residuals_of, row_norms
 from spr_cli.methods.published.path.settings import Penalty
 from spr_cli.methods.published.spr import SprSettings, keep_share
@@ -29,7 +30,7 @@ class Statistics:
     predicted: Ints  # the class with the highest score
     z: Floats
     z_knockoff: Floats
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Message, ...] = ()
 
     @property
     def w(self) -> Floats:
@@ -61,7 +62,7 @@ def knockoff_statistics(
 ) -> Statistics:
     knockoff = (labels.codes + rng.integers(1, labels.classes, len(half))) % labels.classes
     predicted, (z, z_knockoff) = np.empty_like(knockoff), np.empty((2, len(half)))
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Message, ...] = ()
     for side in (0, 1):
         own, other = np.flatnonzero(half == side), np.flatnonzero(half != side)
         kept, path = keep_share(subset(rows, other), _part(labels, other), spr, rng, runner)

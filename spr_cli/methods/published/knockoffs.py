@@ -1,6 +1,7 @@
 """Knockoffs-SPR as published (Wang et al., TPAMI 2023)."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -9,10 +10,11 @@ import numpy as np
 from spr_cli.arrays import Ints, Mask
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
+from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.published.knockoff_statistics import KnockoffKind, Statistics, knockoff_statistics, split_halves
 from spr_cli.methods.published.knockoff_threshold import HIGHEST_LEVEL, Cut, cut, suspicion
-from spr_cli.methods.published.path.settings import PathSettings, check_choice
+from spr_cli.methods.published.path.settings import PathSettings, check_choice, check_share
 from spr_cli.methods.published.spr import SprSettings
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
@@ -25,7 +27,10 @@ ASSUMPTION = (
     "Knockoffs-SPR takes a wrong label and its knockoff to be interchangeable. On frozen embeddings they often "
     "are not, and the share of wrong labels can then exceed q; spr audit measures it from rows that you check."
 )
-TWO_CLASSES = "With two classes the theorem's level q(c - 2)/(2c) is 0 for every q; --level plain uses q itself"
+LEVEL_ZERO = Message(
+    "level_zero",
+    "With two classes the theorem's level q(c - 2)/(2c) is 0 for every q; {option.level:plain} uses q itself.",
+)
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,9 @@ class KnockoffSettings:
     path: PathSettings = field(default_factory=PathSettings)
 
     def __post_init__(self) -> None:
-        if not 0 < self.q < 1:
-            raise InputError(f"--q must lie between 0 and 1, without the ends, not {self.q}.")
-        check_choice("--knockoff", self.knockoff, get_args(KnockoffKind))
-        check_choice("--level", self.level, get_args(LevelRule))
+        check_share("q", self.q)
+        check_choice("knockoff", self.knockoff, get_args(KnockoffKind))
+        check_choice("level", self.level, get_args(LevelRule))
         SprSettings(self.keep, self.path)
 
     def level_factor(self, classes: int) -> float:
@@ -83,9 +87,11 @@ def run_knockoffs(
     fewest = np.minimum(*(np.bincount(labels.codes[half == side], minlength=labels.classes) for side in (0, 1)))
     small = fewest < FEWEST_IN_A_HALF
     if np.count_nonzero(~small) < 2:
-        raise InputError(
-            f"The knockoff filter needs two classes with {FEWEST_IN_A_HALF} rows in each half of the input, "
-            "where copies of a row share a half; give it more rows that differ."
+        raise InputError.of(
+            "too_few_rows",
+            "The knockoff filter needs two classes with {least} rows in each half of the input, "
+            "where copies of a row share a half; give it more rows that differ.",
+            least=FEWEST_IN_A_HALF,
         )
     spr = SprSettings(settings.keep, settings.path)
     statistics = knockoff_statistics(rows, labels, half, settings.knockoff, spr, rng, runner)
@@ -144,57 +150,60 @@ def _describe(threshold: Threshold, labels: Labels) -> dict[str, object]:
 
 def _refusal(
     thresholds: tuple[Threshold, ...], labels: Labels, level: float, settings: KnockoffSettings
-) -> tuple[str | None, float | None]:
-    """With --no-relax, every threshold must exist at the level asked for."""
+) -> tuple[Message | None, float | None]:
+    """Without `relax`, every threshold must exist at the level asked for."""
     failed = [threshold for threshold in thresholds if threshold.cut.level is None]
     if not failed:
         return None, None
     if not level:
-        return f"{TWO_CLASSES}.", None
+        return LEVEL_ZERO, None
     codes = sorted({threshold.code for threshold in failed if threshold.code is not None})
     where = f"for {labels.mention(codes)}" if codes else "in either half" if len(failed) > 1 else "in one half"
-    cause = f"No knockoff threshold holds at level {level:.3g} (q = {settings.q:g}) {where}"
+    cause = "No knockoff threshold holds at level {level:.3g} (q = {q:g}) {where}"
+    fields = {"level": level, "q": settings.q, "where": where}
     q = max(threshold.cut.lowest_level for threshold in failed) / settings.level_factor(labels.classes)
     if q > 0.999:
-        return f"{cause}, nor at any q: the rows are too few, or the features too weak, for this filter.", None
+        text = cause + ", nor at any q: the rows are too few, or the features too weak, for this filter."
+        return Message("no_threshold", text, **fields, smallest_q=None), None
     q = math.ceil(q * 1000 - 1e-9) / 1000
-    return f"{cause}; the smallest q that selects is {q:g}, or leave out --no-relax.", q
+    text = cause + "; the smallest q that selects is {smallest_q:g}, or leave out {option.relax:False}."
+    return Message("no_threshold", text, **fields, smallest_q=q), q
 
 
-def _level_warnings(levels: list[float | None], level: float) -> list[str]:
-    raised = [used for used in levels if used is not None and used > level]
-    warnings = [] if level else [f"{TWO_CLASSES}."]
-    if raised:
-        warnings.append(
-            f"The level was raised from {level:.3g} to {max(raised):.3g} so that something is selected "
-            f"({len(raised):,} of {len(levels):,} thresholds); q no longer applies, and --no-relax refuses instead."
+def _level_warnings(levels: list[float | None], level: float) -> Iterator[Message]:
+    if not level:
+        yield LEVEL_ZERO
+    if raised := [used for used in levels if used is not None and used > level]:
+        text = (
+            "The level was raised from {level:.3g} to {used:.3g} so that something is selected "
+            "({count:,} of {total:,} thresholds); q no longer applies, and {option.relax:False} refuses instead."
         )
+        yield Message("level_raised", text, level=level, used=max(raised), count=len(raised), total=len(levels))
     if None in levels:
-        warnings.append(
-            f"No level up to {max(level, HIGHEST_LEVEL):.3g} selects anything ({levels.count(None):,} of "
-            f"{len(levels):,} thresholds), so the likelier half of those rows is kept, with no control of "
-            "wrong labels; --no-relax refuses instead."
+        text = (
+            "No level up to {level:.3g} selects anything ({count:,} of {total:,} thresholds), so the likelier half "
+            "of those rows is kept, with no control of wrong labels; {option.relax:False} refuses instead."
         )
-    return warnings
+        yield Message("no_level", text, level=max(level, HIGHEST_LEVEL), count=levels.count(None), total=len(levels))
 
 
-def _small_warning(labels: Labels, small: Mask) -> list[str]:
-    codes = np.flatnonzero(small & (labels.counts > 0))
-    warning = (
-        f"Classes with fewer than {FEWEST_IN_A_HALF} rows in one of the halves are too small to judge, "
-        f"so their rows are undecided: {labels.mention(codes)}."
-    )
-    return [warning] if len(codes) else []
+def _small_warning(labels: Labels, small: Mask) -> Iterator[Message]:
+    if len(codes := np.flatnonzero(small & (labels.counts > 0))):
+        text = (
+            "Classes with fewer than {least} rows in one of the halves are too small to judge, "
+            "so their rows are undecided: {classes}."
+        )
+        yield Message("small_classes", text, least=FEWEST_IN_A_HALF, classes=labels.mention(codes))
 
 
-def _chance_warning(labels: Labels, predicted: Ints) -> list[str]:
+def _chance_warning(labels: Labels, predicted: Ints) -> Iterator[Message]:
     """The published filter selects rows even from features of pure noise."""
     total = len(predicted)
     chance = float(labels.counts @ np.bincount(predicted, minlength=labels.classes)) / total**2
     agreement = float(np.mean(predicted == labels.codes))
-    if agreement > chance + CHANCE_ERRORS * math.sqrt(chance * (1 - chance) / total):
-        return []
-    return [
-        f"The features do not clearly predict the labels ({agreement:.1%} agree, {chance:.1%} would by chance), "
-        "so the selected rows may be no cleaner than the rest."
-    ]
+    if agreement <= chance + CHANCE_ERRORS * math.sqrt(chance * (1 - chance) / total):
+        text = (
+            "The features do not clearly predict the labels ({agreement:.1%} agree, {chance:.1%} would by chance), "
+            "so the selected rows may be no cleaner than the rest."
+        )
+        yield Message("weak_features", text, agreement=agreement, chance=chance)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from spr_cli.arrays import Ints, Mask
-from spr_cli.errors import InputError
 from spr_cli.labels import Labels
+from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.published.path.result import GammaPath
-from spr_cli.methods.published.path.settings import PathSettings
+from spr_cli.methods.published.path.settings import PathSettings, check_share
 from spr_cli.methods.published.path.solve import gamma_path
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
@@ -27,8 +27,7 @@ class SprSettings:
     path: PathSettings = field(default_factory=PathSettings)
 
     def __post_init__(self) -> None:
-        if not 0 < self.keep < 1:
-            raise InputError(f"--keep must lie between 0 and 1, without the ends, not {self.keep}.")
+        check_share("keep", self.keep)
 
 
 def spr_filter(rows: Rows, labels: Labels, settings: SprSettings, rng: np.random.Generator, runner: Runner) -> Decision:
@@ -38,18 +37,17 @@ def spr_filter(rows: Rows, labels: Labels, settings: SprSettings, rng: np.random
     undecided = small[labels.codes]
     warnings = path.warnings
     if small.any():
-        warnings += (
-            f"Classes with fewer than {SMALLEST_CLASS} rows are too small to rank, so their rows are undecided: "
-            f"{labels.mention(np.flatnonzero(small))}.",
-        )
-    refusal = f"No class has the {SMALLEST_CLASS} rows that a ranking needs; label more rows."
+        text = "Classes with fewer than {least} rows are too small to rank, so their rows are undecided: {classes}."
+        classes = labels.mention(np.flatnonzero(small))
+        warnings += (Message("small_classes", text, least=SMALLEST_CLASS, classes=classes),)
+    text = "No class has the {least} rows that a ranking needs; label more rows."
     return Decision(
         method="spr",
         selected=kept & ~undecided,
         undecided=undecided,
         suspicion=-path.rank.astype(np.float64),
         assumption=ASSUMPTION,
-        refusal=refusal if undecided.all() else None,
+        refusal=Message("too_few_rows", text, least=SMALLEST_CLASS) if undecided.all() else None,
         warnings=warnings,
         details={"keep": settings.keep, "penalty": settings.path.penalty, **path.details},
     )

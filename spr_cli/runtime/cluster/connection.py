@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from spr_cli.errors import InputError, SprError, import_extra
+from spr_cli.messages import option
 from spr_cli.runtime.cluster.tasks import SAME_EVERYWHERE, edition, other_edition
 
 CONNECT_SECONDS = 5.0
@@ -40,7 +41,7 @@ class Connection:
     def __init__(self, address: str) -> None:
         self.address = address
         self.most_slots = 0
-        self._distributed = import_extra("distributed", "cluster", "--scheduler")
+        self._distributed = import_extra("distributed", "cluster", option("scheduler"))
         self._client: Any = None
         self._slots: list[str] = []  # a worker's address for each of its threads
         self._looked = 0.0
@@ -165,9 +166,10 @@ class Connection:
 
     def _explained(self, error: Exception) -> Exception:
         if isinstance(error, self._distributed.KilledWorker | MemoryError):
-            return SprError(
+            return SprError.of(
+                "worker_lost",
                 "Workers died or ran out of memory on one part of the work; see their logs, "
-                "and lower --memory or give them more."
+                "and lower {option.memory} or give them more.",
             )
         if isinstance(error, ImportError):
             return InputError(f"A worker cannot load what the work needs ({_brief(error)}); {SAME_EVERYWHERE}")
@@ -209,7 +211,8 @@ def _dask_silenced() -> Iterator[None]:
 def connected(address: str) -> Iterator[Connection]:
     match = ADDRESS.fullmatch(address)
     if not match or not 0 < int(match[1]) < 1 << 16:
-        raise InputError(f"--scheduler takes an address with a port, such as tcp://HOST:8786; got {address!r}.")
+        text = "{option.scheduler} takes an address with a port, such as tcp://HOST:8786; got {address!r}."
+        raise InputError.of("bad_address", text, address=address)
     with _dask_silenced():
         connection = Connection(address.rstrip("/"))
         try:

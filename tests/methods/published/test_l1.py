@@ -8,6 +8,7 @@ from path_tools import as_labels, follow, projection
 from sklearn.linear_model import lars_path
 
 from spr_cli.errors import InputError
+from spr_cli.messages import with_flags
 from spr_cli.methods.published.path import homotopy
 from spr_cli.methods.published.path.design import fit_design, row_norms
 from spr_cli.methods.published.path.settings import PathSettings
@@ -147,8 +148,8 @@ def test_an_endless_ridge_leaves_the_intercept(noisy):
 
 def test_a_path_too_large_for_memory_or_patience_names_pieces(noisy):
     exact = PathSettings(penalty="l1")
-    with pytest.raises(InputError, match="--pieces"):
+    with pytest.raises(InputError, match="use pieces or penalty=.group., or raise memory"):
         gamma_path(ArrayRows(noisy.features), as_labels(noisy.labels), exact, None, Runner(1, 50_000))
-    assert "--pieces" in slow_warning((50_000, 384), 10, exact)
+    assert "--pieces" in with_flags(slow_warning((50_000, 384), 10, exact))
     assert slow_warning((2_000, 32), 10, exact) is None
     assert slow_warning((50_000, 384), 10, PathSettings(penalty="l1", pieces=True)) is None

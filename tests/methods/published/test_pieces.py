@@ -75,7 +75,7 @@ def test_pieces_solved_in_other_processes_give_the_same_bits(make_noisy, monkeyp
 
 def test_a_process_passes_on_errors_is_replaced_when_lost_and_ends_with_its_thread():
     with ThreadPoolExecutor(1) as thread:
-        with pytest.raises(InputError, match="--dims"):
+        with pytest.raises(InputError, match=r"^dims must"):
             thread.submit(call_apart, partial(PathSettings, dims=0)).result()
         with pytest.raises(SprError, match="was lost"):
             thread.submit(call_apart, partial(os._exit, 1)).result()

@@ -10,6 +10,7 @@ import numpy as np
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
 from spr_cli.linear.sums import group_sums
+from spr_cli.messages import Message
 from spr_cli.methods.published.path.design import InlineRunner, row_norms
 from spr_cli.methods.published.path.result import GammaPath, Trace
 from spr_cli.methods.published.path.settings import PathSettings
@@ -46,7 +47,7 @@ def piecewise_path(
     )
 
     entry, residual, visits = np.zeros((3, rows.shape[0]))
-    traces, warnings = [], list[str]()
+    traces, warnings = [], list[Message]()
     runner.progress("Solving the pieces", 0, len(pieces))
     apart = runner.jobs > 1 and len(pieces) >= 2 * PIECES_FOR_A_PROCESS and bool(sys.executable)
     work = partial(_solve_batch, rows, settings, apart and not runner.remote)
@@ -60,11 +61,12 @@ def piecewise_path(
         visits[index] += 1
         warnings += path.warnings
         runner.progress("Solving the pieces", done, len(pieces))
+    text = "In {count:,} of {total:,} pieces: {first}"
     return GammaPath(
         entry / visits,
         residual / visits,
         _on_one_grid(traces) if traces else None,
-        tuple(f"In {len(warnings):,} of {len(pieces):,} pieces: {first}" for first in warnings[:1]),
+        tuple(Message(first.kind, text, count=len(warnings), total=len(pieces), first=first) for first in warnings[:1]),
         {"pieces": len(pieces), "class_groups": [[labels.names[k] for k in group] for group in groups]},
     )
 
@@ -118,7 +120,7 @@ def _solve_piece(features: Floats, piece: Piece, settings: PathSettings) -> Gamm
     present, codes = np.unique(piece.codes, return_inverse=True)
     labels = Labels(codes, tuple(map(str, present)))
     reduced = replace(settings, dims=settings.dims or len(present))
-    # A runner of fixed size, so that not even rounding depends on --jobs or --memory.
+    # A runner of fixed size, so that not even rounding depends on the user's limits.
     runner = InlineRunner(jobs=1, memory=1 << 30)
     traced = piece.traced if len(piece.traced) else None
     return whole_path(ArrayRows(features), labels, reduced, runner, labels.counts, traced)

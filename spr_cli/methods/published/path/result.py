@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.messages import Message
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class GammaPath:
     entry_lambda: Floats  # C_i; 0 for a row that never enters
     residual: Floats  # at the end of the path; it breaks ties
     trace: Trace | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Message, ...] = ()
     details: Mapping[str, object] = field(default_factory=dict)  # ready for JSON
 
     @cached_property

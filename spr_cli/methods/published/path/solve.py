@@ -5,6 +5,7 @@ import numpy as np
 from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
+from spr_cli.messages import Message
 from spr_cli.methods.published.path.pieces import piecewise_path
 from spr_cli.methods.published.path.result import GammaPath
 from spr_cli.methods.published.path.settings import PathSettings
@@ -37,7 +38,7 @@ def gamma_path(
     return whole_path(rows, labels, settings, runner, labels.counts if needed is None else needed, traced)
 
 
-def slow_warning(shape: tuple[int, int], classes: int, settings: PathSettings) -> str | None:
+def slow_warning(shape: tuple[int, int], classes: int, settings: PathSettings) -> Message | None:
     """What to tell the user before an exact path that will take long. The costs are those of a laptop core."""
     if settings.penalty != "l1" or settings.pieces:
         return None
@@ -47,10 +48,11 @@ def slow_warning(shape: tuple[int, int], classes: int, settings: PathSettings) -
     if seconds < SLOW_SECONDS:
         return None
     wait = f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
-    return (
-        f"The exact l1 path of {rows:,} rows and {classes:,} classes has up to {rows * classes:,} knots, "
-        f"and may take around {wait}; --pieces or --penalty group is far quicker."
+    text = (
+        "The exact l1 path of {rows:,} rows and {classes:,} classes has up to {knots:,} knots, "
+        "and may take around {wait}; {option.pieces} or {option.penalty:group} is far quicker."
     )
+    return Message("slow_path", text, rows=rows, classes=classes, knots=rows * classes, wait=wait)
 
 
 def _rank(shape: tuple[int, int], settings: PathSettings) -> int:
@@ -61,7 +63,10 @@ def _check_memory(shape: tuple[int, int], classes: int, settings: PathSettings, 
     rank = _rank(shape, settings)
     size = 8 * shape[0] * (rank + 3 * classes) + 16 * classes * rank**2
     if size > memory:
-        raise InputError(
-            f"The exact l1 path of {shape[0]:,} rows and {classes:,} classes needs {size / 2**20:,.0f} MiB, past the "
-            f"budget of {memory / 2**20:,.0f} MiB; use --pieces or --penalty group, or raise --memory."
+        text = (
+            "The exact l1 path of {rows:,} rows and {classes:,} classes needs {mib:,.0f} MiB, past the budget of "
+            "{budget:,.0f} MiB; use {option.pieces} or {option.penalty:group}, or raise {option.memory}."
+        )
+        raise InputError.of(
+            "over_budget", text, rows=shape[0], classes=classes, mib=size / 2**20, budget=memory / 2**20
         )

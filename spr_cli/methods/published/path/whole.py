@@ -8,6 +8,7 @@ from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
 from spr_cli.linear.scaling import SWAMPED, swamped
+from spr_cli.messages import Message
 from spr_cli.methods.published.path.design import INLINE_VALUES, Design, InlineRunner, fit_design
 from spr_cli.methods.published.path.group import group_stages
 from spr_cli.methods.published.path.huber import HuberProblem
@@ -31,10 +32,11 @@ def whole_path(
         runner = InlineRunner(runner.jobs, runner.memory, runner.progress)
     design = fit_design(rows, settings, runner)
     if not design.ridge and design.rank >= rows.shape[0]:
-        raise InputError(
-            f"With --ridge 0, least squares on {design.rank:,} independent columns fits all {rows.shape[0]:,} labels "
-            "exactly, right or wrong, so no row ever enters the path; leave --ridge out, or lower --dims."
+        text = (
+            "With {option.ridge:0}, least squares on {rank:,} independent columns fits all {rows:,} labels exactly, "
+            "right or wrong, so no row ever enters the path; leave {option.ridge} out, or lower {option.dims}."
         )
+        raise InputError.of("exact_fit", text, rank=design.rank, rows=rows.shape[0])
     stages = _stages(rows, labels, design, settings, runner)
     # The passes have their own threads. Between them, BLAS threads would only spin and take their cores.
     with blas_threads(1):
@@ -66,7 +68,7 @@ def _record(
         stage.entry_lambda,
         stage.residual,
         None if traced is None else Trace(traced, np.array(lambdas), np.column_stack(sizes)),
-        _warnings(design, settings, unconverged, bool(needed.any()) and not entered.any()),
+        tuple(_warnings(design, settings, unconverged, bool(needed.any()) and not entered.any())),
         {
             "ridge": design.ridge,
             "design_rank": design.rank,
@@ -76,23 +78,23 @@ def _record(
     )
 
 
-def _warnings(design: Design, settings: PathSettings, unconverged: list[float], empty: bool) -> tuple[str, ...]:
-    warnings = []
+def _warnings(design: Design, settings: PathSettings, unconverged: list[float], empty: bool) -> Iterator[Message]:
     if not len(design.spreads):
-        warnings.append("Every feature is constant, so the ranking says nothing about the labels.")
+        yield Message("constant_features", "Every feature is constant, so the ranking says nothing about the labels.")
     if swamped(design.spreads):
-        warnings.append(SWAMPED)
+        yield Message("extreme_rows", SWAMPED)
     if empty:
-        warnings.append(
+        yield Message(
+            "exact_fit",
             "The fit reproduces every label, so no row enters the path and the ranking is arbitrary; "
-            "check that the labels are not among the features, or raise --ridge."
+            "check that the labels are not among the features, or raise {option.ridge}.",
         )
     if unconverged:
-        warnings.append(
-            f"{TROUBLE[settings.penalty]}, first at λ = {unconverged[0]:.3g}, so later entries are approximate; "
-            "a larger --ridge or fewer --dims makes the problem easier."
+        text = (
+            "{cause}, first at λ = {lam:.3g}, so later entries are approximate; "
+            "a larger {option.ridge} or fewer {option.dims} makes the problem easier."
         )
-    return tuple(warnings)
+        yield Message("not_converged", text, cause=TROUBLE[settings.penalty], lam=float(unconverged[0]))
 
 
 def _stages(rows: Rows, labels: Labels, design: Design, settings: PathSettings, runner: Runner) -> Iterator[Stage]:
