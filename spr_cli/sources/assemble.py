@@ -8,39 +8,38 @@ import numpy as np
 from spr_cli.arrays import Mask
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED, Labels
+from spr_cli.messages import Message
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
-from spr_cli.sources.checks.finite import FiniteRows, bad_rows, mention_rows
+from spr_cli.sources.checks.finite import FiniteRows, bad_rows, left_out
 from spr_cli.sources.dataset import Dataset, Shard, StoredLabels
 from spr_cli.sources.storage.layouts import join
 
-SKIP = "mend them, or leave them out with --skip-bad-rows"
 MOSTLY_SINGLE = 0.9
 
 
-def unlabelled_warnings(given: StoredLabels) -> list[str]:
-    if not (count := np.count_nonzero(given.codes == UNLABELLED)):
+def unlabelled_warnings(given: StoredLabels) -> list[Message]:
+    if not (count := int(np.count_nonzero(given.codes == UNLABELLED))):
         return []
-    fact = f"{count:,} of {len(given.codes):,} rows are unlabelled and left out"
-    if not given.markers:
-        return [f"{fact}."]
-    return [f"{fact}; {' or '.join(given.markers)} means no label. If that is a class, say --unlabelled ''."]
+    text = "{count:,} of {rows:,} rows are unlabelled and left out"
+    text += "; {markers} means no label. If that is a class, set {option.unlabelled} to ''." if given.markers else "."
+    return [Message("unlabelled_rows", text, count=count, rows=len(given.codes), markers=" or ".join(given.markers))]
 
 
 def _check_classes(where: str, labels: Labels) -> None:
-    rows = len(labels.codes)
+    rows, check = len(labels.codes), "check {option.labels} and {option.unlabelled}."
     if not rows:
-        raise InputError(f"{where} has no rows with both a label and usable features; check --labels and --unlabelled.")
+        text = "{where} has no rows with both a label and usable features; " + check
+        raise InputError.of("no_usable_rows", text, where=where)
     if labels.classes < 2:
-        raise InputError(
-            f"{where} has only one class, {labels.names[0]!r}, and at least two are needed; "
-            "check --labels and --unlabelled."
-        )
+        text = "{where} has only one class, {name!r}, and at least two are needed; " + check
+        raise InputError.of("one_class", text, where=where, name=labels.names[0])
     if labels.classes > MOSTLY_SINGLE * rows:
-        raise InputError(
-            f"{where} has {labels.classes:,} classes in {rows:,} rows, about a class for each row; "
-            "if these are identifiers, name the labels with --labels."
+        text = (
+            "{where} has {classes:,} classes in {rows:,} rows, about a class for each row; "
+            "if these are identifiers, name the labels with {option.labels}."
         )
+        raise InputError.of("class_for_each_row", text, where=where, classes=labels.classes, rows=rows)
 
 
 def _without(given: StoredLabels, usable: Mask) -> StoredLabels:
@@ -62,14 +61,14 @@ def assemble(
     skip_bad_rows: bool,
     runner: Runner,
     unwritten: Sequence[slice] = (),
-    way_out: str = SKIP,
 ) -> Dataset:
     """`parts` are the name and the rows of each shard, and `unwritten` are rows to leave out."""
     whole = join([rows for _, rows in parts])
     warnings = [*given.warnings, *unlabelled_warnings(given)]
     if given.absent:
         named = Labels(given.codes, tuple(given.absent.values()))
-        warnings.append(f"Some classes are named but have no row: {named.mention(range(named.classes))}.")
+        text = "Some classes are named but have no row: {classes}."
+        warnings.append(Message("empty_classes", text, classes=named.mention(range(named.classes))))
     usable = given.codes != UNLABELLED
     for span in unwritten:
         usable[span] = False
@@ -77,7 +76,7 @@ def assemble(
         bad = np.flatnonzero(runner.gather("Checking", whole, bad_rows) & usable)
         usable[bad] = False
         if len(bad):
-            warnings.append(f"Left out {len(bad):,} with NaN or infinity in the features: {mention_rows(bad)}.")
+            warnings.append(left_out(bad, "the features"))
         given = _without(given, usable)
     everything = bool(usable.all())
     index = np.arange(len(usable), dtype=np.int32)
@@ -85,7 +84,7 @@ def assemble(
     _check_classes(given.taken, labels)
     sizes = tuple((name, rows.shape[0]) for name, rows in parts)
     return Dataset(
-        FiniteRows(whole, None if everything else index, sizes, way_out),
+        FiniteRows(whole, None if everything else index, sizes),
         labels,
         index,
         given.codes,

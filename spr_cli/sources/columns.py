@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED
+from spr_cli.messages import Message
 from spr_cli.sources.address import Address, file_address, is_pattern, one_for_each, parse_address
 from spr_cli.sources.dataset import Dataset, StoredLabels, Truth
 from spr_cli.sources.discovery import arrays
@@ -73,7 +74,8 @@ def read_truth(source: str, given: Given, *, unlabelled: Sequence[str] | None = 
                 f"or name the feature columns, as in '{contents.file.name}:emb_*'."
             )
         if (contents.file.path, entry.name) in judged:
-            reading.warnings.append("--truth names the very labels that are being judged, so all count as right.")
+            text = "{option.truth} names the very labels that are being judged, so all count as right."
+            reading.warnings.append(Message("truth_is_labels", text))
         reading.add_labels(contents, entry)
         (reading.note if contents.file.path in features else reading.note_apart)(contents)
     return match_truth(reading, labels, unlabelled)
@@ -96,17 +98,19 @@ def match_truth(reading: Reading, given: StoredLabels, unlabelled: Sequence[str]
         table.append(code)
     warnings = list(truth.warnings)
     if table and min(table) >= len(given.names):
-        warnings.append(
-            f"The true labels in {truth.taken} ({truth.labels.mention(range(min(3, len(table))))}) share no class "
-            f"with the labels ({given.labels.mention(range(min(3, len(given.names))))}), so all count as wrong."
-        )
+        text = "The true labels in {where} ({truth}) share no class with the labels ({labels}), so all count as wrong."
+        true, ours = (each.labels.mention(range(min(3, len(each.names)))) for each in (truth, given))
+        warnings.append(Message("truth_shares_no_class", text, where=truth.taken, truth=true, labels=ours))
     elif len(names) > len(given.names) and (never := sorted(set(range(len(given.names))) - set(table))):
-        warnings.append(
-            f"No true label in {truth.taken} is {given.labels.mention(never)}, and no label is "
-            f"{names[len(given.names)]!r}; check that both number or spell their classes alike."
+        text = (
+            "No true label in {where} is {missing}, and no label is {extra!r}; "
+            "check that both number or spell their classes alike."
         )
+        missing, extra = given.labels.mention(never), names[len(given.names)]
+        warnings.append(Message("truth_classes_differ", text, where=truth.taken, missing=missing, extra=extra))
     if not table:
-        raise InputError(f"{truth.taken} holds no true label: every row is unlabelled. Check --truth and --unlabelled.")
+        text = "{where} holds no true label: every row is unlabelled. Check {option.truth} and {option.unlabelled}."
+        raise InputError.of("no_true_labels", text, where=truth.taken)
     codes = np.array([*table, UNLABELLED], np.int32)[truth.codes]
     return Truth(codes, tuple(names), truth.taken, tuple(warnings), inputs=truth.inputs)
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from spr_cli.arrays import Ints
 from spr_cli.labels import UNLABELLED, Labels
+from spr_cli.messages import Message
 from spr_cli.rows import Rows
 from spr_cli.sources.labels.classes import key_of, number
 from spr_cli.sources.labels.values import Value
@@ -54,7 +55,7 @@ class StoredLabels(FromFiles):
     labels: Labels  # UNLABELLED where a row has none
     values: tuple[Value, ...]  # what is stored for each class: 3, where its name is "dress"
     taken: str = ""
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Message, ...] = ()
     absent: dict[Value, str] = field(default_factory=dict)  # classes that are named and have no row
     origins: tuple[Origin, ...] = ()
     arrays: tuple[tuple[InputFile, str], ...] = ()  # where the labels were read
@@ -120,7 +121,7 @@ class Dataset(FromFiles):
     shards: tuple[Shard, ...]
     files: tuple[Path, ...]  # every file that is read, so that no output overwrites one
     taken: str  # which features and labels were taken, in a phrase
-    warnings: tuple[str, ...]
+    warnings: tuple[Message, ...]
     given: StoredLabels = field(kw_only=True)  # `stored_labels` with their names and stored values
     stored_features: Rows = field(kw_only=True)  # every stored row, NaN and all
 
@@ -136,7 +137,7 @@ class Truth(FromFiles):
     codes: Ints  # UNLABELLED where unknown; past the given classes for a class that no given label has
     names: tuple[str, ...]  # the given names, then those further classes
     taken: str = ""
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Message, ...] = ()
 
     @property
     def files(self) -> tuple[Path, ...]:

@@ -84,7 +84,6 @@ def dataset_from_arrays(
         taken="arrays in memory",
         skip_bad_rows=skip_bad_rows,
         runner=runner or Runner(),
-        way_out="mend them, or leave them out with skip_bad_rows=True",
     )
 
 

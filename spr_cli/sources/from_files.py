@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spr_cli.errors import InputError
+from spr_cli.messages import Message
 from spr_cli.runtime.passes import Runner
 from spr_cli.sources import shards
 from spr_cli.sources.address import Address, file_address, is_pattern, one_for_each, parse_address
@@ -28,11 +29,12 @@ def _addresses(sources: Sequence[str]) -> list[Address]:
     return [address for source in sources for address in file_address(source).matches()]
 
 
-def _order_warnings(files: Sequence[str], labels: str) -> list[str]:
+def _order_warnings(files: Sequence[str], labels: str) -> list[Message]:
     """A shell puts part-10 before part-2, and one file of labels is unlikely to."""
     for one, other in itertools.pairwise(files):
         if one < other and natural(one) > natural(other) and re.sub(r"\d+", "", one) == re.sub(r"\d+", "", other):
-            return [f"{one} is read before {other}; check that {labels} is in that order too."]
+            text = "{first} is read before {second}; check that {labels} is in that order too."
+            return [Message("shard_order", text, first=one, second=other, labels=labels)]
     return []
 
 
@@ -80,7 +82,7 @@ class Features(FiniteRows, FromFiles):
     """Rows that know their files."""
 
     taken: str = ""
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Message, ...] = ()
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -96,5 +98,5 @@ def open_features(source: str | Sequence[str], *, rows: int | None = None) -> Fe
     if rows is not None and whole.shape[0] != rows:
         raise mismatch(taken, whole.shape[0], "rows", rows)
     sizes = tuple((part.origin.file.name, part.rows.shape[0]) for part in parts)
-    way_out = "mend them, or mark them as unlabelled"
-    return Features(whole, None, sizes, way_out, taken, tuple(reading.few_warnings()), inputs=tuple(reading.inputs))
+    remedy = "mend them, or mark them as unlabelled"
+    return Features(whole, None, sizes, remedy, taken, tuple(reading.few_warnings()), inputs=tuple(reading.inputs))

@@ -8,11 +8,12 @@ import numpy as np
 
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED, Labels
+from spr_cli.messages import Message
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 from spr_cli.sources.address import file_address, parse_address
 from spr_cli.sources.checks.finite import mention_rows
-from spr_cli.sources.checks.leaks import LEAK, label_numbers
+from spr_cli.sources.checks.leaks import label_numbers, leak_warning
 from spr_cli.sources.checks.survey import Survey, survey
 from spr_cli.sources.checks.unwritten import NARROWEST_ZERO_ROW
 from spr_cli.sources.columns import read_labels
@@ -54,7 +55,7 @@ def _open(
     try:
         dataset = open_dataset(sources, labels=labels, unlabelled=unlabelled, runner=runner)
     except InputError as error:
-        found.refusals.append(str(error))
+        found.refusals.append(error.message)
     else:
         found.taken, found.features, found.labels = dataset.taken, dataset.stored_features, dataset.given
         found.suspect += dataset.warnings
@@ -77,39 +78,45 @@ def _open(
     found.taken = ", ".join(taken)
 
 
-def _label_findings(labels: Labels) -> Iterator[str]:
+def _label_findings(labels: Labels) -> Iterator[Message]:
     if len(small := np.flatnonzero(labels.counts < FEW_ROWS)):
-        yield f"Classes with fewer than {FEW_ROWS} rows are hard to judge: {labels.mention(small.tolist())}."
+        text = "Classes with fewer than {rows} rows are hard to judge: {classes}."
+        yield Message("small_classes", text, rows=FEW_ROWS, classes=labels.mention(small.tolist()))
 
 
-def _feature_findings(values: Survey, rows: int) -> Iterator[str]:
+def _feature_findings(values: Survey, rows: int) -> Iterator[Message]:
     columns = len(values.low)
     if len(values.leaks):
-        yield LEAK.format(values.leaks[0])
+        yield leak_warning(values.leaks[0])
     if len(values.zero) and columns >= NARROWEST_ZERO_ROW:
-        yield f"The features are all zeros in {len(values.zero):,} of {rows:,} rows: {mention_rows(values.zero)}."
+        text = "The features are all zeros in {count:,} of {total:,} rows: {rows}."
+        yield Message("zero_rows", text, count=len(values.zero), total=rows, rows=mention_rows(values.zero))
     if values.copies:
-        yield f"{values.copies:,} of {rows:,} rows are exact copies of another row."
-    if constant := np.count_nonzero(values.low == values.high):
-        yield f"{constant:,} of {columns:,} columns are constant."
+        text = "{count:,} of {total:,} rows are exact copies of another row."
+        yield Message("exact_copies", text, count=values.copies, total=rows)
+    if constant := int(np.count_nonzero(values.low == values.high)):
+        yield Message("constant_columns", "{count:,} of {total:,} columns are constant.", count=constant, total=columns)
     if columns > rows:
-        yield f"There are more columns ({columns:,}) than rows ({rows:,}); check that each row is one example."
+        text = "There are more columns ({columns:,}) than rows ({rows:,}); check that each row is one example."
+        yield Message("more_columns_than_rows", text, columns=columns, rows=rows)
 
 
 def _survey(found: Inspection, features: Rows, runner: Runner) -> None:
-    given = found.labels if found.labels and len(found.labels.codes) == features.shape[0] else None
+    total = features.shape[0]
+    given = found.labels if found.labels and len(found.labels.codes) == total else None
     try:
         values = found.values = survey(features, label_numbers(given.codes, given.values) if given else None, runner)
     except InputError as error:
-        found.refusals.append(str(error))
+        found.refusals.append(error.message)
         return
-    found.suspect = list(dict.fromkeys([*found.suspect, *_feature_findings(values, features.shape[0])]))
+    found.suspect = list(dict.fromkeys([*found.suspect, *_feature_findings(values, total)]))
     bad = values.bad if given is None else values.bad[given.codes[values.bad] != UNLABELLED]
     if len(bad):
-        found.refusals.append(
-            f"The features hold NaN or infinity in {len(bad):,} of {features.shape[0]:,} rows: {mention_rows(bad)}; "
-            "--skip-bad-rows leaves them out."
+        text = (
+            "The features hold NaN or infinity in {count:,} of {total:,} rows: {rows}; "
+            "{option.skip_bad_rows:True} leaves them out."
         )
+        found.refusals.append(Message("bad_rows", text, count=len(bad), total=total, rows=mention_rows(bad)))
 
 
 def inspect_sources(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from spr_cli.errors import InputError
+from spr_cli.messages import Message
 from spr_cli.sources.address import Address
 from spr_cli.sources.dataset import Origin, StoredLabels
 from spr_cli.sources.discovery import arrays, names
@@ -19,7 +20,7 @@ ORDER_ROWS = 200
 @dataclass
 class Reading:
     inputs: list[InputFile] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Message] = field(default_factory=list)
     columns: list[Column] = field(default_factory=list)
     arrays: list[tuple[InputFile, str]] = field(default_factory=list)
 
@@ -59,16 +60,16 @@ class Reading:
             inputs=tuple(dict.fromkeys(self.inputs)),
         )
 
-    def few_warnings(self, most: int = 5) -> list[str]:
+    def few_warnings(self, most: int = 5) -> list[Message]:
         """A thousand shards may all have the same fault."""
         warnings = list(dict.fromkeys(self.warnings))
-        hidden = len(warnings) - most
-        return (
-            [*warnings[:most], f"{hidden:,} more warnings about the input are not shown."] if hidden > 1 else warnings
-        )
+        if (hidden := len(warnings) - most) > 1:
+            text = "{count:,} more warnings about the input are not shown."
+            warnings[most:] = [Message("more_input_warnings", text, count=hidden)]
+        return warnings
 
 
-def _order_warnings(contents: Contents) -> list[str]:
+def _order_warnings(contents: Contents) -> list[Message]:
     """Sorting a table moves its labels away from their rows, and only its row numbers show it."""
     for entry in contents.entries if contents.gather and len(contents.entries) > 1 else ():
         numbering = names.words(entry.name) <= {"row", "index", "idx", "id", "unnamed", "level"}
@@ -77,10 +78,11 @@ def _order_warnings(contents: Contents) -> list[str]:
         found = [key_of(as_value(value)) for value in next(entry.values())[:ORDER_ROWS].tolist()]
         rows = [row for row in found if isinstance(row, int) and 0 <= row <= entry.length]
         if len(set(rows)) == len(found) > 2 and rows != sorted(rows):
-            return [
-                f"The row numbers in column {entry.name or 1!r} of {contents.file.name} are out of order. "
+            text = (
+                "The row numbers in column {column!r} of {file} are out of order. "
                 "Its lines are matched to the features by position; if it was sorted since, sort it back."
-            ]
+            )
+            return [Message("row_numbers_out_of_order", text, column=entry.name or 1, file=contents.file.name)]
     return []
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from spr_cli.errors import InputError
+from spr_cli.messages import Message
 from spr_cli.rows import Rows
 from spr_cli.sources.address import Address
 from spr_cli.sources.checks import size_limits
@@ -99,12 +100,13 @@ def open_parts(addresses: Sequence[Address], open_one: Callable[[int], Part], re
         try:
             parts.append(open_one(place))
         except size_limits.NoRows as error:
-            if not str(error).startswith(address.file) or len(empty) + 1 == len(addresses):
+            if not str(error.fields["where"]).startswith(address.file) or len(empty) + 1 == len(addresses):
                 raise
             empty.append(address.file)
             reading.inputs.append(open_file(address.file))
     if empty:
-        reading.warnings.append(f"There are no rows in {and_others(empty[0], len(empty))}.")
+        files = and_others(empty[0], len(empty))
+        reading.warnings.append(Message("empty_shards", "There are no rows in {files}.", files=files))
     _check_agreement(parts)
     return parts
 
@@ -113,11 +115,12 @@ def _check_agreement(parts: Sequence[Part]) -> None:
     first, seen, turned = parts[0], set(), any(part.transposed for part in parts)
     for part in parts:
         if part.rows.shape[1] != first.rows.shape[1]:
-            raise InputError(
-                f"{part.where} has {part.rows.shape[1]:,} columns, but {first.where} has {first.rows.shape[1]:,}; "
-                "shards must come from one model. If one of them holds the labels, give it with --labels, "
-                "and several as a quoted pattern."
+            text = (
+                "{where} has {columns:,} columns, but {first} has {expected:,}; shards must come from one model. "
+                "If one of them holds the labels, give it with {option.labels}, and several as a quoted pattern."
             )
+            widths = {"columns": part.rows.shape[1], "expected": first.rows.shape[1]}
+            raise InputError.of("shard_widths_differ", text, where=part.where, first=first.where, **widths)
         if part.origin.columns != first.origin.columns and part.origin.columns and first.origin.columns:
             raise InputError(
                 f"{part.where} and {first.where} differ in the names or the order of their columns; make them agree."

@@ -12,8 +12,7 @@ from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.rows import Rows, subset
 from spr_cli.runtime.passes import Runner
-from spr_cli.sources.assemble import SKIP
-from spr_cli.sources.checks.finite import FiniteRows, bad_rows, mention_rows
+from spr_cli.sources.checks.finite import FiniteRows, bad_rows, left_out
 from spr_cli.sources.dataset import Dataset
 
 
@@ -30,7 +29,7 @@ def with_embeddings(
         if skip_bad_rows:
             dataset = _without_bad_rows(dataset, name, rows, runner)
     index = None if len(dataset.index) == dataset.stored_rows else dataset.index
-    return dataset, [dataset.rows, *(FiniteRows(rows, index, ((name, rows.shape[0]),), SKIP) for name, rows in others)]
+    return dataset, [dataset.rows, *(FiniteRows(rows, index, ((name, rows.shape[0]),)) for name, rows in others)]
 
 
 def _without_bad_rows(dataset: Dataset, name: str, rows: Rows, runner: Runner) -> Dataset:
@@ -39,13 +38,12 @@ def _without_bad_rows(dataset: Dataset, name: str, rows: Rows, runner: Runner) -
         return dataset
     if bad.all():
         raise InputError(f"{name} has NaN or infinity in every labelled row; mend it, or leave it out.")
-    warning = f"Left out {bad.sum():,} with NaN or infinity in {name}: {mention_rows(dataset.index[bad])}."
     return replace(
         dataset,
         rows=subset(dataset.rows, np.flatnonzero(~bad)),
         labels=Labels(dataset.labels.codes[~bad], dataset.labels.names),
         index=dataset.index[~bad],
-        warnings=(*dataset.warnings, warning),
+        warnings=(*dataset.warnings, left_out(dataset.index[bad], name)),
     )
 
 

@@ -97,7 +97,7 @@ def test_one_joined_name_is_a_class():
 @pytest.mark.parametrize(
     ("labels", "said"),
     [
-        ((Y - 1).astype("u1"), "--unlabelled 255"),
+        ((Y - 1).astype("u1"), "unlabelled=255"),
         (Y - 1, "-1 means no label"),
         (np.array(["1", "1.0", "other", "2"])[Y], "'1.0', '1'"),
     ],

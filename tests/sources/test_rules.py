@@ -194,7 +194,7 @@ def test_the_first_bad_rows_are_named_as_stored():
     spoiled, labels = X.copy(), np.r_[-1, Y[1:]]
     spoiled[0, 0], spoiled[40, 1], spoiled[99, :2] = np.nan, np.nan, (np.inf, -np.inf)
     dataset = open_dataset([h5(sets={"x": spoiled, "y": labels})])
-    with pytest.raises(InputError, match=r"rows 40, 99; .*--skip-bad-rows"):
+    with pytest.raises(InputError, match=r"rows 40, 99; .*skip_bad_rows=True"):
         dataset.rows.read(90, 110)
     kept = np.setdiff1d(range(ROWS), [0, 40, 99])
     assert check("a.h5", skip_bad_rows=True, x=X[kept], names=list(map(str, Y[kept]))).index.tolist() == kept.tolist()

@@ -6,9 +6,11 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.errors import InputError
+from spr_cli.messages import Message
 from spr_cli.rows import READ_VALUES, Rows, take
 
 NAMED_ROWS = 5
+SKIP_THEM = Message("remedy", "mend them, or leave them out with {option.skip_bad_rows:True}")
 
 
 def bad_rows(block: Floats) -> Mask:
@@ -25,6 +27,11 @@ def mention_rows(rows: Ints, more: bool = False) -> str:
     return f"row{'s' * (len(rows) > 1)} {shown}{' and more' * (more or len(rows) > NAMED_ROWS)}"
 
 
+def left_out(rows: Ints, where: str) -> Message:
+    text = "Left out {count:,} with NaN or infinity in {where}: {rows}."
+    return Message("bad_rows_skipped", text, count=len(rows), where=where, rows=mention_rows(rows))
+
+
 @dataclass(frozen=True)
 class FiniteRows:
     """Refuses a NaN or an infinity on any read, so that no pass is spent on looking for one."""
@@ -32,7 +39,7 @@ class FiniteRows:
     whole: Rows  # as stored
     index: Ints | None  # the rows in use, if not all
     shards: tuple[tuple[str, int], ...]  # name and rows
-    way_out: str
+    remedy: str = SKIP_THEM  # not every caller can skip rows
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -65,6 +72,5 @@ class FiniteRows:
         k = int(np.searchsorted(ends, rows[0], "right")) if len(rows) else 0
         name, size = self.shards[k]
         within = f" (the first is row {rows[0] - ends[k] + size} of that file)" if k else ""
-        return InputError(
-            f"{name} has NaN or infinity in the features of {mention_rows(rows)}{within}; {self.way_out}."
-        )
+        text = "{where} has NaN or infinity in the features of {rows}; {remedy}."
+        return InputError.of("bad_rows", text, where=name, rows=mention_rows(rows) + within, remedy=self.remedy)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.messages import Message
 from spr_cli.rows import Rows
 from spr_cli.sources.checks.unwritten import ends_are_cheap
 from spr_cli.sources.dataset import StoredLabels
 
-LEAK = "Feature column {} repeats the label, so every label will look right; leave it out."
 END_ROWS = 128
 FEWEST_ROWS = 32
 
@@ -27,7 +27,12 @@ def equal_columns(block: Floats, numbers: Floats) -> Mask:
     return equal
 
 
-def leak_warnings(first_shard: Rows, given: StoredLabels, *, alone: bool) -> list[str]:
+def leak_warning(column: int) -> Message:
+    text = "Feature column {column} repeats the label, so every label will look right; leave it out."
+    return Message("label_leak", text, column=int(column))
+
+
+def leak_warnings(first_shard: Rows, given: StoredLabels, *, alone: bool) -> list[Message]:
     """Judged by both ends of the shard, since its rows may be sorted by class."""
     if not ends_are_cheap(first_shard, alone=alone):
         return []
@@ -38,4 +43,4 @@ def leak_warnings(first_shard: Rows, given: StoredLabels, *, alone: bool) -> lis
     if len(known) < FEWEST_ROWS or known.min() == known.max():
         return []
     ends = np.concatenate([first_shard.read(0, size), first_shard.read(total - size, total)])
-    return [LEAK.format(column) for column in np.flatnonzero(equal_columns(ends, numbers))[:1]]
+    return [leak_warning(column) for column in np.flatnonzero(equal_columns(ends, numbers))[:1]]

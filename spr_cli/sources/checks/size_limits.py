@@ -11,12 +11,12 @@ MAX_HEADER_BYTES = 1 << 24
 
 
 class NoRows(InputError):
-    """An error for a whole input, and only a warning for one shard of several."""
+    """An error for a whole input, and only a warning for one shard of several. Its field `where` tells which."""
 
 
 def check_rows(where: str, rows: int) -> None:
     if not rows:
-        raise NoRows(f"{where} has no rows; check the job that wrote it.")
+        raise NoRows.of("no_rows", "{where} has no rows; check the job that wrote it.", where=where)
     if rows > MAX_ROWS:
         raise InputError(f"{where} claims {rows:,} rows, past the limit of {MAX_ROWS:,}; run on a part at a time.")
 

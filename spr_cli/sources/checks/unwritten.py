@@ -9,6 +9,7 @@ import numpy as np
 from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED
+from spr_cli.messages import Message
 from spr_cli.rows import READ_VALUES, Rows
 from spr_cli.sources.formats.contents import Entry
 from spr_cli.sources.storage.files import InputFile
@@ -54,16 +55,18 @@ def _zero_tail(rows: Rows) -> int:
     return total - stop if _starts_full(rows, stop) else 0
 
 
-def _gap_warnings(where: str, rows: Rows, codes: Ints, probes: int) -> list[str]:
+def _gap_warnings(where: str, rows: Rows, codes: Ints, probes: int) -> list[Message]:
     """A run of zeros among the rows that `codes` covers, as one of several writers leaves when it dies."""
     if not probes or not _is_direct(rows) or rows.grain > 1 or rows.shape[1] < NARROWEST_ZERO_ROW:
         return []
     for start in range(0, len(codes) - FEWEST_ROWS, max(len(codes) // probes, FEWEST_ROWS)):
         stop = start + FEWEST_ROWS
         if (codes[start:stop] != UNLABELLED).all() and _are_zeros(rows, start, stop):
-            fault = f"{where} has a run of rows that are all zeros, around its row {start}"
-            found = _starts_full(rows, start // 2)
-            return [f"{fault}; check that its writer filled every row. spr inspect counts them."] if found else []
+            text = (
+                "{where} has a run of rows that are all zeros, around its row {row}; "
+                "check that its writer filled every row. spr inspect counts them."
+            )
+            return [Message("zero_row_run", text, where=where, row=start)] if _starts_full(rows, start // 2) else []
     return []
 
 
@@ -73,7 +76,7 @@ def _is_unfinished(rows: Rows, tail: Ints) -> bool:
     return rows.shape[1] >= NARROWEST_ZERO_ROW and len(tail) >= FEWEST_ROWS and bool(telling)
 
 
-def unwritten_rows(shards: Sequence[tuple[str, Rows]], codes: Ints, skip: bool) -> tuple[list[slice], list[str]]:
+def unwritten_rows(shards: Sequence[tuple[str, Rows]], codes: Ints, skip: bool) -> tuple[list[slice], list[Message]]:
     """Labelled rows of zeros at the end of each shard that are to be left out, and warnings."""
     spans, warnings, end = [], [], 0
     for where, rows in shards:
@@ -84,26 +87,29 @@ def unwritten_rows(shards: Sequence[tuple[str, Rows]], codes: Ints, skip: bool) 
         tail = tail[tail != UNLABELLED]
         if len(tail) < (2 if rows.shape[1] >= NARROWEST_ZERO_ROW else FEWEST_ROWS):
             continue
-        fault = f"The last {size:,} rows of {where} are all zeros, as if they were never written"
+        fault = "The last {count:,} rows of {where} are all zeros, as if they were never written; "
         if skip:
             spans.append(slice(end - size, end))
-            warnings.append(f"{fault}; they are left out.")
+            warnings.append(Message("unwritten_rows_skipped", fault + "they are left out.", count=size, where=where))
         elif _is_unfinished(rows, tail):
-            raise InputError(f"{fault}; run its writer to the end, or leave them out with --skip-bad-rows.")
+            text = fault + "run its writer to the end, or leave them out with {option.skip_bad_rows:True}."
+            raise InputError.of("unwritten_rows", text, count=size, where=where)
         else:
-            warnings.append(f"{fault}; --skip-bad-rows would leave them out.")
+            text = fault + "{option.skip_bad_rows:True} would leave them out."
+            warnings.append(Message("unwritten_rows", text, count=size, where=where))
     return spans, warnings
 
 
-def count_warnings(features: Entry) -> list[str]:
+def count_warnings(features: Entry) -> list[Message]:
     """A `count` may be of something else, such as classes. Then it cuts off most rows, and those hold data."""
     total = features.full_length
     with suppress(InputError):  # padding that was never written cannot be read
         if 2 * features.length < total and _is_direct(whole := replace(features, count=None).rows()):
             last = whole.read(total - 1, total)
             if np.isfinite(last).all() and last.min() < last.max():
-                return [
-                    f"Only {features.length:,} of the {total:,} rows of {features.where} are read, by its count, "
+                text = (
+                    "Only {count:,} of the {rows:,} rows of {where} are read, by its count, "
                     "yet the others hold data too; rename 'count' if it is not the number of rows."
-                ]
+                )
+                return [Message("data_past_count", text, count=features.length, rows=total, where=features.where)]
     return []

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from spr_cli.errors import InputError
+from spr_cli.messages import option
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.discovery import names
 from spr_cli.sources.discovery.feature_columns import matching_columns, table_features
@@ -18,15 +19,15 @@ class Part:
     """Something to look for that has one value a row."""
 
     noun: str
-    option: str
+    option: str  # that names its source, if a message should say so
     fit: Callable[[str], Fit]
     repeats: bool = True  # its values are expected to
 
 
-LABELS = Part("labels", "--labels ", names.as_labels)
-TRUTH = Part("true labels", "--truth ", names.as_truth)
+LABELS = Part("labels", "labels", names.as_labels)
+TRUTH = Part("true labels", "truth", names.as_truth)
 IDS = Part("identifiers", "", names.as_ids, repeats=False)
-GROUPS = Part("groups", "--groups ", names.as_groups)
+GROUPS = Part("groups", "groups", names.as_groups)
 INDICES = Part("row indices", "", names.as_indices, repeats=False)
 
 
@@ -134,14 +135,13 @@ def choose_part(
         return found[0]
     file = contents.file.name
     if found:
-        raise InputError(
-            f"{file} holds several arrays that could be the {part.noun}: {listing(found)}. "
-            f"Name one, as in {part.option}{found[0].where}."
-        )
-    raise InputError(
-        f"{file} holds no {part.noun} under a usual name, only {listing(entries)}. "
-        f"Name them, as in {part.option}{file}:NAME."
-    )
+        kind, where = "ambiguous_array", found[0].where
+        text = "{file} holds several arrays that could be the {noun}: {arrays}. Name one, as in {example}."
+    else:
+        kind, where = "array_not_found", f"{file}:NAME"
+        text = "{file} holds no {noun} under a usual name, only {arrays}. Name them, as in {example}."
+    example = option(part.option, where) if part.option else where
+    raise InputError.of(kind, text, file=file, noun=part.noun, arrays=listing(found or entries), example=example)
 
 
 def _feature_candidates(contents: Contents, name: str | None, labels: Entry | None) -> list[Entry]:
@@ -218,26 +218,27 @@ def choose_pair(contents: Contents, name: str | None) -> tuple[Entry, Entry]:
             y for y in labels if names.qualifiers(y.leaf) == names.qualifiers(features[0].leaf) != frozenset()
         ] or labels
     if not labels and len(features[0].shape) == 1 and not name:
-        raise InputError(f"{file} has one value a row, as labels do; give the features first, then --labels {file}.")
+        text = "{file} has one value a row, as labels do; give the features first, then {option.labels:{file}}."
+        raise InputError.of("labels_as_features", text, file=file)
     if not labels:
         truth = [entry for entry in contents.entries if names.as_truth(entry.leaf) == Fit.USUAL]
         hint = f" The file holds {truth[0].name}, which is never taken unasked." if truth else ""
         hint = hint or (f" The file holds {listing(contents.entries)}." if len(contents.entries) > 1 else "")
-        raise InputError(
-            f"{features[0].where if name else file} holds features but no labels.{hint} "
-            "Say where they are with --labels FILE or --labels :NAME."
+        text = (
+            "{where} holds features but no labels.{hint} "
+            "Say where they are with {option.labels:FILE} or {option.labels::NAME}."
         )
+        raise InputError.of("no_labels", text, where=features[0].where if name else file, hint=hint)
     pairs = _pairs(features, labels)
     if len(pairs) == 1 or (len(features) == len(labels) == 1):
         return pairs[0] if pairs else (features[0], labels[0])
     if not pairs:
-        raise InputError(
-            f"In {file}, no features ({listing(features)}) have as many rows as any labels ({listing(labels)}); "
-            "name them with FILE:NAME and --labels FILE:NAME."
+        text = (
+            "In {file}, no features ({features}) have as many rows as any labels ({labels}); "
+            "name them with FILE:NAME and {option.labels:FILE:NAME}."
         )
+        raise InputError.of("no_matching_pair", text, file=file, features=listing(features), labels=listing(labels))
     shown = "; ".join(f"{x.name or 'its columns'} with {y.name}" for x, y in pairs[:8])
     more = f"; and {len(pairs) - 8:,} more" if len(pairs) > 8 else ""
-    raise InputError(
-        f"{file} holds several pairs of features and labels: {shown}{more}. "
-        f"Name one, as in {pairs[0][0].where} --labels :{pairs[0][1].name}."
-    )
+    text = "{file} holds several pairs of features and labels: {pairs}. Name one, as in {x} {option.labels::{y}}."
+    raise InputError.of("ambiguous_pair", text, file=file, pairs=shown + more, x=pairs[0][0].where, y=pairs[0][1].name)

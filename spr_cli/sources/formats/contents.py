@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
+from spr_cli.messages import Message
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.storage.files import InputFile
@@ -171,7 +172,7 @@ class Contents:
     gather: Callable[[list[Entry]], Entry] | None = None  # for a table: some of its columns as one array
     close: Callable[[], None] = lambda: None
     linked: list[InputFile] = field(default_factory=list)  # other files that the arrays read so far lie in
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Message] = field(default_factory=list)
 
     def __enter__(self) -> "Contents":
         return self

@@ -163,7 +163,8 @@ def open_text(text: Text, name: str | None, lengths: Sequence[int]) -> Contents:
     file = text.file
     table, warnings = lay_out(text, [name or "", *(name or "").split(",")] if name else [], lengths)
     if not table.rows and not table.start.header:
-        raise size_limits.NoRows(f"{file.name} is empty but for blank lines; check the job that wrote it.")
+        blank = "{where} is empty but for blank lines; check the job that wrote it."
+        raise size_limits.NoRows.of("no_rows", blank, where=file.name)
     sample = _first_rows(table)
     kind = FORMATS.get(table.dialect.separator, "text")
     if table.rows == 1 and table.width > 1 and table.width in lengths and not table.start.header:

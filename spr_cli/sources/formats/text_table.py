@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from operator import itemgetter
 
 from spr_cli.errors import InputError
+from spr_cli.messages import Message
 from spr_cli.sources.formats.text_header import Start, is_word, parse, separator_of, start_of
 from spr_cli.sources.formats.text_lines import SPACES, WHOLE_LINE, Dialect, Record, Text, is_empty
 
@@ -191,14 +192,16 @@ def _table(text: Text, lines: list[str], dialect: Dialect, wanted: Sequence[str]
     return TextTable(text, dialect, start, len(start.header) if start.header else width)
 
 
-def _readings(table: TextTable, count: Count, rows: int) -> list[tuple[TextTable, list[str]]]:
+def _readings(table: TextTable, count: Count, rows: int) -> list[tuple[TextTable, list[Message]]]:
     """The ways to find so many rows, each with what must be said about it."""
     file, empty = table.text.file.name, count.leading + count.inner
     if count.filled == rows:
-        skipped = f"Skipped {count.inner:,} empty lines among the rows of {file}; they are not counted as rows."
+        text = "Skipped {count:,} empty lines among the rows of {file}; they are not counted as rows."
+        skipped = Message("empty_lines_skipped", text, count=count.inner, file=file)
         return [(replace(table, rows=rows), [skipped] if count.inner else [])]
     if count.filled + empty <= rows <= count.filled + empty + (count.trailing if table.width == 1 else 0):
-        kept = f"Counted {rows - count.filled:,} empty lines of {file} as rows with no value; check that none is stray."
+        text = "Counted {count:,} empty lines of {file} as rows with no value; check that none is stray."
+        kept = Message("empty_lines_counted", text, count=rows - count.filled, file=file)
         return [(replace(table, rows=rows, keep_empty=True), [kept])]
     return []
 
@@ -217,7 +220,7 @@ def _stands_out(table: TextTable, first: list[Record]) -> bool:
 
 def _fitting(
     table: TextTable, count: Count, first: list[Record], lengths: Sequence[int]
-) -> tuple[TextTable, list[str]] | None:
+) -> tuple[TextTable, list[Message]] | None:
     file, start = table.text.file.name, table.start
     for rows in lengths:
         found = _readings(table, count, rows)
@@ -235,14 +238,13 @@ def _fitting(
     return None
 
 
-def _doubt(table: TextTable, taken: str, other: str) -> str:
+def _doubt(table: TextTable, taken: str, other: str) -> Message:
     first = ",".join(table.start.header or ())[:40]
-    return (
-        f"Took the first line of {table.text.file.name} ({first!r}) as {taken}; if it is {other}, all are off by one."
-    )
+    text = "Took the first line of {file} ({line!r}) as {taken}; if it is {other}, all are off by one."
+    return Message("header_in_doubt", text, file=table.text.file.name, line=first, taken=taken, other=other)
 
 
-def _unchecked(table: TextTable, count: Count, first: list[Record], labels: bool) -> tuple[TextTable, list[str]]:
+def _unchecked(table: TextTable, count: Count, first: list[Record], labels: bool) -> tuple[TextTable, list[Message]]:
     """The likeliest reading, where no number of rows is known or none fits."""
     said = []
     if not table.start.sure:
@@ -303,7 +305,7 @@ def _counted(text: Text, lines: list[str], separator: str, wanted: Sequence[str]
     return table, table.count()
 
 
-def lay_out(text: Text, wanted: Sequence[str], lengths: Sequence[int]) -> tuple[TextTable, list[str]]:
+def lay_out(text: Text, wanted: Sequence[str], lengths: Sequence[int]) -> tuple[TextTable, list[Message]]:
     """The table in a text file, with warnings. `lengths` are the numbers of rows that would fit the features."""
     lines, wanted = _sample(text), [name.strip().casefold() for name in wanted]
     table, count = _counted(text, lines, separator_of(lines, wanted), wanted)

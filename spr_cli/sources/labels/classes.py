@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED, Labels
+from spr_cli.messages import Message
 from spr_cli.rows import READ_VALUES
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.discovery.names import natural
@@ -55,7 +56,7 @@ class Classes:
     labels: Labels  # a code for every stored row
     values: tuple[Value, ...]  # what is stored for each class
     absent: dict[Value, str]  # classes that are named and have no row
-    warnings: tuple[str, ...]
+    warnings: tuple[Message, ...]
     markers: tuple[str, ...]  # the values that were found, and taken unasked to mean "no label"
 
 
@@ -152,7 +153,7 @@ def _markers(columns: list[Column], unlabelled: Sequence[str] | None) -> set[Val
     return markers
 
 
-def _naming(column: Column, markers: set[Value], warnings: list[str]) -> dict[Value, str]:
+def _naming(column: Column, markers: set[Value], warnings: list[Message]) -> dict[Value, str]:
     """The stored name of each class number, if the stored names fit the labels."""
     labelled = [value for value in column.values if key_of(value) not in markers]
     numbers = [value for value in labelled if isinstance(value, int)]
@@ -167,10 +168,12 @@ def _naming(column: Column, markers: set[Value], warnings: list[str]) -> dict[Va
                 k: name if name and repeated[name] == 1 else f"{name} ({k})".strip()
                 for k, name in enumerate(names, first)
             }
-    warnings.append(
-        f"The {len(names):,} stored class names do not fit the labels in {column.where}, which run from "
-        f"{min(numbers)} to {max(numbers)}, so classes go by their numbers."
+    text = (
+        "The {count:,} stored class names do not fit the labels in {where}, which run from {low} to {high}, "
+        "so classes go by their numbers."
     )
+    low, high = min(numbers), max(numbers)
+    warnings.append(Message("class_names_unused", text, count=len(names), where=column.where, low=low, high=high))
     return {}
 
 
@@ -192,22 +195,22 @@ def _is_joined(parts: list[str], known: set[str]) -> bool:
     return len(parts) > 1 and known.issuperset(parts[:1] if numbers else parts)
 
 
-def _wrapped_warnings(values: Sequence[Value]) -> list[str]:
+def _wrapped_warnings(values: Sequence[Value]) -> list[Message]:
     numbers = sorted(value for value in values if isinstance(value, int))
     if len(numbers) > 2 and numbers[-1] in WRAPPED and numbers[-2] < min(numbers[-1] // 2, 2 * len(numbers)):
-        return [f"The label {numbers[-1]} is taken as a class; if it means no label, say --unlabelled {numbers[-1]}."]
+        text = "The label {label} is taken as a class; if it means no label, say {option.unlabelled:{label}}."
+        return [Message("label_may_mean_unlabelled", text, label=numbers[-1])]
     return []
 
 
-def _look_alike_warnings(labels: Labels) -> list[str]:
+def _look_alike_warnings(labels: Labels) -> list[Message]:
     alike = defaultdict(list)
     for k, name in enumerate(labels.names):
         looks = name if name.isascii() else unicodedata.normalize("NFKC", name).translate(PLAIN_MARKS)
         alike[key_of(" ".join(looks.casefold().split()))].append(k)
     if twins := [k for group in alike.values() if len(group) > 1 for k in group]:
-        return [
-            f"Some class names differ only in case, spacing or typography, and are kept apart: {labels.mention(twins)}."
-        ]
+        text = "Some class names differ only in case, spacing or typography, and are kept apart: {classes}."
+        return [Message("similar_class_names", text, classes=labels.mention(twins))]
     return []
 
 
@@ -218,7 +221,7 @@ def _as_one_type(columns: list[Column]) -> list[Column]:
     return [replace(each, values=[int(v) if isinstance(v, bool) else v for v in each.values]) for each in columns]
 
 
-def _mixture_warnings(columns: list[Column], names_by_column: list[list[str | None]]) -> list[str]:
+def _mixture_warnings(columns: list[Column], names_by_column: list[list[str | None]]) -> list[Message]:
     """Files may hold different classes, but hardly numbers in one and words in another."""
     if len(columns) == 1:
         return []
@@ -227,13 +230,14 @@ def _mixture_warnings(columns: list[Column], names_by_column: list[list[str | No
         for column, names in zip(columns, names_by_column, strict=True)
     }
     if (words := kinds.get(frozenset([True]))) and (numbers := kinds.get(frozenset([False]))):
-        return [f"The labels are numbers in {numbers} and words in {words}, so the two share no class."]
+        text = "The labels are numbers in {numbers} and words in {words}, so the two share no class."
+        return [Message("mixed_label_types", text, numbers=numbers, words=words)]
     return []
 
 
 def settle(columns: list[Column], unlabelled: Sequence[str] | None) -> Classes:
     """Classes for the labels of one or more files, matched across files by name."""
-    warnings: list[str] = []
+    warnings: list[Message] = []
     columns, spelling = _settle_spelling(_as_one_type(columns), unlabelled is not None)
     markers = _markers(columns, unlabelled)
     stated = {tuple(column.class_names) for column in columns if column.class_names}

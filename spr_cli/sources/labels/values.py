@@ -45,9 +45,11 @@ def as_text(stored: object) -> str:
 
 
 def continuous(where: str, example: object) -> InputError:
-    return InputError(
-        f"{where} holds continuous values, such as {example}, not classes; bin them, or name the labels with --labels."
+    text = (
+        "{where} holds continuous values, such as {example}, not classes; "
+        "bin them, or name the labels with {option.labels}."
     )
+    return InputError.of("continuous_labels", text, where=where, example=f"{example}")
 
 
 def several_labels(where: str, detail: str) -> InputError:
@@ -99,15 +101,17 @@ def encode(where: str, blocks: Iterable[NDArray[Any]]) -> tuple[list[Value], Int
 
 
 def too_many_classes(where: str) -> InputError:
-    return InputError(
-        f"{where} has more different values than the limit of {size_limits.MAX_CLASSES:,} classes; "
-        "if they are identifiers or measurements, name the labels with --labels."
+    text = (
+        "{where} has more different values than the limit of {limit:,} classes; "
+        "if they are identifiers or measurements, name the labels with {option.labels}."
     )
+    return InputError.of("too_many_classes", text, where=where, limit=size_limits.MAX_CLASSES)
 
 
 def check_length(where: str, names: Iterable[str]) -> None:
-    if len(longest := max(names, key=len, default="")) > size_limits.MAX_LABEL_LENGTH:
-        raise InputError(
-            f"{where} has a label of {len(longest):,} characters ({longest[:30]!r}...), past the limit of "
-            f"{size_limits.MAX_LABEL_LENGTH:,}; name the labels with --labels, or shorten them."
+    if len(longest := max(names, key=len, default="")) > (limit := size_limits.MAX_LABEL_LENGTH):
+        text = (
+            "{where} has a label of {length:,} characters ({start!r}...), past the limit of {limit:,}; "
+            "name the labels with {option.labels}, or shorten them."
         )
+        raise InputError.of("label_too_long", text, where=where, length=len(longest), start=longest[:30], limit=limit)

@@ -128,8 +128,8 @@ class CopiedFile(InputFile):
             self.origin.check_unchanged()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        way_out = "unpack it to" if self.origin else "save it as"
-        raise InputError(f"Workers cannot read {self.name}; {way_out} a file on a file system that they share.")
+        remedy = "unpack it to" if self.origin else "save it as"
+        raise InputError(f"Workers cannot read {self.name}; {remedy} a file on a file system that they share.")
 
 
 class _Cursor(io.RawIOBase):
