@@ -148,7 +148,7 @@ def test_an_endless_ridge_leaves_the_intercept(noisy):
 
 def test_a_path_too_large_for_memory_or_patience_names_pieces(noisy):
     exact = PathSettings(penalty="l1")
-    with pytest.raises(InputError, match="use pieces or penalty=.group., or raise memory"):
+    with pytest.raises(InputError, match=r"use pieces or penalty=.group., or raise memory"):
         gamma_path(ArrayRows(noisy.features), as_labels(noisy.labels), exact, None, Runner(1, 50_000))
     assert "--pieces" in with_flags(slow_warning((50_000, 384), 10, exact))
     assert slow_warning((2_000, 32), 10, exact) is None
