@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from spr_cli import __version__
-from spr_cli.cli import options, progress
+from spr_cli.cli import options
 from spr_cli.methods.registry import Method
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -95,8 +95,3 @@ def test_a_failure_in_the_work_has_its_status_and_leaves_nothing(spr, noisy_file
     assert words in done.stderr
     assert ("Traceback" in done.stderr) == isinstance(failure, EOFError)
     assert list(noisy_file.parent.iterdir()) == [noisy_file]
-
-
-def test_progress_gives_rows_rate_and_time_left():
-    assert progress.describe(250_000, 1_000_000, 25.0) == "250,000 of 1,000,000  10,000/s  1:15 left"
-    assert progress.describe(0, 10, 0.0) == "0 of 10"

@@ -297,6 +297,7 @@ def test_a_terminal_gets_progress_and_colour_but_no_codes_from_the_data(noisy, t
     os.close(screen)
     assert child.returncode == 0
     assert b"0 of 600" in shown
+    assert b"\x1b[?25l" not in shown  # the cursor is never hidden
     assert b"\x1b[1mKept" in shown.rpartition(b"\x1b[2K")[2]
     assert b"\x07" not in shown
     assert rb"\x1b]0;title\x07" in shown
