@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from spr_cli.rows import ArrayRows, Rows
 from spr_cli.runtime import limits
-from spr_cli.runtime.blas import adopt_ceiling, blas_threads
+from spr_cli.runtime.blas import apply_limits, blas_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -68,7 +68,7 @@ class Runner:
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`work(item)` for each item, in order, with only a few results waiting at a time."""
         pending: deque[Future[Result]] = deque()
-        pool = ThreadPoolExecutor(self.jobs, initializer=adopt_ceiling)
+        pool = ThreadPoolExecutor(self.jobs, initializer=apply_limits)
         try:
             with blas_threads(1):
                 for item in items:

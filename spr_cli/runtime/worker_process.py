@@ -1,8 +1,11 @@
 """Running a call in a second Python process, for work that threads cannot share.
 
 A piece's path is thousands of tiny NumPy calls, which hold the interpreter's lock: two threads are slower than
-one. `multiprocessing` would import the user's script again, and its workers outlive a parent that is killed.
-Here each thread gets one process of its own, which ends when the pipe from that thread closes.
+one. Here each thread gets one process of its own, which ends when the pipe from that thread closes.
+
+No library's pool will do. That of `concurrent.futures` imports the user's script again. That of loky 3.7 runs a
+`random.py` that lies in the working folder, prints tracebacks on an early Ctrl-C, and leaves files in /dev/shm when
+it is killed.
 """
 
 import os
@@ -39,7 +42,7 @@ class _Process:
             self.child.kill()
 
 
-def call_apart(work: Callable[[], Result]) -> Result:
+def call_in_worker(work: Callable[[], Result]) -> Result:
     """`work()`, in this thread's process. Only what this package pickled itself crosses the pipes."""
     if not hasattr(_own, "process"):
         _own.process = _Process()

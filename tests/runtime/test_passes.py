@@ -83,7 +83,7 @@ def test_a_small_budget_keeps_the_features_out_of_memory(spr, make_noisy, tmp_pa
 
 
 def test_one_blas_thread_in_a_pass_and_jobs_between(three_threads):
-    with blas_threads(2, whole_run=True):
+    with blas_threads(2):
         assert list(Runner(2).map(threads, range(3))) == [{1}] * 3
         assert threads() == {2}
     with blas_threads(8):
@@ -115,7 +115,7 @@ def test_the_functions_leave_blas_as_they_found_it(noisy, three_threads):
 
 
 def test_an_unfinished_pass_does_not_outlast_its_run(three_threads):
-    with blas_threads(2, whole_run=True):
+    with blas_threads(2):
         unfinished = Runner(1).map(abs, range(9))
         next(unfinished)
     assert threads() == {3}
@@ -127,15 +127,21 @@ def test_callers_in_two_threads_may_end_in_any_order(three_threads):
     began, may_end = threading.Event(), threading.Event()
 
     def second():
-        with blas_threads(2, whole_run=True):
+        with blas_threads(2):
             began.set()
             may_end.wait(30)
 
     other = threading.Thread(target=second)
-    with blas_threads(1, whole_run=True):
+    with blas_threads(1):
         other.start()
         began.wait(30)
     meanwhile = threads()
     may_end.set()
     other.join()
     assert (meanwhile, threads()) == ({2}, {3})
+
+
+def test_overlapping_passes_may_end_in_the_order_in_which_they_began(three_threads):
+    runner = Runner(1)
+    assert len(list(zip(runner.map(abs, range(5)), runner.map(abs, range(5)), strict=True))) == 5
+    assert threads() == {3}

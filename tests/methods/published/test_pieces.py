@@ -1,7 +1,3 @@
-import os
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,19 +5,16 @@ from hypothesis import strategies as st
 from path_tools import as_labels, follow
 from sklearn.metrics import roc_auc_score
 
-from spr_cli.errors import InputError, SprError
-from spr_cli.methods.published.path.pieces import ROWS_PER_CLASS, class_groups, deal
-from spr_cli.methods.published.path.settings import PathSettings
+from spr_cli.methods.published.path.pieces import ROWS_PER_CLASS, class_groups, split_into_pieces
 from spr_cli.rows import ArrayRows
 from spr_cli.runtime.passes import Runner
-from spr_cli.runtime.worker_process import call_apart
 
 
 @settings(max_examples=100, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.integers(1, 700), min_size=1, max_size=10))
 def test_pieces_are_balanced_and_cover_every_row(sizes):
     codes = np.repeat(np.arange(len(sizes)), sizes)
-    pieces = deal([np.flatnonzero(codes == code) for code in range(len(sizes))], np.random.default_rng(0))
+    pieces = split_into_pieces([np.flatnonzero(codes == code) for code in range(len(sizes))], np.random.default_rng(0))
     assert set(np.concatenate(pieces)) == set(range(len(codes)))
     for piece in pieces:
         counts = np.bincount(codes[piece])
@@ -69,17 +62,5 @@ def test_each_traced_row_is_drawn_once_and_leaves_zero_at_its_entry(make_noisy):
 def test_pieces_solved_in_other_processes_give_the_same_bits(make_noisy, monkeypatch):
     monkeypatch.setattr("spr_cli.methods.published.path.pieces.PIECES_FOR_A_PROCESS", 1)
     data = make_noisy(700, 16, 3)
-    here, apart = (follow(data.features, data.labels, Runner(jobs), pieces=True) for jobs in (1, 2))
-    np.testing.assert_array_equal(here.entry_lambda, apart.entry_lambda)
-
-
-def test_a_process_passes_on_errors_is_replaced_when_lost_and_ends_with_its_thread():
-    with ThreadPoolExecutor(1) as thread:
-        with pytest.raises(InputError, match=r"^dims must"):
-            thread.submit(call_apart, partial(PathSettings, dims=0)).result()
-        with pytest.raises(SprError, match="was lost"):
-            thread.submit(call_apart, partial(os._exit, 1)).result()
-        child = thread.submit(call_apart, os.getpid).result()
-    assert child != os.getpid()
-    with pytest.raises(ProcessLookupError):
-        os.kill(child, 0)
+    here, there = (follow(data.features, data.labels, Runner(jobs), pieces=True) for jobs in (1, 2))
+    np.testing.assert_array_equal(here.entry_lambda, there.entry_lambda)

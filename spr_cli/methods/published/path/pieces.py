@@ -17,7 +17,7 @@ from spr_cli.methods.published.path.settings import PathSettings
 from spr_cli.methods.published.path.whole import whole_path
 from spr_cli.rows import ArrayRows, Rows, take
 from spr_cli.runtime.passes import Runner
-from spr_cli.runtime.worker_process import call_apart
+from spr_cli.runtime.worker_process import call_in_worker
 
 CLASSES_PER_PIECE = 10
 ROWS_PER_CLASS = 75
@@ -33,7 +33,7 @@ def piecewise_path(
     """A row of a small class may serve in several pieces. It gets its mean over them."""
     members = np.split(np.argsort(labels.codes, kind="stable"), np.cumsum(labels.counts)[:-1])
     groups = class_groups(rows, labels, runner)
-    pieces = [piece for group in groups for piece in deal([members[k] for k in group], rng)]
+    pieces = [piece for group in groups for piece in split_into_pieces([members[k] for k in group], rng)]
     watched = np.zeros(rows.shape[0], bool)
     watched[[] if traced is None else traced] = True
     # Pieces share a read, since their rows lie all through the file.
@@ -49,8 +49,8 @@ def piecewise_path(
     entry, residual, visits = np.zeros((3, rows.shape[0]))
     traces, warnings = [], list[Message]()
     runner.progress("Solving the pieces", 0, len(pieces))
-    apart = runner.jobs > 1 and len(pieces) >= 2 * PIECES_FOR_A_PROCESS and bool(sys.executable)
-    work = partial(_solve_batch, rows, settings, apart and not runner.remote)
+    in_workers = runner.jobs > 1 and len(pieces) >= 2 * PIECES_FOR_A_PROCESS and bool(sys.executable)
+    work = partial(_solve_batch, rows, settings, in_workers and not runner.remote)
     solved = (path for batch in runner.spread(work, batches) for path in batch)
     for done, (index, path) in enumerate(zip(pieces, solved, strict=True), 1):
         entry[index] += path.entry_lambda
@@ -89,17 +89,17 @@ def class_groups(rows: Rows, labels: Labels, runner: Runner) -> list[Ints]:
     return groups
 
 
-def deal(classes: list[Ints], rng: np.random.Generator) -> list[Ints]:
+def split_into_pieces(classes: list[Ints], rng: np.random.Generator) -> list[Ints]:
     """Ascending pieces that cover the rows of these classes. A class that runs out starts over."""
     largest = max(map(len, classes))
     count = -(-largest // ROWS_PER_CLASS)
     share = -(-largest // count)
-    hands = []
+    parts = []
     for members in classes:
         size = min(share, len(members))
         starts = np.arange(count) * len(members) // count
-        hands.append(rng.permutation(members)[(starts[:, None] + np.arange(size)) % len(members)])
-    return list(np.sort(np.hstack(hands), axis=1))
+        parts.append(rng.permutation(members)[(starts[:, None] + np.arange(size)) % len(members)])
+    return list(np.sort(np.hstack(parts), axis=1))
 
 
 @dataclass(frozen=True)
@@ -109,11 +109,11 @@ class Piece:
     traced: Ints  # places within the piece
 
 
-def _solve_batch(rows: Rows, settings: PathSettings, apart: bool, pieces: list[Piece]) -> list[GammaPath]:
+def _solve_batch(rows: Rows, settings: PathSettings, in_workers: bool, pieces: list[Piece]) -> list[GammaPath]:
     index = np.unique(np.concatenate([piece.index for piece in pieces]))
     features = take(rows, index)
     works = (partial(_solve_piece, features[np.searchsorted(index, piece.index)], piece, settings) for piece in pieces)
-    return [call_apart(work) if apart else work() for work in works]
+    return [call_in_worker(work) if in_workers else work() for work in works]
 
 
 def _solve_piece(features: Floats, piece: Piece, settings: PathSettings) -> GammaPath:
