@@ -22,13 +22,13 @@ from spr_cli.validation.splits import Split
 FOLDS_IN_A_PASS = 32
 
 
-def announcing(runner: Runner, where: str) -> Runner:
+def with_stage_prefix(runner: Runner, where: str) -> Runner:
     """The same runner, with a progress line that says which of many like steps this is."""
     return replace(runner, progress=lambda stage, done, total: runner.progress(f"{where}: {stage}", done, total))
 
 
 @dataclass(frozen=True)
-class Trial:
+class GridFit:
     spectrum: Spectrum  # of the fit on all rows, or on all that were selected
     in_sample: Floats  # its tally on all rows
     folds: Floats  # a tally for each fold; leave-one-out has one for all its rows
@@ -37,7 +37,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class GridEvaluator:
-    """One embedding, ready for trials."""
+    """One embedding, ready to be fitted."""
 
     rows: Rows
     labels: Labels
@@ -50,14 +50,14 @@ class GridEvaluator:
     def grid(self) -> tuple[Sequence[int], Sequence[float]]:
         return self.plan.dims_for(self.rows.shape[1]), self.plan.ridges
 
-    def leave_one_out(self) -> Trial:
+    def leave_one_out(self) -> GridFit:
         cell = np.zeros(self.rows.shape[0], np.int8)
         (spectrum,) = self._fit(cell, [[0]])
         codes, loss = self.labels.codes, self.plan.loss
         left_out = score_left_out(self.rows, codes, self.truth, spectrum, self.grid, loss, self.runner)
-        return Trial(spectrum, self._score(None, [(spectrum, None)])[0], left_out[None])
+        return GridFit(spectrum, self._score(None, [(spectrum, None)])[0], left_out[None])
 
-    def all_rows(self, split: Split) -> Trial:
+    def all_rows(self, split: Split) -> GridFit:
         """Two passes serve every fold and the final fit, if memory allows a d-by-d table for each."""
         step = self._folds_in_a_pass()
         if split.parts > step:
@@ -66,9 +66,9 @@ class GridEvaluator:
         cells = range(int(split.fold.max()) + 1)
         spectra = self._fit(split.fold, [[cell for cell in cells if cell != held] for held in held_out])
         tallies = self._score(None, list(zip(spectra, held_out, strict=True)), split.fold)
-        return Trial(spectra[-1], tallies[-1], tallies[:-1])
+        return GridFit(spectra[-1], tallies[-1], tallies[:-1])
 
-    def _in_batches(self, split: Split, step: int) -> Trial:
+    def _in_batches(self, split: Split, step: int) -> GridFit:
         batches = [range(first, min(first + step, split.parts)) for first in range(0, split.parts, step)]
         fits = fit_in_batches(self.rows, self.labels, self.scaling, split.fold, batches, self.runner)
         tallies = []
@@ -76,10 +76,10 @@ class GridEvaluator:
             index = np.flatnonzero(np.isin(split.fold, batch))
             tallies.append(self._score(index, list(zip(next(fits), batch, strict=True)), split.fold))
         (whole,) = next(fits)
-        return Trial(whole, self._score(None, [(whole, None)])[0], np.concatenate(tallies))
+        return GridFit(whole, self._score(None, [(whole, None)])[0], np.concatenate(tallies))
 
-    def selected_rows(self, split: Split, levels: Sequence[float]) -> dict[float, Trial | Message]:
-        """A trial for each q, or the reason why there is none. One run of the filter a part serves every q."""
+    def selected_rows(self, split: Split, levels: Sequence[float]) -> dict[float, GridFit | Message]:
+        """A fit for each q, or the reason why there is none. One run of the filter a part serves every q."""
         decision, spectra, refused = self._select_and_fit(np.arange(self.rows.shape[0]), levels, "all rows")
         in_sample = self._score_each(spectra, None)
         folds: dict[float, list[Floats]] = {q: [] for q in spectra}
@@ -92,13 +92,14 @@ class GridEvaluator:
             for q, tally in self._score_each(fitted, np.flatnonzero(split.fold == part)).items():
                 folds[q].append(tally)
         return {
-            q: refused.get(q) or Trial(spectra[q], in_sample[q], np.array(folds[q]), decision.warnings) for q in levels
+            q: refused.get(q) or GridFit(spectra[q], in_sample[q], np.array(folds[q]), decision.warnings)
+            for q in levels
         }
 
     def _select_and_fit(
         self, training: Ints, levels: Sequence[float], where: str
     ) -> tuple[Decision, dict[float, Spectrum], dict[float, Message]]:
-        decision = self._select(training, max(levels), announcing(self.runner, where.capitalize()))
+        decision = self._select(training, max(levels), with_stage_prefix(self.runner, where.capitalize()))
         cell = np.full(self.rows.shape[0], -1, np.int16)
         kept: list[float] = []
         refused = {}

@@ -1,4 +1,4 @@
-"""The winner's own validation error is the least of many, so it flatters. These figures do not."""
+"""Test and nested errors. The winner's own validation error is the least of many, so it is optimistic."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from spr_cli.runtime.passes import Runner
 from spr_cli.validation import splits
 from spr_cli.validation.choice import choose
 from spr_cli.validation.estimates import independent_rows, mean_error, true_error
-from spr_cli.validation.grid import announcing
+from spr_cli.validation.grid import with_stage_prefix
 from spr_cli.validation.model import LinearModel
 from spr_cli.validation.plan import Loss, Plan
 from spr_cli.validation.problem import Problem, shows_copies
@@ -34,7 +34,7 @@ class HeldOut:
 
 
 def validate(problem: Problem, plan: Plan, test: HeldOut | None, runner: Runner) -> Choice:
-    """Choose, and add each fair figure that was asked for."""
+    """Choose, and add the test and nested errors if they were asked for."""
     pairs = {} if test is None else _paired(problem, test)
     choice = choose(problem, plan, runner)
     if choice.winner is None or choice.model is None:
@@ -42,7 +42,7 @@ def validate(problem: Problem, plan: Plan, test: HeldOut | None, runner: Runner)
     if test is not None:
         name, codes = choice.winner.features, test.labels.codes
         sums = _tally_model(choice.model, pairs[name], codes, None, plan.loss, runner)
-        warnings = (*choice.warnings, *_test_cautions(problem, name, pairs[name], test.labels, runner))
+        warnings = (*choice.warnings, *_test_warnings(problem, name, pairs[name], test.labels, runner))
         choice = replace(choice, test=FairError(len(codes), *mean_error(sums, len(codes))), warnings=warnings)
     if plan.nested:
         nested = nested_error(problem, plan, runner)
@@ -60,7 +60,7 @@ def nested_error(problem: Problem, plan: Plan, runner: Runner) -> FairError | No
         training = problem.part(np.flatnonzero(outer.fold != part))
         # With a fold for each group, an outer training part has one group fewer.
         inner = replace(plan, folds=min(plan.folds, max(int(training.units.max()) + 1, 2)))
-        choice = choose(training, inner, announcing(runner, f"Outer part {part + 1} of {outer.parts}"))
+        choice = choose(training, inner, with_stage_prefix(runner, f"Outer part {part + 1} of {outer.parts}"))
         if choice.winner is None or choice.model is None:
             return None
         held = problem.part(np.flatnonzero(outer.fold == part))
@@ -82,7 +82,7 @@ def _paired(problem: Problem, test: HeldOut) -> dict[str, Rows]:
     return dict(zip(problem.embeddings, test.embeddings.values(), strict=True))
 
 
-def _test_cautions(problem: Problem, name: str, rows: Rows, labels: Labels, runner: Runner) -> Iterator[Message]:
+def _test_warnings(problem: Problem, name: str, rows: Rows, labels: Labels, runner: Runner) -> Iterator[Message]:
     if unseen := range(problem.labels.classes, labels.classes):
         text = "Only the test set has these classes, so their rows count as errors: {classes}."
         yield Message("unseen_classes", text, classes=labels.mention(unseen))

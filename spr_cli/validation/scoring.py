@@ -54,8 +54,8 @@ class GridScorer:
     @classmethod
     def of(cls, spectrum: Spectrum, dims: Sequence[int], ridges: Sequence[float]) -> "GridScorer":
         coefficients = np.hstack([spectrum.coefficients(ridge) for ridge in ridges])
-        tame = np.abs(np.log(spectrum.spread)).max() < np.log(SINGLE_RANGE)
-        precision = spectrum.scaling.centre.dtype if tame else np.dtype(np.float64)
+        in_range = np.abs(np.log(spectrum.spread)).max() < np.log(SINGLE_RANGE)
+        precision = spectrum.scaling.centre.dtype if in_range else np.dtype(np.float64)
         steps, offsets = [], []
         for start, stop in pairwise((0, *dims)):
             axes, added = spectrum.axes[:, start:stop], coefficients[start:stop]
@@ -94,7 +94,7 @@ def score_grid(
 
 
 def _scaled(scaling: Scaling, block: Floats) -> Floats:
-    """In float32, which is quicker, where the rows are stored so and none is wild."""
+    """In float32, which is quicker, where the rows are stored so and none is extreme."""
     if block.dtype == np.float32:
         with np.errstate(over="ignore"):
             scaled = scaling(block)

@@ -64,7 +64,7 @@ def vfold(labels: Labels, units: Ints, folds: int, rng: np.random.Generator) -> 
         way_out = "use {option.folds:{count}}." if count > 1 else "validation needs at least two."
         text = "{folds:,} folds cannot be made from {count:,} {units}; " + way_out
         raise InputError.of("too_many_folds", text, folds=folds, count=count, units=kind)
-    return Split(_deal(labels, units, np.full(folds, 1 / folds), rng), folds)
+    return Split(_assign_sides(labels, units, np.full(folds, 1 / folds), rng), folds)
 
 
 def holdout(labels: Labels, units: Ints, size: float, rng: np.random.Generator) -> Split:
@@ -76,10 +76,10 @@ def holdout(labels: Labels, units: Ints, size: float, rng: np.random.Generator) 
     if units.max() == 0:
         text = "All rows are in one group, so none can be held out; validation needs at least two groups."
         raise InputError.of("one_group", text)
-    return Split(_deal(labels, units, np.array([held, rows - held]) / rows, rng), 1)
+    return Split(_assign_sides(labels, units, np.array([held, rows - held]) / rows, rng), 1)
 
 
-def _deal(labels: Labels, units: Ints, shares: Floats, rng: np.random.Generator) -> Ints:
+def _assign_sides(labels: Labels, units: Ints, shares: Floats, rng: np.random.Generator) -> Ints:
     """A side for each row, so that each side gets about its share of every class and none is empty."""
     sizes = np.bincount(units)
     # The jitter lets the seed matter even when no two units are the same size.

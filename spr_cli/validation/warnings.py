@@ -12,7 +12,7 @@ FEW_ROWS = 30
 NOTABLE_COPIES = 0.005  # of the rows; in few columns, some distinct rows pass for copies
 
 
-def cautions(
+def validation_warnings(
     problem: Problem, plan: Plan, candidates: Sequence[Candidate], baseline: float, validation_rows: int
 ) -> Iterator[Message]:
     if validation_rows < FEW_ROWS:

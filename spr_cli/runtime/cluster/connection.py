@@ -19,7 +19,7 @@ from typing import Any
 
 from spr_cli.errors import InputError, SprError, import_extra
 from spr_cli.messages import option
-from spr_cli.runtime.cluster.tasks import SAME_EVERYWHERE, edition, other_edition
+from spr_cli.runtime.cluster.tasks import SAME_EVERYWHERE, code_version, version_mismatch
 
 CONNECT_SECONDS = 5.0
 ANSWER_SECONDS = 20.0  # a peer that is there may be busy, or importing NumPy from a slow disk
@@ -58,7 +58,7 @@ class Connection:
                 "prints as it starts, and that no firewall is in the way."
             ) from error
         self._look(f"The cluster at {self.address} has no workers; start some with `dask worker {self.address}`.")
-        self._check_editions()
+        self._check_versions()
 
     def close(self) -> None:
         """The scheduler drops the tasks of a client that has gone, however it went."""
@@ -144,25 +144,25 @@ class Connection:
         self.most_slots = max(self.most_slots, len(self._slots))
         self._looked = time.monotonic()
 
-    def _check_editions(self) -> None:
+    def _check_versions(self) -> None:
         """The scheduler needs spr too, since it opens the tasks that it hands on."""
 
         async def of_scheduler() -> Any:
             try:
-                return await self._client.run_on_scheduler(edition)
+                return await self._client.run_on_scheduler(code_version)
             except ImportError as error:
                 return error
 
         found = {f"The scheduler at {self.address}": self._ask(of_scheduler)}
-        workers = self._ask(lambda: self._client.run(edition, on_error="return"), "A worker of the cluster")
+        workers = self._ask(lambda: self._client.run(code_version, on_error="return"), "A worker of the cluster")
         found |= {f"The worker at {worker}": theirs for worker, theirs in workers.items()}
         for peer, theirs in found.items():
             if isinstance(theirs, OSError):  # it has just died, which costs the run nothing
                 continue
             if isinstance(theirs, Exception):
-                raise InputError(f"{peer} cannot load spr {edition()} ({_brief(theirs)}); {SAME_EVERYWHERE}")
-            if theirs != edition():
-                raise other_edition(peer, theirs, edition())
+                raise InputError(f"{peer} cannot load spr {code_version()} ({_brief(theirs)}); {SAME_EVERYWHERE}")
+            if theirs != code_version():
+                raise version_mismatch(peer, theirs, code_version())
 
     def _explained(self, error: Exception) -> Exception:
         if isinstance(error, self._distributed.KilledWorker | MemoryError):

@@ -46,14 +46,14 @@ class ClusterRunner(Runner):
         self, stage: str, rows: Rows, work: Callable[..., Result], *columns: NDArray[Any], width: int = 0
     ) -> Result:
         """Each slot keeps a running total, and only the sum of those comes back."""
-        parcel, slots = self._send(BlockWork(rows, work)), self.slots
+        shared, slots = self._send(BlockWork(rows, work)), self.slots
         running: dict[int, Task] = {}
 
         def submitted() -> Iterator[tuple[Task, int]]:
             for number, (batch, size) in enumerate(self._batches(rows.shape[0], self.block_rows(rows, width), columns)):
                 slot = number % slots
                 earlier = [running[slot]] if slot in running else []
-                running[slot] = self.connection.submit(slot, tasks.run_and_add, parcel, pack(batch), *earlier)
+                running[slot] = self.connection.submit(slot, tasks.run_and_add, shared, pack(batch), *earlier)
                 yield running[slot], size
 
         for _ in self._in_order(submitted(), lambda done: self.progress(stage, done, rows.shape[0])):
@@ -67,7 +67,7 @@ class ClusterRunner(Runner):
 
     def _send(self, work: Callable[[Any], Any]) -> Task:
         # As a task, which the scheduler can run again. Scattered data would die with its worker.
-        return self.connection.submit(0, tasks.Parcel, tasks.edition(), pack(work))
+        return self.connection.submit(0, tasks.SharedWork, tasks.code_version(), pack(work))
 
     def _batches(self, total: int, step: int, columns: tuple[NDArray[Any], ...]) -> Iterator[tuple[list[Span], int]]:
         """Runs of blocks with their rows: as nearly equal as can be, and the same number for each slot."""
@@ -81,9 +81,9 @@ class ClusterRunner(Runner):
     def _each(
         self, work: Callable[[Item], Result], batches: Iterable[tuple[list[Item], int]], tell: Callable[[int], None]
     ) -> Iterator[Result]:
-        parcel = self._send(work)
+        shared = self._send(work)
         submitted = (
-            (self.connection.submit(slot, tasks.run_each, parcel, pack(batch), fetch=True), size)
+            (self.connection.submit(slot, tasks.run_each, shared, pack(batch), fetch=True), size)
             for slot, (batch, size) in enumerate(batches)
         )
         for packed in self._in_order(submitted, tell):

@@ -17,7 +17,7 @@ SAME_EVERYWHERE = "install the same spr on every machine, and start the schedule
 
 
 @cache
-def edition() -> str:
+def code_version() -> str:
     """The version, and a digest of the code: two clones may differ and still state one version."""
     digest = hashlib.sha256()
     for path in sorted(Path(spr_cli.__file__).parent.rglob("*.py")):
@@ -25,11 +25,11 @@ def edition() -> str:
     return f"{spr_cli.__version__} (code {digest.hexdigest()[:8]})"
 
 
-def other_edition(peer: str, theirs: str, ours: str) -> InputError:
+def version_mismatch(peer: str, theirs: str, ours: str) -> InputError:
     return InputError(f"{peer} has spr {theirs}, but this is {ours}; {SAME_EVERYWHERE}")
 
 
-class Parcel:
+class SharedWork:
     """The work of one pass. Each worker fetches and unpacks it once, and drops it when the pass ends."""
 
     def __init__(self, sender: str, packed: bytes) -> None:
@@ -38,28 +38,28 @@ class Parcel:
         self._work: Callable[[Any], Any] | None = None
 
     def open(self) -> Callable[[Any], Any]:
-        if self._sender != edition():
-            raise other_edition("A worker that joined during the run", edition(), self._sender)
+        if self._sender != code_version():
+            raise version_mismatch("A worker that joined during the run", code_version(), self._sender)
         with self._lock:
             if self._work is None:
                 self._work = unpack(self._packed)
             return self._work
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parcel, (self._sender, self._packed)
+        return SharedWork, (self._sender, self._packed)
 
     def __sizeof__(self) -> int:
         return len(self._packed)
 
 
-def run_each(parcel: Parcel, items: bytes) -> bytes:
-    work = parcel.open()
+def run_each(shared: SharedWork, items: bytes) -> bytes:
+    work = shared.open()
     with blas_threads(1):
         return pack([work(item) for item in unpack(items)])
 
 
-def run_and_add(parcel: Parcel, items: bytes, *earlier: bytes) -> bytes:
-    work = parcel.open()
+def run_and_add(shared: SharedWork, items: bytes, *earlier: bytes) -> bytes:
+    work = shared.open()
     with blas_threads(1):
         total = reduce(operator.iadd, map(work, unpack(items)))
     return pack(reduce(operator.iadd, map(unpack, earlier), total))

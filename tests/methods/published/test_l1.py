@@ -31,7 +31,7 @@ def lars_entries(design, labels):
     ("rows", "dims", "classes", "options"),
     [
         (150, 6, 3, {"ridge": 0}),
-        (300, 10, 2, {"ridge": 0}),  # more walls than are watched at a time
+        (300, 10, 2, {"ridge": 0}),  # more bounds than the working set holds
         (60, 25, 3, {"ridge": 0}),
         (100, 8, 4, {"ridge": 0, "intercept": False}),
         (100, 8, 3, {"ridge": 0.3}),
@@ -124,7 +124,7 @@ def test_two_rows_that_alone_carry_a_column_share_their_entry(make_noisy):
 def test_a_missed_knot_is_a_warning(make_noisy, monkeypatch):
     data = make_noisy(60, 4, 2)
     assert not follow(data.features, data.labels, penalty="l1", ridge=0).warnings
-    monkeypatch.setattr(homotopy, "LOST_RANK", 0.9)  # rows of some leverage can no longer cross their walls
+    monkeypatch.setattr(homotopy, "LOST_RANK", 0.9)  # rows of some leverage can no longer cross their bounds
     (warning,) = follow(data.features, data.labels, penalty="l1", ridge=0).warnings
     assert "broke the optimality conditions" in warning
 

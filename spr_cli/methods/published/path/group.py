@@ -26,7 +26,7 @@ def group_stages(problem: HuberProblem) -> Iterator[Stage]:
         point, converged = problem.solve(lam - fall, last.coefficients + fall * slope)
         waiting = entry == 0
         strayed = np.abs(point.norms - last.norms - fall * norm_slope)
-        error = step * _doubt(last.norms[waiting] - lam, point.norms[waiting] - point.lam, strayed[waiting])
+        error = step * _crossing_error(last.norms[waiting] - lam, point.norms[waiting] - point.lam, strayed[waiting])
         if error > ENTRY_TOLERANCE and converged:
             step /= 2
             continue
@@ -41,7 +41,7 @@ def group_stages(problem: HuberProblem) -> Iterator[Stage]:
         last, lam = point, point.lam
 
 
-def _doubt(before: Floats, after: Floats, strayed: Floats) -> float:
+def _crossing_error(before: Floats, after: Floats, strayed: Floats) -> float:
     """By what share of the step a crossing may be misplaced, given ‖r_i‖ - λ at its two ends.
 
     Within the step, a row may leave the chord by about half of what it strayed from the last one. That matters

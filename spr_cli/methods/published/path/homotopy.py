@@ -1,7 +1,7 @@
 """The exact l1 path, knot by knot, as Huber regression on each column of Y.
 
-Row i has two *walls*, at r_i = +λ and r_i = -λ, and γ_i ≠ 0 while its residual is beyond one. Between knots,
-the *slack* to each wall is linear in λ. A knot is where a slack reaches 0, and the row crosses.
+Row i has two *bounds*, at r_i = +λ and r_i = -λ, and γ_i ≠ 0 while its residual is beyond one. Between knots,
+the *slack* to each bound is linear in λ. A knot is where a slack reaches 0, and the row crosses.
 """
 
 import math
@@ -14,11 +14,11 @@ from spr_cli.arrays import Floats, Ints
 from spr_cli.methods.published.path.design import row_norms
 from spr_cli.methods.published.path.result import Stage
 
-TIE = 1e-11  # a slack this small is at the wall
-STILL = 1e-9  # a slack that shrinks more slowly than this is not moving
+TIE = 1e-11  # a slack this small is at the bound
+ZERO_RATE = 1e-9  # a slack that shrinks more slowly than this is not moving
 LOST_RANK = 1e-10  # of 1 - leverage
-SHAKY_PIVOT = 1e-4
-DRIFT = 1e-9  # a row this far on the wrong side of its wall means that rounding has won
+UNSTABLE_PIVOT = 1e-4
+DRIFT = 1e-9  # a row this far on the wrong side of its bound means that rounding error has grown too large
 KNOTS_PER_FACTOR = 400
 LOWEST = 1e-7  # of the first knot
 STAGES = 24
@@ -40,16 +40,16 @@ class Column:
 
     def descend(self, goal: float) -> None:
         while self.lam > goal:
-            walls = NearWalls(self)
-            walls.follow(goal)
-            self._cross(walls.rows, walls.sides, walls.facing)
-            self.lam, self.knots = walls.lam, self.knots + walls.knots
+            working = WorkingSet(self)
+            working.follow(goal)
+            self._cross(working.rows, working.sides, working.facing)
+            self.lam, self.knots = working.lam, self.knots + working.knots
             self._refactor()
         outside = np.where(self.signs, self.lam - self.signs * self.residuals, np.abs(self.residuals) - self.lam)
         self.exact = self.exact and outside.max() < DRIFT
 
     def _cross(self, rows: Ints, sides: Floats, facing: Floats) -> None:
-        """Bring the sums up to date with the walls that were crossed an odd number of times."""
+        """Bring the sums up to date with the bounds that were crossed an odd number of times."""
         crossed = (facing < 0) != (self.signs[rows] == sides)
         rows, sides, facing = rows[crossed], sides[crossed], facing[crossed]
         part = self.basis[rows]
@@ -66,8 +66,8 @@ class Column:
         self.residuals = self.target - self.basis @ (solved[:, 0] + self.lam * self.slope)
 
 
-class NearWalls:
-    """The walls that could be reached soon. No other needs a look until `budget` is spent.
+class WorkingSet:
+    """The bounds that could be reached soon. No other needs a look until `budget` is spent.
 
     A slack changes by at most |Δλ| + ‖u_i‖ ‖Δβ‖, which is at most reach_i (|Δλ| / min reach + ‖Δβ‖).
     """
@@ -89,7 +89,7 @@ class NearWalls:
         self.inverse = np.asfortranarray(column.inverse)
         self.slope, self.entry, self.lam = column.slope, column.entry, column.lam
         self.lambda_cost = 1 / float(column.reach.min())
-        self.knots, self.shaky = 0, False
+        self.knots, self.unstable = 0, False
 
     def follow(self, goal: float) -> None:
         """Pass knots until the goal, the end of the budget, or the need to refactor."""
@@ -110,42 +110,42 @@ class NearWalls:
             self.lam -= 1 / fastest
             self.budget -= cost / fastest
             slack -= rate / fastest
-            if self.shaky or self.knots >= KNOTS_PER_FACTOR:
+            if self.unstable or self.knots >= KNOTS_PER_FACTOR:
                 return
 
     def _settle(self, tied: Ints) -> None:
-        """Cross the walls that are being run into. Among several, always the first: that rule cannot cycle."""
+        """Cross the bounds whose slack is about to turn negative. Taking the first of several cannot cycle."""
         if len(tied) == 1:
-            wall = tied[0]
-            rate = self.normals[wall] @ self.slope + self.facing[wall]
-            if rate > STILL:
-                self._pivot(wall, rate)
-            if self.facing[wall] < 0 and not self.entry[self.rows[wall]]:
-                self.entry[self.rows[wall]] = self.lam
+            bound = tied[0]
+            rate = self.normals[bound] @ self.slope + self.facing[bound]
+            if rate > ZERO_RATE:
+                self._pivot(bound, rate)
+            if self.facing[bound] < 0 and not self.entry[self.rows[bound]]:
+                self.entry[self.rows[bound]] = self.lam
             return
         free = np.ones(len(tied), bool)
         while True:
             rates = self.normals[tied] @ self.slope + self.facing[tied]
-            pressing = np.flatnonzero((rates > STILL) & free)
-            if not len(pressing):
+            blocking = np.flatnonzero((rates > ZERO_RATE) & free)
+            if not len(blocking):
                 break
-            free[pressing[0]] = self._pivot(tied[pressing[0]], rates[pressing[0]])
-        # A row that slides along its wall is interchangeable with one that crossed: the solution is not unique.
-        entered = self.rows[tied[(self.facing[tied] < 0) | (rates >= -STILL)]]
+            free[blocking[0]] = self._pivot(tied[blocking[0]], rates[blocking[0]])
+        # A row that slides along its bound is interchangeable with one that crossed: the solution is not unique.
+        entered = self.rows[tied[(self.facing[tied] < 0) | (rates >= -ZERO_RATE)]]
         self.entry[entered] = np.maximum(self.entry[entered], self.lam)
 
-    def _pivot(self, wall: int, rate: float) -> bool:
+    def _pivot(self, bound: int, rate: float) -> bool:
         """Move a row between I and A by Sherman-Morrison, unless X_I cannot spare it."""
-        normal, facing = self.normals[wall], self.facing[wall]
+        normal, facing = self.normals[bound], self.facing[bound]
         pull = self.inverse @ normal
         pivot = facing - normal @ pull
         if facing > 0 and pivot < LOST_RANK:
             return False
-        self.shaky = self.shaky or not SHAKY_PIVOT < abs(pivot) < 1 / SHAKY_PIVOT
+        self.unstable = self.unstable or not UNSTABLE_PIVOT < abs(pivot) < 1 / UNSTABLE_PIVOT
         dger(1 / pivot, pull, pull, a=self.inverse, overwrite_a=True)
         self.slope += pull * (rate / pivot)
         normal *= -1
-        self.facing[wall] = -facing
+        self.facing[bound] = -facing
         self.knots += 1
         return True
 

@@ -82,7 +82,7 @@ def _warnings(design: Design, settings: PathSettings, unconverged: list[float], 
     if not len(design.spreads):
         yield Message("constant_features", "Every feature is constant, so the ranking says nothing about the labels.")
     if swamped(design.spreads):
-        yield Message("extreme_rows", SWAMPED)
+        yield SWAMPED
     if empty:
         yield Message(
             "exact_fit",
