@@ -22,7 +22,7 @@ from spr_cli.errors import InputError, SprError
 from spr_cli.labels import UNLABELLED
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.registry import OPTIONS, choose_method
-from spr_cli.reports.sheet import draw_rows
+from spr_cli.runs.audit import draw_rows
 from spr_cli.runtime.passes import Runner
 from spr_cli.sources import Dataset, open_dataset, read_truth
 

@@ -6,12 +6,13 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from spr_cli.errors import InputError, NothingSelected, SprError, SprWarning
+from spr_cli.errors import InputError, InputRejected, NothingSelected, SprError, SprWarning
 
 __version__ = "0.1.0"
 __all__ = [
     "Candidate",
     "InputError",
+    "InputRejected",
     "Knockoffs",
     "NothingSelected",
     "Ranking",
@@ -26,21 +27,18 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from spr_cli.api.ranking import Ranking, path
-    from spr_cli.api.selecting import Knockoffs, Selection, knockoffs, select
-    from spr_cli.api.validating import Candidate, Validation, cv
+    from spr_cli.api.path import Ranking, path
+    from spr_cli.api.knockoffs import Knockoffs, knockoffs
+    from spr_cli.api.select import Selection, select
+    from spr_cli.api.cv import Candidate, Validation, cv
 else:
     # Loaded on first use, since `spr --help` imports this package and must not wait for NumPy.
-    _HOMES = {
-        **dict.fromkeys(("Ranking", "path"), "ranking"),
-        **dict.fromkeys(("Knockoffs", "Selection", "knockoffs", "select"), "selecting"),
-        **dict.fromkeys(("Candidate", "Validation", "cv"), "validating"),
-    }
+    _HOMES = {"Ranking": "path", "Knockoffs": "knockoffs", "Selection": "select", "Candidate": "cv", "Validation": "cv"}
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"spr_cli.api.{_HOMES[name]}"), name)
+        return getattr(importlib.import_module(f"spr_cli.api.{_HOMES.get(name, name)}"), name)
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

@@ -49,8 +49,8 @@ class NothingSelected(SprError):
     smallest_q: float | None = None  # the lowest level that would select, where one is known
 
 
-class DumpRejected(SprError):
-    """The result broke a limit that the user set, such as --max-noise."""
+class InputRejected(SprError):
+    """The result broke a limit that the user set: `max_noise` or `min_selected`."""
 
     status = 4
 

@@ -4,6 +4,8 @@ import re
 
 # Control codes, line separators, marks that reorder text, and the bytes of a name that is not UTF-8.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+FORMULA_START = tuple("=+-@＝＋－＠")
+NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 def printable(text: str) -> str:
@@ -13,3 +15,20 @@ def printable(text: str) -> str:
 
 def shorten(text: str, width: int = 32) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def _is_formula(text: str) -> bool:
+    bare = text.lstrip("'")  # so that text which already starts with an apostrophe reads back as it was
+    return (bare.lstrip().startswith(FORMULA_START) or bare.startswith(("\t", "\r"))) and not NUMBER.fullmatch(bare)
+
+
+def guard_cell(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run. `-1` and `+1` are numbers, and stay."""
+    return f"'{text}" if _is_formula(text) else text
+
+
+def unguard_cell(cell: str) -> str:
+    """The inverse of `guard_cell`, for a cell that a CSV reader has already unquoted."""
+    return cell[1:] if cell.startswith("'") and _is_formula(cell) else cell
+
+

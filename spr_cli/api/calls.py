@@ -1,8 +1,8 @@
 """What every public function does around its work."""
 
-import re
+import inspect
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any
@@ -10,36 +10,43 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.errors import InputError, SprError, SprWarning
-from spr_cli.methods.published.path.settings import PathSettings
-from spr_cli.methods.published.path.solve import slow_warning
+from spr_cli.errors import InputError, SprWarning
+from spr_cli.messages import Message
+from spr_cli.runs.context import RunContext
 from spr_cli.runtime import limits
 from spr_cli.runtime.blas import blas_threads
 from spr_cli.runtime.passes import Runner
-from spr_cli.sources import Dataset
+from spr_cli.sources import Dataset, dataset_from_arrays
 
 # Arrays, memory maps, h5py data sets and tensors share no type that we could name without importing them all.
 Array = Any
 
-NUMBERS = ("q", "keep", "ridge", "min_confidence", "holdout", "delta")
+NUMBERS = ("q", "keep", "ridge", "min_confidence", "confidence", "max_noise", "min_selected", "holdout", "delta")
 SWITCHES = ("per_class", "relax", "intercept", "pieces", "nested")
-FLAG = re.compile(
-    r"(?<![\w'-])--(q|keep|dims|ridge|penalty|pieces|level|knockoff|per-class|assume|min-confidence|method|scheme|folds"
-    r"|holdout|loss|delta|nested|groups|versus|test|labels|truth|unlabelled|skip-bad-rows|memory|jobs|seed|no-relax)"
-    r"(?: (\d+(?:\.\d+)?|none|vfold|loo|holdout|group|l1|plain|theorem|class-noise|hard-rows)\b)?"
-)
 
 
-def as_keywords(message: str) -> str:
-    """A message that names `--scheme vfold` names `scheme='vfold'` for a caller in Python."""
+class Call(RunContext):
+    def open(self, features: Array, labels: Array, unlabelled: Sequence[object] | None, skip: bool) -> Dataset:
+        dataset = dataset_from_arrays(features, labels, unlabelled=unlabelled, skip_bad_rows=skip, runner=self.runner)
+        self.warn(*dataset.warnings)
+        return dataset
 
-    def keyword(match: re.Match[str]) -> str:
-        name, value = match[1].replace("-", "_"), match[2]
-        if value is None:
-            return "relax=False" if name == "no_relax" else name
-        return f"{name}={value if value[0].isdigit() else None if value == 'none' else repr(value)}"
+    def show(self, warning: Message) -> None:
+        """At the line that called into this package."""
+        frame, level = inspect.currentframe(), 1
+        while frame and frame.f_globals.get("__name__", "").startswith("spr_cli."):
+            frame, level = frame.f_back, level + 1
+        warnings.warn(SprWarning(warning), stacklevel=level)
 
-    return FLAG.sub(keyword, message)
+
+@contextmanager
+def running(seed: int, jobs: int | None, memory: int | None) -> Iterator[Call]:
+    runner = Runner(
+        limits.available_cores() if jobs is None else whole_number("jobs", jobs, 1),
+        limits.default_memory() if memory is None else whole_number("memory, in bytes,", memory, 1 << 24),
+    )
+    with blas_threads(runner.jobs):
+        yield Call(runner, whole_number("seed", seed, 0))
 
 
 def whole_number(name: str, value: object, least: int) -> int:
@@ -48,8 +55,8 @@ def whole_number(name: str, value: object, least: int) -> int:
     return int(value)
 
 
-def checked(**options: Any) -> dict[str, Any]:
-    """Options as plain Python values of the right type. Their ranges are checked where they are used."""
+def given(**options: Any) -> dict[str, Any]:
+    """The options that are not None, as plain values of the right type. Their ranges are checked where they are used."""
     return {name: _plain(name, value) for name, value in options.items() if value is not None}
 
 
@@ -65,36 +72,7 @@ def _plain(name: str, value: Any) -> Any:
     return whole_number(name, value, 1) if name == "dims" else value
 
 
-@contextmanager
-def running(seed: int, jobs: int | None, memory: int | None) -> Iterator[Runner]:
-    whole_number("seed", seed, 0)
-    runner = Runner(
-        limits.available_cores() if jobs is None else whole_number("jobs", jobs, 1),
-        limits.default_memory() if memory is None else whole_number("memory, in bytes,", memory, 1 << 24),
-    )
-    try:
-        with blas_threads(runner.jobs, whole_run=True):
-            yield runner
-    except SprError as error:
-        error.args = (as_keywords(str(error)),)
-        raise
-
-
-def before_the_work(dataset: Dataset, path: PathSettings | None) -> tuple[str, ...]:
-    """The warnings about the input, and of a long wait."""
-    slow = path and slow_warning(dataset.rows.shape, dataset.labels.classes, path)
-    return (*dataset.warnings, slow) if slow else dataset.warnings
-
-
-def announce(messages: Iterable[str]) -> tuple[str, ...]:
-    """Warn at the line that called the public function, and return the same words for its result."""
-    spelled = tuple(dict.fromkeys(map(as_keywords, messages)))
-    for message in spelled:
-        warnings.warn(message, SprWarning, stacklevel=3)
-    return spelled
-
-
-def as_given(dataset: Dataset, values: NDArray[Any], fill: float) -> NDArray[Any]:
+def for_all_rows(dataset: Dataset, values: NDArray[Any], fill: float) -> NDArray[Any]:
     """A value for each usable row, spread over the rows of the input."""
     spread = np.full(dataset.stored_rows, fill, values.dtype)
     spread[dataset.index] = values

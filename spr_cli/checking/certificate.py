@@ -1,5 +1,7 @@
 """The bound that a filled sheet puts on the share of wrong labels."""
 
+from spr_cli.messages import Message
+from spr_cli.errors import NothingSelected
 import math
 from dataclasses import dataclass
 
@@ -22,7 +24,7 @@ class Certificate:
     wrong: int
     unanswered: int
     pool: Pool | None
-    warnings: list[str]
+    warnings: list[Message]
 
     @property
     def bound(self) -> float:
@@ -53,7 +55,7 @@ class Certificate:
             return "This assumes only that the answers are right."
         return "This assumes that the sheet's rows are a uniform random sample, and that the answers are right."
 
-    def refusal(self, q: float) -> str | None:
+    def failure(self, q: float) -> NothingSelected | None:
         if self.bound <= q:
             return None
         needed = rows_to_certify(self.wrong, self.checked - self.unanswered, q, self.confidence)
@@ -63,7 +65,8 @@ class Certificate:
             advice = "Answer the rest."
         else:
             advice = f"About {max(needed, self.checked + 1):,} checked rows would do."
-        return f"The sheet does not prove q = {q:g}. {self.claim} {self.evidence} {advice}"
+        text = "The sheet does not prove q = {q:g}. {claim} {evidence} {advice}"
+        return NothingSelected.of("not_proved", text, q=q, claim=self.claim, evidence=self.evidence, advice=advice)
 
     def figures(self) -> dict[str, object]:
         return {

@@ -1,5 +1,6 @@
 """Guarantees from rows that someone checked. They need a uniform sample, and nothing about the noise."""
 
+from spr_cli.messages import Message, joined
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
@@ -130,7 +131,8 @@ def verify(decision: Decision, sample: Sample, q: float, confidence: float, min_
     if proved:
         return _with_list(nothing, ladder.order[: proved.kept], sample, proof, proved)
     if passed.any():
-        refusal = f"Every list that the answers prove has rows under --min-confidence {min_confidence:g}; lower it."
+        text = "Every list that the answers prove has rows under {option.min_confidence:{least:g}}; lower it."
+        refusal = Message("under_min_confidence", text, least=min_confidence)
         return _with_proof(replace(nothing, refusal=refusal), proof)
     proof = replace(proof, rows_needed=_rows_needed(ladder, sample, q, confidence))
     smallest_q = _smallest_q(ladder.sizes, checked, wrong, q, confidence)
@@ -142,12 +144,13 @@ def _with_ranking(decision: Decision) -> Decision:
     """Where the method could rank no row, all rows together can still be tested."""
     if not decision.undecided.all():
         return decision
+    text = "The rows could not be ranked, so they pass or fail as one. {reason}"
     return replace(
         decision,
         undecided=~decision.undecided,
         suspicion=np.zeros_like(decision.suspicion),
         p_clean=None,
-        warnings=(*decision.warnings, f"The rows could not be ranked, so they pass or fail as one. {decision.refusal}"),
+        warnings=(*decision.warnings, Message("not_ranked", text, reason=decision.refusal)),
     )
 
 
@@ -212,7 +215,7 @@ def _round_up(count: float) -> int:
     return int(math.ceil(count / unit) * unit)
 
 
-def _refusal(proof: Proof, rows: int, q: float, smallest_q: float | None) -> str:
+def _refusal(proof: Proof, rows: int, q: float, smallest_q: float | None) -> Message:
     parts = [
         f"The {proof.checked:,} checked rows prove no list at q = {q:g} with {percent(proof.confidence)} confidence."
     ]
@@ -225,8 +228,8 @@ def _refusal(proof: Proof, rows: int, q: float, smallest_q: float | None) -> str
     else:
         parts.append(
             f"About {proof.rows_needed:,} rows of the {rows:,} would probably do; "
-            f"to keep your answers, draw again with --size {proof.rows_needed} --answers SHEET."
+            f"to keep your answers, run spr audit draw with --size {proof.rows_needed} --answers SHEET."
         )
     if smallest_q is not None:
         parts.append(f"The smallest q that these answers prove is {smallest_q:g}.")
-    return " ".join(parts)
+    return Message("not_proved", "{text}", text=" ".join(parts), rows_needed=proof.rows_needed, smallest_q=smallest_q)

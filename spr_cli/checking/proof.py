@@ -1,8 +1,24 @@
 """What checked rows showed about a selection. Kept apart from the tests, so that reports need not load SciPy."""
 
+from spr_cli.errors import InputError
 from dataclasses import dataclass
 
 from spr_cli.methods.decision import Decision
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """What the checked rows are to prove."""
+
+    q: float
+    confidence: float
+    min_confidence: float = 0.0  # a floor on p_clean
+
+
+def checked_confidence(confidence: float | None) -> float:
+    if confidence is not None and not 0.5 <= confidence < 1:
+        raise InputError.of("bad_option", "{option.confidence} must be at least 0.5 and below 1; for 95%, write 0.95.")
+    return confidence or 0.95
 
 
 @dataclass(frozen=True)

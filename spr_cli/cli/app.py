@@ -1,9 +1,12 @@
 """The table of commands.
 
-Each is a module of this package with a `command`: a function, or a `typer.Typer` for one with subcommands.
+Each is a module of `commands` with a `command`: a function, or a `typer.Typer` for one with subcommands.
 Those modules import NumPy inside the function only, because `spr --help` loads them all.
 """
 
+import inspect
+from collections.abc import Callable
+from spr_cli.cli.options import Group
 import importlib
 from collections.abc import Sequence
 from contextvars import ContextVar
@@ -36,6 +39,22 @@ def _root(
     """
 
 
+def _with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer needs it, with a parameter for each field of each group of options."""
+    own = inspect.signature(command).parameters
+    kinds = {name: parameter.annotation for name, parameter in own.items()}
+    groups = {name: inspect.signature(kind).parameters for name, kind in kinds.items() if kind in Group.__subclasses__()}
+
+    def flat(**values: object) -> None:
+        filled = {name: kinds[name](*map(values.pop, fields)) for name, fields in groups.items()}
+        command(**filled, **values)
+
+    listed = [each for name in own for each in (groups[name].values() if name in groups else [own[name]])]
+    vars(flat)["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in listed])
+    flat.__doc__ = command.__doc__
+    return flat
+
+
 def build_app(words: Sequence[str] = ()) -> TyperGroup:
     """The application, with only the command that `words` name if they name one."""
     # Plain help and errors start faster than Rich's, which would also read [brackets] as markup.
@@ -51,7 +70,7 @@ def build_app(words: Sequence[str] = ()) -> TyperGroup:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name)(_with_groups(command))
     group = typer.main.get_group(app)
     for command in group.commands.values():
         command.short_help = (command.help or "").partition("\n\n")[0]  # wrapped, where Typer would cut it short

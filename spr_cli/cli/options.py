@@ -1,10 +1,14 @@
-"""Options that several commands share, as types for their parameters. The comment gives the default to use."""
+"""Every option that several commands share, declared once: as a type for a parameter, or in a group.
+
+A method's own options default to None, so that the method supplies the default and can refuse one given in vain.
+"""
 
 import math
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -30,7 +34,8 @@ def number(accepts: Callable[[float], bool], wanted: str) -> Callable[[str], flo
 
 open_share = number(lambda value: 0 < value < 1, "a share above 0 and below 1; for 10%, write 0.1")
 closed_share = number(lambda value: 0 <= value <= 1, "a share from 0 to 1; for 10%, write 0.1")
-non_negative = number(lambda value: value >= 0, "a number of 0 or more")
+_non_negative = number(lambda value: value >= 0, "a number of 0 or more")
+_confidence = number(lambda value: 0.5 <= value <= 0.999999, "from 0.5 to 0.999999; for 95%, write 0.95")
 
 
 def size_in_bytes(text: str) -> int:
@@ -41,11 +46,31 @@ def size_in_bytes(text: str) -> int:
     return int(size)
 
 
-def output_path(text: str) -> Path:
-    """Parser for every output option. `Path` alone would drop a final slash, and read "" as the current folder."""
+def _output_path(text: str) -> Path:
+    """`Path` alone would drop a final slash, and read "" as the current folder."""
     if not text or text.endswith("/"):
         raise typer.BadParameter(f"{text!r} is not the name of a file.")
     return Path(text)
+
+
+def value(flag: str, metavar: str, text: str, **more: Any) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, **more)
+
+
+def switch(flag: str, text: str) -> Any:
+    return typer.Option(flag, help=text)
+
+
+def source(flag: str, text: str) -> Any:
+    return value(flag, "SOURCE", text)
+
+
+def share(flag: str, text: str, parser: Callable[[str], float] = open_share) -> Any:
+    return value(flag, "SHARE", text, parser=parser)
+
+
+def file(flag: str, text: str) -> Any:
+    return value(flag, "FILE", text, parser=_output_path)
 
 
 Sources = Annotated[
@@ -55,51 +80,84 @@ Sources = Annotated[
         help="The features: FILE, FILE:NAME, or - for standard input. Several files are read as one, in order.",
     ),
 ]
-Q = Annotated[  # 0.1
-    float,
-    typer.Option("--q", parser=open_share, metavar="SHARE", help="Ceiling on the share of wrong labels selected."),
-]
-LabelsSource = Annotated[  # None
-    str | None, typer.Option("--labels", metavar="SOURCE", help="Where the labels are, if not beside the features.")
-]
-Truth = Annotated[  # None
-    str | None, typer.Option("--truth", metavar="SOURCE", help="True labels, used only to measure the result.")
-]
-Unlabelled = Annotated[  # None
+Q = Annotated[float | None, share("--q", "Ceiling on the share of wrong labels selected.  [default: 0.1]")]
+Labels = Annotated[str | None, source("--labels", "Where the labels are, if not beside the features.")]
+Truth = Annotated[str | None, source("--truth", "True labels, used only to measure the result.")]
+Unlabelled = Annotated[
     list[str] | None,
-    typer.Option(
-        "--unlabelled",
-        metavar="LABEL",
-        help="A label that means 'no label', in place of -1 and -100. May be repeated.",
-    ),
+    value("--unlabelled", "LABEL", "A label that means 'no label', in place of -1 and -100. May be repeated."),
 ]
-SkipBadRows = Annotated[  # False
-    bool, typer.Option("--skip-bad-rows", help="Leave out rows whose features hold NaN or infinity.")
+Ids = Annotated[str | None, source("--ids", "Your own identifier for each row, such as its path.")]
+Confidence = Annotated[
+    float | None, share("--confidence", "Confidence of the bound from checked rows.  [default: 0.95]", _confidence)
 ]
-Ids = Annotated[  # None
-    str | None, typer.Option("--ids", metavar="SOURCE", help="Your own identifier for each row, such as its path.")
+Out = Annotated[Path | None, file("--out", "Write here instead of to standard output.")]
+Reports = Annotated[list[Path] | None, file("--report", "Write a .json report. May be repeated.")]
+Plot = Annotated[Path | None, file("--plot", "Draw the result, as .png, .svg or .pdf.")]
+Seed = Annotated[int, value("--seed", "N", "Seed of every random choice.", min=0)]
+Scheduler = Annotated[
+    str | None, value("--scheduler", "ADDRESS", "Run the passes on a Dask cluster, such as tcp://HOST:8786.")
 ]
-Null = Annotated[  # False
-    bool, typer.Option("-0", "--null", help="End each item with a NUL instead of a newline, for xargs -0.")
-]
-Out = Annotated[  # None
-    Path | None,
-    typer.Option("--out", parser=output_path, metavar="FILE", help="Write here instead of to standard output."),
-]
-Reports = Annotated[  # None
-    list[Path] | None,
-    typer.Option("--report", parser=output_path, metavar="FILE", help="Write a .json report. May be repeated."),
-]
-Seed = Annotated[int, typer.Option("--seed", min=0, metavar="N", help="Seed of every random choice.")]  # 0
-Jobs = Annotated[  # None
-    int | None, typer.Option("--jobs", min=1, max=MOST_JOBS, metavar="N", help="Cores to use; by default, all.")
-]
-Memory = Annotated[  # None
-    int | None,
-    typer.Option("--memory", parser=size_in_bytes, metavar="SIZE", help="Memory budget, such as 512M or 4G."),
-]
-Scheduler = Annotated[  # None
-    str | None,
-    typer.Option("--scheduler", metavar="ADDRESS", help="Run the passes on a Dask cluster, such as tcp://HOST:8786."),
-]
-Quiet = Annotated[bool, typer.Option("--quiet", help="Print only warnings and errors.")]  # False
+Quiet = Annotated[bool, switch("--quiet", "Print only warnings and errors.")]
+
+
+class Group:
+    """Options that go together. A command takes the group as one parameter, and `app` lists each field."""
+
+    def given(self) -> dict[str, Any]:
+        """Those that the user gave, as Python names them: `--no-relax` is `relax=False`."""
+        found = {name: item for name, item in vars(self).items() if item is not None and item is not False}
+        return {name.removeprefix("no_"): False if name.startswith("no_") else item for name, item in found.items()}
+
+
+@dataclass(frozen=True)
+class Data(Group):
+    sources: Sources
+    labels: Labels = None
+    unlabelled: Unlabelled = None
+    skip_bad_rows: Annotated[bool, switch("--skip-bad-rows", "Leave out rows whose features hold NaN or infinity.")] = (
+        False
+    )
+
+
+@dataclass(frozen=True)
+class Resources(Group):
+    jobs: Annotated[int | None, value("--jobs", "N", "Cores to use; by default, all.", min=1, max=MOST_JOBS)] = None
+    memory: Annotated[int | None, value("--memory", "SIZE", "Memory budget, such as 4G.", parser=size_in_bytes)] = None
+    quiet: Quiet = False
+
+
+@dataclass(frozen=True)
+class KnockoffOptions(Group):
+    per_class: Annotated[bool, switch("--per-class", "Set a threshold for each class, to hold q in each.")] = False
+    knockoff: Annotated[
+        Literal["random", "confident"] | None,
+        value("--knockoff", "KIND", "Knockoffs: a random other class, or the confident top one.  [default: random]"),
+    ] = None
+    level: Annotated[
+        Literal["theorem", "plain"] | None,
+        value("--level", "RULE", "Knockoffs: theorem is q(c - 2)/(2c) for c classes; plain is q.  [default: theorem]"),
+    ] = None
+    no_relax: Annotated[bool, switch("--no-relax", "Knockoffs: exit with 3 rather than raise the level.")] = False
+
+
+@dataclass(frozen=True)
+class SprOptions(Group):
+    keep: Annotated[float | None, share("--keep", "SPR: the share of each class to keep.  [default: 0.5]")] = None
+    penalty: Annotated[
+        Literal["group", "l1"] | None,
+        value("--penalty", "NAME", "SPR: group penalises a row's error as a whole; l1 each entry.  [default: group]"),
+    ] = None
+    ridge: Annotated[
+        float | None,
+        value(
+            "--ridge",
+            "X",
+            "SPR: the ridge, in mean eigenvalues of the standardised features. By default 0 with 20 rows a column or "
+            "more, and otherwise 2 * columns / rows.",
+            parser=_non_negative,
+        ),
+    ] = None
+    dims: Annotated[int | None, value("--dims", "N", "SPR: keep only this many principal components.", min=1)] = None
+    no_intercept: Annotated[bool, switch("--no-intercept", "SPR: fit without an intercept.")] = False
+    pieces: Annotated[bool, switch("--pieces", "SPR: solve in parallel, in pieces of 10 classes of 75 rows.")] = False

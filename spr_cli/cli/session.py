@@ -1,71 +1,65 @@
 """What every command needs around its work: a runner, a voice, and outputs that appear whole or not at all.
 
-    with Session(quiet=quiet, jobs=jobs, memory=memory) as session:
-        table = session.output(out, "--out")  # claim outputs first, so that a bad path costs no time
-        dataset = session.open(sources, labels, unlabelled, skip_bad_rows)
-        result = work(dataset.rows, dataset.labels, session.runner)
-        with table.binary() as file:
-            write_csv(file, {...})
-        session.publish()
-        session.say("Done.")
-
-Leaving the block publishes too, unless by an exception: call `publish` first to keep a report and still fail.
+A command claims its outputs first, so that a bad path costs no time. Leaving the block publishes them, unless by an
+exception: call `publish` first to keep a report and still fail.
 """
 
+from spr_cli.arrays import Ids
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from types import TracebackType
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
-import numpy as np
+from numpy.typing import NDArray
 
-from spr_cli.arrays import Ints
 from spr_cli.cli import terminal
 from spr_cli.cli.app import WORDS
+from spr_cli.cli.options import Data, Resources
 from spr_cli.cli.progress import ProgressLine
-from spr_cli.labels import UNLABELLED
+from spr_cli.errors import SprError
+from spr_cli.messages import Message
 from spr_cli.publish.outputs import Output, Outputs
+from spr_cli.reports.json_report import write_json
+from spr_cli.runs.context import RunContext
 from spr_cli.runtime import limits
 from spr_cli.runtime.blas import blas_threads
 from spr_cli.runtime.passes import Runner
-from spr_cli.sources import Dataset, Features, StoredLabels, Truth, open_dataset, read_truth, source_files
+from spr_cli.sources import Dataset, Features, StoredLabels, Truth, open_dataset, read_ids, read_truth, source_files
 
 Read = TypeVar("Read", bound=Dataset | Features | StoredLabels | Truth)
 
 
-class Session:
-    def __init__(
-        self, quiet: bool = False, jobs: int | None = None, memory: int | None = None, scheduler: str | None = None
-    ) -> None:
-        self._scheduler = scheduler
-        self.quiet = quiet
+class Session(RunContext):
+    def __init__(self, resources: Resources, seed: int = 0, scheduler: str | None = None) -> None:
+        jobs, memory = resources.jobs or limits.available_cores(), resources.memory or limits.default_memory()
+        super().__init__(Runner(jobs, memory, self.progress), seed)
+        self.quiet = resources.quiet
         self.command = shlex.join(["spr", *WORDS.get()])  # repeats this run
-        self.warnings: list[str] = []  # all that were given, for the report
-        self.cleanup = ExitStack()  # closed when the command ends, however it ends
+        self._scheduler = scheduler
+        self._cleanup = ExitStack()
         self._outputs = Outputs()
         self._checks: list[Callable[[], None]] = []
         self._line = ProgressLine()
-        self._shows_progress = terminal.is_interactive() and not quiet
-        self.runner = Runner(jobs or limits.available_cores(), memory or limits.default_memory(), self.progress)
+        self._shows_progress = terminal.is_interactive() and not self.quiet
 
     def __enter__(self) -> Self:
         if self._scheduler is not None:
             from spr_cli.runtime.cluster.runner import on_cluster
 
-            self.runner = self.cleanup.enter_context(on_cluster(self._scheduler, self.runner))
-        self.cleanup.callback(self._line.clear)
-        self.cleanup.callback(self._outputs.close)
-        self.cleanup.enter_context(blas_threads(self.runner.jobs, whole_run=True))  # for the work between passes
+            self.runner = self._cleanup.enter_context(on_cluster(self._scheduler, self.runner))
+        self._cleanup.callback(self._line.clear)
+        self._cleanup.callback(self._outputs.close)
+        self._cleanup.enter_context(blas_threads(self.runner.jobs))  # for the work between passes
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        with self.cleanup:
+        with self._cleanup:
             if error is None:
                 self.publish()
 
-    def output(self, path: Path | None, option: str, formats: Sequence[str] = ()) -> Output:
+    def output(self, path: Path | None, option: str = "--out", formats: Sequence[str] = ()) -> Output:
         """Check a destination; None is standard output. `formats` are the extensions allowed, the default first."""
         return self._outputs.claim(path, option, formats)
 
@@ -73,36 +67,44 @@ class Session:
         """The same for an option that writes nothing when it is not given."""
         return None if path is None else self.output(path, option, formats)
 
+    def reports(self, paths: Sequence[Path] | None, formats: Sequence[str] = (".json",)) -> list[Output]:
+        return [self.output(path, "--report", formats) for path in paths or ()]
+
+    def plot(self, path: Path | None) -> Output | None:
+        if path is None:
+            return None
+        from spr_cli.reports.plots.figures import PLOT_FORMATS, require_plotting
+
+        require_plotting()
+        return self.output(path, "--plot", PLOT_FORMATS)
+
+    def write_reports(self, outputs: Sequence[Output], report: Mapping[str, object]) -> None:
+        """As JSON, with what every report says of its run."""
+        kinds = [warning.kind for warning in self.warnings]
+        for output in outputs:
+            with output.binary() as file:
+                write_json(file, {**report, "warnings": self.warnings, "warning_kinds": kinds, "command": self.command})
+
     def protect(self, *sources: str | Path | None) -> None:
         """Keep the outputs off the files that these sources name, before anything is read."""
         self._outputs.protect(file for source in sources if source for file in source_files(str(source)))
 
-    def open(
-        self,
-        sources: Sequence[str],
-        labels: str | None = None,
-        unlabelled: Sequence[str] | None = None,
-        skip_bad_rows: bool = False,
-    ) -> Dataset:
-        self.protect(*sources, labels)
-        return self.watch(
-            open_dataset(sources, labels=labels, unlabelled=unlabelled, skip_bad_rows=skip_bad_rows, runner=self.runner)
-        )
+    def open(self, data: Data, *others: str | None) -> Dataset:
+        """`others` are the sources that will be read after it."""
+        self.protect(*data.sources, data.labels, *others)
+        return self.watch(open_dataset(**vars(data), runner=self.runner))
 
-    def truth(self, source: str | None, dataset: Dataset, unlabelled: Sequence[str] | None = None) -> Ints | None:
-        """The true labels of the dataset's usable rows, in its codes; UNLABELLED where they are not known."""
-        if source is None:
-            return None
-        codes = self.watch(read_truth(source, dataset, unlabelled=unlabelled)).codes[dataset.index]
-        if unknown := np.count_nonzero(codes == UNLABELLED):
-            self.warn(f"{unknown:,} of {len(codes):,} labelled rows have no true label, and are not measured.")
-        return codes
+    def truth(self, source: str | None, dataset: Dataset, data: Data) -> Truth | None:
+        return None if source is None else self.watch(read_truth(source, dataset, unlabelled=data.unlabelled))
+
+    def ids(self, source: str | None, rows: Dataset | StoredLabels) -> Ids | None:
+        return None if source is None else read_ids(source, rows, self.warn)
 
     def watch(self, read: Read) -> Read:
         """Give an input's warnings, keep the outputs off its files, and publish nothing if they change."""
         self._outputs.protect(read.files)
         self._checks.append(read.check_unchanged)
-        self.warn(*getattr(read, "warnings", ()))
+        self.warn(*read.warnings)
         return read
 
     def publish(self) -> None:
@@ -110,6 +112,12 @@ class Session:
         while self._checks:
             self._checks.pop()()
         self._outputs.publish()
+
+    def stop_at(self, failure: SprError | None) -> None:
+        """A run that gives no result publishes the reports written so far, and fails."""
+        if failure:
+            self.publish()
+            raise failure
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if self._shows_progress:
@@ -121,9 +129,6 @@ class Session:
             self._line.clear()
             terminal.say(*lines, bold=bold)
 
-    def warn(self, *messages: str) -> None:
-        for message in messages:
-            if message not in self.warnings:
-                self.warnings.append(message)
-                self._line.clear()
-                terminal.warning(message)
+    def show(self, warning: Message) -> None:
+        self._line.clear()
+        terminal.warning(warning)

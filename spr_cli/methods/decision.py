@@ -1,5 +1,6 @@
 """What every selection method returns."""
 
+from spr_cli.messages import Message
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -39,7 +40,7 @@ class Decision:
     class_estimated_noise: Floats | None = None  # the share of each given class that is wrong
     noise: NoiseMatrix | None = None
     curve: FsrCurve | None = None
-    refusal: str | None = None  # why nothing is selected, and the way out; None when something is
+    refusal: Message | None = None  # why nothing is selected, and the way out; None when something is
     smallest_q: float | None = None  # with a refusal: the lowest level that would select
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Message, ...] = ()
     details: Mapping[str, object] = field(default_factory=dict)  # the method's own figures, ready for JSON

@@ -1,5 +1,6 @@
 """The choice of a method and its options, shared by the command line and the Python API."""
 
+from spr_cli.messages import Message, option
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -20,6 +21,7 @@ OPTIONS = {
     "knockoffs": ("q", "knockoff", "level", "per_class", "relax", "keep", *PATH_OPTIONS),
     "spr": ("keep", *PATH_OPTIONS),
 }
+THRESHOLD_OPTIONS = ("per_class", "level", "relax")  # these only say where a method cuts its own ranking
 FEWEST_CLEAN_ROWS = 2  # a class with fewer has nothing to lose
 LEAST_DUE = 0.8  # of the share that all rows keep
 
@@ -44,31 +46,37 @@ class Method:
         return {name: value for name, value in (options | path).items() if name in OPTIONS[self.name]}
 
     def decide(self, rows: Rows, labels: Labels, seed: int, runner: Runner) -> Decision:
-        decision = self.filter(rows, labels, self.settings, np.random.default_rng(seed), runner)
-        return replace(decision, warnings=(*decision.warnings, *lost_classes(decision, labels)))
+        return self.filter(rows, labels, self.settings, np.random.default_rng(seed), runner)
 
 
-def choose_method(name: str, options: Mapping[str, object], spell: Callable[[str], str] = str) -> Method:
-    """Check a method's options. None means not given. `spell` writes an option's name as its caller knows it."""
+def choose_method(name: str, options: Mapping[str, Any]) -> Method:
+    """Check the options that were given for a method, and fill in the rest."""
     if name not in OPTIONS:
-        raise InputError(f"{spell('method')} must be one of {', '.join(OPTIONS)}, not {name!r}.")
-    given: dict[str, Any] = {option: value for option, value in options.items() if value is not None}
-    for option in given:
-        if option not in OPTIONS[name]:
-            owners = " or ".join(method for method, known in OPTIONS.items() if option in known)
-            way_out = f"leave it out, or set {spell('method')} to {owners}" if owners else "no method has it"
-            raise InputError(f"{spell(option)} does not apply to the {name} method; {way_out}.")
-    _check_values(given, spell)
-    return Method(name, *_load(name, given))
+        text = "{option.method} must be one of {choices}, not {value!r}."
+        raise InputError.of("bad_option", text, choices=", ".join(OPTIONS), value=name)
+    for key, value in options.items():
+        if key not in OPTIONS[name]:
+            text = "{given} does not apply to the {method} method; leave it out, or set {option.method} to {owners}."
+            owners = " or ".join(method for method, known in OPTIONS.items() if key in known)
+            raise InputError.of("option_conflict", text, given=as_given(key, value), method=name, owners=owners)
+    check_q(options.get("q", 0.1))
+    if not 0 <= (value := options.get("min_confidence", 0)) < 1:
+        raise InputError.of("bad_option", "{option.min_confidence} must be at least 0 and below 1, not {value}.", value=value)
+    if (value := options.get("assume")) not in (None, *ASSUMPTIONS):
+        text = "{option.assume} must be {choices}, not {value!r}."
+        raise InputError.of("bad_option", text, choices=" or ".join(ASSUMPTIONS), value=value)
+    return Method(name, *_load(name, dict(options)))
 
 
-def _check_values(given: Mapping[str, Any], spell: Callable[[str], str]) -> None:
-    if "q" in given and not 0 < given["q"] < 1:
-        raise InputError(f"{spell('q')} must be a share above 0 and below 1, such as 0.1, not {given['q']}.")
-    if "min_confidence" in given and not 0 <= given["min_confidence"] < 1:
-        raise InputError(f"{spell('min_confidence')} must be at least 0 and below 1, not {given['min_confidence']}.")
-    if "assume" in given and given["assume"] not in ASSUMPTIONS:
-        raise InputError(f"{spell('assume')} must be {' or '.join(ASSUMPTIONS)}, not {given['assume']!r}.")
+def as_given(name: str, value: object) -> Message:
+    """An option for a message. A switch needs its value, since that decides its flag."""
+    return option(name, value if isinstance(value, bool) else "")
+
+
+def check_q(q: float) -> float:
+    if not 0 < q < 1:
+        raise InputError.of("bad_option", "{option.q} must be a share above 0 and below 1, such as 0.1, not {value}.", value=q)
+    return q
 
 
 def _load(name: str, given: dict[str, Any]) -> tuple[object, Filter]:
@@ -79,13 +87,13 @@ def _load(name: str, given: dict[str, Any]) -> tuple[object, Filter]:
     from spr_cli.methods.published.path.settings import PathSettings
     from spr_cli.methods.published.spr import SprSettings, spr_filter
 
-    path = PathSettings(**{option: given.pop(option) for option in PATH_OPTIONS if option in given})
+    path = PathSettings(**{key: given.pop(key) for key in PATH_OPTIONS if key in given})
     if name == "spr":
         return SprSettings(**given, path=path), spr_filter
     return KnockoffSettings(**given, path=path), knockoff_filter
 
 
-def lost_classes(decision: Decision, labels: Labels) -> list[str]:
+def lost_classes(decision: Decision, labels: Labels) -> list[Message]:
     """A warning of classes that keep far fewer rows than their noise explains, or than the other classes do."""
     if decision.refusal:
         return []
@@ -101,8 +109,9 @@ def lost_classes(decision: Decision, labels: Labels) -> list[str]:
     lost = lost[np.argsort(kept[lost] / judged[lost], kind="stable")]
     worst = lost[0]
     estimate = "" if noise is None or np.isnan(noise[worst]) else f", with an estimated {noise[worst]:.0%} wrong"
-    return [
-        f"These classes lose most of their rows: {labels.mention(lost)}. "
-        f"{labels.mention([worst])} keeps {kept[worst]:,} of {judged[worst]:,}{estimate}, so a model trained on the "
-        "list may neglect it. Look at these classes' rows, or try features that tell them apart."
-    ]
+    text = (
+        "These classes lose most of their rows: {classes}. {worst} keeps {kept:,} of {rows:,}{estimate}, so a model "
+        "trained on the list may neglect it. Look at these classes' rows, or try features that tell them apart."
+    )
+    names = {"classes": labels.mention(lost), "worst": labels.mention([worst])}
+    return [Message("lost_classes", text, **names, kept=int(kept[worst]), rows=int(judged[worst]), estimate=estimate)]

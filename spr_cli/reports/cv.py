@@ -1,5 +1,8 @@
 """The table, the residuals and the JSON report of `spr cv`."""
 
+from spr_cli.runs.cv import CvRun
+from spr_cli.reports.json_report import outcome
+from spr_cli.messages import with_flags
 from typing import IO
 
 import numpy as np
@@ -40,7 +43,7 @@ def _line(candidate: Candidate, choice: Choice, plan: Plan, with_truth: bool) ->
         "trained_on": candidate.trained_on,
         **({"e_true": _rounded(candidate.e_true)} if with_truth else {}),
         **{name: _rounded(figure.error) if candidate.chosen else None for name, figure in fair.items() if figure},
-        "note": candidate.note,
+        "note": with_flags(candidate.note),
     }
 
 
@@ -57,11 +60,10 @@ def write_residuals(file: IO[bytes], dataset: Dataset, residuals: Residuals) -> 
     write_csv(file, columns | {name: values.astype(np.float32) for name, values in vars(residuals).items()})
 
 
-def report(choice: Choice, plan: Plan, problem: Problem, dataset: Dataset) -> dict[str, object]:
-    failure = choice.failure
+def report(run: CvRun) -> dict[str, object]:
+    choice, plan, problem, dataset = run.choice, run.plan, run.problem, run.dataset
     return {
-        "exit_status": failure.status if failure else 0,
-        "refusal": failure.message if failure else None,
+        **outcome(choice.failure),
         "rows": dataset.stored_rows,
         "labelled_rows": len(dataset.index),
         "classes": dataset.labels.classes,

@@ -1,5 +1,7 @@
 """A list of rows, as indices or as the user's own identifiers."""
 
+from spr_cli.arrays import Ids
+from spr_cli.messages import Message
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any
@@ -30,7 +32,7 @@ OTHER_FORMATS = (
     ".zst",
 )
 
-Ids = NDArray[Any]  # a str for each stored row
+
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class ListFormat:
     def is_plain(self) -> bool:
         return self.suffix not in (".csv", ".npy", *hdf5.SUFFIXES)
 
-    def check(self, ids: Ids, rows: Ints) -> list[str]:
+    def check(self, ids: Ids, rows: Ints) -> list[Message]:
         """Refuse identifiers that would read back as other items, and warn of those that name several rows."""
         hashes = []
         for part in _blocks(rows):
@@ -63,8 +65,8 @@ class ListFormat:
                 raise InputError(f"The identifier of row {part[place]} {fault}; {way_out}.")
         ordered = np.sort(np.concatenate(hashes))
         repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
-        warning = f"{repeats:,} rows repeat another row's identifier, so an item of the list may mean several rows."
-        return [warning] if repeats else []
+        text = "{rows:,} rows repeat another row's identifier, so an item of the list may mean several rows."
+        return [Message("repeated_ids", text, rows=repeats)] if repeats else []
 
     def _splits(self, text: str) -> bool:
         return "\0" in text or (self.is_plain and not self.null and ("\n" in text or "\r" in text))

@@ -1,5 +1,6 @@
 """Reports as strict JSON."""
 
+from spr_cli.errors import SprError
 import dataclasses
 import json
 import math
@@ -19,6 +20,11 @@ def write_json(file: IO[bytes], report: Mapping[str, object]) -> None:
     """Write a report under its schema's version. NumPy values become plain ones; NaN and infinity become null."""
     whole = _plain({"schema_version": SCHEMA_VERSION, "spr_version": __version__, **report})
     file.write(json.dumps(whole, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def outcome(failure: SprError | None) -> dict[str, object]:
+    status, refusal, kind = (failure.status, failure.message, failure.kind) if failure else (0, None, None)
+    return {"exit_status": status, "refusal": refusal, "refusal_kind": kind}
 
 
 def _plain(value: object) -> object:

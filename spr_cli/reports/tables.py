@@ -4,6 +4,7 @@ A block of a column is a table of bytes with a row for each cell, padded with NU
 side and dropping the NULs gives the lines, with no Python loop over the rows.
 """
 
+from spr_cli.text import guard_cell
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,26 +17,9 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Floats, Ints
 
 BLOCK_ROWS = 1 << 14
-FORMULA_START = tuple("=+-@＝＋－＠")
-NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^\s|\s$')
 
 Cells = NDArray[np.uint8]
-
-
-def _is_formula(text: str) -> bool:
-    bare = text.lstrip("'")  # so that text which already starts with an apostrophe reads back as it was
-    return (bare.lstrip().startswith(FORMULA_START) or bare.startswith(("\t", "\r"))) and not NUMBER.fullmatch(bare)
-
-
-def guard_cell(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run. `-1` and `+1` are numbers, and stay."""
-    return f"'{text}" if _is_formula(text) else text
-
-
-def unguard_cell(cell: str) -> str:
-    """The inverse of `guard_cell`, for a cell that a CSV reader has already unquoted."""
-    return cell[1:] if cell.startswith("'") and _is_formula(cell) else cell
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,11 @@
-"""One run of `path`, and the figures that its table, its plot and its report share."""
+"""`path`: the run, and the figures that its table, its plot and its report share."""
 
+from spr_cli.messages import Message
+from spr_cli.methods.published.path.solve import gamma_path
+from spr_cli.methods.registry import Method
+from spr_cli.runs.context import RunContext, true_codes
+from spr_cli.runs.select import warn_if_slow
+from spr_cli.sources.dataset import Truth
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
@@ -29,16 +35,6 @@ class PathRun:
     truth: Ints | None  # for the path's rows; UNLABELLED where not known
     conditions: Conditions | None = None
 
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        labels = self.dataset.labels
-        small = np.flatnonzero(small_classes(labels))
-        warning = (
-            f"Classes with fewer than {SMALLEST_CLASS} rows are too small to judge, so their rows may rank as "
-            f"suspect even when they are right: {labels.mention(small)}."
-        )
-        return (*self.path.warnings, *([warning] if len(small) else []))
-
     @cached_property
     def flagged(self) -> Mask:
         """The rows that SPR drops."""
@@ -58,36 +54,37 @@ class PathRun:
         order = self.path.order[self.truth[self.path.order] != UNLABELLED]
         return measure_ranking(self.truth[order] != self.dataset.labels.codes[order])
 
-    def with_conditions(self, runner: Runner) -> "PathRun":
-        """A row whose true label is not known counts as clean."""
-        rows, labels = runner.hold(self.dataset.rows), self.dataset.labels
-        if self.truth is None:
-            truth = guess_truth(rows, labels, self.flagged, self.settings, runner)
-        else:
-            truth = np.where(self.truth == UNLABELLED, labels.codes, self.truth)
-        return replace(self, conditions=recovery_conditions(rows, labels, truth, self.settings, runner))
 
-    def table(self, ids: Ids | None) -> dict[str, Column]:
-        order, labels = self.path.order, self.dataset.labels
-        columns: dict[str, Column] = {
-            "row": self.dataset.index[order],
-            "label": Named(labels.codes[order], labels.names),
-            "entry_lambda": self.path.entry_lambda[order],
-            "rank": np.arange(1, len(order) + 1),
-        }
-        return columns if ids is None else columns | {"id": ids[self.dataset.index[order]]}
+def run_path(
+    dataset: Dataset,
+    method: Method,
+    context: RunContext,
+    *,
+    truth: Truth | None = None,
+    conditions: bool = False,
+    traced: Ints | None = None,
+) -> PathRun:
+    """`method` is SPR with its options. `traced` lists the rows whose ‖γ‖ is recorded for a plot."""
+    rows, labels, settings = dataset.rows, dataset.labels, method.settings.path
+    true_labels = true_codes(truth, dataset, context)
+    warn_if_slow(dataset, method, context)
+    path = gamma_path(rows, labels, settings, context.rng(), context.runner, traced=traced)
+    context.warn(*path.warnings)
+    if len(small := np.flatnonzero(small_classes(labels))):
+        text = (
+            "Classes with fewer than {least} rows are too small to judge, so their rows may rank as suspect even when "
+            "they are right: {classes}."
+        )
+        context.warn(Message("small_classes", text, least=SMALLEST_CLASS, classes=labels.mention(small)))
+    run = PathRun(dataset, settings, method.settings.keep, path, true_labels)
+    return replace(run, conditions=_conditions(run, context.runner)) if conditions else run
 
-    def report(self) -> dict[str, object]:
-        return {
-            "rows": self.dataset.stored_rows,
-            "labelled_rows": len(self.dataset.index),
-            "classes": self.dataset.labels.classes,
-            "entered": np.count_nonzero(self.path.entry_lambda),
-            "lambda_max": self.path.entry_lambda.max(),
-            "flagged": np.count_nonzero(self.flagged),
-            **(self.measured.figures() if self.measured else {}),
-            **(asdict(self.ranking) if self.ranking else {}),
-            "conditions": self.conditions and conditions_report(self.conditions, self.truth is not None),
-            "settings": {**asdict(self.settings), "keep": self.keep},
-            "details": self.path.details,
-        }
+
+def _conditions(run: PathRun, runner: Runner) -> Conditions:
+    """A row whose true label is not known counts as clean."""
+    rows, labels = runner.hold(run.dataset.rows), run.dataset.labels
+    if run.truth is None:
+        truth = guess_truth(rows, labels, run.flagged, run.settings, runner)
+    else:
+        truth = np.where(run.truth == UNLABELLED, labels.codes, run.truth)
+    return recovery_conditions(rows, labels, truth, run.settings, runner)

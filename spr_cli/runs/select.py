@@ -1,21 +1,29 @@
-"""One run of `select`, and the figures that its summary and its reports share."""
+"""`select`: the run, and the result that the summary, the reports and the Python function share."""
 
+from spr_cli.arrays import Answers
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+from spr_cli.arrays import Ids
+from spr_cli.messages import Message, joined
+from spr_cli.methods.registry import lost_classes
+from spr_cli.runs.context import RunContext, true_codes
+from spr_cli.runs.select_settings import SelectSettings
+from spr_cli.sources.dataset import Truth
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
-from spr_cli.errors import DumpRejected, NothingSelected, SprError
+from spr_cli.errors import InputRejected, NothingSelected, SprError
 from spr_cli.evaluation.measures import Measured, measure
 from spr_cli.labels import UNLABELLED
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.registry import Method
-from spr_cli.reports.index_lists import Ids
 from spr_cli.sources.dataset import Dataset
 
 REPORTED_CONFUSIONS = 20
-AUDIT_ADVICE = "For a bound that needs no such assumption, check a sample of rows with spr audit."
+
 
 
 @dataclass(frozen=True)
@@ -43,16 +51,12 @@ class SelectionRun:
     """All that a report needs. `dataset.index` leads from the decision's rows to the stored ones."""
 
     dataset: Dataset
-    method: Method
+    settings: SelectSettings
     decision: Decision
     seed: int
     truth: Ints | None  # for the decision's rows, in the labels' codes; UNLABELLED where not known
     ids: Ids | None  # for the stored rows
-    inputs: dict[str, object]  # the sources and the options for reading them, as given
-    command: str  # repeats the run
-    warnings: tuple[str, ...]
-    max_noise: float | None = None
-    min_selected: float | None = None  # rows, or below 1 a share of the labelled rows
+    warnings: tuple[Message, ...]
 
     @cached_property
     def selected(self) -> int:
@@ -61,17 +65,25 @@ class SelectionRun:
     @cached_property
     def failure(self) -> SprError | None:
         """Why no list is given, with its exit status."""
-        noise, labelled = self.decision.estimated_noise_rate, len(self.dataset.index)
         if self.decision.refusal or not self.selected:
-            return NothingSelected(self.decision.refusal or "No row passes; raise --q, or try other features.")
-        broken = []
-        if self.max_noise is not None and noise is not None and noise > self.max_noise:
-            broken.append(f"an estimated {noise:.2%} of the labels are wrong, above --max-noise {self.max_noise:g}")
-        least = self.min_selected
-        if least is not None and (self.selected / labelled if least < 1 else self.selected) < least:
-            broken.append(f"only {self.selected:,} of {labelled:,} rows pass, under --min-selected {least:.12g}")
-        advice = "No list was written; check how the input was made."
-        return DumpRejected(f"The input is rejected: {', and '.join(broken)}. {advice}") if broken else None
+            empty = Message("nothing_passes", "No row passes; raise {option.q}, or try other features.")
+            refusal = NothingSelected(self.decision.refusal or empty)
+            refusal.smallest_q = self.decision.smallest_q
+            return refusal
+        if not (broken := list(self._broken_limits())):
+            return None
+        text = "The input is rejected: {reasons}. No list was written; check how the input was made."
+        return InputRejected.of(broken[0].kind, text, reasons=joined("limits", *broken, by=", and "))
+
+    def _broken_limits(self) -> Iterator[Message]:
+        noise, most = self.decision.estimated_noise_rate, self.settings.max_noise
+        if most is not None and noise is not None and noise > most:
+            text = "an estimated {noise:.2%} of the labels are wrong, above {option.max_noise:{most:g}}"
+            yield Message("too_noisy", text, noise=noise, most=most)
+        rows, least = len(self.dataset.index), self.settings.min_selected
+        if least is not None and (self.selected / rows if least < 1 else self.selected) < least:
+            text = "only {selected:,} of {rows:,} rows pass, under {option.min_selected:{least:.12g}}"
+            yield Message("too_few_selected", text, selected=self.selected, rows=rows, least=least)
 
     @property
     def measured(self) -> Measured | None:
@@ -126,38 +138,39 @@ class SelectionRun:
         order = np.argsort(-decision.suspicion[judged], kind="stable")
         return np.concatenate([judged[order], np.flatnonzero(decision.undecided)])
 
-    def report(self) -> dict[str, object]:
-        """The JSON report. Estimates are named estimated_*; the other rates are measured."""
-        dataset, decision = self.dataset, self.decision
-        return {
-            "exit_status": self.failure.status if self.failure else 0,
-            "refusal": self.failure.message if self.failure else None,
-            "smallest_q": decision.smallest_q,
-            "method": self.method.name,
-            "q": self.method.q,
-            "seed": self.seed,
-            "rows": dataset.stored_rows,
-            "labelled_rows": len(dataset.index),
-            "undecided_rows": np.count_nonzero(decision.undecided),
-            "classes": dataset.labels.classes,
-            "selected": self.selected,
-            "threshold": decision.threshold,
-            "estimated_fsr": decision.estimated_fsr,
-            "estimated_noise_rate": decision.estimated_noise_rate,
-            **(self.measured.figures() if self.measured else {}),
-            "assumption": decision.assumption,
-            "audit": None if "verified" in decision.details else AUDIT_ADVICE,
-            "warnings": self.warnings,
-            "command": self.command,
-            "inputs": {**self.inputs, "taken": dataset.taken, "shards": dataset.shards},
-            "settings": {**self.method.options, "max_noise": self.max_noise, "min_selected": self.min_selected},
-            "details": decision.details,
-            "confusions": self.confusions,
-            "per_class": [_class_report(figures) for figures in self.per_class],
-        }
+
+def run_select(
+    dataset: Dataset,
+    settings: SelectSettings,
+    context: RunContext,
+    *,
+    verified: Answers | None = None,
+    truth: Truth | None = None,
+    ids: Ids | None = None,
+) -> SelectionRun:
+    """The method ranks the rows. It also cuts the ranking, unless the checked rows of `verified` do."""
+    true_labels = true_codes(truth, dataset, context)
+    if verified is not None:
+        # Imported here, since the guarantees need SciPy, which is slow to load.
+        from spr_cli.checking.verified import CheckedRows
+
+        checked = CheckedRows.read(verified, dataset, context.warn)  # first, so that a bad sheet costs no time
+    warn_if_slow(dataset, settings.method, context)
+    decision = settings.method.decide(dataset.rows, dataset.labels, context.seed, context.runner)
+    if settings.guarantee:
+        decision = checked.cut(decision, dataset.labels, settings.guarantee)
+    return finish(dataset, settings, decision, context, true_labels, ids)
 
 
-def _class_report(figures: ClassFigures) -> dict[str, object]:
-    report = dict(vars(figures))
-    del report["measured"]
-    return {**report, **(figures.measured.figures() if figures.measured else {})}
+def finish(
+    dataset: Dataset, settings: SelectSettings, decision: Decision, context: RunContext, truth: Ints | None, ids: Ids | None
+) -> SelectionRun:
+    context.warn(*decision.warnings, *lost_classes(decision, dataset.labels))
+    return SelectionRun(dataset, settings, decision, context.seed, truth, ids, tuple(context.warnings))
+
+
+def warn_if_slow(dataset: Dataset, method: Method, context: RunContext) -> None:
+    if method.name != "weighted":
+        from spr_cli.methods.published.path.solve import slow_warning
+
+        context.warn(slow_warning(dataset.rows.shape, dataset.labels.classes, method.settings.path))

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from scipy.stats import beta
 
 from spr_cli.checking.sheets.spelling import Classes, whole_number
-from spr_cli.reports.tables import guard_cell
+from spr_cli.text import guard_cell
 
 NAMES = ["cat", "dog", "horse", "sheep"]
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from spr_cli.reports import tables
 from spr_cli.reports.json_report import write_json
-from spr_cli.reports.tables import Named, Shares, guard_cell, unguard_cell, write_csv
+from spr_cli.reports.tables import Named, Shares, write_csv
+from spr_cli.text import guard_cell, unguard_cell
 from spr_cli.text import printable
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)

@@ -1,5 +1,6 @@
 """From the lines of a sheet to right, wrong and unanswered. Whatever is in doubt does not count as right."""
 
+from spr_cli.messages import Message
 from collections import Counter
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -22,7 +23,7 @@ NAMED_ANSWERS = 4
 @dataclass(frozen=True)
 class Marks:
     sample: Sample  # numbered as the input stores its rows
-    warnings: list[str]
+    warnings: list[Message]
 
 
 def classes_of(given: StoredLabels) -> Classes:
@@ -39,9 +40,8 @@ def mark(sheet: Sheet, given: StoredLabels | None) -> Marks:
         classes = classes_of(given)
         check_belongs(sheet, given)
         if left_out := [line.row for line in lines if given.codes[line.row] == UNLABELLED]:
-            warnings.append(
-                f"{sheet.name} lists rows that have no label, which are left out: {mention_rows(left_out)}."
-            )
+            text = "{sheet} lists rows that have no label, which are left out: {rows}."
+            warnings.append(Message("answers_unlabelled", text, sheet=sheet.name, rows=mention_rows(left_out)))
             lines = [line for line in lines if given.codes[line.row] != UNLABELLED]
         codes = [int(given.codes[line.row]) for line in lines]
     if not any(line.answer for line in lines):
@@ -72,7 +72,7 @@ def _verdict(line: Line, code: int, classes: Classes, meanings: dict[str, list[i
     return "mistyped" if mistyped else "unknown"
 
 
-def _doubts(name: str, lines: list[Line], verdicts: list[str]) -> list[str]:
+def _doubts(name: str, lines: list[Line], verdicts: list[str]) -> list[Message]:
     problems = {
         "blank": "no answer",
         "mistyped": "an answer that looks like a misspelling of the label",
@@ -85,21 +85,23 @@ def _doubts(name: str, lines: list[Line], verdicts: list[str]) -> list[str]:
         if found:
             common = Counter(line.answer for line in found if line.answer).most_common(NAMED_ANSWERS)
             answers = "".join(f"{shorten(answer)!r}, " for answer, _ in common)
-            warnings.append(
-                f"{len(found):,} of {len(lines):,} rows in {name} count as wrong for {problem}: "
-                f"{answers}{'in ' * bool(common)}{mention_rows(line.row for line in found)}."
-            )
+            where = f"{answers}{'in ' * bool(common)}{mention_rows(line.row for line in found)}"
+            text = "{rows:,} of {total:,} rows in {sheet} count as wrong for {problem}: {where}."
+            fields = {"rows": len(found), "total": len(lines), "sheet": name, "problem": problem, "where": where}
+            warnings.append(Message(f"answers_{verdict}", text, **fields))
     return warnings
 
 
 def _own_labels(sheet: Sheet, lines: list[Line]) -> tuple[Classes, list[int]]:
     if missing := [line.row for line in lines if not line.label]:
-        raise InputError(f"{sheet.name} gives no label for {mention_rows(missing)}; name the data with --labels.")
+        text = "{sheet} gives no label for {rows}; name the data with {option.labels}."
+        raise InputError.of("bad_sheet", text, sheet=sheet.name, rows=mention_rows(missing))
     if changed := [line.row for line in sheet.lines if not _as_stamped(line, bare(line.label))]:
-        raise InputError(
-            f"In {sheet.name}, the row or the label has changed since the draw at {mention_rows(changed)}. Only "
-            "true_label is for editing; if a spreadsheet rewrote the labels, name the data with --labels."
+        text = (
+            "In {sheet}, the row or the label has changed since the draw at {rows}. Only true_label is for editing; "
+            "if a spreadsheet rewrote the labels, name the data with {option.labels}."
         )
+        raise InputError.of("bad_sheet", text, sheet=sheet.name, rows=mention_rows(changed))
     names = sorted({bare(line.label) for line in lines})
     place = {name: code for code, name in enumerate(names)}
     return Classes(names), [place[bare(line.label)] for line in lines]
@@ -109,10 +111,12 @@ def _check_comparable(sheet: Sheet, classes: Classes, meanings: dict[str, list[i
     """Class numbers on one side and names on the other would make every row look wrong."""
     numbered = [all(whole_number(text) is not None for text in side) for side in (classes.names, meanings)]
     if numbered[0] != numbered[1] and len(meanings) > 1 and not any(meanings.values()):
-        raise InputError(
-            f"In {sheet.name}, the labels are like {shorten(classes.names[0])!r} but the answers like "
-            f"{shorten(min(meanings))!r}. Answer with the labels' own spelling, or name the data with --labels."
+        text = (
+            "In {sheet}, the labels are like {label!r} but the answers like {answer!r}. "
+            "Answer with the labels' own spelling, or name the data with {option.labels}."
         )
+        label, answer = shorten(classes.names[0]), shorten(min(meanings))
+        raise InputError.of("bad_sheet", text, sheet=sheet.name, label=label, answer=answer)
 
 
 def _as_stamped(line: Line, label: str) -> bool:
@@ -151,12 +155,14 @@ def check_covers(sheet: Sheet, given: StoredLabels) -> None:
     if pool is None or pool == labelled:
         return
     if pool.scope == "list":
-        raise InputError(
-            f"{sheet.name} was drawn from a list of {pool.rows:,} rows, and says nothing of the others. "
-            "spr audit certify gives that list's bound; for --verified, draw a sheet without --list."
+        text = (
+            "{sheet} was drawn from a list of {drawn:,} rows, and says nothing of the others. spr audit certify gives "
+            "that list's bound; for {option.verified}, run spr audit draw without --list."
         )
+        raise InputError.of("bad_sheet", text, sheet=sheet.name, drawn=pool.rows)
     if not labelled.rows < pool.rows <= len(given.codes):
-        raise InputError(
-            f"{sheet.name} was drawn from {pool.rows:,} labelled rows, which are not the {labelled.rows:,} of "
-            f"{given.taken}. Give the same files and --unlabelled as for the draw, or draw a new sheet."
+        text = (
+            "{sheet} was drawn from {drawn:,} labelled rows, which are not the {rows:,} of {labels}. "
+            "Give the same files and {option.unlabelled} as for the draw, or draw a new sheet."
         )
+        raise InputError.of("bad_sheet", text, sheet=sheet.name, drawn=pool.rows, rows=labelled.rows, labels=given.taken)

@@ -1,5 +1,9 @@
 """A sheet as it comes back: its lines, and whether they are still the sample that was drawn."""
 
+from spr_cli.messages import Message
+import os
+from spr_cli.arrays import Answers
+from spr_cli.sources.labels.values import as_text
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -34,7 +38,18 @@ class Sheet:
         return next((line.stamp.pool for line in self.lines if line.stamp), None)
 
 
-def read_sheet(source: str) -> Sheet:
+def read_sheet(source: Answers, name: str = "") -> Sheet:
+    """`name` is what messages call answers that come from no file."""
+    if isinstance(source, str | os.PathLike):
+        return _read_file(os.fspath(source))
+    pairs = [(whole_number(as_text(row)), answer) for row, answer in source.items()] if hasattr(source, "items") else []
+    lines = [Line(row, "", as_text(answer).strip(), None) for row, answer in pairs if row is not None]
+    if not lines or len(lines) < len(pairs):
+        raise InputError(f"{name} must map row numbers, counted from 0, to their true labels, or be a sheet's path.")
+    return Sheet(name, lines)
+
+
+def _read_file(source: str) -> Sheet:
     table = read_table(source, (ROW, ANSWER))
     header, records = _header_and_records(table.name, table.header, [cells for _, cells in table.rows])
     lines = []
@@ -67,7 +82,7 @@ def _header_and_records(name: str, top: Sequence[str], records: list[list[str]])
     raise InputError(f"{name} needs columns named {ROW} and {ANSWER}, but it starts with {found!r}; rename them.")
 
 
-def check_whole(sheet: Sheet) -> list[str]:
+def check_whole(sheet: Sheet) -> list[Message]:
     """Refuse a drawn sheet that has gained or lost lines, since what is left is no uniform sample. Gives warnings."""
     stamps = [line.stamp for line in sheet.lines if line.stamp]
     if not stamps:
@@ -85,30 +100,32 @@ def check_whole(sheet: Sheet) -> list[str]:
     warnings = [warning for draw in draws.values() for warning in _check_draw(sheet.name, draw)]
     done = max((line.stamp.place for line in sheet.lines if line.stamp and line.answer), default=0)
     if 0 < done < max(stamp.place for stamp in stamps) - FEW_LINES:
-        warnings.append(
-            f"The answers in {sheet.name} stop after the first {done:,} lines of the draw. To use those alone, "
-            f"draw again with --size {done} --answers {sheet.name}."
+        text = (
+            "The answers in {sheet} stop after the first {rows:,} lines of the draw. To use those alone, "
+            "run spr audit draw with --size {rows} --answers {sheet}."
         )
+        warnings.append(Message("answers_stop", text, sheet=sheet.name, rows=done))
     return warnings
 
 
-def _check_draw(name: str, stamps: list[Stamp]) -> list[str]:
+def _check_draw(name: str, stamps: list[Stamp]) -> list[Message]:
     places, size = {stamp.place for stamp in stamps}, max(stamp.size for stamp in stamps)
     if len(places) < max(places):
         raise InputError(
             f"{name} has lost {size - len(places):,} of the {size:,} lines that were drawn, so the rest are no longer "
-            f"a uniform sample. To put them back, draw again with --size {size} --answers {name}; "
+            f"a uniform sample. To put them back, run spr audit draw with --size {size} --answers {name}; "
             "leave true_label empty where you cannot answer."
         )
     if len(places) < size:
-        return [
-            f"{name} holds only the first {len(places):,} of the {size:,} lines that were drawn. "
+        text = (
+            "{sheet} holds only the first {rows:,} of the {drawn:,} lines that were drawn. "
             "That is sound only if the answers had no part in where it was cut."
-        ]
+        )
+        return [Message("sheet_cut", text, sheet=name, rows=len(places), drawn=size)]
     return []
 
 
-def distinct_lines(sheet: Sheet) -> tuple[list[Line], list[str]]:
+def distinct_lines(sheet: Sheet) -> tuple[list[Line], list[Message]]:
     """One line for each row, and a warning of repeats: a row checked twice is still one piece of evidence."""
     lines: dict[int, Line] = {}
     repeated = []
@@ -124,7 +141,8 @@ def distinct_lines(sheet: Sheet) -> tuple[list[Line], list[str]]:
                 f"{sheet.name} gives row {line.row} two answers, {shorten(earlier.answer)!r} and "
                 f"{shorten(line.answer)!r}; settle on one."
             )
-    warnings = [f"{sheet.name} repeats {mention_rows(repeated)}; each row counts once."] if repeated else []
+    text = "{sheet} repeats {rows}; each row counts once."
+    warnings = [Message("repeated_rows", text, sheet=sheet.name, rows=mention_rows(repeated))] if repeated else []
     return list(lines.values()), warnings
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 
-from spr_cli.reports.tables import guard_cell, unguard_cell
+from spr_cli.text import guard_cell, unguard_cell
 
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?", re.ASCII | re.IGNORECASE)
 PLAIN_NUMBER = re.compile(r"(0|-?[1-9]\d{0,10})([.,]\d*[1-9])?|-0[.,]\d*[1-9]", re.ASCII)

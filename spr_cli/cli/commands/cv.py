@@ -4,87 +4,57 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
-
 from spr_cli.cli import options
+from spr_cli.cli.options import file, share, source, switch, value
 from spr_cli.errors import InputError
 
-
-def _file(flag: str, text: str) -> Any:
-    return typer.Option(flag, parser=options.output_path, metavar="FILE", help=text)
-
-
-def _list(flag: str, text: str) -> Any:
-    return typer.Option(flag, metavar="LIST", help=text)
-
-
-def _source(flag: str, text: str) -> Any:
-    return typer.Option(flag, metavar="SOURCE", help=text)
+Listed = list[str] | None
 
 
 def command(
-    sources: options.Sources,
+    *,
+    data: options.Data,
     dims: Annotated[
-        list[str] | None, _list("--dims", "Principal components to keep, such as 2,8,all. Default: 2,4,8,...,all.")
+        Listed, value("--dims", "LIST", "Principal components to keep, such as 2,8,all. Default: 2,4,8,...,all.")
     ] = None,
-    ridge: Annotated[
-        list[str] | None, _list("--ridge", "Ridges, in units of the mean eigenvalue. Default: 0.001,0.1,1.")
-    ] = None,
+    ridge: Annotated[Listed, value("--ridge", "LIST", "Ridges, in mean eigenvalues. Default: 0.001,0.1,1.")] = None,
     q: Annotated[
-        list[str] | None,
-        _list(
+        Listed,
+        value(
             "--q",
+            "LIST",
             "Levels at which to select training rows; none trains on all. "
             "Default: none,0.1, or just none with --dims, --ridge or --scheme loo.",
         ),
     ] = None,
-    versus: Annotated[
-        list[str] | None, _source("--versus", "Another embedding of the same rows. May be repeated.")
-    ] = None,
+    versus: Annotated[Listed, source("--versus", "Another embedding of the same rows. May be repeated.")] = None,
     scheme: Annotated[
-        Literal["holdout", "vfold", "loo"] | None, typer.Option("--scheme", help="How to validate. Default: vfold.")
+        Literal["holdout", "vfold", "loo"] | None, value("--scheme", "NAME", "vfold (the default), holdout or loo.")
     ] = None,
-    folds: Annotated[
-        int | None, typer.Option("--folds", metavar="N", help="Folds of vfold and of --nested. Default: 10.")
-    ] = None,
-    holdout: Annotated[
-        float | None, typer.Option("--holdout", metavar="SIZE", help="Share or number of rows held out. Default: 0.2.")
-    ] = None,
-    groups: Annotated[str | None, _source("--groups", "A group for each row; no split divides a group.")] = None,
-    loss: Annotated[Literal["zero-one", "squared"], typer.Option("--loss", help="The error to measure.")] = "zero-one",
-    delta: Annotated[
-        float, typer.Option("--delta", parser=options.open_share, metavar="SHARE", help="Chance that a bound fails.")
-    ] = 0.05,
-    nested: Annotated[
-        bool, typer.Option("--nested", help="Repeat the choice inside outer folds, for a fair error.")
-    ] = False,
-    test: Annotated[
-        list[str] | None, _source("--test", "Other rows, for a fair error. With --versus, one for each embedding.")
-    ] = None,
-    test_labels: Annotated[str | None, _source("--test-labels", "The test labels, if not beside its features.")] = None,
-    labels: options.LabelsSource = None,
+    folds: Annotated[int | None, value("--folds", "N", "Folds of vfold and of --nested. Default: 10.")] = None,
+    holdout: Annotated[float | None, value("--holdout", "SIZE", "Share or number held out. Default: 0.2.")] = None,
+    groups: Annotated[str | None, source("--groups", "A group for each row; no split divides a group.")] = None,
+    loss: Annotated[Literal["zero-one", "squared"], value("--loss", "NAME", "zero-one or squared.")] = "zero-one",
+    delta: Annotated[float, share("--delta", "Chance that a bound fails.")] = 0.05,
+    nested: Annotated[bool, switch("--nested", "Repeat the choice inside outer folds, for a fair error.")] = False,
+    test: Annotated[Listed, source("--test", "Other rows, for a fair error. One for each embedding.")] = None,
+    test_labels: Annotated[str | None, source("--test-labels", "The test labels, if not beside its features.")] = None,
     truth: options.Truth = None,
-    unlabelled: options.Unlabelled = None,
-    skip_bad_rows: options.SkipBadRows = False,
     out: options.Out = None,
-    model: Annotated[Path | None, _file("--model", "Store the winner as plain arrays: .npz or .h5.")] = None,
-    residuals: Annotated[
-        Path | None, _file("--residuals", "Write each row's studentised leave-one-out residual, as CSV.")
-    ] = None,
-    plot: Annotated[Path | None, _file("--plot", "Draw the errors against the dimensions: .png, .svg or .pdf.")] = None,
-    report: options.Reports = None,
+    model: Annotated[Path | None, file("--model", "Store the winner as plain arrays: .npz or .h5.")] = None,
+    residuals: Annotated[Path | None, file("--residuals", "Write studentised leave-one-out residuals, as CSV.")] = None,
+    plot: options.Plot = None,
+    reports: options.Reports = None,
     seed: options.Seed = 0,
-    jobs: options.Jobs = None,
-    memory: options.Memory = None,
     scheduler: options.Scheduler = None,
-    quiet: options.Quiet = False,
+    resources: options.Resources,
 ) -> None:
     """Choose an embedding, dimensions, a ridge and q by validation.
 
     Prints CSV with a line for each candidate: its training error, its validation error, a bound, and whether it won.
     """
-    from spr_cli.cli.cv_inputs import Sources
-    from spr_cli.cli.cv_summary import summarise
+    from spr_cli.cli.cv_inputs import open_embeddings, open_test
+    from spr_cli.cli.summaries.cv import summarise
     from spr_cli.cli.session import Session
     from spr_cli.reports import cv as tables
     from spr_cli.reports.json_report import write_json
@@ -92,7 +62,8 @@ def command(
     from spr_cli.reports.plots.cv import plot_errors
     from spr_cli.reports.plots.figures import PLOT_FORMATS, require_plotting
     from spr_cli.validation.loo import studentised_residuals
-    from spr_cli.validation.nested import validate
+    from spr_cli.runs.cv import run_cv
+    from spr_cli.sources import read_groups
     from spr_cli.validation.plan import make_plan
 
     plan = make_plan(
@@ -107,40 +78,43 @@ def command(
         nested=nested,
         seed=seed,
     )
-    inputs = Sources(sources, labels, versus or [], groups, truth, test or [], test_labels, unlabelled, skip_bad_rows)
-    if plot:
-        require_plotting()
-    with Session(quiet=quiet, jobs=jobs, memory=memory, scheduler=scheduler) as session:
-        table = session.output(out, "--out")
+    versus, test = versus or [], test or []
+    if test and len(test) != 1 + len(versus):
+        raise InputError(
+            f"There are {1 + len(versus)} embeddings and {len(test)} --test; "
+            "give one --test for each embedding, in the same order, or use --nested."
+        )
+    if test_labels and not test:
+        raise InputError("--test-labels needs --test, the features of the test rows.")
+    with Session(resources, seed, scheduler) as session:
+        table, report_files, picture = session.output(out), session.reports(reports), session.plot(plot)
         model_file = session.optional_output(model, "--model")
         residual_file = session.optional_output(residuals, "--residuals")
-        picture = session.optional_output(plot, "--plot", PLOT_FORMATS)
-        reports = [session.output(path, "--report", (".json",)) for path in report or ()]
-        dataset, problem, held_out = inputs.read(session)
+        session.protect(*test, groups, truth, test_labels)
+        dataset, embeddings = open_embeddings(data, versus, session)
+        names = None if groups is None else read_groups(groups, dataset, session.warn)
+        true_labels = session.truth(truth, dataset, data)
+        held_out = open_test(test, test_labels, data, dataset, session) if test else None
+        run = run_cv(dataset, embeddings, plan, session, groups=names, truth=true_labels, test=held_out)
 
-        choice = validate(problem, plan, held_out, session.runner)
-        session.warn(*choice.warnings)
-        repeat = {"warnings": session.warnings, "command": session.command, "inputs": inputs}
-        for output in reports:
-            with output.binary() as file:
-                write_json(file, tables.report(choice, plan, problem, dataset) | repeat)
-        if choice.failure:
-            session.publish()
-        winner, fitted = choice.require_winner()
-
-        with table.binary() as file:
-            tables.write_candidates(file, choice, plan, with_truth=truth is not None)
+        inputs = vars(data) | {"features": data.sources, "versus": versus, "groups": groups, "truth": truth}
+        inputs |= {"test": test, "test_labels": test_labels}
+        session.write_reports(report_files, tables.report(run) | {"inputs": inputs})
+        session.stop_at(run.choice.failure)
+        winner, fitted = run.choice.require_winner()
+        with table.binary() as stream:
+            tables.write_candidates(stream, run.choice, plan, with_truth=truth is not None)
         if model_file:
             write_model(model_file, fitted, winner, dataset.labels.names)
         if residual_file:
-            rows = problem.embeddings[winner.features]
-            found = studentised_residuals(rows, problem.labels, winner.dims, winner.ridge, session.runner)
-            with residual_file.binary() as file:
-                tables.write_residuals(file, dataset, found)
+            rows = embeddings[winner.features]
+            found = studentised_residuals(rows, dataset.labels, winner.dims, winner.ridge, session.runner)
+            with residual_file.binary() as stream:
+                tables.write_residuals(stream, dataset, found)
         if picture:
-            plot_errors(picture, choice, plan)
+            plot_errors(picture, run.choice, plan)
         session.publish()
-        summarise(choice, plan, problem, dataset.taken, session)
+        summarise(run, session)
 
 
 def _values(

@@ -1,134 +1,125 @@
 """`spr select`: which rows can I train on?"""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
 
 from spr_cli.cli import options
-from spr_cli.cli import select_options as own
-from spr_cli.cli.commands import audit
+from spr_cli.cli.options import closed_share, file, number, share, switch, value
 from spr_cli.errors import InputError
 
-if TYPE_CHECKING:
-    from spr_cli.cli.session import Session
-    from spr_cli.methods.registry import Method
-    from spr_cli.sources import Dataset
+_chance = number(lambda chance: 0 <= chance < 1, "a chance of at least 0 and below 1")
+_rows = number(lambda n: n >= 0 and (n < 1 or n.is_integer()), "a whole number of rows, or a share below 1")
+
+
+@dataclass(frozen=True)
+class SelectOptions(options.Group):
+    q: options.Q = None
+    confidence: options.Confidence = None
+    min_selected: Annotated[
+        float | None,
+        value("--min-selected", "N", "Exit with 4 if fewer rows are selected. Below 1, a share.", parser=_rows),
+    ] = None
+    max_noise: Annotated[
+        float | None, share("--max-noise", "Exit with 4 if more of all labels are estimated wrong.", closed_share)
+    ] = None
+    method: Annotated[
+        Literal["weighted", "knockoffs", "spr"],
+        value("--method", "NAME", "weighted (the weighted knockoff filter), or the published knockoffs or spr."),
+    ] = "weighted"
+    min_confidence: Annotated[
+        float | None,
+        share("--min-confidence", "Weighted: never select a row with a lower p_clean.  [default: 0.5]", _chance),
+    ] = None
+    assume: Annotated[
+        Literal["hard-rows", "class-noise"] | None,
+        value(
+            "--assume",
+            "NOISE",
+            "Weighted: hard-rows allows for more errors on hard rows; class-noise takes errors to depend on the "
+            "true class alone, and keeps more.  [default: hard-rows]",
+        ),
+    ] = None
 
 
 def command(
-    sources: options.Sources,
-    q: own.Q = None,
-    method: own.Method = "weighted",
-    labels: options.LabelsSource = None,
+    *,
+    data: options.Data,
     truth: options.Truth = None,
-    verified: audit.Verified = None,
-    confidence: audit.Confidence = None,
-    unlabelled: options.Unlabelled = None,
-    skip_bad_rows: options.SkipBadRows = False,
-    invert: own.Invert = False,
+    verified: Annotated[
+        str | None,
+        value(
+            "--verified",
+            "SHEET",
+            "Select the widest list that checked rows prove. A CSV with row and true_label, whose rows must be a "
+            "uniform random sample of all labelled rows, as spr audit draw writes.",
+        ),
+    ] = None,
+    choice: SelectOptions,
+    knockoffs: options.KnockoffOptions,
+    spr: options.SprOptions,
+    invert: Annotated[bool, switch("--invert", "List the labelled rows not selected, most suspect first.")] = False,
     ids: options.Ids = None,
-    null: options.Null = False,
-    out: own.Out = None,
-    scores: own.Scores = None,
-    reports: own.Reports = None,
-    min_selected: own.MinSelected = None,
-    max_noise: own.MaxNoise = None,
-    min_confidence: own.MinConfidence = None,
-    assume: own.Assume = None,
-    per_class: own.PerClass = False,
-    knockoff: own.Knockoff = None,
-    level: own.Level = None,
-    no_relax: own.NoRelax = False,
-    keep: own.Keep = None,
-    penalty: own.Penalty = None,
-    ridge: own.Ridge = None,
-    dims: own.Dims = None,
-    no_intercept: own.NoIntercept = False,
-    pieces: own.Pieces = False,
+    null: Annotated[bool, typer.Option("-0", "--null", help="End each item with a NUL, for xargs -0.")] = False,
+    out: Annotated[Path | None, file("--out", "Write the list here: as text, or as .npy or .h5.")] = None,
+    scores: Annotated[Path | None, file("--scores", "Write p_clean and suggested labels, as .csv or .h5.")] = None,
+    reports: Annotated[list[Path] | None, file("--report", "Write a .json or .html report. May be repeated.")] = None,
     seed: options.Seed = 0,
-    jobs: options.Jobs = None,
-    memory: options.Memory = None,
     scheduler: options.Scheduler = None,
-    quiet: options.Quiet = False,
+    resources: options.Resources,
 ) -> None:
     """Print the rows whose labels you can train on.
 
     The list has one index a line, counted from 0. Exit status 3 means that nothing can be selected at this q.
+    The options of SPR apply to --method spr and --method knockoffs.
 
     \b
       spr select feats.h5 --q 0.1 > clean.txt
       spr select x.npy --labels y.csv --out clean.txt --report report.html
       spr select dump/part-*.h5 --invert | head
     """
-    from spr_cli.cli.select_files import SelectFiles
     from spr_cli.cli.session import Session
-    from spr_cli.cli.summary import summarise
-    from spr_cli.methods.registry import choose_method
-    from spr_cli.runs.select import SelectionRun
-    from spr_cli.sources import read_ids
+    from spr_cli.cli.summaries.select import summarise
+    from spr_cli.reports import score_table
+    from spr_cli.reports.index_lists import ListFormat
+    from spr_cli.reports.select import select_report
+    from spr_cli.runs.select import run_select
+    from spr_cli.runs.select_settings import select_settings
 
-    given = {
-        "q": q,
-        "min_confidence": min_confidence,
-        "assume": assume,
-        "per_class": per_class or None,
-        "knockoff": knockoff,
-        "level": level,
-        "relax": False if no_relax else None,
-        "keep": keep,
-        "penalty": penalty,
-        "ridge": ridge,
-        "dims": dims,
-        "intercept": False if no_intercept else None,
-        "pieces": pieces or None,
-    }
-    if verified is not None:
-        from spr_cli.cli.verified import verified_method
-    elif confidence is not None:
-        raise InputError("--confidence applies only with --verified SHEET; add that, or leave it out.")
-    proving = None if verified is None else verified_method(method, given, confidence)
-    chosen = proving or choose_method(method, given, own.flag)
-    if max_noise is not None and method != "weighted":
-        raise InputError(f"--max-noise does not apply to the {method} method, which gives no estimate; leave it out.")
-    if scheduler is not None and method != "weighted" and not pieces:
-        raise InputError(f"A cluster runs the {method} method only in pieces; add --pieces, or leave out --scheduler.")
-
-    with Session(quiet=quiet, jobs=jobs, memory=memory, scheduler=scheduler) as session:
-        files = SelectFiles(session, out, scores, reports or (), invert, null)
-        session.protect(truth, ids)
-
-        dataset = session.open(sources, labels, unlabelled, skip_bad_rows)
-        true_codes = session.truth(truth, dataset, unlabelled)
-        row_ids = None if ids is None else read_ids(ids, dataset, session.warn)
-        if row_ids is not None:
-            session.warn(*files.list_format.check(row_ids, dataset.index))
-        if proving and verified is not None:
-            chosen = proving.with_sheet(session, verified, dataset)
-
-        if penalty == "l1":
-            _announce_slow_path(session, dataset, chosen)
-        decision = chosen.decide(dataset.rows, dataset.labels, seed, session.runner)
-        session.warn(*decision.warnings)
-        inputs: dict[str, object] = {"sources": sources, "labels": labels, "truth": truth, "ids": ids}
-        run = SelectionRun(
-            dataset=dataset,
-            method=chosen,
-            decision=decision,
-            seed=seed,
-            truth=true_codes,
-            ids=row_ids,
-            inputs=inputs | {"verified": verified, "unlabelled": unlabelled, "skip_bad_rows": skip_bad_rows},
-            command=session.command,
-            warnings=tuple(session.warnings),
-            max_noise=max_noise,
-            min_selected=min_selected,
+    settings = select_settings(verified=verified is not None, **choice.given(), **knockoffs.given(), **spr.given())
+    if scheduler is not None and choice.method != "weighted" and not spr.pieces:
+        raise InputError(
+            f"A cluster runs the {choice.method} method only in pieces; add --pieces, or leave out --scheduler."
         )
+    with Session(resources, seed, scheduler) as session:
+        listed = session.output(out)
+        list_format = ListFormat(listed.suffix, null)
+        table = session.optional_output(scores, "--scores", score_table.FORMATS)
+        report_files = session.reports(reports, (".json", ".html", ".htm"))
 
-        files.publish(run)
-        if not quiet:
+        dataset = session.open(data, truth, ids, verified)
+        true_labels, row_ids = session.truth(truth, dataset, data), session.ids(ids, dataset)
+        if row_ids is not None:
+            session.warn(*list_format.check(row_ids, dataset.index))
+        run = run_select(dataset, settings, session, verified=verified, truth=true_labels, ids=row_ids)
+
+        for report in report_files:
+            if report.suffix == ".json":
+                inputs = vars(data) | {"truth": truth, "ids": ids, "verified": verified}
+                session.write_reports([report], select_report(run, inputs))
+            else:
+                from spr_cli.reports.html import write_html
+
+                with report.binary() as page:
+                    write_html(page, run, session.command)
+        session.stop_at(run.failure)
+        if table:
+            with table.binary() as stream:
+                score_table.write_scores(stream, table.suffix, run, session.progress)
+        with listed.binary() as stream:
+            list_format.write(stream, dataset.index[run.rejected() if invert else run.decision.selected], row_ids)
+        session.publish()
+        if not session.quiet:
             summarise(run, session)
-
-
-def _announce_slow_path(session: "Session", dataset: "Dataset", method: "Method") -> None:
-    from spr_cli.methods.published.path.solve import slow_warning
-
-    if slow := slow_warning(dataset.rows.shape, dataset.labels.classes, method.settings.path):
-        session.warn(slow)

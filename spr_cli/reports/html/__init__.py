@@ -13,7 +13,7 @@ from spr_cli.runs.select import SelectionRun
 from spr_cli.text import printable, shorten
 
 
-def write_html(file: IO[bytes], run: SelectionRun) -> None:
+def write_html(file: IO[bytes], run: SelectionRun, command: str) -> None:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
         autoescape=True,
@@ -26,6 +26,7 @@ def write_html(file: IO[bytes], run: SelectionRun) -> None:
     judged = run.decision.suspicion[~run.decision.undecided]
     page = templates.get_template("page.html").render(
         run=run,
+        command=command,
         decision=run.decision,
         labelled=len(run.dataset.index),
         ranked=bool(judged.size and judged.min() < judged.max()),  # a method may give up before it ranks the rows

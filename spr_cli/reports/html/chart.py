@@ -74,7 +74,7 @@ def fsr_chart(run: SelectionRun) -> Chart | None:
     if not curves:
         return None
     # The axis is for the part near q, so a curve may leave by the top. Each must still come into view.
-    q, rows = run.method.q or 0, len(run.dataset.index)
+    q, rows = run.settings.q or 0, len(run.dataset.index)
     reach = max(float(curve.share[curve.kept >= curve.kept[-1] / 10].max()) for curve in curves)
     needed = max(q, run.measured.fsr if run.measured else 0, *(float(curve.share.min()) for curve in curves))
     top = min(max(min(reach, 4 * needed if q else 1), 1.25 * needed, 0.01), 1)

@@ -1,5 +1,6 @@
 """The two signs of W in each half, with the threshold."""
 
+from spr_cli.runs.knockoffs import KnockoffsRun
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,9 +19,10 @@ BINS = 70
 CURVE_POINTS = 400
 
 
-def plot_knockoffs(output: Output, run: KnockoffRun, wrong: Mask | None, level: float) -> None:
+def plot_knockoffs(output: Output, run: KnockoffsRun) -> None:
     """A column for each half: the histograms, and under them the ratio that T must keep under the level."""
-    w = run.statistics.w
+    w, level = run.statistics.w, run.level
+    wrong = None if run.truth is None else (run.truth >= 0) & (run.truth != run.dataset.labels.codes)
     edges = np.linspace(0, max(float(np.abs(w).max()), 1e-3), BINS + 1)
     with drawing(output, 11, 6.5) as figure:
         grid = figure.subplots(2, 2, sharex=True, sharey="row", height_ratios=(2, 1))

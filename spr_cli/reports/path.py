@@ -1,11 +1,42 @@
-"""The recovery conditions C1 to C3, in words and for JSON."""
+"""The table and the JSON report of `spr path`, and the recovery conditions C1 to C3 in words."""
 
+import numpy as np
+from spr_cli.arrays import Ids
+from spr_cli.reports.tables import Column, Named
+from spr_cli.runs.path import PathRun
 from dataclasses import asdict
 
 from spr_cli.methods.published.path.conditions import SMALLEST_GAMMA, Conditions
 
 
-def conditions_report(found: Conditions, from_truth: bool) -> dict[str, object]:
+def path_table(run: PathRun, ids: Ids | None) -> dict[str, Column]:
+    order, labels = run.path.order, run.dataset.labels
+    columns: dict[str, Column] = {
+        "row": run.dataset.index[order],
+        "label": Named(labels.codes[order], labels.names),
+        "entry_lambda": run.path.entry_lambda[order],
+        "rank": np.arange(1, len(order) + 1),
+    }
+    return columns if ids is None else columns | {"id": ids[run.dataset.index[order]]}
+
+
+def path_report(run: PathRun) -> dict[str, object]:
+    return {
+        "rows": run.dataset.stored_rows,
+        "labelled_rows": len(run.dataset.index),
+        "classes": run.dataset.labels.classes,
+        "entered": np.count_nonzero(run.path.entry_lambda),
+        "lambda_max": run.path.entry_lambda.max(),
+        "flagged": np.count_nonzero(run.flagged),
+        **(run.measured.figures() if run.measured else {}),
+        **(asdict(run.ranking) if run.ranking else {}),
+        "conditions": run.conditions and _conditions_report(run.conditions, run.truth is not None),
+        "settings": {**asdict(run.settings), "keep": run.keep},
+        "details": run.path.details,
+    }
+
+
+def _conditions_report(found: Conditions, from_truth: bool) -> dict[str, object]:
     return {
         "support": "truth" if from_truth else "flagged",
         **asdict(found),

@@ -1,5 +1,6 @@
 """The few lines that `cv` leaves on the terminal."""
 
+from spr_cli.runs.cv import CvRun
 from collections.abc import Iterator
 
 from spr_cli.cli.session import Session
@@ -9,7 +10,8 @@ from spr_cli.validation.problem import Problem
 from spr_cli.validation.result import Candidate, Choice, FairError
 
 
-def summarise(choice: Choice, plan: Plan, problem: Problem, taken: str, session: Session) -> None:
+def summarise(run: CvRun, session: Session) -> None:
+    choice, plan, problem = run.choice, run.plan, run.problem
     winner, _ = choice.require_winner()
     several = len(problem.embeddings) > 1
     session.say(f"Chose {_describe(winner, several)}.", bold=True)
@@ -17,7 +19,7 @@ def summarise(choice: Choice, plan: Plan, problem: Problem, taken: str, session:
     count = len(choice.candidates)
     scheme = f"{plan.title} of {count:,} candidate{'s' * (count > 1)} on {choice.validation_rows:,} rows"
     together = f"; {problem.copies:,} copies kept with their originals" * bool(problem.copies and plan.scheme != "loo")
-    facts += [("Method", scheme + together), ("Read", taken)]
+    facts += [("Method", scheme + together), ("Read", run.dataset.taken)]
     width = max(len(name) for name, _ in facts)
     session.say(*(f"  {name:{width}}  {fact}" for name, fact in facts))
     session.say("Errors are against the given labels, so they include the label noise.")

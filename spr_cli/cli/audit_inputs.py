@@ -1,4 +1,4 @@
-"""The steps that `spr audit` and `spr select --verified` are made of."""
+"""Opening the labels for `spr audit`, which needs no features."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,13 +18,6 @@ from spr_cli.sources import StoredLabels, open_dataset, read_index_list
 from spr_cli.sources.address import file_address
 from spr_cli.sources.assemble import MOSTLY_SINGLE, unlabelled_warnings
 from spr_cli.sources.loader import Reading
-
-
-def open_sheet(session: Session, source: str) -> Sheet:
-    session.protect(source)
-    sheet = read_sheet(source)
-    session.warn(*check_whole(sheet))
-    return sheet
 
 
 def read_given(
@@ -65,21 +58,7 @@ def _is_index_list(source: str) -> bool:
         return False
 
 
-def read_pool(session: Session, given: StoredLabels, listed: str | None) -> tuple[Ints, Pool]:
-    """The labelled rows to sample from, ascending."""
-    if listed is None:
-        index = np.flatnonzero(given.codes != UNLABELLED)
-    else:
-        whole = np.sort(read_index_list(listed, len(given.codes)))
-        index = whole[given.codes[whole] != UNLABELLED]
-        if 0 < len(index) < len(whole):
-            session.warn(f"{len(whole) - len(index):,} rows of {listed} have no label; the audit is of the others.")
-    if not len(index):
-        raise InputError(f"{listed or given.taken} holds no labelled row, so there is nothing to check.")
-    return index, Pool.of("all" if listed is None else "list", index)
-
-
-def spare_answers(out: Path | None) -> None:
+def protect_answers(out: Path | None) -> None:
     """Running a draw again must not wipe out someone's checking."""
     if out is None or not out.is_file():
         return
@@ -91,22 +70,3 @@ def spare_answers(out: Path | None) -> None:
         raise InputError(f"--out {out} is a sheet with {answered:,} answers, which would be lost; choose another file.")
 
 
-def earlier_answers(source: str | None, given: StoredLabels) -> tuple[dict[int, str], int]:
-    """The answers on a sheet by row, and the seed that it was drawn with."""
-    if source is None:
-        return {}, 0
-    sheet = read_sheet(source)
-    check_belongs(sheet, given)
-    answers = {line.row: unguard_cell(line.answer) for line in distinct_lines(sheet)[0] if line.answer}
-    return answers, next((line.stamp.seed for line in sheet.lines if line.stamp), 0)
-
-
-def summarise_draw(session: Session, rows: Ints, pool: Pool, known: Mapping[int, str]) -> None:
-    copied = sum(row in known for row in rows.tolist())
-    if copied < len(known):
-        session.warn(f"{len(known) - copied:,} of the {len(known):,} earlier answers are for rows outside this sample.")
-    drawn = "all" if len(rows) == pool.rows else f"{len(rows):,} of"
-    origin = "rows of the list" if pool.scope == "list" else "labelled rows"
-    session.say(f"Drew {drawn} {pool.rows:,} {origin}{f'; {copied:,} are answered already' * bool(copied)}.", bold=True)
-    then = "spr audit certify SHEET" if pool.scope == "list" else "spr select with --verified SHEET"
-    session.say(f"Write each row's true class under true_label, and delete no line. Then run {then}.")

@@ -24,7 +24,7 @@ def describe_measured(measured: Measured) -> str:
 
 def summarise(run: SelectionRun, session: Session) -> None:
     labelled, classes = len(run.dataset.index), run.dataset.labels.classes
-    level = "" if run.method.q is None else f" at q = {run.method.q:g}"
+    level = "" if run.settings.q is None else f" at q = {run.settings.q:g}"
     session.say(
         f"Kept {run.selected:,} of {labelled:,} labelled rows ({run.selected / labelled:.1%}) "
         f"in {classes:,} classes{level}.",
@@ -46,7 +46,7 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
     )
     proof = proof_of(decision)
     return [
-        ("Guarantee", proof.claim(run.method.q) if proof and run.method.q else None),
+        ("Guarantee", proof.claim(run.settings.q) if proof and run.settings.q else None),
         ("Checked", proof.evidence if proof else None),
         ("Estimated FSR", None if fsr is None else f"{fsr:.1%} of the kept labels are wrong"),
         ("Estimated noise", None if noise is None else f"{noise:.1%} of all labels are wrong"),

@@ -1,5 +1,6 @@
 """`cv`."""
 
+from spr_cli.runs.cv import run_cv
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.api.calls import Array, announce, checked, running, whole_number
+from spr_cli.api.calls import Array, given, running, whole_number
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
@@ -71,38 +72,42 @@ def cv(
 ) -> Validation:
     """Choose an embedding, a number of dimensions, a ridge and a q by validation, as `spr cv` does.
 
-    In the list `dims`, None is every column. In the list `q`, None trains on all rows. `versus` is a list of other
-    embeddings of the same rows.
+    Args:
+        dims: the numbers of principal components to try; None among them is every column.
+        ridge: the ridges to try, in units of the mean eigenvalue.
+        q: the levels at which to select training rows; None among them trains on all rows.
+        versus: other embeddings of the same rows.
+        scheme, folds, holdout: "vfold" with 10 folds unless given; "holdout" of a share or a number of rows; or "loo".
+        groups: a group for each row. No split divides a group.
+        truth: the true labels, used only to measure.
+        loss, delta: the error to measure, and the chance that its bound fails.
+        nested: repeat the choice inside outer folds, for an error that the choice has not flattered.
+        features, labels, unlabelled, skip_bad_rows, seed, jobs, memory: as for `select`.
+
+    Example:
+        >>> found = cv(features, labels, dims=[4, None], q=[None, 0.1], holdout=0.2)
+        >>> predicted = found.predict(features)
     """
-    with running(seed, jobs, memory) as runner:
-        sizes = _listed(dims)
-        plan = make_plan(
-            dims=sizes and tuple(None if size is None else whole_number("dims", size, 1) for size in sizes),
-            ridges=_numbers("ridge", ridge, none=False),
-            levels=_numbers("q", q, none=True),
-            scheme=scheme,
-            folds=None if folds is None else whole_number("folds", folds, 2),
-            loss=loss,
-            seed=seed,
-            **checked(holdout=holdout, delta=delta, nested=nested),
-        )
-        given = dataset_from_arrays(features, labels, unlabelled=unlabelled, skip_bad_rows=skip_bad_rows, runner=runner)
-        others = _named(versus)
-        dataset, embeddings = with_embeddings(given, others, skip_bad_rows, runner)
-        true = None if truth is None else truth_from_array(truth, given, unlabelled=unlabelled)
-        problem = Problem.of(
-            dict(zip(["features", *dict(others)], embeddings, strict=True)),
-            dataset.labels,
-            None if groups is None else group_codes(groups_from_array(groups, given.stored_rows))[dataset.index],
-            None if true is None else true.codes[dataset.index],
-            runner,
-        )
-        choice = validate(problem, plan, None, runner)
-        warnings = announce((*dataset.warnings, *(true.warnings if true else ()), *choice.warnings))
-        winner, model = choice.require_winner()
+    sizes = _listed(dims)
+    plan = make_plan(
+        dims=sizes and tuple(None if size is None else whole_number("dims", size, 1) for size in sizes),
+        ridges=_numbers("ridge", ridge, none=False),
+        levels=_numbers("q", q, none=True),
+        folds=None if folds is None else whole_number("folds", folds, 2),
+        **given(scheme=scheme, loss=loss, holdout=holdout, delta=delta, nested=nested, seed=seed),
+    )
+    with running(seed, jobs, memory) as call:
+        dataset, others = call.open(features, labels, unlabelled, skip_bad_rows), _named(versus)
+        dataset, embeddings = with_embeddings(dataset, others, skip_bad_rows, call.runner)
+        call.warn(*dataset.warnings)
+        true = None if truth is None else truth_from_array(truth, dataset, unlabelled=unlabelled)
+        names = None if groups is None else groups_from_array(groups, dataset.stored_rows)
+        named = dict(zip(["features", *dict(others)], embeddings, strict=True))
+        choice = run_cv(dataset, named, plan, call, groups=names, truth=true).choice
+    winner, model = choice.require_winner()
     classes = dataset.given.as_stored(np.arange(dataset.labels.classes))
     error, se = (choice.nested.error, choice.nested.se) if choice.nested else (None, None)
-    return Validation(choice.candidates, winner, error, se, warnings, model, classes)
+    return Validation(choice.candidates, winner, error, se, tuple(call.warnings), model, classes)
 
 
 def _listed(values: object) -> tuple[Any, ...] | None:

@@ -1,0 +1,120 @@
+"""`select`."""
+
+from spr_cli.arrays import Answers
+from spr_cli.runs.select import run_select
+from spr_cli.runs.select_settings import select_settings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.api.calls import Array, for_all_rows, given, running
+from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.errors import NothingSelected
+from spr_cli.labels import UNLABELLED
+from spr_cli.methods.decision import Decision
+from spr_cli.methods.registry import choose_method, lost_classes
+from spr_cli.sources import dataset_from_arrays
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The rows to train on. Indices and per-row arrays refer to the input as it was given."""
+
+    indices: Ints  # ascending
+    selected: Mask
+    undecided: Mask  # labelled, but in a class too small to judge
+    suspects: Ints  # the labelled rows that were not selected, most suspect first
+    p_clean: Floats | None  # NaN for a row that was not judged
+    suggested_label: NDArray[Any] | None  # in the labels' own values
+    estimated_fsr: float | None
+    estimated_noise_rate: float | None
+    assumption: str
+    warnings: tuple[str, ...]
+
+
+def select(
+    features: Array,
+    labels: Array,
+    q: float | None = None,
+    *,
+    verified: Answers | None = None,
+    confidence: float | None = None,
+    max_noise: float | None = None,
+    min_selected: float | None = None,
+    method: Literal["weighted", "knockoffs", "spr"] = "weighted",
+    min_confidence: float | None = None,
+    assume: Literal["hard-rows", "class-noise"] | None = None,
+    per_class: bool | None = None,
+    knockoff: Literal["random", "confident"] | None = None,
+    level: Literal["theorem", "plain"] | None = None,
+    relax: bool | None = None,
+    keep: float | None = None,
+    penalty: Literal["group", "l1"] | None = None,
+    ridge: float | None = None,
+    dims: int | None = None,
+    intercept: bool | None = None,
+    pieces: bool | None = None,
+    unlabelled: Sequence[object] | None = None,
+    skip_bad_rows: bool = False,
+    seed: int = 0,
+    jobs: int | None = None,
+    memory: int | None = None,
+) -> Selection:
+    """Select the rows whose labels you can train on, as `spr select` does.
+
+    Args:
+        features: n rows of numbers: an array, a memory map, an h5py data set, a data frame or a CPU tensor.
+        labels: a number or a name for each row.
+        q: the ceiling on the share of wrong labels among the selected rows; 0.1 unless given.
+        verified: the true labels of a uniform random sample, as `{row: label}` or the path of a sheet.
+        confidence: of the guarantee from `verified`; 0.95 unless given.
+        max_noise: reject the input if more of all its labels are estimated to be wrong.
+        min_selected: reject the input if fewer rows pass. Below 1, a share of the labelled rows.
+        method: the weighted knockoff filter, or one of the two published methods.
+        min_confidence: weighted only. No row with a lower `p_clean` is selected; 0.5 unless given.
+        assume: weighted only. "class-noise" takes errors to depend on the true class alone, and keeps more.
+        per_class: hold q within each class.
+        knockoff, level, relax: as for `knockoffs`, and only with that method.
+        keep, penalty, ridge, dims, intercept, pieces: likewise, and also with the method "spr".
+        unlabelled: the labels that mean "no label", in place of -1 and -100.
+        skip_bad_rows: leave out the rows that hold NaN or infinity, rather than refuse them.
+        seed: of every random choice.
+        jobs, memory: the cores to use, and the memory budget in bytes.
+
+    Raises:
+        InputError: for bad input, or an option that the method does not have.
+        NothingSelected: if no list holds q. An empty list is never returned.
+        InputRejected: if `max_noise` or `min_selected` is broken.
+
+    Example:
+        >>> kept = select(features, labels, q=0.1).indices
+        >>> clean_features, clean_labels = features[kept], labels[kept]
+    """
+    options = given(q=q, confidence=confidence, max_noise=max_noise, min_selected=min_selected)
+    options |= given(min_confidence=min_confidence, assume=assume, per_class=per_class)
+    options |= given(knockoff=knockoff, level=level, relax=relax, keep=keep)
+    options |= given(penalty=penalty, ridge=ridge, dims=dims, intercept=intercept, pieces=pieces)
+    settings = select_settings(method, verified=verified is not None, **options)
+    with running(seed, jobs, memory) as call:
+        run = run_select(call.open(features, labels, unlabelled, skip_bad_rows), settings, call, verified=verified)
+    if run.failure:
+        raise run.failure
+    dataset, decision, suggested = run.dataset, run.decision, None
+    if decision.suggested is not None:
+        codes = np.where(decision.undecided, UNLABELLED, decision.suggested.astype(np.int32))
+        suggested = dataset.given.as_stored(for_all_rows(dataset, codes, UNLABELLED))
+    return Selection(
+        indices=dataset.index[decision.selected].astype(np.int64),
+        selected=for_all_rows(dataset, decision.selected, False),
+        undecided=for_all_rows(dataset, decision.undecided, False),
+        suspects=dataset.index[run.rejected()].astype(np.int64),
+        p_clean=None if decision.p_clean is None else for_all_rows(dataset, decision.p_clean, np.nan),
+        suggested_label=suggested,
+        estimated_fsr=decision.estimated_fsr,
+        estimated_noise_rate=decision.estimated_noise_rate,
+        assumption=decision.assumption,
+        warnings=run.warnings,
+    )

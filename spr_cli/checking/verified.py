@@ -1,0 +1,65 @@
+"""Cutting a method's ranking where a uniform sample of checked rows says."""
+
+from spr_cli.arrays import Answers
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spr_cli.checking.confident import Sample, verify
+from spr_cli.checking.proof import Guarantee
+from spr_cli.checking.sheets.marking import check_covers, mark
+from spr_cli.checking.sheets.read import check_whole, read_sheet
+from spr_cli.checking.uniformity import bunched, lopsided
+from spr_cli.errors import InputError
+from spr_cli.labels import Labels
+from spr_cli.messages import Message
+from spr_cli.methods.decision import Decision
+from spr_cli.sources import Dataset
+
+THRESHOLD_WARNINGS = ("level_zero", "level_raised", "no_level")  # about the method's own list, which is not used
+CLEAR_NOISE = 25  # wrong rows expected in the sample, from which finding hardly any is strange
+
+
+@dataclass(frozen=True)
+class CheckedRows:
+    name: str
+    sample: Sample  # numbered as the data set's usable rows
+    drawn: bool  # by spr audit draw, and so known to be uniform
+
+    @classmethod
+    def read(cls, source: Answers, dataset: Dataset, warn: Callable[..., None]) -> "CheckedRows":
+        sheet = read_sheet(source, "verified")
+        warn(*check_whole(sheet))
+        check_covers(sheet, dataset.given)
+        marks = mark(sheet, dataset.given)
+        warn(*marks.warnings)
+        return cls(sheet.name, marks.sample.within(dataset.index), sheet.pool is not None)
+
+    def cut(self, ranked: Decision, labels: Labels, guarantee: Guarantee) -> Decision:
+        warnings = [warning for warning in ranked.warnings if warning.kind not in THRESHOLD_WARNINGS]
+        details = {name: value for name, value in ranked.details.items() if not name.startswith(("level", "threshold"))}
+        ranked = replace(ranked, details=details, warnings=(*warnings, *self._doubts(ranked, labels)))
+        return verify(ranked, self.sample, guarantee.q, guarantee.confidence, guarantee.min_confidence)
+
+    def _doubts(self, decision: Decision, labels: Labels) -> Iterator[Message]:
+        """Refuse a sample that is plainly not uniform, and warn of one that is strange."""
+        rows = self.sample.rows
+        if not self.drawn and (leaning := lopsided(decision, labels, rows)):
+            raise InputError(
+                f"The rows of {self.name} are not a uniform sample of all labelled rows: {leaning}. "
+                "Draw one with spr audit draw; a sample of a list is for spr audit certify."
+            )
+        if not self.drawn and bunched(rows, len(labels.codes)):
+            text = (
+                "The rows of {sheet} crowd into a part of the input, so the guarantee holds only if the input is in "
+                "random order. spr audit draw gives a uniform sample."
+            )
+            yield Message("sample_bunched", text, sheet=self.name)
+        expected, found = (decision.estimated_noise_rate or 0) * len(rows), np.count_nonzero(~self.sample.right)
+        if expected >= CLEAR_NOISE and found < expected / 10:
+            text = (
+                "{sheet} finds {found:,} wrong labels where the features suggest about {expected:,.0f}. "
+                "If true_label was copied from the labels, or they were mended after the draw, it proves nothing."
+            )
+            yield Message("sample_too_clean", text, sheet=self.name, found=found, expected=expected)

@@ -1,0 +1,1 @@
+"""The few lines that each command leaves on the terminal."""

@@ -1,0 +1,60 @@
+"""The JSON report of `spr select` and `spr knockoffs`, and the table of the second."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from spr_cli.reports.json_report import outcome
+from spr_cli.reports.tables import Column, Named
+from spr_cli.runs.select import ClassFigures, SelectionRun
+
+if TYPE_CHECKING:
+    from spr_cli.runs.knockoffs import KnockoffsRun
+
+AUDIT_ADVICE = "For a bound that needs no such assumption, check a sample of rows with spr audit."
+
+
+def select_report(run: SelectionRun, inputs: Mapping[str, object]) -> dict[str, object]:
+    """Estimates are named estimated_*; the other rates are measured. `inputs` are the sources as they were given."""
+    dataset, decision = run.dataset, run.decision
+    return {
+        **outcome(run.failure),
+        "smallest_q": decision.smallest_q,
+        "method": decision.method,
+        "q": run.settings.q,
+        "seed": run.seed,
+        "rows": dataset.stored_rows,
+        "labelled_rows": len(dataset.index),
+        "undecided_rows": np.count_nonzero(decision.undecided),
+        "classes": dataset.labels.classes,
+        "selected": run.selected,
+        "threshold": decision.threshold,
+        "estimated_fsr": decision.estimated_fsr,
+        "estimated_noise_rate": decision.estimated_noise_rate,
+        **(run.measured.figures() if run.measured else {}),
+        "assumption": decision.assumption,
+        "audit": None if run.settings.guarantee else AUDIT_ADVICE,
+        "inputs": {**inputs, "taken": dataset.taken, "shards": dataset.shards},
+        "settings": run.settings.options,
+        "details": decision.details,
+        "confusions": run.confusions,
+        "per_class": [_class_report(figures) for figures in run.per_class],
+    }
+
+
+def _class_report(figures: ClassFigures) -> dict[str, object]:
+    report = {name: value for name, value in vars(figures).items() if name != "measured"}
+    return {**report, **(figures.measured.figures() if figures.measured else {})}
+
+
+def knockoffs_table(run: "KnockoffsRun") -> dict[str, Column]:
+    dataset, statistics = run.dataset, run.statistics
+    columns: dict[str, Column] = {
+        "row": dataset.index,
+        "label": Named(dataset.labels.codes, dataset.labels.names),
+        "knockoff_label": Named(statistics.knockoff_label, dataset.labels.names),
+        **{name: getattr(statistics, name) for name in ("half", "z", "z_knockoff", "w")},
+        "selected": run.decision.selected,
+    }
+    return columns if run.ids is None else columns | {"id": run.ids[dataset.index]}

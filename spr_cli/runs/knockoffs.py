@@ -1,0 +1,35 @@
+"""`knockoffs`: a selection by the published filter, with all that the filter saw."""
+
+from dataclasses import dataclass
+
+from spr_cli.arrays import Ids
+from spr_cli.methods.published import knockoffs as published
+from spr_cli.methods.published.knockoff_statistics import Statistics
+from spr_cli.methods.registry import Method
+from spr_cli.runs.context import RunContext, true_codes
+from spr_cli.runs.select import SelectionRun, finish, warn_if_slow
+from spr_cli.runs.select_settings import SelectSettings
+from spr_cli.sources import Dataset, Truth
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnockoffsRun(SelectionRun):
+    statistics: Statistics
+    thresholds: tuple[published.Threshold, ...]
+    level: float  # the one that q asks for
+
+    @property
+    def level_used(self) -> float | None:
+        used = self.decision.details["level_used"]
+        return used if isinstance(used, float) else None
+
+
+def run_knockoffs(
+    dataset: Dataset, method: Method, context: RunContext, *, truth: Truth | None = None, ids: Ids | None = None
+) -> KnockoffsRun:
+    true_labels = true_codes(truth, dataset, context)
+    warn_if_slow(dataset, method, context)
+    found = published.run_knockoffs(dataset.rows, dataset.labels, method.settings, context.rng(), context.runner)
+    run = finish(dataset, SelectSettings(method), found.decision, context, true_labels, ids)
+    level = method.settings.level_for(dataset.labels.classes)
+    return KnockoffsRun(**vars(run), statistics=found.statistics, thresholds=found.thresholds, level=level)
