@@ -27,10 +27,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from spr_cli.api.path import Ranking, path
-    from spr_cli.api.knockoffs import Knockoffs, knockoffs
-    from spr_cli.api.select import Selection, select
     from spr_cli.api.cv import Candidate, Validation, cv
+    from spr_cli.api.knockoffs import Knockoffs, knockoffs
+    from spr_cli.api.path import Ranking, path
+    from spr_cli.api.select import Selection, select
 else:
     # Loaded on first use, since `spr --help` imports this package and must not wait for NumPy.
     _HOMES = {"Ranking": "path", "Knockoffs": "knockoffs", "Selection": "select", "Candidate": "cv", "Validation": "cv"}

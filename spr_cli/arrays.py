@@ -1,7 +1,7 @@
 """Names for the types that cross module borders."""
 
-from os import PathLike
 from collections.abc import Mapping
+from os import PathLike
 from typing import Any
 
 import numpy as np

@@ -30,5 +30,3 @@ def guard_cell(text: str) -> str:
 def unguard_cell(cell: str) -> str:
     """The inverse of `guard_cell`, for a cell that a CSV reader has already unquoted."""
     return cell[1:] if cell.startswith("'") and _is_formula(cell) else cell
-
-

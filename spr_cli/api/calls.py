@@ -56,7 +56,7 @@ def whole_number(name: str, value: object, least: int) -> int:
 
 
 def given(**options: Any) -> dict[str, Any]:
-    """The options that are not None, as plain values of the right type. Their ranges are checked where they are used."""
+    """The options that are not None, as plain values of the right type. Ranges are checked where they are used."""
     return {name: _plain(name, value) for name, value in options.items() if value is not None}
 
 

@@ -1,6 +1,5 @@
 """`cv`."""
 
-from spr_cli.runs.cv import run_cv
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,14 +10,13 @@ from numpy.typing import NDArray
 from spr_cli.api.calls import Array, given, running, whole_number
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
+from spr_cli.runs.cv import run_cv
 from spr_cli.runtime.passes import Runner
-from spr_cli.sources import dataset_from_arrays, groups_from_array, rows_from_array, truth_from_array
+from spr_cli.sources import groups_from_array, rows_from_array, truth_from_array
 from spr_cli.sources.checks.finite import FiniteRows
-from spr_cli.sources.validation_inputs import group_codes, with_embeddings
+from spr_cli.sources.validation_inputs import with_embeddings
 from spr_cli.validation.model import LinearModel
-from spr_cli.validation.nested import validate
 from spr_cli.validation.plan import Loss, Scheme, make_plan
-from spr_cli.validation.problem import Problem
 from spr_cli.validation.result import Candidate
 
 __all__ = ["Candidate", "Validation", "cv"]

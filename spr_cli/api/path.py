@@ -1,7 +1,5 @@
 """`path`."""
 
-from spr_cli.methods.registry import choose_method
-from spr_cli.runs.path import run_path
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -10,9 +8,8 @@ import numpy as np
 
 from spr_cli.api.calls import Array, for_all_rows, given, running
 from spr_cli.arrays import Floats, Ints
-from spr_cli.methods.published.path.settings import PathSettings
-from spr_cli.methods.published.path.solve import gamma_path
-from spr_cli.sources import dataset_from_arrays
+from spr_cli.methods.registry import choose_method
+from spr_cli.runs.path import run_path
 
 
 @dataclass(frozen=True, eq=False)

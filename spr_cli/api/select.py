@@ -1,22 +1,17 @@
 """`select`."""
 
-from spr_cli.arrays import Answers
-from spr_cli.runs.select import run_select
-from spr_cli.runs.select_settings import select_settings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.api.calls import Array, for_all_rows, given, running
-from spr_cli.arrays import Floats, Ints, Mask
-from spr_cli.errors import NothingSelected
+from spr_cli.arrays import Answers, Floats, Ints, Mask
 from spr_cli.labels import UNLABELLED
-from spr_cli.methods.decision import Decision
-from spr_cli.methods.registry import choose_method, lost_classes
-from spr_cli.sources import dataset_from_arrays
+from spr_cli.runs.select import run_select
+from spr_cli.runs.select_settings import select_settings
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,5 @@
 """The bound that a filled sheet puts on the share of wrong labels."""
 
-from spr_cli.messages import Message
-from spr_cli.errors import NothingSelected
 import math
 from dataclasses import dataclass
 
@@ -13,7 +11,8 @@ from spr_cli.checking.proof import percent
 from spr_cli.checking.sheets.marking import check_covers, mark
 from spr_cli.checking.sheets.read import Sheet, mention_rows
 from spr_cli.checking.sheets.stamp import Pool
-from spr_cli.errors import InputError
+from spr_cli.errors import InputError, NothingSelected
+from spr_cli.messages import Message
 from spr_cli.sources import StoredLabels
 
 

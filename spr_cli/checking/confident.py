@@ -1,6 +1,5 @@
 """Guarantees from rows that someone checked. They need a uniform sample, and nothing about the noise."""
 
-from spr_cli.messages import Message, joined
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from scipy.special import bdtr, betaincinv, ndtri
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.checking.proof import Proof, Rung, percent
 from spr_cli.checking.step_down import proved_lists
+from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
 
 RUNGS = 400
@@ -228,7 +228,7 @@ def _refusal(proof: Proof, rows: int, q: float, smallest_q: float | None) -> Mes
     else:
         parts.append(
             f"About {proof.rows_needed:,} rows of the {rows:,} would probably do; "
-            f"to keep your answers, run spr audit draw with --size {proof.rows_needed} --answers SHEET."
+            f"to keep your answers, run spr audit draw with --answers SHEET --size {proof.rows_needed}."
         )
     if smallest_q is not None:
         parts.append(f"The smallest q that these answers prove is {smallest_q:g}.")

@@ -1,8 +1,8 @@
 """What checked rows showed about a selection. Kept apart from the tests, so that reports need not load SciPy."""
 
-from spr_cli.errors import InputError
 from dataclasses import dataclass
 
+from spr_cli.errors import InputError
 from spr_cli.methods.decision import Decision
 
 

@@ -1,11 +1,11 @@
 """Cutting a method's ranking where a uniform sample of checked rows says."""
 
-from spr_cli.arrays import Answers
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from spr_cli.arrays import Answers
 from spr_cli.checking.confident import Sample, verify
 from spr_cli.checking.proof import Guarantee
 from spr_cli.checking.sheets.marking import check_covers, mark

@@ -4,11 +4,9 @@ Each is a module of `commands` with a `command`: a function, or a `typer.Typer` 
 Those modules import NumPy inside the function only, because `spr --help` loads them all.
 """
 
-import inspect
-from collections.abc import Callable
-from spr_cli.cli.options import Group
 import importlib
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Annotated
 
@@ -16,6 +14,7 @@ import typer
 from typer.core import TyperGroup
 
 from spr_cli import __version__
+from spr_cli.cli.options import Group
 
 COMMANDS = ("select", "audit", "inspect", "evaluate", "corrupt", "cv", "path", "knockoffs")
 WORDS: ContextVar[Sequence[str]] = ContextVar("words", default=())  # the command line that is running
@@ -43,7 +42,9 @@ def _with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer needs it, with a parameter for each field of each group of options."""
     own = inspect.signature(command).parameters
     kinds = {name: parameter.annotation for name, parameter in own.items()}
-    groups = {name: inspect.signature(kind).parameters for name, kind in kinds.items() if kind in Group.__subclasses__()}
+    groups = {
+        name: inspect.signature(kind).parameters for name, kind in kinds.items() if kind in Group.__subclasses__()
+    }
 
     def flat(**values: object) -> None:
         filled = {name: kinds[name](*map(values.pop, fields)) for name, fields in groups.items()}

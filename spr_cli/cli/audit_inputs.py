@@ -1,19 +1,12 @@
 """Opening the labels for `spr audit`, which needs no features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
-from spr_cli.arrays import Ints
-from spr_cli.checking.sheets.marking import check_belongs
-from spr_cli.checking.sheets.read import Sheet, check_whole, distinct_lines, read_sheet
-from spr_cli.checking.sheets.stamp import Pool
+from spr_cli.checking.sheets.read import read_sheet
 from spr_cli.cli.session import Session
 from spr_cli.errors import InputError
-from spr_cli.labels import UNLABELLED
-from spr_cli.reports.tables import unguard_cell
 from spr_cli.sources import StoredLabels, open_dataset, read_index_list
 from spr_cli.sources.address import file_address
 from spr_cli.sources.assemble import MOSTLY_SINGLE, unlabelled_warnings
@@ -68,5 +61,3 @@ def protect_answers(out: Path | None) -> None:
         return
     if answered:
         raise InputError(f"--out {out} is a sheet with {answered:,} answers, which would be lost; choose another file.")
-
-

@@ -1,17 +1,15 @@
 """Opening the embeddings and the test set of `spr cv`."""
 
 from dataclasses import replace
-from spr_cli.cli.options import Data
-from dataclasses import dataclass
 
+from spr_cli.cli.options import Data
 from spr_cli.cli.session import Session
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
-from spr_cli.sources import Dataset, open_features, read_groups
+from spr_cli.sources import Dataset, open_features
 from spr_cli.sources.address import parse_address
-from spr_cli.sources.validation_inputs import group_codes, in_classes_of, with_embeddings
+from spr_cli.sources.validation_inputs import in_classes_of, with_embeddings
 from spr_cli.validation.nested import HeldOut
-from spr_cli.validation.problem import Problem
 
 
 def open_embeddings(data: Data, others: list[str], session: Session) -> tuple[Dataset, dict[str, Rows]]:
@@ -31,5 +29,7 @@ def open_embeddings(data: Data, others: list[str], session: Session) -> tuple[Da
 
 def open_test(sources: list[str], labels: str | None, data: Data, training: Dataset, session: Session) -> HeldOut:
     shared = data.labels if data.labels and not parse_address(data.labels).file else None  # :species serves both files
-    test, embeddings = open_embeddings(replace(data, sources=sources[:1], labels=labels or shared), sources[1:], session)
+    test, embeddings = open_embeddings(
+        replace(data, sources=sources[:1], labels=labels or shared), sources[1:], session
+    )
     return HeldOut(embeddings, in_classes_of(training, test))

@@ -4,16 +4,14 @@ A command claims its outputs first, so that a bad path costs no time. Leaving th
 exception: call `publish` first to keep a report and still fail.
 """
 
-from spr_cli.arrays import Ids
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
-from numpy.typing import NDArray
-
+from spr_cli.arrays import Ids
 from spr_cli.cli import terminal
 from spr_cli.cli.app import WORDS
 from spr_cli.cli.options import Data, Resources

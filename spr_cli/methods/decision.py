@@ -1,10 +1,10 @@
 """What every selection method returns."""
 
-from spr_cli.messages import Message
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.messages import Message
 from spr_cli.methods.noise_matrix import NoiseMatrix
 
 

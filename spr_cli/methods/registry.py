@@ -1,14 +1,14 @@
 """The choice of a method and its options, shared by the command line and the Python API."""
 
-from spr_cli.messages import Message, option
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
+from spr_cli.messages import Message, option
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.weighted import WeightedSettings, weighted_filter
 from spr_cli.methods.weighted.settings import ASSUMPTIONS
@@ -61,7 +61,9 @@ def choose_method(name: str, options: Mapping[str, Any]) -> Method:
             raise InputError.of("option_conflict", text, given=as_given(key, value), method=name, owners=owners)
     check_q(options.get("q", 0.1))
     if not 0 <= (value := options.get("min_confidence", 0)) < 1:
-        raise InputError.of("bad_option", "{option.min_confidence} must be at least 0 and below 1, not {value}.", value=value)
+        raise InputError.of(
+            "bad_option", "{option.min_confidence} must be at least 0 and below 1, not {value}.", value=value
+        )
     if (value := options.get("assume")) not in (None, *ASSUMPTIONS):
         text = "{option.assume} must be {choices}, not {value!r}."
         raise InputError.of("bad_option", text, choices=" or ".join(ASSUMPTIONS), value=value)
@@ -75,7 +77,9 @@ def as_given(name: str, value: object) -> Message:
 
 def check_q(q: float) -> float:
     if not 0 < q < 1:
-        raise InputError.of("bad_option", "{option.q} must be a share above 0 and below 1, such as 0.1, not {value}.", value=q)
+        raise InputError.of(
+            "bad_option", "{option.q} must be a share above 0 and below 1, such as 0.1, not {value}.", value=q
+        )
     return q
 
 

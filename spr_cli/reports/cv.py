@@ -1,17 +1,16 @@
 """The table, the residuals and the JSON report of `spr cv`."""
 
-from spr_cli.runs.cv import CvRun
-from spr_cli.reports.json_report import outcome
-from spr_cli.messages import with_flags
 from typing import IO
 
 import numpy as np
 
+from spr_cli.messages import with_flags
+from spr_cli.reports.json_report import outcome
 from spr_cli.reports.tables import Column, Named, write_csv
+from spr_cli.runs.cv import CvRun
 from spr_cli.sources.dataset import Dataset
 from spr_cli.validation.loo import Residuals
 from spr_cli.validation.plan import Plan
-from spr_cli.validation.problem import Problem
 from spr_cli.validation.result import Candidate, Choice
 
 

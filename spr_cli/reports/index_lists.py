@@ -1,16 +1,14 @@
 """A list of rows, as indices or as the user's own identifiers."""
 
-from spr_cli.arrays import Ids
-from spr_cli.messages import Message
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 
-from spr_cli.arrays import Ints
+from spr_cli.arrays import Ids, Ints
 from spr_cli.errors import InputError
+from spr_cli.messages import Message
 from spr_cli.reports import hdf5
 from spr_cli.reports.tables import integer_cells, join_cells, write_csv
 
@@ -31,8 +29,6 @@ OTHER_FORMATS = (
     ".zip",
     ".zst",
 )
-
-
 
 
 @dataclass(frozen=True)

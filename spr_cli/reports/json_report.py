@@ -1,6 +1,5 @@
 """Reports as strict JSON."""
 
-from spr_cli.errors import SprError
 import dataclasses
 import json
 import math
@@ -11,6 +10,7 @@ from typing import IO
 import numpy as np
 
 from spr_cli import __version__
+from spr_cli.errors import SprError
 from spr_cli.messages import with_flags
 
 SCHEMA_VERSION = 1

@@ -1,12 +1,13 @@
 """The table and the JSON report of `spr path`, and the recovery conditions C1 to C3 in words."""
 
-import numpy as np
-from spr_cli.arrays import Ids
-from spr_cli.reports.tables import Column, Named
-from spr_cli.runs.path import PathRun
 from dataclasses import asdict
 
+import numpy as np
+
+from spr_cli.arrays import Ids
 from spr_cli.methods.published.path.conditions import SMALLEST_GAMMA, Conditions
+from spr_cli.reports.tables import Column, Named
+from spr_cli.runs.path import PathRun
 
 
 def path_table(run: PathRun, ids: Ids | None) -> dict[str, Column]:

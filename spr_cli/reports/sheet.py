@@ -1,21 +1,14 @@
 """A sheet for a person to fill in."""
 
+from typing import IO
+
 from spr_cli.arrays import Ids
-from spr_cli.runs.audit import Draw
-import zlib
-from collections.abc import Mapping
-from typing import IO, Any
-
-from numpy.typing import NDArray
-
-from spr_cli.arrays import Ints
-from spr_cli.checking.confident import draw_places
 from spr_cli.checking.sheets.marking import classes_of
 from spr_cli.checking.sheets.read import ANSWER, ID, LABEL, ROW, STAMP
 from spr_cli.checking.sheets.spelling import as_text
-from spr_cli.checking.sheets.stamp import Pool, Stamp, line_check
+from spr_cli.checking.sheets.stamp import Stamp, line_check
 from spr_cli.reports.tables import Column, Named, write_csv
-from spr_cli.sources import StoredLabels
+from spr_cli.runs.audit import Draw
 
 
 def write_sheet(file: IO[bytes], draw: Draw, ids: Ids | None) -> None:

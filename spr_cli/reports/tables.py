@@ -4,7 +4,6 @@ A block of a column is a table of bytes with a row for each cell, padded with NU
 side and dropping the NULs gives the lines, with no Python loop over the rows.
 """
 
-from spr_cli.text import guard_cell
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.text import guard_cell
 
 BLOCK_ROWS = 1 << 14
 NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^\s|\s$')

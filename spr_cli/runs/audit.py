@@ -68,7 +68,7 @@ def draw_rows(index: Ints, given: StoredLabels, size: int, seed: int) -> Ints:
 def _pool_rows(given: StoredLabels, listed: str | None, context: RunContext) -> Ints:
     """The labelled rows to sample from, ascending."""
     whole = np.arange(len(given.codes)) if listed is None else np.sort(read_index_list(listed, len(given.codes)))
-    index = whole[given.codes[whole] != UNLABELLED]
+    index: Ints = whole[given.codes[whole] != UNLABELLED]
     if not len(index):
         raise InputError(f"{listed or given.taken} holds no labelled row, so there is nothing to check.")
     if listed and len(index) < len(whole):

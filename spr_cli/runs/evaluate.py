@@ -11,7 +11,9 @@ from spr_cli.runs.context import RunContext
 from spr_cli.sources import StoredLabels, Truth
 
 
-def run_evaluate(listed: Ints, given: StoredLabels, truth: Truth, context: RunContext) -> tuple[Measured, dict[str, object]]:
+def run_evaluate(
+    listed: Ints, given: StoredLabels, truth: Truth, context: RunContext
+) -> tuple[Measured, dict[str, object]]:
     """The overall measures, and every figure of the report."""
     labels, selected = given.labels, np.zeros(len(given.codes), bool)
     selected[listed] = True

@@ -1,12 +1,6 @@
 """`path`: the run, and the figures that its table, its plot and its report share."""
 
-from spr_cli.messages import Message
-from spr_cli.methods.published.path.solve import gamma_path
-from spr_cli.methods.registry import Method
-from spr_cli.runs.context import RunContext, true_codes
-from spr_cli.runs.select import warn_if_slow
-from spr_cli.sources.dataset import Truth
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,15 +9,17 @@ from spr_cli.arrays import Ints, Mask
 from spr_cli.evaluation.measures import Measured, measure
 from spr_cli.evaluation.ranking import RankingQuality, measure_ranking
 from spr_cli.labels import UNLABELLED
+from spr_cli.messages import Message
 from spr_cli.methods.published.path.conditions import Conditions, guess_truth, recovery_conditions
 from spr_cli.methods.published.path.result import GammaPath
 from spr_cli.methods.published.path.settings import PathSettings
+from spr_cli.methods.published.path.solve import gamma_path
 from spr_cli.methods.published.spr import SMALLEST_CLASS, dropped_counts, first_of_each_class, small_classes
-from spr_cli.reports.conditions import conditions_report
-from spr_cli.reports.index_lists import Ids
-from spr_cli.reports.tables import Column, Named
+from spr_cli.methods.registry import Method
+from spr_cli.runs.context import RunContext, true_codes
+from spr_cli.runs.select import warn_if_slow
 from spr_cli.runtime.passes import Runner
-from spr_cli.sources.dataset import Dataset
+from spr_cli.sources.dataset import Dataset, Truth
 
 
 @dataclass(frozen=True)

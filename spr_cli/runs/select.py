@@ -1,29 +1,23 @@
 """`select`: the run, and the result that the summary, the reports and the Python function share."""
 
-from spr_cli.arrays import Answers
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
-from spr_cli.arrays import Ids
-from spr_cli.messages import Message, joined
-from spr_cli.methods.registry import lost_classes
-from spr_cli.runs.context import RunContext, true_codes
-from spr_cli.runs.select_settings import SelectSettings
-from spr_cli.sources.dataset import Truth
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.arrays import Answers, Floats, Ids, Ints, Mask
 from spr_cli.errors import InputRejected, NothingSelected, SprError
 from spr_cli.evaluation.measures import Measured, measure
 from spr_cli.labels import UNLABELLED
+from spr_cli.messages import Message, joined
 from spr_cli.methods.decision import Decision
-from spr_cli.methods.registry import Method
-from spr_cli.sources.dataset import Dataset
+from spr_cli.methods.registry import Method, lost_classes
+from spr_cli.runs.context import RunContext, true_codes
+from spr_cli.runs.select_settings import SelectSettings
+from spr_cli.sources.dataset import Dataset, Truth
 
 REPORTED_CONFUSIONS = 20
-
 
 
 @dataclass(frozen=True)
@@ -163,7 +157,12 @@ def run_select(
 
 
 def finish(
-    dataset: Dataset, settings: SelectSettings, decision: Decision, context: RunContext, truth: Ints | None, ids: Ids | None
+    dataset: Dataset,
+    settings: SelectSettings,
+    decision: Decision,
+    context: RunContext,
+    truth: Ints | None,
+    ids: Ids | None,
 ) -> SelectionRun:
     context.warn(*decision.warnings, *lost_classes(decision, dataset.labels))
     return SelectionRun(dataset, settings, decision, context.seed, truth, ids, tuple(context.warnings))

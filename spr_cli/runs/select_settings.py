@@ -53,7 +53,9 @@ def select_settings(
         text = "{option.max_noise} does not apply to the {method} method, which gives no estimate; leave it out."
         raise InputError.of("option_conflict", text, method=method)
     if not (0 <= (max_noise or 0) <= 1 and (min_selected or 0) >= 0):
-        raise InputError.of("bad_option", "{option.max_noise} is a share from 0 to 1, and {option.min_selected} 0 or more.")
+        raise InputError.of(
+            "bad_option", "{option.max_noise} is a share from 0 to 1, and {option.min_selected} 0 or more."
+        )
     return settings
 
 

@@ -1,4 +1,7 @@
 import csv
+import doctest
+import inspect
+import json
 import pickle
 import re
 import subprocess
@@ -166,6 +169,49 @@ def test_nothing_selected_is_an_exception_with_the_way_out(noisy, make_noisy):
     assert len(spr_cli.select(noisy.features, noisy.labels, q=refusal.value.smallest_q).indices)
 
 
+def test_checked_rows_give_the_commands_list(spr, gappy, noisy, tmp_path):
+    features, labels, file = gappy
+    answers = {int(row): 10 * noisy.true_labels[row] + 3 for row in np.random.default_rng(0).choice(600, 300, False)}
+    sheet = tmp_path / "sheet.csv"
+    sheet.write_text("row,true_label\n" + "".join(f"{row},{label}\n" for row, label in answers.items()))
+    expected = spr("select", file, "--verified", sheet, "--confidence", 0.9).indices.tolist()
+    assert expected != spr("select", file).indices.tolist()
+    for verified in (answers, sheet):
+        assert spr_cli.select(features, labels, verified=verified, confidence=0.9).indices.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("limit", "kind"), [({"max_noise": 0.01}, "too_noisy"), ({"min_selected": 0.99}, "too_few_selected")]
+)
+def test_a_broken_limit_is_an_exception(noisy, limit, kind):
+    with pytest.raises(spr_cli.InputRejected, match="{}={}".format(*next(iter(limit.items())))) as error:
+        spr_cli.select(noisy.features, noisy.labels, **limit)
+    assert (error.value.status, error.value.kind) == (4, kind)
+
+
+@pytest.mark.parametrize("name", ["pytest --jobs 4", "{option.q} {0}"])
+def test_a_label_that_looks_like_an_option_is_reported_as_it_is(spr, noisy, tmp_path, name):
+    labels = np.array([name, name, *map(str, noisy.labels[2:])])
+    with pytest.warns(spr_cli.SprWarning) as caught:
+        spr_cli.select(noisy.features, labels)
+    assert repr(name) in str(caught[0].message)
+
+    spr("select", noisy.write(tmp_path / "a.h5", labels=labels.astype("S")), "--report", tmp_path / "a.json")
+    report = json.loads((tmp_path / "a.json").read_text())
+    assert (report["warnings"], report["warning_kinds"]) == ([str(caught[0].message)], ["small_classes"])
+    assert caught[0].message.kind == "small_classes"
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_function_documents_each_parameter_and_its_example_runs(name, noisy):
+    function = getattr(spr_cli, name)
+    documented = re.findall(r"^ {8}([\w, ]+):", function.__doc__, re.MULTILINE)
+    assert set(inspect.signature(function).parameters) <= set(", ".join(documented).split(", "))
+    names = {name: function, "features": noisy.features, "labels": noisy.labels}
+    (example,) = doctest.DocTestFinder().find(function, globs=names)
+    assert doctest.DocTestRunner().run(example) == (0, len(example.examples))
+
+
 def test_warnings_point_at_the_caller_and_stay_in_the_result(gappy):
     with pytest.warns(spr_cli.SprWarning, match="67 of 600 rows are unlabelled") as caught:
         found = spr_cli.select(*gappy[:2])
@@ -182,7 +228,13 @@ def test_warnings_point_at_the_caller_and_stay_in_the_result(gappy):
         ("select", {"jobs": 0}, "jobs must be a whole number"),
         ("select", {"seed": None}, "seed must be a whole number"),
         ("path", {"penalty": "l2"}, "penalty must be group or l1"),
-        ("knockoffs", {"assume": "class-noise"}, "does not apply to the knockoffs method"),
+        ("select", {"method": "knockoffs", "assume": "class-noise"}, "does not apply to the knockoffs method"),
+        ("select", {"relax": False}, "relax=False does not apply to the weighted method"),
+        ("select", {"confidence": 0.9}, "confidence applies only with verified"),
+        ("select", {"verified": {0: 1}, "confidence": 95}, "confidence must be at least 0.5"),
+        ("select", {"verified": [3, 4]}, "verified must map row numbers"),
+        ("select", {"verified": {-1: 4}}, "verified must map row numbers"),
+        ("select", {"max_noise": 30}, "max_noise is a share"),
         ("cv", {"scheme": "loo", "q": [0.1]}, "use q=None, or scheme='vfold'"),
         ("cv", {"dims": [2.5]}, "dims must be a whole number"),
         ("cv", {"ridge": "0,1"}, "ridge takes a list of numbers"),

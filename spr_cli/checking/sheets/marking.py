@@ -1,6 +1,5 @@
 """From the lines of a sheet to right, wrong and unanswered. Whatever is in doubt does not count as right."""
 
-from spr_cli.messages import Message
 from collections import Counter
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -13,6 +12,7 @@ from spr_cli.checking.sheets.spelling import Classes, bare, key, whole_number
 from spr_cli.checking.sheets.stamp import Pool, line_check
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED
+from spr_cli.messages import Message
 from spr_cli.sources import StoredLabels
 from spr_cli.text import shorten
 
@@ -165,4 +165,6 @@ def check_covers(sheet: Sheet, given: StoredLabels) -> None:
             "{sheet} was drawn from {drawn:,} labelled rows, which are not the {rows:,} of {labels}. "
             "Give the same files and {option.unlabelled} as for the draw, or draw a new sheet."
         )
-        raise InputError.of("bad_sheet", text, sheet=sheet.name, drawn=pool.rows, rows=labelled.rows, labels=given.taken)
+        raise InputError.of(
+            "bad_sheet", text, sheet=sheet.name, drawn=pool.rows, rows=labelled.rows, labels=given.taken
+        )

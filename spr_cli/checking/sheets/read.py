@@ -1,16 +1,16 @@
 """A sheet as it comes back: its lines, and whether they are still the sample that was drawn."""
 
-from spr_cli.messages import Message
 import os
-from spr_cli.arrays import Answers
-from spr_cli.sources.labels.values import as_text
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from spr_cli.arrays import Answers
 from spr_cli.checking.sheets.spelling import key, whole_number
 from spr_cli.checking.sheets.stamp import Pool, Stamp
 from spr_cli.errors import InputError
+from spr_cli.messages import Message
+from spr_cli.sources.labels.values import as_text
 from spr_cli.sources.sheets import read_table
 from spr_cli.text import shorten
 
@@ -113,7 +113,7 @@ def _check_draw(name: str, stamps: list[Stamp]) -> list[Message]:
     if len(places) < max(places):
         raise InputError(
             f"{name} has lost {size - len(places):,} of the {size:,} lines that were drawn, so the rest are no longer "
-            f"a uniform sample. To put them back, run spr audit draw with --size {size} --answers {name}; "
+            f"a uniform sample. To put them back, run spr audit draw with --answers and --size {size}; "
             "leave true_label empty where you cannot answer."
         )
     if len(places) < size:

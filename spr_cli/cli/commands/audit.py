@@ -1,18 +1,19 @@
 """`spr audit`: what does a sample that I checked prove about this list?"""
 
-from spr_cli.cli.options import source, value
-from spr_cli.errors import InputError
 from typing import Annotated
 
 import typer
 
 from spr_cli.cli import options
+from spr_cli.cli.options import source, value
+from spr_cli.errors import InputError
 
 command = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
     help="Draw rows to check by hand, and bound the share of wrong labels from your answers.",
 )
+
 
 @command.command()
 def draw(
@@ -61,7 +62,9 @@ def certify(
     labels: Annotated[
         list[str] | None, source("--labels", "Take the labels from the data, not the sheet. Repeat it for shards.")
     ] = None,
-    listed: Annotated[str | None, source("--list", "Make sure that the sheet samples this list. Needs --labels.")] = None,
+    listed: Annotated[
+        str | None, source("--list", "Make sure that the sheet samples this list. Needs --labels.")
+    ] = None,
     unlabelled: options.Unlabelled = None,
     out: options.Out = None,
     reports: options.Reports = None,

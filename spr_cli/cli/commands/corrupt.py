@@ -44,10 +44,10 @@ def command(
       spr corrupt feats.h5 --map cat:dog,dog:cat,truck:car --rate 0.3 --out noisy.h5
     """
     from spr_cli.cli.session import Session
-    from spr_cli.runs.corrupt import run_corrupt
-    from spr_cli.sources import read_truth
     from spr_cli.reports import hdf5
     from spr_cli.reports.noisy_copy import write_noisy_copy
+    from spr_cli.runs.corrupt import run_corrupt
+    from spr_cli.sources import read_truth
 
     noise = noise or ("pair" if pairs else "symmetric")
     if pairs and noise != "pair":
@@ -56,7 +56,10 @@ def command(
         output = session.output(out, "--out", hdf5.SUFFIXES)
         dataset = session.open(data)
         with suppress(InputError):  # most files have no true_labels
-            if not data.labels and (read_truth(":true_labels", dataset).codes != dataset.stored_labels)[dataset.index].any():
+            if (
+                not data.labels
+                and (read_truth(":true_labels", dataset).codes != dataset.stored_labels)[dataset.index].any()
+            ):
                 session.warn(Message("other_truth", OTHER_TRUTH))
         codes = run_corrupt(dataset, noise, rate, pairs, session)
         with output.binary() as file:
@@ -67,5 +70,3 @@ def command(
             f"Changed {wrong:,} of {total:,} labels ({wrong / total:.1%}) by {noise} noise, and wrote {out}.",
             f"Read {dataset.taken}.",
         )
-
-

@@ -54,16 +54,14 @@ def command(
     Prints CSV with a line for each candidate: its training error, its validation error, a bound, and whether it won.
     """
     from spr_cli.cli.cv_inputs import open_embeddings, open_test
-    from spr_cli.cli.summaries.cv import summarise
     from spr_cli.cli.session import Session
+    from spr_cli.cli.summaries.cv import summarise
     from spr_cli.reports import cv as tables
-    from spr_cli.reports.json_report import write_json
     from spr_cli.reports.model_file import write_model
     from spr_cli.reports.plots.cv import plot_errors
-    from spr_cli.reports.plots.figures import PLOT_FORMATS, require_plotting
-    from spr_cli.validation.loo import studentised_residuals
     from spr_cli.runs.cv import run_cv
     from spr_cli.sources import read_groups
+    from spr_cli.validation.loo import studentised_residuals
     from spr_cli.validation.plan import make_plan
 
     plan = make_plan(

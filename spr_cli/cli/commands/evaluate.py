@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from spr_cli.cli import options
-from spr_cli.errors import InputError
 
 
 def command(

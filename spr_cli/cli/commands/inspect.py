@@ -1,14 +1,10 @@
 """`spr inspect`: what is in this file, and what would be read?"""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from spr_cli.cli import options, terminal
-from spr_cli.messages import with_flags
-from spr_cli.text import printable, shorten
-
+from spr_cli.cli import options
 
 
 def command(
@@ -29,8 +25,8 @@ def command(
       spr inspect feats.h5
       spr inspect x.npy --labels y.csv
     """
-    from spr_cli.cli.summaries.inspect import describe
     from spr_cli.cli.session import Session
+    from spr_cli.cli.summaries.inspect import describe
     from spr_cli.sources.inspection import inspect_sources
 
     with Session(resources) as session:
@@ -39,5 +35,3 @@ def command(
         found = inspect_sources(sources, labels, unlabelled, session.runner, quick=quick)
         with output.binary() as file:
             file.write(describe(found, everything, quick).encode())
-
-

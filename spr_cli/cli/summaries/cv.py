@@ -1,12 +1,11 @@
 """The few lines that `cv` leaves on the terminal."""
 
-from spr_cli.runs.cv import CvRun
 from collections.abc import Iterator
 
 from spr_cli.cli.session import Session
 from spr_cli.reports.cv import bound_kind
+from spr_cli.runs.cv import CvRun
 from spr_cli.validation.plan import Plan
-from spr_cli.validation.problem import Problem
 from spr_cli.validation.result import Candidate, Choice, FairError
 
 

@@ -1,16 +1,15 @@
 """The two signs of W in each half, with the threshold."""
 
-from spr_cli.runs.knockoffs import KnockoffsRun
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Mask
 from spr_cli.methods.published.knockoff_threshold import Cut, knockoff_ratios
-from spr_cli.methods.published.knockoffs import KnockoffRun
 from spr_cli.publish.outputs import Output
 from spr_cli.reports.plots.figures import drawing
 from spr_cli.reports.plots.path import BLUE, ORANGE
+from spr_cli.runs.knockoffs import KnockoffsRun
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
