@@ -58,12 +58,13 @@ def test_imports_point_one_way(nodes):
 
 def test_code_that_python_callers_reach_names_no_flag(nodes):
     """But for the flags of a command that a message spells out in full."""
-    docstrings = {node.value for _, _, node in nodes if isinstance(node, ast.Expr)}
+    skipped = {node.value for _, _, node in nodes if isinstance(node, ast.Expr)}  # docstrings
+    skipped |= {part for _, _, node in nodes if isinstance(node, ast.JoinedStr) for part in node.values}
     named = [
         place
         for folder, place, node in nodes
-        if folder not in ("cli", "reports") and isinstance(node, ast.Constant) and node not in docstrings
-        if re.search(r"(?<![\w-])--[a-z]", re.sub(r"\bspr (audit|select|review|export) .*", "", str(node.value)))
+        if folder not in ("cli", "reports") and isinstance(node, ast.Constant | ast.JoinedStr) and node not in skipped
+        if re.search(r"(?<![\w-])--[a-z]", re.sub(r"\bspr (audit|select|review|export) .*", "", ast.unparse(node)))
     ]
     assert not named
 

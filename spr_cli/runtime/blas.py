@@ -35,7 +35,7 @@ def prepare_process() -> None:
 
 
 @contextmanager
-def blas_threads(most: int, *, whole_run: bool = False) -> Iterator[None]:
+def blas_threads(most: int) -> Iterator[None]:
     """At most this many threads within the block, and never more than the caller had.
 
     Its end also ends the limits that this thread set within it, since a traceback may keep an unfinished pass alive.

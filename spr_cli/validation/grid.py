@@ -32,7 +32,7 @@ class GridFit:
     spectrum: Spectrum  # of the fit on all rows, or on all that were selected
     in_sample: Floats  # its tally on all rows
     folds: Floats  # a tally for each fold; leave-one-out has one for all its rows
-    warnings: tuple[str, ...] = ()  # from the selection on all rows
+    warnings: tuple[Message, ...] = ()  # from the selection on all rows
 
 
 @dataclass(frozen=True)

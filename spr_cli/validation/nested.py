@@ -20,7 +20,7 @@ from spr_cli.validation.grid import with_stage_prefix
 from spr_cli.validation.model import LinearModel
 from spr_cli.validation.plan import Loss, Plan
 from spr_cli.validation.problem import Problem, shows_copies
-from spr_cli.validation.result import Choice, FairError
+from spr_cli.validation.result import Choice, HeldOutError
 from spr_cli.validation.scoring import tally
 from spr_cli.validation.warnings import NOTABLE_COPIES
 
@@ -43,7 +43,7 @@ def validate(problem: Problem, plan: Plan, test: HeldOut | None, runner: Runner)
         name, codes = choice.winner.features, test.labels.codes
         sums = _tally_model(choice.model, pairs[name], codes, None, plan.loss, runner)
         warnings = (*choice.warnings, *_test_warnings(problem, name, pairs[name], test.labels, runner))
-        choice = replace(choice, test=FairError(len(codes), *mean_error(sums, len(codes))), warnings=warnings)
+        choice = replace(choice, test=HeldOutError(len(codes), *mean_error(sums, len(codes))), warnings=warnings)
     if plan.nested:
         nested = nested_error(problem, plan, runner)
         text = "There is no nested error, since no candidate could be validated in one of the outer parts."
@@ -52,7 +52,7 @@ def validate(problem: Problem, plan: Plan, test: HeldOut | None, runner: Runner)
     return choice
 
 
-def nested_error(problem: Problem, plan: Plan, runner: Runner) -> FairError | None:
+def nested_error(problem: Problem, plan: Plan, runner: Runner) -> HeldOutError | None:
     """Make the whole choice inside each outer training part. None if some part has no winner."""
     outer = splits.vfold(problem.labels, problem.units, plan.folds, np.random.default_rng(plan.seed))
     tallies = []
@@ -67,7 +67,7 @@ def nested_error(problem: Problem, plan: Plan, runner: Runner) -> FairError | No
         rows = held.embeddings[choice.winner.features]
         tallies.append(_tally_model(choice.model, rows, held.labels.codes, held.truth, plan.loss, runner))
     folds = np.concatenate(tallies)
-    return FairError(len(outer.fold), *mean_error(folds, independent_rows(problem.units)), true_error(folds))
+    return HeldOutError(len(outer.fold), *mean_error(folds, independent_rows(problem.units)), true_error(folds))
 
 
 def _paired(problem: Problem, test: HeldOut) -> dict[str, Rows]:

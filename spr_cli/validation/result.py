@@ -27,7 +27,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class FairError:
+class HeldOutError:
     """An error on rows that had no part in the choice."""
 
     rows: int
@@ -44,8 +44,8 @@ class Choice:
     validation_rows: int
     baseline: float  # the error of ignoring the features
     warnings: tuple[Message, ...]
-    test: FairError | None = None
-    nested: FairError | None = None
+    test: HeldOutError | None = None
+    nested: HeldOutError | None = None
 
     @property
     def failure(self) -> SprError | None:

@@ -113,7 +113,7 @@ def _check_draw(name: str, stamps: list[Stamp]) -> list[Message]:
     if len(places) < max(places):
         raise InputError(
             f"{name} has lost {size - len(places):,} of the {size:,} lines that were drawn, so the rest are no longer "
-            f"a uniform sample. To put them back, run spr audit draw with --answers and --size {size}; "
+            f"a uniform sample. To put them back, run spr audit draw with --size {size} --answers {name}; "
             "leave true_label empty where you cannot answer."
         )
     if len(places) < size:

@@ -6,7 +6,7 @@ from spr_cli.cli.session import Session
 from spr_cli.reports.cv import bound_kind
 from spr_cli.runs.cv import CvRun
 from spr_cli.validation.plan import Plan
-from spr_cli.validation.result import Candidate, Choice, FairError
+from spr_cli.validation.result import Candidate, Choice, HeldOutError
 
 
 def summarise(run: CvRun, session: Session) -> None:
@@ -46,7 +46,7 @@ def _errors(choice: Choice, winner: Candidate, plan: Plan) -> Iterator[tuple[str
         yield "Nested error", _fair(choice.nested)
 
 
-def _fair(figure: FairError) -> str:
+def _fair(figure: HeldOutError) -> str:
     true = "" if figure.e_true is None else f"; {figure.e_true:.4f} against the truth"
     return f"{figure.error:.4f} (s.e. {figure.se:.4f}) on {figure.rows:,} rows{true}"
 
