@@ -1,1 +1,1 @@
-"""Sums over row blocks, and the fits made from them."""
+"""Scaling, moments and principal axes, for every linear fit. n is rows, d is columns and c is classes."""

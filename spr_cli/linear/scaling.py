@@ -11,9 +11,9 @@ from spr_cli.rows import Rows, take
 PROBE_ROWS = 1024
 PROBE_RUNS = 16
 FARTHEST = 1e70  # a scaled value is held within this, so that sums of squares stay finite
-WILD_SPREAD = 10
-WILD_VALUE = 200  # interquartile ranges from the median
-MOST_WILD = 0.1  # more rows than this are a part of the data
+EXTREME_SPREAD = 10
+EXTREME_VALUE = 200  # interquartile ranges from the median
+MOST_EXTREME = 0.1  # more rows than this are a part of the data
 SWAMPED = Message(
     "extreme_rows",
     "A few rows are far larger than the rest and dominate the least-squares fit, so the result may be poor; "
@@ -41,18 +41,18 @@ class Scaling:
     @classmethod
     def guess(cls, sample: Floats) -> "Scaling":
         ordered = np.sort(sample.T, axis=1)
-        wild = _wild_rows(sample, ordered)
-        if 0 < np.count_nonzero(wild) < MOST_WILD * len(sample):
-            sample = sample[~wild]
+        extreme = _extreme_rows(sample, ordered)
+        if 0 < np.count_nonzero(extreme) < MOST_EXTREME * len(sample):
+            sample = sample[~extreme]
             ordered = np.sort(sample.T, axis=1)
         centre = ordered[:, len(sample) // 2].copy()
-        # A few wild rows must not set the scale, unless a column has nothing else to show.
+        # A few extreme rows must not set the scale, unless a column has nothing else to show.
         trim = (len(sample) + 80) // 100
         least, low, high, most = ordered[:, [0, trim, -1 - trim, -1]].T.astype(np.float64) / 2
         spread = np.where(high > low, high - low, most - least)
-        live = spread > 0
+        varies = spread > 0
         # A column that is constant here may vary elsewhere, likely on the scale of the others.
-        spread = np.where(live, spread, np.sort(spread[live])[live.sum() // 2] if live.any() else 1.0)
+        spread = np.where(varies, spread, np.sort(spread[varies])[varies.sum() // 2] if varies.any() else 1.0)
         # Powers of two scale without rounding.
         limit = np.finfo(sample.dtype).maxexp - 2
         return cls(centre, np.exp2(np.clip(-np.round(np.log2(spread)), -limit, limit)).astype(sample.dtype))
@@ -64,22 +64,22 @@ class Scaling:
         return centred.astype(np.float32, copy=False)
 
     def precise(self, block: Floats) -> Floats:
-        """The same in float64, and finite however wild a row is."""
+        """The same in float64, and finite however large a row is."""
         with np.errstate(over="ignore"):
             wide: Floats = np.subtract(block, self.centre, dtype=np.float64)
             wide *= self.factor
         return wide if block.dtype == np.float32 else np.clip(wide, -FARTHEST, FARTHEST, out=wide)
 
 
-def _wild_rows(sample: Floats, ordered: Floats) -> Mask:
+def _extreme_rows(sample: Floats, ordered: Floats) -> Mask:
     """The rows that are far out in most columns, as fill values are."""
     low, centre, high = ordered[:, np.arange(1, 4) * len(sample) // 4].T
     with np.errstate(over="ignore"):
-        far = np.abs(sample - centre) > np.where(high > low, WILD_VALUE * (high - low), np.inf)
-    wild: Mask = 2 * np.count_nonzero(far, axis=1) > sample.shape[1]
-    return wild
+        far = np.abs(sample - centre) > np.where(high > low, EXTREME_VALUE * (high - low), np.inf)
+    extreme: Mask = 2 * np.count_nonzero(far, axis=1) > sample.shape[1]
+    return extreme
 
 
 def swamped(spreads: Floats) -> bool:
-    """Whether a few wild rows set most of these standard deviations, which are of scaled columns that vary."""
-    return bool(len(spreads) and np.median(spreads) > WILD_SPREAD)
+    """Whether a few extreme rows set most of these standard deviations, which are of scaled columns that vary."""
+    return bool(len(spreads) and np.median(spreads) > EXTREME_SPREAD)

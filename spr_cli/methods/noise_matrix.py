@@ -14,57 +14,58 @@ DENSE_CLASSES = 400  # up to here, a plain matrix product beats the structured o
 class NoiseMatrix:
     """Kept as diagonal, diffuse and sparse parts, since c² entries are too many to estimate or to store.
 
-    Off the diagonal M[l, j] = spread[l] * share[j], plus `extra` for the pairs listed in `true` and `given`.
+    Off the diagonal M[l, j] = diffuse_rate[l] * label_share[j], plus `pair_excess` where the pair (l, j) is listed.
     """
 
     prior: Floats  # the share of rows in each true class
-    keep: Floats  # M[l, l]
-    spread: Floats
-    true: Ints
-    given: Ints
-    extra: Floats
-    share: Floats
+    diagonal: Floats  # M[l, l]
+    diffuse_rate: Floats  # by true class
+    true: Ints  # l, for each listed pair
+    given: Ints  # j, likewise
+    pair_excess: Floats
+    label_share: Floats  # by label: its share of the diffuse noise
 
     def table(self, classes: Ints) -> Floats:
         """The rows and columns of M for these classes, in this order."""
-        table = np.outer(self.spread[classes], self.share[classes])
-        np.fill_diagonal(table, self.keep[classes])
-        place = np.full(len(self.keep), -1)
+        table = np.outer(self.diffuse_rate[classes], self.label_share[classes])
+        np.fill_diagonal(table, self.diagonal[classes])
+        place = np.full(len(self.diagonal), -1)
         place[classes] = np.arange(len(classes))
         shown = (place[self.true] >= 0) & (place[self.given] >= 0)
-        table[place[self.true[shown]], place[self.given[shown]]] += self.extra[shown]
+        table[place[self.true[shown]], place[self.given[shown]]] += self.pair_excess[shown]
         return table
 
     def label_chances(self, chances: Floats) -> Floats:
-        """Mᵀp: from a column of chances of each true class, the chances of each label."""
-        if len(self.keep) <= DENSE_CLASSES:
+        """Mᵀp: from the chances of each true class, those of each label. Both are classes by rows."""
+        if len(self.diagonal) <= DENSE_CLASSES:
             return self._dense.T @ chances
         from scipy.sparse import csr_array
 
-        every = np.arange(len(self.keep))
-        values = np.r_[self.keep - self.spread * self.share, self.extra].astype(np.float32)
+        every = np.arange(len(self.diagonal))
+        values = np.r_[self.diagonal - self.diffuse_rate * self.label_share, self.pair_excess].astype(np.float32)
         mixed: Floats = csr_array((values, (np.r_[every, self.given], np.r_[every, self.true]))) @ chances
-        mixed += np.outer(self.share.astype(np.float32), self.spread.astype(np.float32) @ chances)
+        mixed += np.outer(self.label_share.astype(np.float32), self.diffuse_rate.astype(np.float32) @ chances)
         return mixed
 
     def columns(self, labels: Ints) -> Floats:
-        """M[:, labels], in float32."""
-        if len(self.keep) <= DENSE_CLASSES:
+        """M[:, labels], classes by rows, in float32."""
+        if len(self.diagonal) <= DENSE_CLASSES:
             return self._dense.take(labels, axis=1)
         distinct, place = np.unique(labels, return_inverse=True)
-        columns = np.outer(self.spread.astype(np.float32), self.share[distinct].astype(np.float32))
-        columns[distinct, np.arange(len(distinct))] = self.keep[distinct]
+        columns = np.outer(self.diffuse_rate.astype(np.float32), self.label_share[distinct].astype(np.float32))
+        columns[distinct, np.arange(len(distinct))] = self.diagonal[distinct]
         shown = np.isin(self.given, distinct)
-        columns[self.true[shown], np.searchsorted(distinct, self.given[shown])] += self.extra[shown]
+        columns[self.true[shown], np.searchsorted(distinct, self.given[shown])] += self.pair_excess[shown]
         return columns.take(place, axis=1)
 
     def renumbered(self, codes: Ints, classes: int) -> "NoiseMatrix":
         """The same matrix among more classes, where class k is now `codes[k]`. The others have no rows."""
-        prior, keep, spread, share = np.zeros((4, classes))
-        keep += 1
-        prior[codes], keep[codes], spread[codes], share[codes] = self.prior, self.keep, self.spread, self.share
-        return NoiseMatrix(prior, keep, spread, codes[self.true], codes[self.given], self.extra, share)
+        prior, diagonal, rate, share = np.zeros((4, classes))
+        diagonal += 1
+        prior[codes], diagonal[codes] = self.prior, self.diagonal
+        rate[codes], share[codes] = self.diffuse_rate, self.label_share
+        return NoiseMatrix(prior, diagonal, rate, codes[self.true], codes[self.given], self.pair_excess, share)
 
     @cached_property
     def _dense(self) -> Floats:
-        return self.table(np.arange(len(self.keep))).astype(np.float32)
+        return self.table(np.arange(len(self.diagonal))).astype(np.float32)

@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
-from spr_cli.neighbours.copies import Keys
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 
@@ -17,17 +16,17 @@ MOST_ROWS = 20_000
 DIRECTIONS = 48  # with fewer features than this, distinct rows lie close by chance
 NEAR = 1 / 3  # of the usual distance to the nearest of a few random rows
 FEW_ROWS = 64
-CROWD = 50  # more rows than this in one spot are a tight class, not copies
-APART = 3  # within this many times a copy's distance there is no crowd either
-HARMLESS = 0.1  # any data has some close pairs, and a smaller share than this hardly moves the FSR
+LARGEST_SET = 50  # more rows than this at one point are a tight class, not copies
+APART = 3  # within this many times a copy's distance there are no more than that either
+LEAST_SHARE = 0.1  # any data has some close pairs, and a smaller share than this hardly moves the FSR
 STEP = 256
 
 
-def join_near_copies(rows: Rows, keys: Keys, fewest: int, rng: np.random.Generator, runner: Runner) -> Keys:
-    """The keys, with near copies given the same one, unless that would leave under `fewest` different rows."""
+def first_near_copies(rows: Rows, fewest: int, rng: np.random.Generator, runner: Runner) -> Ints | None:
+    """For each row, the first of its near copies. None if they are rare, or would leave under `fewest` rows."""
     total, width = rows.shape
     if not fewest < total <= MOST_ROWS or width < DIRECTIONS:
-        return keys
+        return None
     directions = np.linalg.qr(rng.standard_normal((width, DIRECTIONS)))[0].astype(np.float32)
     points = runner.gather("Finding copies", rows, partial(_project, directions))
     few = points[rng.permutation(total)[:FEW_ROWS]]
@@ -37,9 +36,9 @@ def join_near_copies(rows: Rows, keys: Keys, fewest: int, rng: np.random.Generat
     first = np.concatenate(list(runner.map(partial(_first_near, points, halves, radius), range(0, total, STEP))))
     while not np.array_equal(first, first[first]):
         first = first[first]
-    first = np.where(np.bincount(first)[first] > CROWD, np.arange(total), first)
+    first = np.where(np.bincount(first)[first] > LARGEST_SET, np.arange(total), first)
     left = np.count_nonzero(first == np.arange(total))
-    return keys[first] if fewest <= left <= (1 - HARMLESS) * total else keys
+    return first if fewest <= left <= (1 - LEAST_SHARE) * total else None
 
 
 def _project(directions: Floats, block: Floats) -> Floats:
@@ -58,5 +57,5 @@ def _first_near(points: Floats, halves: Floats, radius: float, start: int) -> In
     rows = start + np.flatnonzero(first != np.arange(start, start + len(first)))
     reach = APART * np.linalg.norm(points[rows] - points[first[rows - start]], axis=1)
     around = np.count_nonzero(points[rows] @ points.T - halves >= (halves[rows] - reach**2 / 2)[:, None], axis=1)
-    first[rows[around > CROWD] - start] = rows[around > CROWD]
+    first[rows[around > LARGEST_SET] - start] = rows[around > LARGEST_SET]
     return first

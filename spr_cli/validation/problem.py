@@ -8,7 +8,7 @@ import numpy as np
 
 from spr_cli.arrays import Ints
 from spr_cli.labels import UNLABELLED, Labels
-from spr_cli.neighbours.copies import row_keys
+from spr_cli.neighbours.copies import find_copies
 from spr_cli.rows import Rows, subset
 from spr_cli.runtime.passes import Runner
 from spr_cli.validation.splits import copy_units, join_units, renumber
@@ -35,7 +35,8 @@ class Problem:
         """Find the copies, and tie them to the user's groups. A row whose group is UNLABELLED stands alone."""
         alone: Ints = np.arange(len(labels.codes))
         # What counts as a copy should not change with the user's seed.
-        keys = (row_keys(rows, np.random.default_rng(0), runner) for rows in embeddings.values() if shows_copies(rows))
+        searched = filter(shows_copies, embeddings.values())
+        keys = (find_copies(rows, np.random.default_rng(0), runner)[0] for rows in searched)
         units = reduce(join_units, map(copy_units, keys), alone)
         copies = len(units) - int(units.max()) - 1
         if groups is not None:

@@ -6,20 +6,21 @@ with fewer dimensions drops the later axes, and another ridge changes the diviso
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import iadd
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
+from spr_cli.linear.axes import PrincipalAxes
 from spr_cli.linear.scaling import Scaling
-from spr_cli.linear.sums import group_sums
+from spr_cli.linear.sums import Moments, group_sums
 from spr_cli.rows import Rows, subset
 from spr_cli.runtime.passes import Runner
 from spr_cli.validation.model import LinearModel
 
 CONSTANT_COLUMN = 1e-12  # variance over mean square
-CANCELLED = 1e-13  # of a sum of squares: what subtracting all of its terms may leave
 EMPTY_AXIS = 1e-10  # of the largest eigenvalue
 
 
@@ -29,10 +30,10 @@ class Spectrum:
 
     scaling: Scaling
     mean: Floats
-    spread: Floats
+    spread: Floats  # each column's standard deviation; 1 for a constant one
     axes: Floats  # d by rank, already divided by the spread; the strongest first
-    energy: Floats
-    loadings: Floats
+    energy: Floats  # the eigenvalues
+    loadings: Floats  # rank by classes
     class_counts: Ints
 
     @property
@@ -87,84 +88,48 @@ def fit_in_batches(
 
 
 @dataclass
-class _Sums:
-    """XᵀX, YᵀX and the class counts, with a leading axis over cells until they are pooled."""
+class _Cells:
+    """The moments of each cell that has rows, with the classes as groups."""
 
-    gram: Floats
-    class_sums: Floats
-    class_counts: Ints
+    moments: dict[int, Moments]
+    classes: int
+    width: int
 
-    def __iadd__(self, other: "_Sums") -> "_Sums":
-        self.gram += other.gram
-        self.class_sums += other.class_sums
-        self.class_counts += other.class_counts
+    def __iadd__(self, other: "_Cells") -> "_Cells":
+        for cell, part in other.moments.items():
+            if self.moments.setdefault(cell, part) is not part:
+                self.moments[cell] += part
         return self
 
-    def pooled(self, cells: Sequence[int]) -> "_Sums":
-        total = _Sums(*(np.zeros_like(table[0]) for table in (self.gram, self.class_sums, self.class_counts)))
-        for cell in cells:
-            total += _Sums(self.gram[cell], self.class_sums[cell], self.class_counts[cell])
-        return total
-
-    def without(self, part: "_Sums") -> "_Sums":
-        gram = self.gram - part.gram
-        # Of a column that varies only within the part, nothing but rounding is left.
-        real = gram.diagonal() > CANCELLED * self.gram.diagonal()
-        gram *= np.outer(real, real)
-        return _Sums(gram, (self.class_sums - part.class_sums) * real, self.class_counts - part.class_counts)
+    def pooled(self, cells: Sequence[int]) -> Moments:
+        none = Moments.of(np.empty((0, self.width)), np.empty(0, np.intp), self.classes).completed()
+        return reduce(iadd, (self.moments[cell] for cell in cells if cell in self.moments), none)
 
 
-def _sum_cells(rows: Rows, labels: Labels, scaling: Scaling, cell: Ints, runner: Runner) -> _Sums:
-    work = partial(_cell_sums, scaling, int(cell.max()) + 1, labels.classes)
+def _sum_cells(rows: Rows, labels: Labels, scaling: Scaling, cell: Ints, runner: Runner) -> _Cells:
+    work = partial(_cell_sums, scaling, labels.classes)
     return runner.total("Fitting", rows, work, labels.codes, cell, width=rows.shape[1])
 
 
-def _cell_sums(scaling: Scaling, cells: int, classes: int, block: Floats, codes: Ints, cell: Ints) -> _Sums:
-    width = block.shape[1]
-    sums = _Sums(np.zeros((cells, width, width)), np.zeros((cells, classes, width)), np.zeros((cells, classes), int))
-    for number in np.unique(cell[cell >= 0]):
-        inside = cell == number
-        # In float64, since a ridge of 0 divides by the smallest eigenvalues.
-        scaled = scaling.precise(block[inside])
-        np.matmul(scaled.T, scaled, out=sums.gram[number])
-        sums.class_sums[number] = group_sums(scaled, codes[inside], classes)
-        sums.class_counts[number] = np.bincount(codes[inside], minlength=classes)
-    return sums
+def _cell_sums(scaling: Scaling, classes: int, block: Floats, codes: Ints, cell: Ints) -> _Cells:
+    members = ((number, cell == number) for number in np.unique(cell[cell >= 0]).tolist())
+    # In float64, since a ridge of 0 divides by the smallest eigenvalues.
+    moments = {number: Moments.of(scaling.precise(block[rows]), codes[rows], classes) for number, rows in members}
+    return _Cells(moments, classes, block.shape[1])
 
 
-def _from_sums(scaling: Scaling, sums: _Sums) -> Spectrum:
-    rows = sums.class_counts.sum()
-    mean = sums.class_sums.sum(axis=0) / rows
-    scatter = sums.gram - rows * np.outer(mean, mean)
-    spread, weight = _spread(scatter.diagonal() / rows, mean)
-    energy, vectors = _strong_axes(scatter * np.outer(weight, weight))
-    axes = vectors * weight[:, None]
-    loadings = axes.T @ (sums.class_sums - np.outer(sums.class_counts, mean)).T
-    return Spectrum(scaling, mean, spread, axes, energy, loadings, sums.class_counts)
+def _from_sums(scaling: Scaling, moments: Moments) -> Spectrum:
+    found = PrincipalAxes.from_moments(moments, CONSTANT_COLUMN, EMPTY_AXIS)
+    return _spectrum(scaling, found, moments.sums - np.outer(moments.counts, found.mean), moments.counts)
 
 
 def _from_rows(scaling: Scaling, classes: int, training: tuple[Floats, Ints]) -> Spectrum:
-    """With fewer rows than columns, XXᵀ is the smaller table and has the same eigenvalues."""
-    block, codes = training
-    centred = scaling.precise(block)
-    mean = centred.mean(axis=0)
-    centred -= mean
-    spread, weight = _spread((centred**2).mean(axis=0), mean)
-    standard = centred * weight
-    energy, vectors = _strong_axes(standard @ standard.T)
-    axes = standard.T @ (vectors / np.sqrt(energy)) * weight[:, None]
-    loadings = axes.T @ group_sums(centred, codes, classes).T
-    return Spectrum(scaling, mean, spread, axes, energy, loadings, np.bincount(codes, minlength=classes))
+    table, codes = scaling.precise(training[0]), training[1]
+    found = PrincipalAxes.from_rows(table, CONSTANT_COLUMN, EMPTY_AXIS, svd=False)
+    table -= found.mean
+    return _spectrum(scaling, found, group_sums(table, codes, classes), np.bincount(codes, minlength=classes))
 
 
-def _spread(variance: Floats, mean: Floats) -> tuple[Floats, Floats]:
-    """Each column's standard deviation and its inverse; 1 and 0 for a constant column."""
-    varies = variance > CONSTANT_COLUMN * (variance + mean**2)
-    spread = np.sqrt(np.where(varies, variance, 1))
-    return spread, varies / spread
-
-
-def _strong_axes(table: Floats) -> tuple[Floats, Floats]:
-    values, vectors = np.linalg.eigh(table)
-    strong = np.flatnonzero(values > EMPTY_AXIS * max(values[-1], 1))[::-1]
-    return values[strong], vectors[:, strong]
+def _spectrum(scaling: Scaling, found: PrincipalAxes, centred_sums: Floats, class_counts: Ints) -> Spectrum:
+    axes, spread = found.vectors * found.weights[:, None], 1 / np.where(found.weights > 0, found.weights, 1)
+    return Spectrum(scaling, found.mean, spread, axes, found.values, axes.T @ centred_sums.T, class_counts)

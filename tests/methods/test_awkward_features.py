@@ -6,7 +6,7 @@ import pytest
 import spr_cli
 from spr_cli.labels import Labels
 from spr_cli.methods.weighted import WeightedSettings, weighted_filter
-from spr_cli.neighbours.copies import row_keys
+from spr_cli.neighbours.copies import find_copies
 from spr_cli.rows import ArrayRows
 from spr_cli.runtime.passes import Runner
 
@@ -36,7 +36,7 @@ def test_rows_that_are_fill_values_in_large_part_get_a_reason(noisy):
 
 @pytest.mark.parametrize("fill", FILLS)
 def test_fill_values_are_copies_of_each_other_and_of_nothing_else(noisy, fill):
-    keys = row_keys(ArrayRows(filled(noisy.features, fill, 20)), np.random.default_rng(0), Runner(1))
+    keys, _ = find_copies(ArrayRows(filled(noisy.features, fill, 20)), np.random.default_rng(0), Runner(1))
     assert len(set(keys[::20])) == 1
     assert len(set(keys)) == 571
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.methods.weighted.noise.calibration import Calibration
-from spr_cli.methods.weighted.scorers.linear import Scorer
+from spr_cli.methods.weighted.scorers.protocol import Scorer
 from spr_cli.methods.weighted.weights import KnockoffWeights
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
@@ -23,16 +23,16 @@ TO_PREDICTED, TO_OTHERS = 0.85, 0.4  # tuned with the constants in allowances.py
 class Count:
     """Sums over what passes at each of `LOWER_EDGES`. A group is a class, or all the classes together."""
 
-    p_clean: Floats
-    suggested: Ints
+    p_clean: Floats  # for each row
+    suggested: Ints  # likewise
     kept: Floats  # groups by bins
-    tempting: Floats  # groups by bins: how many wrong labels would pass if every row got a plausible one
+    plausible_errors: Floats  # likewise: the wrong labels that would pass if every row got a plausible one
     wrong: Floats  # scenarios by groups by bins: Σw
     variance: Floats  # likewise Σw², with a set of copies as one draw
 
 
 @dataclass(frozen=True)
-class Judge:
+class KnockoffCounter:
     scorer: Scorer
     calibration: Calibration
     scenarios: tuple[KnockoffWeights, ...]
@@ -53,10 +53,10 @@ class Judge:
 
     def __call__(self, block: Floats, labels: Ints, folds: Ints, copies: Ints) -> tuple[Floats, Ints, Ints, Floats]:
         noise, labels = self.calibration.noise, labels.astype(np.intp)
-        odds = self.calibration.odds(self.scorer.by_fold(block, folds))
-        right = noise.label_chances(odds)
+        odds = self.calibration.odds(self.scorer.scores(block, folds))
+        right = noise.label_chances(odds)  # classes by rows; below, the chance that each label would be right
         np.divide(odds, right, out=right)
-        right *= noise.keep.astype(np.float32)[:, None]
+        right *= noise.diagonal.astype(np.float32)[:, None]
         p_clean = np.minimum(right[labels, np.arange(len(labels))], 1)
 
         suggested, doubted = labels.astype(np.int32), np.flatnonzero(p_clean < 0.5)
@@ -66,8 +66,8 @@ class Judge:
         knockoffs, rows = np.divmod(passing, len(labels))
         cells = _bins(right.take(passing)) + (knockoffs * BINS if self.per_class else 0)
         given, repeats = labels[rows], copies[rows]
-        tempting = _tempting(odds.take(passing), odds.sum(axis=0)[rows])
-        sums = [np.bincount(cells, given == knockoffs), np.bincount(cells, tempting)]
+        plausible = _plausible_errors(odds.take(passing), odds.sum(axis=0)[rows])
+        sums = [np.bincount(cells, given == knockoffs), np.bincount(cells, plausible)]
         for weights in self.scenarios:
             weight = weights(given, knockoffs)
             sums += [np.bincount(cells, weight), np.bincount(cells, weight * weight * repeats)]
@@ -75,14 +75,14 @@ class Judge:
         return p_clean, suggested, used, np.stack([column[used] for column in sums])
 
 
-def _tempting(odds: Floats, total: Floats) -> Floats:
-    """How strongly a plausible mistake on the row is drawn to this label.
+def _plausible_errors(odds: Floats, total: Floats) -> Floats:
+    """This label's share of the plausible mistakes on the row.
 
     The predicted class can only be a mistake where the scorer errs. The other classes share the mistakes by
     their odds, and get more of them the more the row is in doubt.
     """
-    doubt = 1 - 1 / total
-    return np.where(odds < 1, odds / np.maximum(total - 1, odds) * (TO_OTHERS + doubt), TO_PREDICTED * doubt)
+    unsure = 1 - 1 / total
+    return np.where(odds < 1, odds / np.maximum(total - 1, odds) * (TO_OTHERS + unsure), TO_PREDICTED * unsure)
 
 
 def _bins(chances: Floats) -> Ints:

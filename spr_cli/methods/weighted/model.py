@@ -1,46 +1,102 @@
-"""Everything that is learnt before the rows are judged: the fold models, their calibration and the noise."""
+"""Fitting: all that is learnt from one set of rows and labels, before any row is judged."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints
+from spr_cli.arrays import Ints
+from spr_cli.errors import NothingSelected
+from spr_cli.labels import Labels
+from spr_cli.messages import Message
+from spr_cli.methods.weighted.folds import FoldAssignment, Splitter
 from spr_cli.methods.weighted.noise.anchors import Anchors
-from spr_cli.methods.weighted.noise.calibration import Calibration, calibrate
-from spr_cli.methods.weighted.noise.evidence import Evidence, far_limits
-from spr_cli.methods.weighted.sample import Sample
-from spr_cli.methods.weighted.scorers.linear import Scorer, fit_scorer
+from spr_cli.methods.weighted.noise.model import NoiseModel, fit_noise
+from spr_cli.methods.weighted.sample import Sample, take_sample
+from spr_cli.methods.weighted.scorers.linear import fit_linear
+from spr_cli.methods.weighted.scorers.protocol import Scorer
 from spr_cli.runtime.passes import Runner
 
-CALIBRATION_SCORES = 1 << 21
-CALIBRATION_ROWS = 2000, 20_000
-CALIBRATION_ROUNDS = 4
+MIN_CLASS_ROWS = 4
+SIGNIFICANT = 4.5  # standard errors; folds train on each other, which makes chance agreement vary more
+MIN_MINORITY_ROWS = 12  # with fewer outside the largest class, even flawless predictions may not be significant
+WEAK_IMPURITY = 0.1  # with less pure anchors, the count leans on the model more than on the labels
+
+FitScorer = Callable[[Sample, Runner], Scorer]
 
 
 @dataclass(frozen=True)
 class Model:
+    splitter: Splitter
+    names: tuple[str, ...]  # of all classes, as they were given
+    classes: Ints  # the codes of those large enough to learn; the scorer and the noise number them from 0
     scorer: Scorer
-    calibration: Calibration
-    anchors: Anchors
+    noise: NoiseModel
+    refusal: Message | None  # why it can judge no row
+    warnings: tuple[Message, ...]
 
 
-def fit_model(sample: Sample, runner: Runner) -> Model:
-    """The scale and biases need a table of scores, so they use few rows. The noise matrix then uses many."""
+def fit_model(assigned: FoldAssignment, labels: Labels, runner: Runner, fit_scorer: FitScorer = fit_linear) -> Model:
+    """Fit a scorer, then the noise. Raises `NothingSelected` where there are not two classes to learn."""
+    sizes = np.bincount(labels.codes[assigned.is_representative], minlength=labels.classes)
+    names, classes = labels.names, np.flatnonzero(sizes >= MIN_CLASS_ROWS)
+    if len(classes) < 2:
+        text = "Fewer than two classes have {least} different rows, too few to judge: {advice}."
+        advice = _more_rows(assigned, "bring more rows")
+        raise NothingSelected.of("too_few_rows", text, least=MIN_CLASS_ROWS, advice=advice)
+    if len(classes) < labels.classes:
+        index, labels = rows_of_classes(labels, classes)
+        assigned = assigned.part(index)
+    sample = take_sample(assigned, labels, runner)
     scorer = fit_scorer(sample, runner)
-    few = sample.first(int(np.clip(CALIBRATION_SCORES // sample.classes, *CALIBRATION_ROWS)))
-    scores = np.concatenate(list(runner.scan("Calibrating", few.rows, scorer.by_fold, few.folds)), axis=1)
-    neighbours = scorer.models[0].neighbours()
-    calibration = calibrate(scores, few.labels, neighbours, CALIBRATION_ROUNDS)
-
-    many = sample.first(len(sample.labels))
-    work = partial(_evidence, scorer, calibration, far_limits(calibration.odds(scores)))
-    parts = runner.scan("Estimating the noise", many.rows, work, many.labels, many.folds, width=sample.classes)
-    anchors = Anchors.find(Evidence.join(parts), neighbours)
-    return Model(scorer, replace(calibration, noise=anchors.noise(1)), anchors)
+    noise = fit_noise(scorer, sample, runner)
+    refusal = _no_better_than_chance(labels, assigned) if noise.anchors.significance() < SIGNIFICANT else None
+    warnings = () if refusal else tuple(_warnings(noise.anchors, labels))
+    return Model(assigned.splitter, names, classes, scorer, noise, refusal, warnings)
 
 
-def _evidence(
-    scorer: Scorer, calibration: Calibration, limits: Floats, block: Floats, labels: Ints, folds: Ints
-) -> Evidence:
-    return Evidence.of(calibration.odds(scorer.by_fold(block, folds)), labels, limits)
+def rows_of_classes(labels: Labels, classes: Ints) -> tuple[Ints, Labels]:
+    """Their index, and their labels with the classes numbered from 0."""
+    codes = np.full(labels.classes, -1, np.int32)
+    codes[classes] = np.arange(len(classes))
+    index = np.flatnonzero(codes[labels.codes] >= 0)
+    return index, Labels(codes[labels.codes[index]], tuple(labels.names[k] for k in classes))
+
+
+def _warnings(anchors: Anchors, labels: Labels) -> Iterator[Message]:
+    if anchors.mean_impurity > WEAK_IMPURITY:
+        text = (
+            "The features are weak: even of the surest rows, about {share:.0%} are put in the wrong class. "
+            "The estimates are rough and good rows are lost; try better features, or check with spr audit."
+        )
+        yield Message("weak_features", text, share=anchors.mean_impurity)
+    if len(indistinct := np.flatnonzero(anchors.indistinct())):
+        text = (
+            "Another label is about as common on the most typical rows of {classes}: the features "
+            "may not tell these classes from others, and the estimates for them are rough."
+        )
+        yield Message("indistinct_classes", text, classes=labels.mention(indistinct))
+
+
+def _no_better_than_chance(labels: Labels, assigned: FoldAssignment) -> Message:
+    sizes = np.bincount(labels.codes[assigned.is_representative])
+    if (others := int(sizes.sum() - sizes.max())) < MIN_MINORITY_ROWS:
+        text = (
+            "Only {rows} different rows lie outside the largest class, too few to show that the features predict "
+            "the labels: {advice}."
+        )
+        advice = _more_rows(assigned, "bring more rows of the smaller classes")
+        return Message("too_few_minority_rows", text, rows=others, advice=advice)
+    text = (
+        "The features do not predict the labels better than chance: check that rows and labels are in the "
+        "same order, or {advice}."
+    )
+    return Message("no_better_than_chance", text, advice=_more_rows(assigned, "bring better features or more rows"))
+
+
+def _more_rows(assigned: FoldAssignment, advice: str) -> str:
+    """More rows do not help where the features can take only a few values."""
+    total, distinct = len(assigned.folds), assigned.distinct
+    if 2 * distinct > total:
+        return advice
+    return f"bring features that differ more, since copies count once, and these {total:,} rows count as {distinct:,}"

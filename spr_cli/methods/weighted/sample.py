@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints, Mask
-from spr_cli.methods.weighted.scorers.features import mapped_subset
+from spr_cli.arrays import Floats, Ints
+from spr_cli.labels import Labels
+from spr_cli.methods.weighted.folds import FoldAssignment
+from spr_cli.methods.weighted.scorers.features import MappedRows, mapped_subset
 from spr_cli.rows import Rows
+from spr_cli.runtime.passes import Runner
 
 SAMPLE_ROWS = 1 << 17
 ROWS_PER_CLASS = 200
@@ -18,7 +21,7 @@ class Sample:
     rows: Rows
     labels: Ints
     folds: Ints
-    tickets: Floats  # the rows with tickets under any limit up to `uniform_share` are a uniform sample
+    priority: Floats  # the rows with a priority under any limit up to `uniform_share` are a uniform sample
     uniform_share: float
     classes: int
     fold_count: int
@@ -27,16 +30,23 @@ class Sample:
     def first(self, size: int) -> "Sample":
         """A uniform sample of at most this size, in which no label had a say."""
         limit = self.uniform_share
-        if size < len(self.tickets):
-            limit = min(limit, float(np.partition(self.tickets, size)[size]))
-        index = np.flatnonzero(self.tickets < limit)
-        labels, folds, tickets = self.labels[index], self.folds[index], self.tickets[index]
-        return replace(self, rows=mapped_subset(self.rows, index), labels=labels, folds=folds, tickets=tickets)
+        if size < len(self.priority):
+            limit = min(limit, float(np.partition(self.priority, size)[size]))
+        index = np.flatnonzero(self.priority < limit)
+        labels, folds, priority = self.labels[index], self.folds[index], self.priority[index]
+        return replace(self, rows=mapped_subset(self.rows, index), labels=labels, folds=folds, priority=priority)
 
 
-def draw(tickets: Floats, labels: Ints, eligible: Mask, sizes: Ints, width: int) -> tuple[Ints, float]:
-    """A uniform share of the eligible rows, topped up for the classes that it leaves short."""
-    share = min(1.0, max(SAMPLE_ROWS, ROWS_PER_CLASS * len(sizes), ROWS_PER_FEATURE * width) / sizes.sum())
+def take_sample(assigned: FoldAssignment, labels: Labels, runner: Runner) -> Sample:
+    """A uniform share of the representative rows, topped up for the classes that it leaves short."""
+    (total, width), priority, classes = assigned.rows.shape, assigned.sample_priority, labels.classes
+    sizes = np.bincount(labels.codes[assigned.is_representative], minlength=classes)
+    share = min(1.0, max(SAMPLE_ROWS, ROWS_PER_CLASS * classes, ROWS_PER_FEATURE * width) / sizes.sum())
     # Rounded, so that one label more or less in a class draws the same rows.
     class_share = np.exp2(np.floor(np.log2(ROWS_PER_CLASS / sizes))).astype(np.float32)
-    return np.flatnonzero(eligible & ((tickets < share) | (tickets < class_share[labels]))), share
+    index = np.flatnonzero(assigned.is_representative & ((priority < share) | (priority < class_share[labels.codes])))
+    rows = mapped_subset(assigned.rows, index)
+    if isinstance(rows, MappedRows):  # the others are in memory already
+        rows = runner.hold(rows)
+    columns = labels.codes[index].astype(np.int32), assigned.folds[index], priority[index]
+    return Sample(rows, *columns, share, classes, assigned.splitter.fold_count, total)

@@ -16,15 +16,15 @@ from spr_cli.methods.weighted.settings import ASSUMPTIONS, WeightedSettings
 def decide(count: Count, labels: Labels, hard_rate: float, copies: float, settings: WeightedSettings) -> Decision:
     """`copies` is how often a row occurs on average, and so what one more wrong row would add."""
     edges = np.maximum(LOWER_EDGES, np.float32(settings.min_confidence))
-    estimates = _estimated_wrong(count.wrong, count.variance, hard_rate * count.tempting, copies)
+    estimates = _estimated_wrong(count.wrong, count.variance, hard_rate * count.plausible_errors, copies)
     curves = [_curve(edges, kept, wrong) for kept, wrong in zip(count.kept, estimates, strict=True)]
     found = [curve.threshold_at(settings.q) for curve in curves]
     thresholds = np.array([np.inf if threshold is None else threshold for threshold in found], np.float32)
     levels = np.array([_level_at(curve, threshold) for curve, threshold in zip(curves, found, strict=True)])
     selected = count.p_clean >= (thresholds[labels.codes] if settings.per_class else thresholds[0])
 
-    doubt = 1 - count.p_clean
-    class_doubt = np.bincount(labels.codes, doubt, labels.classes)
+    p_wrong = 1 - count.p_clean
+    class_wrong = np.bincount(labels.codes, p_wrong, labels.classes)
     decision = Decision(
         method="weighted",
         selected=selected,
@@ -33,8 +33,8 @@ def decide(count: Count, labels: Labels, hard_rate: float, copies: float, settin
         assumption=ASSUMPTIONS[settings.assume],
         p_clean=count.p_clean,
         suggested=count.suggested,
-        estimated_noise_rate=float(class_doubt.sum() / len(doubt)),
-        class_estimated_noise=class_doubt / labels.counts,
+        estimated_noise_rate=float(class_wrong.sum() / len(p_wrong)),
+        class_estimated_noise=class_wrong / np.where(labels.counts, labels.counts, np.nan),
         curve=None if settings.per_class else curves[0],
     )
     if not selected.any():
@@ -42,8 +42,8 @@ def decide(count: Count, labels: Labels, hard_rate: float, copies: float, settin
 
     kept = np.bincount(labels.codes[selected], minlength=labels.classes)
     if not settings.per_class:
-        kept_doubt = np.bincount(labels.codes, doubt * selected, labels.classes).astype(np.float64)
-        shares = _shared_out(levels[0], kept, kept_doubt)
+        kept_wrong = np.bincount(labels.codes, p_wrong * selected, labels.classes).astype(np.float64)
+        shares = _shared_out(levels[0], kept, kept_wrong)
         return replace(decision, threshold=found[0], estimated_fsr=float(levels[0]), class_estimated_fsr=shares)
     level = float(np.nan_to_num(levels) @ kept / kept.sum())
     return replace(decision, estimated_fsr=level, class_estimated_fsr=levels)
@@ -52,7 +52,7 @@ def decide(count: Count, labels: Labels, hard_rate: float, copies: float, settin
 def _estimated_wrong(wrong: Floats, variance: Floats, on_hard_rows: Floats, copies: float) -> Floats:
     """The worst scenario's count, plus its standard error, plus one row."""
     counts = np.maximum(wrong, 0) + np.sqrt(variance)
-    # Strays among the anchors and mistakes on hard rows explain the same disagreement, so they do not add up.
+    # Impure anchors and mistakes on hard rows explain the same disagreement, so they do not add up.
     hard = counts[:2].min(axis=0) + on_hard_rows
     worst: Floats = copies + np.maximum(counts.max(axis=0), hard)
     return worst
@@ -67,10 +67,10 @@ def _level_at(curve: FsrCurve, threshold: float | None) -> float:
     return math.nan if threshold is None else float(curve.estimated_fsr[curve.threshold >= threshold][-1])
 
 
-def _shared_out(level: float, kept: Ints, doubt: Floats) -> Floats:
-    """The whole list's estimate, divided among the classes in proportion to the doubt about their rows."""
-    doubt = doubt + 1e-9 * kept
-    shares: Floats = np.minimum(level * kept.sum() * doubt / doubt.sum() / np.where(kept, kept, np.nan), 1)
+def _shared_out(level: float, kept: Ints, p_wrong: Floats) -> Floats:
+    """The whole list's estimate, divided among the classes by their sums of 1 − p_clean."""
+    p_wrong = p_wrong + 1e-9 * kept
+    shares: Floats = np.minimum(level * kept.sum() * p_wrong / p_wrong.sum() / np.where(kept, kept, np.nan), 1)
     return shares
 
 

@@ -22,16 +22,17 @@ class KnockoffWeights:
 
     @classmethod
     def of(cls, noise: NoiseMatrix) -> "KnockoffWeights":
-        classes, group = len(noise.keep), _groups(noise)
+        classes, group = len(noise.diagonal), _groups(noise)
         members = np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
         place, within = np.empty(classes, np.intp), np.zeros((classes, max(map(len, members))), np.float32)
         left, right = np.empty(classes), np.empty(classes)
         for these in members:
-            inverse = np.linalg.inv(noise.table(these) - np.outer(noise.spread[these], noise.share[these]))
-            left[these], right[these] = inverse @ noise.spread[these], noise.share[these] @ inverse
+            rate, share = noise.diffuse_rate[these], noise.label_share[these]
+            inverse = np.linalg.inv(noise.table(these) - np.outer(rate, share))
+            left[these], right[these] = inverse @ rate, share @ inverse
             place[these] = np.arange(len(these))
-            within[these, : len(these)] = np.eye(len(these)) - inverse * noise.keep[these]
-        right *= noise.keep / (1 + noise.share @ left)
+            within[these, : len(these)] = np.eye(len(these)) - inverse * noise.diagonal[these]
+        right *= noise.diagonal / (1 + noise.label_share @ left)
         for these in members:
             within[these, : len(these)] += np.outer(left[these], right[these])
         return cls(group, place, within, left, right)
@@ -45,13 +46,13 @@ class KnockoffWeights:
 
 def _groups(noise: NoiseMatrix) -> Ints:
     """Join classes along their confusions, strongest first. Only those that would overfill a group are ignored."""
-    classes = len(noise.keep)
+    classes = len(noise.diagonal)
     if classes <= GROUP_CLASSES:
         return np.zeros(classes, np.intp)
     from scipy.cluster.hierarchy import DisjointSet
 
     joined = DisjointSet(range(classes))
-    order = np.argsort(-noise.extra)
+    order = np.argsort(-noise.pair_excess)
     for true, given in zip(noise.true[order].tolist(), noise.given[order].tolist(), strict=True):
         if joined.subset_size(true) + joined.subset_size(given) <= GROUP_CLASSES:
             joined.merge(true, given)

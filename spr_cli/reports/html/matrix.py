@@ -65,16 +65,17 @@ def _counted(true: Ints, given: Ints, classes: int) -> NoiseMatrix:
     sizes, differ = np.bincount(true, minlength=classes), true != given
     pairs, counts = np.unique(true[differ] * classes + given[differ], return_counts=True)
     blank = np.where(sizes > 0, 0.0, np.nan)
-    keep = np.bincount(true[~differ], minlength=classes) / np.maximum(sizes, 1) + blank
+    diagonal = np.bincount(true[~differ], minlength=classes) / np.maximum(sizes, 1) + blank
     true, given = np.divmod(pairs, classes)
-    return NoiseMatrix(sizes / max(sizes.sum(), 1), keep, blank, true, given, counts / sizes[true], np.ones(classes))
+    prior = sizes / max(sizes.sum(), 1)
+    return NoiseMatrix(prior, diagonal, blank, true, given, counts / sizes[true], np.ones(classes))
 
 
 def _most_confused(noise: NoiseMatrix) -> Ints:
     """All classes if they fit. Otherwise the heaviest pairs, side by side, and then the noisiest classes."""
-    if len(noise.keep) <= SHOWN_CLASSES:
-        return np.arange(len(noise.keep))
-    heaviest = np.argsort(-noise.prior[noise.true] * noise.extra, kind="stable")[: SHOWN_CLASSES**2]
+    if len(noise.diagonal) <= SHOWN_CLASSES:
+        return np.arange(len(noise.diagonal))
+    heaviest = np.argsort(-noise.prior[noise.true] * noise.pair_excess, kind="stable")[: SHOWN_CLASSES**2]
     pairs = np.stack([noise.true[heaviest], noise.given[heaviest]], axis=1).ravel()
-    noisiest = np.argsort(-noise.prior * (1 - noise.keep), kind="stable")[:SHOWN_CLASSES]
+    noisiest = np.argsort(-noise.prior * (1 - noise.diagonal), kind="stable")[:SHOWN_CLASSES]
     return np.array(list(dict.fromkeys([*pairs.tolist(), *noisiest.tolist()]))[:SHOWN_CLASSES])

@@ -1,14 +1,22 @@
 """The default method holds its level. Each statistical test shows, on a broken method, that it can fail."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import spr_cli
-from spr_cli.methods.weighted import filter as weighted
-from spr_cli.methods.weighted import sample, threshold
+from spr_cli.labels import Labels
+from spr_cli.methods.weighted import WeightedSettings, folds, sample, threshold
+from spr_cli.methods.weighted.filter import judge
+from spr_cli.methods.weighted.model import MIN_CLASS_ROWS, fit_model
+from spr_cli.rows import ArrayRows
+from spr_cli.runtime.passes import Runner
 
 pytestmark = pytest.mark.filterwarnings("ignore::spr_cli.SprWarning")
 Q = 0.05
+RUNNER = Runner(1)
+CLASS_NOISE = WeightedSettings(Q, assume="class-noise")
 
 
 def overlapping(seed, noise, rows=1500, dims=12, classes=6, rate=0.35, spread=2.6):
@@ -79,9 +87,7 @@ def test_copies_do_not_vouch_for_each_other(jitter, monkeypatch):
     assert recall > 0.6
 
     rng = np.random.default_rng(0)
-    monkeypatch.setattr(
-        weighted, "join_near_copies", lambda _, keys, *__: rng.integers(1 << 64, size=len(keys), dtype="u8")
-    )
+    monkeypatch.setattr(folds, "find_copies", lambda *_, **__: (rng.integers(1 << 64, size=2000, dtype="u8"), None))
     assert mean_fsr_and_recall(draws)[0] > 2 * Q
 
 
@@ -166,7 +172,7 @@ def test_fifty_rows_get_a_sound_list():
 
 
 def test_identical_rows_get_a_reason():
-    with pytest.raises(spr_cli.NothingSelected, match=f"{weighted.MIN_CLASS_ROWS} different rows"):
+    with pytest.raises(spr_cli.NothingSelected, match=f"{MIN_CLASS_ROWS} different rows"):
         spr_cli.select(np.ones((300, 8)), np.arange(300) % 3)
 
 
@@ -181,7 +187,7 @@ def test_identical_rows_get_a_reason():
         lambda x: np.r_[np.full((1, x.shape[1]), 1e30, np.float32), x[1:]],
         lambda x: np.tile(x, 110),
     ],
-    ids=["offset", "tiny", "huge", "mixed scales", "dead and repeated", "one wild row", "wider than the fit"],
+    ids=["offset", "tiny", "huge", "mixed scales", "dead and repeated", "one extreme row", "wider than the fit"],
 )
 def test_the_form_of_the_features_hardly_matters(change, monkeypatch):
     monkeypatch.setattr("spr_cli.methods.weighted.scorers.features.MAX_WIDTH", 256)
@@ -197,3 +203,79 @@ def test_products_part_classes_that_no_plane_does():
     fsr, recall = mean_fsr_and_recall([(features, labels, truth)])
     assert fsr <= Q
     assert recall > 0.8
+
+
+def named(codes, classes=6):
+    return Labels(codes, tuple(map(str, range(classes))))
+
+
+def assigned_folds(features):
+    return folds.assign_folds(ArrayRows(features), 6, np.random.default_rng(0), RUNNER)
+
+
+def judged(model, features, labels, settings=CLASS_NOISE):
+    assigned = model.splitter.assign(ArrayRows(features), np.random.default_rng(0), RUNNER)
+    return judge(model, assigned, labels, settings, RUNNER)
+
+
+def test_q_holds_on_rows_that_the_model_never_saw(monkeypatch):
+    def figures(model, seed):
+        features, labels, truth = overlapping(seed + 100, "uniform", spread=2.4)
+        clean = (labels == truth)[judged(model, features, named(labels)).selected]
+        return 1 - clean.mean(), clean.sum() / (labels == truth).sum()
+
+    draws = (overlapping(seed, "uniform", spread=2.4) for seed in range(10))
+    models = [fit_model(assigned_folds(features), named(labels), RUNNER) for features, labels, _ in draws]
+    fsr, recall = np.mean(list(map(figures, models, range(10))), axis=0)
+    assert fsr <= Q
+    assert recall > 0.6
+
+    monkeypatch.setattr(threshold, "_estimated_wrong", lambda wrong, *_: 0 * wrong[0])
+    assert np.mean(list(map(figures, models, range(10))), axis=0)[0] > Q
+
+
+def test_fitted_rows_and_their_near_copies_keep_their_folds_when_judged_again():
+    features, labels, _ = (np.repeat(a, 5, axis=0) for a in overlapping(0, "uniform", 200, 200, rate=0.3, spread=9))
+    features = features + 0.15 * np.random.default_rng(0).standard_normal(features.shape)
+    assigned = assigned_folds(features)
+    assert assigned.distinct == 200
+    model = fit_model(assigned, named(labels), RUNNER)
+    first = judge(model, assigned, named(labels), CLASS_NOISE, RUNNER)
+    assert np.allclose(judged(model, features[::-3], named(labels[::-3])).p_clean, first.p_clean[::-3], atol=1e-4)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_other_rows_may_lack_a_class_or_bring_a_new_one():
+    features, labels, _ = overlapping(0, "uniform", spread=4)
+    model = fit_model(assigned_folds(features), named(labels), RUNNER)
+    features, labels, truth = overlapping(1, "uniform", spread=4)
+    decision = judged(model, features, named(np.where(labels == 0, 6, labels), 7))
+    assert np.array_equal(decision.undecided, labels == 0)
+    assert (labels == truth)[decision.selected].mean() > 1 - Q
+    assert judged(model, features[:1], named(np.array([6]), 7)).refusal.kind == "no_known_class"
+    with pytest.raises(ValueError, match="class codes"):
+        judged(model, features, Labels(labels, tuple("abcdef")))
+
+
+class GivenLogits:
+    def scores(self, block, folds):
+        return np.ascontiguousarray(block.T)
+
+    def similar_classes(self):
+        return np.empty((6, 0), int)
+
+
+def test_any_scorer_serves_where_the_features_would_not():
+    useless = assigned_folds(np.random.default_rng(99).standard_normal((4000, 40)))
+    figures = []
+    for seed in range(10):
+        logits, labels, truth = overlapping(seed, "uniform", rows=4000, dims=6, spread=2.4)
+        assigned = replace(useless, rows=ArrayRows(logits))
+        model = fit_model(assigned, named(labels), RUNNER, lambda *_: GivenLogits())
+        clean = (labels == truth)[judge(model, assigned, named(labels), CLASS_NOISE, RUNNER).selected]
+        figures.append((1 - clean.mean(), clean.sum() / (labels == truth).sum(), model.noise.calibration.scale))
+    fsr, recall, scale = np.mean(figures, axis=0)
+    assert fsr <= Q
+    assert recall > 0.6
+    assert scale == pytest.approx(2.4, rel=0.15)  # the true log odds are 2.4 times the given ones
+    assert fit_model(useless, named(labels), RUNNER).refusal.kind == "no_better_than_chance"

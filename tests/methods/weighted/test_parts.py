@@ -4,18 +4,15 @@ import numpy as np
 import pytest
 
 from spr_cli.labels import Labels
-from spr_cli.linear.sums import group_sums
+from spr_cli.linear.sums import Moments
 from spr_cli.methods import noise_matrix as noise_module
 from spr_cli.methods.noise_matrix import NoiseMatrix
 from spr_cli.methods.weighted import weights
-from spr_cli.methods.weighted.count import LOWER_EDGES, Judge
-from spr_cli.methods.weighted.filter import prepare, take_sample
+from spr_cli.methods.weighted.count import LOWER_EDGES, KnockoffCounter
+from spr_cli.methods.weighted.folds import assign_folds
 from spr_cli.methods.weighted.model import fit_model
 from spr_cli.methods.weighted.noise.evidence import Evidence
 from spr_cli.methods.weighted.scorers import discriminant
-from spr_cli.methods.weighted.scorers.linear import fit_scorer
-from spr_cli.neighbours.copies import count_copies
-from spr_cli.neighbours.near_copies import join_near_copies
 from spr_cli.rows import ArrayRows
 from spr_cli.runtime.passes import Runner
 
@@ -27,17 +24,19 @@ def random_noise(classes=9):
     rng = np.random.default_rng(0)
     true = np.arange(classes)
     given = true // 3 * 3 + (true + 1) % 3
-    spread, share, extra = rng.uniform(0, 0.2, classes), rng.dirichlet(np.ones(classes)), rng.uniform(0, 0.25, classes)
-    dense = np.outer(spread, share) * (1 - np.eye(classes))
-    dense[true, given] += extra
-    keep = 1 - dense.sum(axis=1)
-    return NoiseMatrix(np.full(classes, 1 / classes), keep, spread, true, given, extra, share), dense + np.diag(keep)
+    rate, share, excess = rng.uniform(0, 0.2, classes), rng.dirichlet(np.ones(classes)), rng.uniform(0, 0.25, classes)
+    dense = np.outer(rate, share) * (1 - np.eye(classes))
+    dense[true, given] += excess
+    diagonal = 1 - dense.sum(axis=1)
+    return NoiseMatrix(np.full(classes, 1 / classes), diagonal, rate, true, given, excess, share), dense + np.diag(
+        diagonal
+    )
 
 
-def prepared(features, labels):
-    rows, labels = ArrayRows(features), Labels(labels, tuple(map(str, range(labels.max() + 1))))
-    rows, deal = prepare(rows, labels.classes, np.random.default_rng(0), RUNNER)
-    return rows, deal, take_sample(rows, labels, deal, RUNNER)
+def fitted(features, labels):
+    labels = Labels(labels, tuple(map(str, range(labels.max() + 1))))
+    assigned = assign_folds(ArrayRows(features), labels.classes, np.random.default_rng(0), RUNNER)
+    return assigned.rows, assigned.folds, fit_model(assigned, labels, RUNNER)
 
 
 @pytest.mark.parametrize("dense_classes", [0, 100])
@@ -63,7 +62,7 @@ def test_scores_are_those_of_ridged_discriminant_analysis(dims, classes, make_no
     data = make_noisy(rows=900, dims=dims, classes=classes)
     x = data.features.astype(np.float64) * np.arange(1, dims + 1) + 2
     members = np.eye(classes)[data.labels].T
-    model = discriminant.Metric.from_sums(x.T @ x, x.sum(axis=0), 900).fit(members @ x, members.sum(axis=1))
+    model = discriminant.Whitening.of(Moments.of(x)).fit(members @ x, members.sum(axis=1))
 
     z = (x - x.mean(axis=0)) / x.std(axis=0)
     means = members @ z / members.sum(axis=1, keepdims=True)
@@ -79,8 +78,8 @@ def test_changing_a_label_leaves_its_rows_own_scores_as_they_were(make_noisy):
     data = make_noisy(rows=500, dims=40, noise=0.3, spread=2.5)
 
     def scores(labels):
-        rows, deal, sample = prepared(data.features, labels)
-        return fit_scorer(sample, RUNNER).by_fold(rows.read(0, 500), deal.folds), deal.folds
+        rows, folds, model = fitted(data.features, labels)
+        return model.scorer.scores(rows.read(0, 500), folds), folds
 
     before, folds = scores(data.labels)
     for row in (0, 17, 499):
@@ -94,13 +93,13 @@ def test_changing_a_label_leaves_its_rows_own_scores_as_they_were(make_noisy):
 @pytest.mark.parametrize("per_class", [False, True])
 def test_the_binned_count_equals_a_count_at_each_threshold(per_class, make_noisy):
     data = make_noisy(rows=700, dims=10, classes=9, noise=0.3)
-    rows, deal, sample = prepared(data.features, data.labels)
-    model, (noise, dense) = fit_model(sample, RUNNER), random_noise()
-    judge = Judge(model.scorer, model.calibration, (weights.KnockoffWeights.of(noise),), 0.0, per_class)
-    count = judge.count(rows, data.labels, deal.folds, np.full(700, 2), Runner(2, memory=1))
+    rows, folds, model = fitted(data.features, data.labels)
+    calibration, (noise, dense) = model.noise.calibration, random_noise()
+    counter = KnockoffCounter(model.scorer, calibration, (weights.KnockoffWeights.of(noise),), 0.0, per_class)
+    count = counter.count(rows, data.labels, folds, np.full(700, 2), Runner(2, memory=1))
 
-    p = model.calibration.odds(model.scorer.by_fold(rows.read(0, 700), deal.folds)).T.astype(np.float64)
-    matrix = model.calibration.noise.table(np.arange(9))
+    p = calibration.odds(model.scorer.scores(rows.read(0, 700), folds)).T.astype(np.float64)
+    matrix = calibration.noise.table(np.arange(9))
     right, w = np.diag(matrix) * p / (p @ matrix), (np.eye(9) - np.diag(dense) * np.linalg.inv(dense))[data.labels]
     assert np.allclose(count.p_clean, right[np.arange(700), data.labels], atol=1e-5)
     assert np.array_equal(count.suggested, (p * matrix.T[data.labels]).argmax(axis=1))
@@ -118,7 +117,7 @@ def test_the_noise_matrix_is_recovered(diffuse, make_noisy):
     matrix[[0, 1, 4], [1, 3, 3]] += 0.35, 0.1, 0.25
     matrix += np.diag(1 - matrix.sum(axis=1))
     labels = (rng.random((20_000, 1)) > matrix.cumsum(axis=1)[data.true_labels]).sum(axis=1)
-    found = fit_model(prepared(data.features, labels)[2], RUNNER).calibration.noise.table(np.arange(6))
+    found = fitted(data.features, labels)[2].noise.calibration.noise.table(np.arange(6))
     assert np.allclose(found.sum(axis=1), 1)
     assert np.abs(found - matrix).max() < 0.04
 
@@ -127,28 +126,3 @@ def test_hardness_ranks_rows_within_their_class_however_many_classes_there_are()
     predicted, doubt = np.repeat([65_540, 4], 1000), np.r_[np.linspace(0, 0.1, 1000), np.linspace(0.9, 0.2, 1000)]
     found = Evidence(predicted, predicted, doubt, doubt < 0, np.zeros(70_000), np.zeros(70_000)).hardness()
     assert np.allclose(found, np.r_[np.linspace(0, 1, 1000), np.linspace(1, 0, 1000)], atol=0.01)
-
-
-def test_rows_that_lie_close_all_over_are_not_near_copies():
-    rng = np.random.default_rng(0)
-    flat = (rng.standard_normal((5000, 4)) @ rng.standard_normal((4, 64))).astype(np.float32)
-    flat[4000:] = flat[:1000] + 1e-3 * rng.standard_normal((1000, 64), np.float32)
-    keys = join_near_copies(ArrayRows(flat), np.arange(5000, dtype=np.uint64), 10, rng, RUNNER)
-    assert len(np.unique(keys[:4000])) > 3400
-    assert (keys[4000:] == keys[:1000]).mean() > 0.9
-
-
-def test_one_row_stands_for_each_set_of_copies(monkeypatch):
-    monkeypatch.setattr("spr_cli.neighbours.copies.SEARCH_ROWS", 64)
-    keys = np.random.default_rng(0).integers(200, size=300).astype(np.uint64)
-    copies, stands = count_copies(keys, np.random.default_rng(1))
-    assert np.array_equal(copies, (keys[:, None] == keys).sum(axis=1))
-    assert sorted(keys[stands]) == sorted(set(keys))
-
-
-@pytest.mark.parametrize("size", [3, 64, 96, 1001])
-def test_group_sums_equal_a_loop(size):
-    rng = np.random.default_rng(size)
-    block, groups, scales = rng.standard_normal((500, 4)), rng.integers(size, size=500), rng.random(500)
-    expected = [scales[groups == k] @ block[groups == k] for k in range(size)]
-    assert np.allclose(group_sums(block, groups, size, scales), expected)

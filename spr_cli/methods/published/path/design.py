@@ -11,13 +11,15 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
+from spr_cli.linear.axes import PrincipalAxes
 from spr_cli.linear.scaling import Scaling, probe
-from spr_cli.linear.sums import group_sums
+from spr_cli.linear.sums import Moments, class_sums
 from spr_cli.methods.published.path.settings import PathSettings
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Item, Result, Runner
 
 PLAIN_ROWS_PER_COLUMN = 20
+CONSTANT_COLUMN = 1e-10  # variance over mean square
 RANK_TOLERANCE = 1e-12
 STIFFEST = 1e300  # a ridge that is as good as infinite, and does not overflow
 INLINE_VALUES = 1 << 20
@@ -69,21 +71,18 @@ def fit_design(rows: Rows, settings: PathSettings, runner: Runner) -> Design:
     """One pass for XᵀX, then its eigenvectors. Constant and repeated columns fall away."""
     total, columns = rows.shape
     scaling = Scaling.guess(probe(rows))
-    mean, weights, values, vectors = _principal_axes(rows, scaling, runner)
-    spreads = 1 / weights[weights > 0]
+    found = _principal_axes(rows, scaling, runner)
+    spreads = 1 / found.weights[found.weights > 0]
     if not settings.intercept:
-        origin = -scaling.centre.astype(np.float64) * scaling.factor
-        weights, values, vectors = _about_origin(mean - origin, total, weights, values, vectors)
-        mean = origin
-    values, vectors = values[: settings.dims], vectors[:, : settings.dims]
+        found = _about_origin(found, -scaling.centre.astype(np.float64) * scaling.factor, total)
 
     ridge = settings.ridge
     if ridge is None:
         ridge = default_ridge(total, min(columns, settings.dims or columns))
     stiffness = min(ridge * total, STIFFEST)
-    shrunk = values + stiffness
-    axes = weights[:, None] * vectors / np.sqrt(shrunk)
-    offset, penalty = -mean @ axes, stiffness / shrunk
+    shrunk = found.values[: settings.dims] + stiffness
+    axes = found.weights[:, None] * found.vectors[:, : settings.dims] / np.sqrt(shrunk)
+    offset, penalty = -found.mean @ axes, stiffness / shrunk
     if settings.intercept:
         axes = np.column_stack([axes, np.zeros(columns)])
         offset, penalty = np.append(offset, total**-0.5), np.append(penalty, 0.0)
@@ -95,7 +94,7 @@ def fit_design(rows: Rows, settings: PathSettings, runner: Runner) -> Design:
 def least_squares(rows: Rows, labels: Labels, settings: PathSettings, runner: Runner) -> Design:
     """The map from features to fitted one-hot labels."""
     design = fit_design(rows, settings, runner)
-    sums = runner.total("Fitting", rows, partial(_class_sums, design.scaling, labels.classes), labels.codes)
+    sums = class_sums("Fitting", rows, design.scaling.precise, labels, runner)
     return design.mapped((sums @ design.axes + np.outer(labels.counts, design.offset)).T)
 
 
@@ -119,49 +118,24 @@ def row_norms(table: Floats) -> Floats:
     return norms
 
 
-def _class_sums(scaling: Scaling, classes: int, block: Floats, codes: Ints) -> Floats:
-    return group_sums(scaling.precise(block), codes, classes)
+def _moments(scaling: Scaling, block: Floats) -> Moments:
+    return Moments.of(scaling.precise(block))
 
 
-def _moments(scaling: Scaling, block: Floats) -> Floats:
-    """XᵀX, with the column sums as one more row."""
-    wide = scaling.precise(block)
-    return np.vstack([wide.T @ wide, wide.sum(axis=0)])
-
-
-def _principal_axes(rows: Rows, scaling: Scaling, runner: Runner) -> tuple[Floats, Floats, Floats, Floats]:
-    """The mean, the weights that standardise the columns, and then their eigenvalues (falling) and vectors."""
+def _principal_axes(rows: Rows, scaling: Scaling, runner: Runner) -> PrincipalAxes:
     total, columns = rows.shape
     if total < columns:
-        table = scaling.precise(rows.read(0, total))
-        mean, squares = table.mean(axis=0), (table**2).sum(axis=0)
-    else:
-        moments = runner.total("Summing the features", rows, partial(_moments, scaling), width=columns)
-        table, mean, squares = moments[:-1], moments[-1] / total, moments.diagonal()
-
-    scatter = squares - total * mean**2
-    live = scatter > 1e-10 * squares
-    weights = np.zeros(columns)
-    weights[live] = np.sqrt(total / scatter[live])
-
-    if total < columns:
-        vectors, roots, _ = np.linalg.svd(((table - mean) * weights).T, full_matrices=False)
-        values = roots**2
-    else:
-        values, vectors = np.linalg.eigh((table - total * np.outer(mean, mean)) * weights * weights[:, None])
-        values, vectors = values[::-1], vectors[:, ::-1]
-    real = values > RANK_TOLERANCE * values[0]
-    return mean, weights, values[real], vectors[:, real]
+        return PrincipalAxes.from_rows(scaling.precise(rows.read(0, total)), CONSTANT_COLUMN, RANK_TOLERANCE, svd=True)
+    moments = runner.total("Summing the features", rows, partial(_moments, scaling), width=columns)
+    return PrincipalAxes.from_moments(moments, CONSTANT_COLUMN, RANK_TOLERANCE)
 
 
-def _about_origin(
-    mean: Floats, total: int, weights: Floats, values: Floats, vectors: Floats
-) -> tuple[Floats, Floats, Floats]:
+def _about_origin(centred: PrincipalAxes, origin: Floats, total: int) -> PrincipalAxes:
     """The same for uncentred features. It works on square roots, since a large mean would drown the scatter."""
+    mean, weights = centred.mean - origin, centred.weights.copy()
     constant = (weights == 0) & (np.abs(mean) > 0)
-    weights = weights.copy()
     weights[constant] = 1 / np.abs(mean[constant])
-    root = np.column_stack([vectors * np.sqrt(values), np.sqrt(total) * mean * weights])
+    root = np.column_stack([centred.vectors * np.sqrt(centred.values), np.sqrt(total) * mean * weights])
     vectors, roots, _ = np.linalg.svd(root, full_matrices=False)
     real = roots > RANK_TOLERANCE * roots[0]
-    return weights, roots[real] ** 2, vectors[:, real]
+    return PrincipalAxes(origin, weights, roots[real] ** 2, vectors[:, real])

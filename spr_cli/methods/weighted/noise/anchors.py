@@ -1,8 +1,8 @@
 """What the given labels say about the noise.
 
-Two kinds of row tell. *Anchors*, the surest rows predicted for a class, show how that class gets labelled, but
-any stray among them looks like noise. *Far* rows, on which a class is least likely, show how often its label
-falls at random, and strays hardly touch them. The noise lies between what the two kinds show.
+Two kinds of row tell. *Anchors*, the surest rows predicted for a class, show how that class gets labelled, but their
+*impurity*, the share that belongs to other classes, looks like noise. *Far* rows, on which a class is least likely,
+show how often its label is given at random, and are nearly pure. The noise lies between what the two kinds show.
 """
 
 from dataclasses import dataclass, replace
@@ -15,53 +15,53 @@ from spr_cli.methods.weighted.noise.evidence import SMALL_CLASS, Evidence
 from spr_cli.methods.weighted.noise.pooling import Confusions, confusions, diffuse_hits, pooled_rates
 
 ANCHOR_SHARE = 0.3
-RIVAL = 0.85  # no wrong label is given a larger chance than this times the right one's, so that M has an inverse
-BLURRED = 0.75
+MAX_RATIO = 0.85  # of any wrong label's chance to the right one's, so that M has an inverse
+INDISTINCT_RATIO = 0.75
 
 
 @dataclass(frozen=True)
 class Anchors:
     evidence: Evidence
-    hardness: Floats
+    hardness: Floats  # for each row of the evidence
     sizes: Floats  # each class's number of anchors
     disagreement: Floats  # the share of them that carry another label
-    strays: Floats  # the share of them that the model expects to belong elsewhere
-    scatter: Floats  # for each label, how often it falls at random
+    impurity: Floats  # the share of them that the model expects to belong elsewhere
+    random_rate: Floats  # for each label, how often it is given at random
     pairs: Confusions
 
     @classmethod
     def find(cls, evidence: Evidence, neighbours: Ints) -> "Anchors":
         classes, hardness = len(neighbours), evidence.hardness()
         surest = hardness < ANCHOR_SHARE
-        predicted, labels, doubt = evidence.predicted[surest], evidence.labels[surest], evidence.doubt[surest]
+        predicted, labels, unsure = evidence.predicted[surest], evidence.labels[surest], evidence.uncertainty[surest]
         sizes = np.bincount(predicted, minlength=classes).astype(np.float64)
         wrong = np.bincount(predicted[predicted != labels], minlength=classes).astype(np.float64)
         disagreement = pooled_rates(wrong, sizes, np.full(classes, (wrong.sum() + 0.5) / (sizes.sum() + 1)))
-        strays = (np.bincount(predicted, doubt, classes) + SMALL_CLASS * doubt.mean()) / (sizes + SMALL_CLASS)
-        scatter = _scatter(evidence, *diffuse_hits(predicted, labels, sizes))
-        pairs = confusions(predicted, labels, sizes, scatter, neighbours)
-        return cls(evidence, hardness, sizes, disagreement, strays, scatter, pairs)
+        impurity = (np.bincount(predicted, unsure, classes) + SMALL_CLASS * unsure.mean()) / (sizes + SMALL_CLASS)
+        random_rate = _random_rate(evidence, *diffuse_hits(predicted, labels, sizes))
+        pairs = confusions(predicted, labels, sizes, random_rate, neighbours)
+        return cls(evidence, hardness, sizes, disagreement, impurity, random_rate, pairs)
 
     @property
-    def shown_rate(self) -> float:
+    def mean_disagreement(self) -> float:
         """The share of all anchors whose label disagrees."""
         return float(np.average(self.disagreement, weights=self.sizes))
 
     @property
-    def stray_rate(self) -> float:
-        return float(np.average(self.strays, weights=self.sizes))
+    def mean_impurity(self) -> float:
+        return float(np.average(self.impurity, weights=self.sizes))
 
     @property
-    def shown_error(self) -> float:
-        return float(np.sqrt(self.shown_rate * (1 - self.shown_rate) / (self.sizes.sum() + 1)))
+    def standard_error(self) -> float:
+        return float(np.sqrt(self.mean_disagreement * (1 - self.mean_disagreement) / (self.sizes.sum() + 1)))
 
-    def noise(self, impurity: float, errors: float = 0, reset: bool = True) -> NoiseMatrix:
-        """M, given `impurity` times the strays that the model expects and `errors` standard errors more noise."""
-        return self._tamed(self._untamed(impurity, errors), reset)
+    def noise(self, factor: float, errors: float = 0, reset: bool = True) -> NoiseMatrix:
+        """M, given `factor` times the expected impurity and `errors` standard errors more noise."""
+        return self._capped(self._uncapped(factor, errors), reset)
 
-    def blurred(self) -> Mask:
+    def indistinct(self) -> Mask:
         """The classes whose own label does not clearly lead on their anchors, though they have enough to tell."""
-        return (_room(self._untamed(0, 0), BLURRED) < 1) & (self.sizes >= 10 * SMALL_CLASS)
+        return (_max_noise_scale(self._uncapped(0, 0), INDISTINCT_RATIO) < 1) & (self.sizes >= 10 * SMALL_CLASS)
 
     def significance(self) -> float:
         """By how many standard errors prediction and label agree more often than chance has it."""
@@ -74,54 +74,55 @@ class Anchors:
             scores.append((agreed - chance.sum() - 0.5) / np.sqrt(chance @ (1 - chance) + 1))
         return float(max(scores))
 
-    def _untamed(self, impurity: float, errors: float) -> NoiseMatrix:
+    def _uncapped(self, factor: float, errors: float) -> NoiseMatrix:
         classes, evidence, pairs = len(self.sizes), self.evidence, self.pairs
-        scattered = self.scatter.sum() - self.scatter
-        far_strays = impurity * evidence.far_strays.sum() * (1 - self.shown_rate) / (evidence.far.sum() + 1)
-        far_error = (classes - 1) * np.sqrt(self.scatter.mean() / (evidence.far_rows.sum() + 1))
-        proven = np.maximum(scattered * (1 - far_strays) + min(errors, 0) * far_error, 0)
+        others_rate = self.random_rate.sum() - self.random_rate
+        far_impurity = factor * evidence.far_impurity.sum() * (1 - self.mean_disagreement) / (evidence.far.sum() + 1)
+        far_error = (classes - 1) * np.sqrt(self.random_rate.mean() / (evidence.far_rows.sum() + 1))
+        proven = np.maximum(others_rate * (1 - far_impurity) + min(errors, 0) * far_error, 0)
 
-        shown = np.clip(self.disagreement + errors * self.shown_error, 1e-6, 1)
-        strays = np.minimum(impurity * self.strays, 0.9)
-        purified = (shown - strays * (1 - self.scatter)) / (1 - strays)
-        rate = np.maximum(purified, np.clip(proven, 0.05 * shown, shown))
+        observed = np.clip(self.disagreement + errors * self.standard_error, 1e-6, 1)
+        impurity = np.minimum(factor * self.impurity, 0.9)
+        purified = (observed - impurity * (1 - self.random_rate)) / (1 - impurity)
+        rate = np.maximum(purified, np.clip(proven, 0.05 * observed, observed))
 
         # What the far rows prove stays diffuse. The rest is shared out as the anchors show it.
         diffuse = np.minimum(proven, rate)
-        unproven = scattered - diffuse + (classes - 1) * pairs.unlisted + 1e-9
+        unproven = others_rate - diffuse + (classes - 1) * pairs.unlisted + 1e-9
         part = (rate - diffuse) / (unproven + np.bincount(pairs.true, pairs.excess, classes))
-        share = self.scatter / self.scatter.sum()
-        spread = np.maximum(diffuse + part * unproven, 1e-3 * rate) / (1 - share)
+        share = self.random_rate / self.random_rate.sum()
+        diffuse = np.maximum(diffuse + part * unproven, 1e-3 * rate) / (1 - share)
         prior = np.bincount(evidence.predicted, minlength=classes) / len(evidence.predicted)
-        extra = pairs.excess * part[pairs.true]
-        keep = 1 - spread * (1 - share) - np.bincount(pairs.true, extra, classes)
-        return NoiseMatrix(prior, keep, spread, pairs.true, pairs.given, extra, share)
+        excess = pairs.excess * part[pairs.true]
+        diagonal = 1 - diffuse * (1 - share) - np.bincount(pairs.true, excess, classes)
+        return NoiseMatrix(prior, diagonal, diffuse, pairs.true, pairs.given, excess, share)
 
-    def _tamed(self, noise: NoiseMatrix, reset: bool) -> NoiseMatrix:
+    def _capped(self, noise: NoiseMatrix, reset: bool) -> NoiseMatrix:
         """Scale down the noise of each class whose own label does not clearly lead.
 
         Such a class has mostly taken over rows of a larger one. With `reset` it gets no more than the usual
         noise, so that the likelihood hands those rows back.
         """
-        rate, shrink = 1 - noise.keep, _room(noise, RIVAL)
+        rate, shrink = 1 - noise.diagonal, _max_noise_scale(noise, MAX_RATIO)
         if reset:
             shrink = np.where(shrink < 1, np.minimum(shrink, np.sort(rate)[(len(rate) - 1) // 2] / rate), 1)
-        extra = shrink[noise.true] * noise.extra
-        return replace(noise, keep=1 - shrink * rate, spread=shrink * noise.spread, extra=extra)
+        excess = shrink[noise.true] * noise.pair_excess
+        return replace(noise, diagonal=1 - shrink * rate, diffuse_rate=shrink * noise.diffuse_rate, pair_excess=excess)
 
 
-def _room(noise: NoiseMatrix, ratio: float) -> Floats:
+def _max_noise_scale(noise: NoiseMatrix, ratio: float) -> Floats:
     """The share of each class's noise, at most all, that keeps each other label under `ratio` times its own."""
-    rival = noise.spread * noise.share
-    np.maximum.at(rival, noise.true, noise.spread[noise.true] * noise.share[noise.given] + noise.extra)
-    return np.minimum(1, ratio / (rival + ratio * (1 - noise.keep)))
+    rate, share = noise.diffuse_rate, noise.label_share
+    likeliest = rate * share
+    np.maximum.at(likeliest, noise.true, rate[noise.true] * share[noise.given] + noise.pair_excess)
+    return np.minimum(1, ratio / (likeliest + ratio * (1 - noise.diagonal)))
 
 
-def _scatter(evidence: Evidence, anchor_hits: Floats, anchor_trials: Floats) -> Floats:
-    """Random labels fall evenly on the classes, or in proportion to their sizes: pool toward whichever fits better."""
+def _random_rate(evidence: Evidence, anchor_hits: Floats, anchor_trials: Floats) -> Floats:
+    """Random labels are even over the classes, or follow their sizes: pool toward whichever fits better."""
     classes, exposure = len(evidence.far_rows), evidence.far_rows
     hits = np.bincount(evidence.labels, evidence.far, classes)
-    # A label that one distant class keeps getting is common on far rows too, yet it does not fall at random.
+    # A label that one distant class keeps getting is common on far rows too, yet it is not given at random.
     hits = np.minimum(hits, exposure * (anchor_hits + 2 * np.sqrt(anchor_hits) + 2) / (anchor_trials + 1))
     most = (anchor_hits.sum() + 2 * np.sqrt(anchor_hits.sum()) + 2) / (anchor_trials.sum() + 1) * exposure.sum()
     hits *= min(1, most / (hits.sum() + 1e-9))

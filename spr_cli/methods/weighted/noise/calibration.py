@@ -22,7 +22,7 @@ class Calibration:
     noise: NoiseMatrix
 
     def odds(self, scores: Floats) -> Floats:
-        """p up to a factor for each row: the likeliest class gets 1."""
+        """p up to a factor for each row: the likeliest class gets 1. Classes by rows, as the scores are."""
         return _odds(scores, self.scale, self.bias)
 
     def p_clean(self, scores: Floats, labels: Ints) -> Floats:
@@ -38,9 +38,9 @@ def calibrate(scores: Floats, labels: Ints, neighbours: Ints, rounds: int) -> Ca
     sizes = np.log(np.bincount(labels, minlength=len(scores)) + 2.0)
     scale = max(0.7, -2 / min(float(scores.mean()), -1e-6))
 
-    def noise_at(scale: float, bias: Floats, impurity: float) -> NoiseMatrix:
+    def noise_at(scale: float, bias: Floats, factor: float) -> NoiseMatrix:
         odds = _odds(scores, scale, bias)
-        return Anchors.find(Evidence.of(odds, labels, far_limits(odds)), neighbours).noise(impurity, reset=impurity > 0)
+        return Anchors.find(Evidence.of(odds, labels, far_limits(odds)), neighbours).noise(factor, reset=factor > 0)
 
     calibration = Calibration(scale, sizes, noise_at(scale, sizes, 0))
     for remaining in reversed(range(rounds)):
@@ -73,6 +73,6 @@ def _improve(start: Calibration, scores: Floats, labels: Ints, sizes: Floats) ->
         scale *= float(np.exp(np.clip(step, -LONGEST_STEP, LONGEST_STEP)))
         away = bias - sizes
         steps = (gradient.sum(axis=1) - BIAS_PULL * (away - away.mean())) / (np.vecdot(gradient, gradient) + BIAS_PULL)
-        # Rival classes each take the step that would do for both.
+        # Competing classes each take the step that would do for both.
         bias = bias + np.clip(0.6 * steps, -LONGEST_STEP, LONGEST_STEP)
     return replace(start, scale=scale, bias=bias)

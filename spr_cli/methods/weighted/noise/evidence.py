@@ -1,4 +1,4 @@
-"""What the noise estimates need of a table of odds: a few values a row, and a few a class."""
+"""What the noise estimates need of a table of odds (classes by rows): a few values a row, and a few a class."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,10 +16,10 @@ SMALL_CLASS = 4  # among fewer predicted rows than this, a rank says less than t
 class Evidence:
     labels: Ints
     predicted: Ints
-    doubt: Floats  # the chance that the predicted class is not the true one
+    uncertainty: Floats  # the chance that the predicted class is not the true one
     far: Mask  # whether the row is far from the class of its label
     far_rows: Floats  # for each class, how many rows are far from it
-    far_strays: Floats  # and how many of those belong to it all the same
+    far_impurity: Floats  # and how many of those are expected to belong to it all the same
 
     @classmethod
     def of(cls, odds: Floats, labels: Ints, limits: Floats) -> "Evidence":
@@ -30,22 +30,22 @@ class Evidence:
         against = odds.sum(axis=0)
         odds[predicted, rows] = 1
         far_rows = np.count_nonzero(far, axis=1).astype(np.float64)
-        strays = ((odds * far) @ (1 / (1 + against))).astype(np.float64)
-        return cls(labels, predicted, against / (1 + against), far[labels, rows], far_rows, strays)
+        impurity = ((odds * far) @ (1 / (1 + against))).astype(np.float64)
+        return cls(labels, predicted, against / (1 + against), far[labels, rows], far_rows, impurity)
 
     @classmethod
     def join(cls, parts: Iterable["Evidence"]) -> "Evidence":
-        by_row, far_rows, far_strays = [], np.zeros(()), np.zeros(())
+        by_row, far_rows, far_impurity = [], np.zeros(()), np.zeros(())
         for part in parts:
-            by_row.append((part.labels, part.predicted, part.doubt, part.far))
-            far_rows, far_strays = far_rows + part.far_rows, far_strays + part.far_strays
-        labels, predicted, doubt, far = (np.concatenate(column) for column in zip(*by_row, strict=True))
-        return cls(labels, predicted, doubt, far, far_rows, far_strays)
+            by_row.append((part.labels, part.predicted, part.uncertainty, part.far))
+            far_rows, far_impurity = far_rows + part.far_rows, far_impurity + part.far_impurity
+        labels, predicted, uncertainty, far = (np.concatenate(column) for column in zip(*by_row, strict=True))
+        return cls(labels, predicted, uncertainty, far, far_rows, far_impurity)
 
     def hardness(self) -> Floats:
-        """Each row's rank by doubt among the rows predicted for the same class, from 0 (surest) to 1."""
-        rows = len(self.doubt)
-        order = np.argsort(self.doubt, kind="stable")
+        """Each row's rank by uncertainty among the rows predicted for the same class, from 0 (surest) to 1."""
+        rows = len(self.uncertainty)
+        order = np.argsort(self.uncertainty, kind="stable")
         narrow = np.min_scalar_type(len(self.far_rows))  # NumPy sorts short integers by radix
         by_class = np.argsort(self.predicted[order].astype(narrow), kind="stable")
         order = order[by_class]

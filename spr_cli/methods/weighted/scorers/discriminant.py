@@ -9,7 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.linear.axes import whitening
+from spr_cli.linear.sums import Moments
 
+CONSTANT_COLUMN = 1e-6  # of the mean square: a smaller variance is float32 rounding
 RIDGE = 0.04
 RIDGE_PER_SHAPE = 8.0  # times d/n: a covariance from few rows is trusted less
 # The full correction stretches the directions that part the classes well, and makes the scores overconfident.
@@ -22,7 +25,7 @@ SIMILARITY_ROWS = 1024
 class Discriminant:
     weights: Floats  # c by d
     bias: Floats
-    class_points: Floats  # the class means, where the covariance is round
+    class_points: Floats  # the whitened class means
 
     def scores(self, block: Floats) -> Floats:
         """c by rows: with classes along the first axis, sums and maxima over a few classes stay fast."""
@@ -30,7 +33,7 @@ class Discriminant:
         scores += self.bias[:, None]
         return scores
 
-    def neighbours(self) -> Ints:
+    def similar_classes(self) -> Ints:
         """For each class, the classes most like it, nearest first."""
         unit = self.class_points / (np.linalg.norm(self.class_points, axis=1, keepdims=True) + 1e-20)
         count = min(NEIGHBOURS, len(unit) - 1)
@@ -44,35 +47,23 @@ class Discriminant:
 
 
 @dataclass(frozen=True)
-class Metric:
-    """The mean of all rows, and a map that makes their ridged covariance round."""
+class Whitening:
+    """The mean of all rows, and a map that turns their ridged covariance into the identity."""
 
     mean: Floats
-    whitening: Floats
+    matrix: Floats
 
     @classmethod
-    def from_sums(cls, gram: Floats, total: Floats, rows: int) -> "Metric":
-        """Overwrites `gram`."""
-        mean = total / rows
-        floor = 1e-6 * np.diag(gram) / rows  # below this, a variance is float32 rounding
-        gram /= rows
-        gram -= np.outer(mean, mean)
-        variance = np.diag(gram)
-        live = variance > floor
-        scale = np.where(live, 1 / np.sqrt(np.where(live, variance, 1)), 0)
-        gram *= scale
-        gram *= scale[:, None]
-        gram[np.diag_indices_from(gram)] += RIDGE + RIDGE_PER_SHAPE * live.sum() / rows
-        root = np.linalg.cholesky(gram).astype(np.float32)
-        return cls(mean, _invert_lower(root).T * scale.astype(np.float32)[:, None])
+    def of(cls, moments: Moments) -> "Whitening":
+        return cls(*whitening(moments, CONSTANT_COLUMN, RIDGE, RIDGE_PER_SHAPE))
 
     def fit(self, sums: Floats, sizes: Floats) -> Discriminant:
-        """From each class's weighted sum of rows, and the sum of its weights."""
+        """From each class's weighted sum of rows (c by d), and the sum of its weights."""
         means = (sums - np.outer(sizes, self.mean)) / (sizes[:, None] + 1e-3)
-        points = means.astype(np.float32) @ self.whitening
+        points = means.astype(np.float32) @ self.matrix
         spread = points * np.sqrt(sizes / (sizes.sum() + 1e-3)).astype(np.float32)[:, None]
         stretched = points + _stretch(points, spread)
-        weights = stretched @ self.whitening.T
+        weights = stretched @ self.matrix.T
         bias = -np.vecdot(stretched, points) / 2 - weights @ self.mean
         return Discriminant(weights, bias.astype(np.float32), points)
 
@@ -88,17 +79,3 @@ def _stretch(points: Floats, spread: Floats) -> Floats:
         gain *= np.clip(explained, 0, 1)
     stretch: Floats = (points @ axes * gain) @ axes.T
     return stretch
-
-
-def _invert_lower(lower: Floats) -> Floats:
-    """By halves. NumPy has no triangular solver, and importing SciPy's costs more than a small file's whole run."""
-    half = len(lower) // 2
-    if half < 32:
-        return np.linalg.inv(lower)
-    inverse = np.zeros_like(lower)
-    inverse[:half, :half], inverse[half:, half:] = (
-        _invert_lower(lower[:half, :half]),
-        _invert_lower(lower[half:, half:]),
-    )
-    inverse[half:, :half] = -inverse[half:, half:] @ lower[half:, :half] @ inverse[:half, :half]
-    return inverse

@@ -9,10 +9,10 @@ from spr_cli.arrays import Floats, Ints
 from spr_cli.linear.scaling import Scaling
 from spr_cli.rows import Rows, subset
 
-MAX_WIDTH = 4096  # wider rows are folded onto this many columns, since the fit is d by d
-MAX_CURVED_WIDTH = 32
+MAX_WIDTH = 4096  # wider rows are hashed onto this many columns, since the fit is d by d
+MAX_PRODUCT_WIDTH = 32
 ROWS_PER_PRODUCT = 30
-WILD = 8.0  # rows this many times longer than most are shortened, so that one cannot spoil the covariance
+EXTREME = 8.0  # rows this many times longer than most are shortened, so that one cannot spoil the covariance
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class FeatureMap:
         usual = max(float(lengths[9 * len(lengths) // 10]), 1.0)
         width = sample.shape[1]
         signs = rng.choice(np.array([-1, 1], np.float32), width) if width > MAX_WIDTH else None
-        return cls(scaling, WILD * usual, signs)
+        return cls(scaling, EXTREME * usual, signs)
 
     @property
     def width(self) -> int:
@@ -40,10 +40,10 @@ class FeatureMap:
     def __call__(self, block: Floats) -> Floats:
         with np.errstate(over="ignore"):
             scaled = self.scaling(block)
-            wild = np.flatnonzero(np.vecdot(scaled, scaled) > self.longest**2)
-        if len(wild):
-            rows = np.nan_to_num(scaled[wild]).astype(np.float64)
-            scaled[wild] = rows * (self.longest / np.linalg.norm(rows, axis=1, keepdims=True))
+            extreme = np.flatnonzero(np.vecdot(scaled, scaled) > self.longest**2)
+        if len(extreme):
+            rows = np.nan_to_num(scaled[extreme]).astype(np.float64)
+            scaled[extreme] = rows * (self.longest / np.linalg.norm(rows, axis=1, keepdims=True))
         if self.signs is not None:
             padded = np.pad(scaled * self.signs, ((0, 0), (0, -len(self.signs) % MAX_WIDTH)))
             scaled = padded.reshape(len(block), -1, MAX_WIDTH).sum(axis=1)
@@ -81,7 +81,7 @@ class MappedRows:
         return self.rows.grain
 
     def read(self, start: int, stop: int) -> Floats:
-        # Blocks are sized for the folded width, so wider rows are read a part at a time.
+        # Blocks are sized for the hashed width, so wider rows are read a part at a time.
         parts = -(-self.rows.shape[1] // MAX_WIDTH)
         if parts == 1 or min(stop, self.shape[0]) - start < parts:
             return self.features(self.rows.read(start, stop))
@@ -89,14 +89,14 @@ class MappedRows:
         return np.concatenate([self.features(self.rows.read(*span)) for span in pairwise(cuts)])
 
 
-def with_products(rows: Rows, sample: Floats, distinct: int) -> Rows:
+def fit_products(sample: Floats, distinct: int) -> Products | None:
     """Classes in few dimensions are seldom parted by planes, so add products where there are rows enough."""
-    width = rows.shape[1]
-    if width > MAX_CURVED_WIDTH or distinct < ROWS_PER_PRODUCT * width * (width + 3) // 2:
-        return rows
+    width = sample.shape[1]
+    if width > MAX_PRODUCT_WIDTH or distinct < ROWS_PER_PRODUCT * width * (width + 3) // 2:
+        return None
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(sample, rowvar=False)))
     whitening = axes / np.sqrt(np.abs(variances) + 1e-3 * variances.mean() + 1e-12)
-    return MappedRows(rows, Products(whitening.astype(np.float32)))
+    return Products(whitening.astype(np.float32))
 
 
 def mapped_subset(rows: Rows, index: Ints) -> Rows:

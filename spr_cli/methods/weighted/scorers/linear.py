@@ -1,4 +1,4 @@
-"""A model for each fold, fitted on the other folds alone.
+"""The linear scorer: a model for each fold, fitted on the other folds alone.
 
 No label may reach its own row's scores. So every choice made here for a fold, down to the weights of its refit
 and the number of refits, looks only at labels outside that fold.
@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
-from spr_cli.linear.sums import group_sums
+from spr_cli.linear.sums import Moments, group_sums
 from spr_cli.methods.weighted.noise.calibration import Calibration, calibrate
 from spr_cli.methods.weighted.sample import Sample
-from spr_cli.methods.weighted.scorers.discriminant import Discriminant, Metric
+from spr_cli.methods.weighted.scorers.discriminant import Discriminant, Whitening
 from spr_cli.runtime.passes import Runner
 
 REFITS = 3
@@ -21,41 +21,49 @@ REFIT_FLOPS = 4e11  # a few seconds, which any input may spend on refits
 SOFTMAX_FLOPS = 400  # what a score costs after the product that makes it
 SETTLED = 0.01  # with a smaller share of labels in doubt, a refit has nothing to win
 LEAST_WEIGHT = 0.02  # so that no class loses all its rows
-TRIAL_ROWS = 10_000
-TRIAL_SCORES = 1 << 20
+CALIBRATION_ROWS = 10_000
+CALIBRATION_SCORES = 1 << 20
+
+Refits = dict[int, tuple[Discriminant, Calibration]]  # by fold: the model that weights the rows of the next fit
 
 
 @dataclass(frozen=True)
-class Scorer:
+class LinearScorer:
     models: tuple[Discriminant, ...]
 
-    def by_fold(self, block: Floats, folds: Ints) -> Floats:
-        """Each row's scores, from the model that never saw its fold: c by rows."""
+    def scores(self, block: Floats, folds: Ints) -> Floats:
         scores = np.empty((len(block), len(self.models[0].bias)), np.float32)
         for fold, model in enumerate(self.models):
             rows = np.flatnonzero(folds == fold)
             scores[rows] = model.scores(block[rows]).T
         return np.ascontiguousarray(scores.T)
 
+    def similar_classes(self) -> Ints:
+        return self.models[0].similar_classes()
 
-def fit_scorer(sample: Sample, runner: Runner) -> Scorer:
+
+def fit_linear(sample: Sample, runner: Runner) -> LinearScorer:
     """Fit, then fit again with each row weighted by the chance that its label is right."""
-    metric, sums, sizes = _first_sums(sample, runner)
-    others = ~np.eye(sample.fold_count, dtype=bool)
-    models = [metric.fit(sums[rest].sum(axis=0), sizes[rest].sum(axis=0)) for rest in others]
+    shape = sample.fold_count, sample.classes
+    groups = sample.folds.astype(np.int32) * sample.classes + sample.labels
+    moments = runner.total("Fitting", sample.rows, partial(Moments.of, size=shape[0] * shape[1]), groups).completed()
+    sums, sizes = moments.sums.reshape(*shape, -1), moments.counts.reshape(shape).astype(np.float64)
+    whitening, others = Whitening.of(moments), ~np.eye(sample.fold_count, dtype=bool)
+    del moments
+    models = [whitening.fit(sums[rest].sum(axis=0), sizes[rest].sum(axis=0)) for rest in others]
     del sums
-    trial = sample.first(min(TRIAL_ROWS, TRIAL_SCORES // sample.classes))
+    few = sample.first(min(CALIBRATION_ROWS, CALIBRATION_SCORES // sample.classes))
     unsettled = list(range(sample.fold_count))
     for _ in range(_affordable_refits(sample)):
-        judges = _judges({fold: models[fold] for fold in unsettled}, trial, runner)
-        if not judges:
+        refits = _worth_refitting({fold: models[fold] for fold in unsettled}, few, runner)
+        if not refits:
             break
-        work, width = partial(_weighted_sums, judges), 3 * sample.classes
+        work, width = partial(_weighted_sums, refits), 3 * sample.classes
         totals = runner.total("Refitting", sample.rows, work, sample.labels, sample.folds, width=width)
-        for fold, table in zip(judges, totals, strict=True):
-            models[fold] = metric.fit(table[:, :-1], table[:, -1])
-        unsettled = list(judges)
-    return Scorer(tuple(models))
+        for fold, table in zip(refits, totals, strict=True):
+            models[fold] = whitening.fit(table[:, :-1], table[:, -1])
+        unsettled = list(refits)
+    return LinearScorer(tuple(models))
 
 
 def _affordable_refits(sample: Sample) -> int:
@@ -65,65 +73,21 @@ def _affordable_refits(sample: Sample) -> int:
     return min(REFITS, int(max(REFIT_FLOPS, one_pass) // one_refit))
 
 
-def _first_sums(sample: Sample, runner: Runner) -> tuple[Metric, Floats, Floats]:
-    """The covariance of all rows, and the sum and size of each class in each fold."""
-    rows, width = sample.rows.shape
-    groups = sample.folds.astype(np.int32) * sample.classes + sample.labels
-    shape = sample.fold_count, sample.classes
-    sizes = np.bincount(groups, minlength=shape[0] * shape[1]).astype(np.float64)
-    sums = runner.total("Fitting", sample.rows, partial(_block_sums, len(sizes)), groups)
-    sums.widen()
-    return Metric.from_sums(sums.gram, sums.total, rows), sums.by_group.reshape(*shape, width), sizes.reshape(shape)
-
-
-@dataclass
-class _Sums:
-    """Those of one block are float32, and list only the groups that it has."""
-
-    gram: Floats
-    total: Floats
-    by_group: Floats
-    present: Ints | slice
-    groups: int
-
-    def widen(self) -> None:
-        if not isinstance(self.present, slice):
-            whole = np.zeros((self.groups, len(self.total)))
-            whole[self.present] = self.by_group
-            self.by_group, self.present = whole, slice(None)
-            self.gram, self.total = self.gram.astype(np.float64), self.total.astype(np.float64)
-
-    def __iadd__(self, other: "_Sums") -> "_Sums":
-        self.widen()
-        self.gram += other.gram
-        self.total += other.total
-        self.by_group[other.present] += other.by_group
-        return self
-
-
-def _block_sums(count: int, block: Floats, groups: Ints) -> _Sums:
-    present, place = np.unique(groups, return_inverse=True)
-    total = np.ones(len(block), np.float32) @ block
-    return _Sums(block.T @ block, total, group_sums(block, place, len(present)), present, count)
-
-
-def _judges(
-    models: dict[int, Discriminant], trial: Sample, runner: Runner
-) -> dict[int, tuple[Discriminant, Calibration]]:
+def _worth_refitting(models: dict[int, Discriminant], few: Sample, runner: Runner) -> Refits:
     """Calibrate each model on its own training rows, and keep those that a refit could improve."""
     work = partial(_all_scores, tuple(models.values()))
-    scores = runner.gather("Refitting", trial.rows, work, width=len(models) * trial.classes)
+    scores = runner.gather("Refitting", few.rows, work, width=len(models) * few.classes)
 
-    def judge(place: int, fold: int) -> Calibration | None:
-        training = trial.folds != fold
+    def calibrated(place: int, fold: int) -> Calibration | None:
+        training = few.folds != fold
         if not training.any():
             return None
-        own, labels = np.ascontiguousarray(scores[training, place].T), trial.labels[training]
-        calibration = calibrate(own, labels, models[fold].neighbours(), rounds=2)
+        own, labels = np.ascontiguousarray(scores[training, place].T), few.labels[training]
+        calibration = calibrate(own, labels, models[fold].similar_classes(), rounds=2)
         p_clean = calibration.p_clean(own, labels)
         return calibration if np.minimum(p_clean, 1 - p_clean).mean() > SETTLED else None
 
-    found = runner.map(lambda item: judge(*item), enumerate(models))
+    found = runner.map(lambda item: calibrated(*item), enumerate(models))
     return {fold: (models[fold], calibration) for fold, calibration in zip(models, found, strict=True) if calibration}
 
 
@@ -131,12 +95,10 @@ def _all_scores(models: tuple[Discriminant, ...], block: Floats) -> Floats:
     return np.stack([model.scores(block).T for model in models], axis=1)
 
 
-def _weighted_sums(
-    judges: dict[int, tuple[Discriminant, Calibration]], block: Floats, labels: Ints, folds: Ints
-) -> Floats:
-    """For each judge and class: the weighted sum of the training rows, then the sum of their weights."""
+def _weighted_sums(refits: Refits, block: Floats, labels: Ints, folds: Ints) -> Floats:
+    """For each refitted fold and class: the weighted sum of the training rows, then the sum of their weights."""
     tables = []
-    for fold, (model, calibration) in judges.items():
+    for fold, (model, calibration) in refits.items():
         weights = np.where(folds == fold, 0, calibration.p_clean(model.scores(block), labels) + LEAST_WEIGHT)
         classes = len(model.bias)
         tables.append(np.c_[group_sums(block, labels, classes, weights), np.bincount(labels, weights, classes)])

@@ -1,0 +1,72 @@
+"""What the features alone decide: the scaling, the copies and the folds. No row's label has a say."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.linear.scaling import probe
+from spr_cli.methods.weighted.scorers.features import FeatureMap, MappedRows, Products, fit_products, mapped_subset
+from spr_cli.neighbours.copies import KeyMaker, count_copies, find_copies
+from spr_cli.neighbours.fingerprint import Keys, fold_of, priority_of
+from spr_cli.rows import Rows
+from spr_cli.runtime.passes import Runner
+
+HELD_ROWS = 1 << 17  # so few will all be in the sample, so one read can serve every pass
+DISTINCT_PER_CLASS = 10  # fewer clusters of near copies are the classes themselves
+FOLDS = 5
+SMALL_INPUT_ROWS, SMALL_INPUT_FOLDS = 5000, 10
+
+
+@dataclass(frozen=True)
+class FoldAssignment:
+    """The rows as the scorer takes them, and a value for each."""
+
+    splitter: "Splitter"
+    rows: Rows
+    folds: Ints
+    sample_priority: Floats  # uniform in [0, 1); the lowest are sampled first
+    copies: Ints  # how often the row occurs
+    is_representative: Mask  # one row of each set of copies
+
+    @property
+    def distinct(self) -> int:
+        return int(np.count_nonzero(self.is_representative))
+
+    def part(self, index: Ints) -> "FoldAssignment":
+        columns = self.folds[index], self.sample_priority[index], self.copies[index], self.is_representative[index]
+        return FoldAssignment(self.splitter, mapped_subset(self.rows, index), *columns)
+
+
+@dataclass(frozen=True)
+class Splitter:
+    features: FeatureMap
+    products: Products | None
+    key_maker: KeyMaker
+    fold_count: int
+
+    def assign(self, stored: Rows, rng: np.random.Generator, runner: Runner) -> FoldAssignment:
+        """Any rows of the same columns. A copy of a row that was fitted to gets its fold, and so never its label."""
+        rows = MappedRows(stored, self.features)
+        keys = self.key_maker.keys(rows, runner)
+        return self.with_keys(rows, keys, *count_copies(keys, rng))
+
+    def with_keys(self, rows: Rows, keys: Keys, copies: Ints, is_representative: Mask) -> FoldAssignment:
+        rows = MappedRows(rows, self.products) if self.products else rows
+        return FoldAssignment(self, rows, fold_of(keys, self.fold_count), priority_of(keys), copies, is_representative)
+
+
+def assign_folds(stored: Rows, classes: int, rng: np.random.Generator, runner: Runner) -> FoldAssignment:
+    """Fit a splitter to these rows, and assign them."""
+    some = probe(stored)
+    features = FeatureMap.fit(some, rng)
+    some = features(some)
+    rows: Rows = MappedRows(stored, features)
+    if stored.shape[0] <= HELD_ROWS:
+        rows = runner.hold(rows)
+    keys, key_maker = find_copies(rows, rng, runner, scaled=some, near=DISTINCT_PER_CLASS * classes)
+    copies, is_representative = count_copies(keys, rng)
+    distinct = int(np.count_nonzero(is_representative))
+    fold_count = SMALL_INPUT_FOLDS if distinct <= SMALL_INPUT_ROWS else FOLDS
+    splitter = Splitter(features, fit_products(some, distinct), key_maker, fold_count)
+    return splitter.with_keys(rows, keys, copies, is_representative)

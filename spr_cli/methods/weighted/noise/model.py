@@ -1,0 +1,44 @@
+"""The noise model: from any scorer's scores and the given labels, the calibration and the noise matrix."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from spr_cli.arrays import Floats, Ints
+from spr_cli.methods.weighted.noise.anchors import Anchors
+from spr_cli.methods.weighted.noise.calibration import Calibration, calibrate
+from spr_cli.methods.weighted.noise.evidence import Evidence, far_limits
+from spr_cli.methods.weighted.sample import Sample
+from spr_cli.methods.weighted.scorers.protocol import Scorer
+from spr_cli.runtime.passes import Runner
+
+CALIBRATION_SCORES = 1 << 21
+CALIBRATION_ROWS = 2000, 20_000
+CALIBRATION_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    calibration: Calibration  # with the best estimate of M
+    anchors: Anchors  # which give the other plausible ones
+
+
+def fit_noise(scorer: Scorer, sample: Sample, runner: Runner) -> NoiseModel:
+    """The scale and biases need a table of scores, so they use few rows. The noise matrix then uses many."""
+    few = sample.first(int(np.clip(CALIBRATION_SCORES // sample.classes, *CALIBRATION_ROWS)))
+    scores = np.concatenate(list(runner.scan("Calibrating", few.rows, scorer.scores, few.folds)), axis=1)
+    neighbours = scorer.similar_classes()
+    calibration = calibrate(scores, few.labels, neighbours, CALIBRATION_ROUNDS)
+
+    many = sample.first(len(sample.labels))
+    work = partial(_evidence, scorer, calibration, far_limits(calibration.odds(scores)))
+    parts = runner.scan("Estimating the noise", many.rows, work, many.labels, many.folds, width=sample.classes)
+    anchors = Anchors.find(Evidence.join(parts), neighbours)
+    return NoiseModel(replace(calibration, noise=anchors.noise(1)), anchors)
+
+
+def _evidence(
+    scorer: Scorer, calibration: Calibration, limits: Floats, block: Floats, labels: Ints, folds: Ints
+) -> Evidence:
+    return Evidence.of(calibration.odds(scorer.scores(block, folds)), labels, limits)

@@ -1,0 +1,72 @@
+"""A key for each row, from its features alone.
+
+The same image embedded twice differs in its last digits, so rows are compared on a grid, not bit by bit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.arrays import Floats
+
+Keys = NDArray[np.uint64]
+
+DIRECTIONS = 12
+CELL = 1 / 32  # of the usual distance from a row to its nearest neighbour
+NEIGHBOUR_ROWS = 256
+FINEST_CELL = 1e-18
+FOLD_BITS = np.uint64(16)
+FOLD_CYCLE = np.uint64(55440)  # divides evenly by every usual number of folds
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Gives each scaled row a key: its cell in a grid over a few random directions.
+
+    The low bits come from the first direction alone, so near copies that straddle a wall in
+    another direction still share a fold.
+    """
+
+    directions: Floats
+    salt: Keys
+
+    @classmethod
+    def fit(cls, scaled: Floats, rng: np.random.Generator) -> "Fingerprint":
+        directions = rng.standard_normal((scaled.shape[1], DIRECTIONS))
+        cell = max(CELL * _neighbour_distance(scaled[rng.permutation(len(scaled))[:NEIGHBOUR_ROWS]]), FINEST_CELL)
+        salt = rng.integers(1 << 63, size=DIRECTIONS, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
+        return cls((directions / cell).astype(np.float32), salt)
+
+    def __call__(self, scaled: Floats) -> Keys:
+        cells = np.floor(np.clip(scaled @ self.directions, -1e18, 1e18)).astype(np.int64).view(np.uint64)
+        first = (cells[:, 0] + self.salt[0]) % FOLD_CYCLE
+        keys: Keys = _mix(cells @ self.salt) << FOLD_BITS | first
+        return keys
+
+
+def fold_of(keys: Keys, folds: int) -> NDArray[np.uint8]:
+    """A fold for each row, which depends on its features alone."""
+    return (keys.astype(np.uint16) % np.uint16(folds)).astype(np.uint8)
+
+
+def priority_of(keys: Keys) -> Floats:
+    """A number in [0, 1) for each row, as good as random, for drawing samples."""
+    return (keys >> np.uint64(40)).astype(np.float32) / np.float32(1 << 24)
+
+
+def _neighbour_distance(sample: Floats) -> float:
+    wide = sample.astype(np.float64)
+    lengths = (wide**2).sum(axis=1)
+    squares = lengths[:, None] + lengths - 2 * wide @ wide.T
+    squares[squares <= 1e-8 * (lengths[:, None] + lengths)] = np.inf
+    nearest = squares.min(axis=1)
+    nearest = nearest[np.isfinite(nearest)]
+    return float(np.sqrt(np.sort(nearest)[3 * len(nearest) // 4])) if len(nearest) else 1.0
+
+
+def _mix(keys: Keys) -> Keys:
+    """Spread every input bit over the output, with the constants of SplitMix64."""
+    keys = (keys ^ keys >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ keys >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return keys ^ keys >> np.uint64(31)
