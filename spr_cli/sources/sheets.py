@@ -1,19 +1,25 @@
 """A sheet that a person filled in."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from spr_cli.errors import InputError
 from spr_cli.sources.formats.detect import HEAD_BYTES, as_text_file
 from spr_cli.sources.storage.files import open_file
 
-if TYPE_CHECKING:
-    from spr_cli.sources.formats.text import Table
+
+@dataclass(frozen=True)
+class Table:
+    """A sheet as a spreadsheet saved it, without its titles and empty lines. Cells have no spaces around them."""
+
+    name: str
+    header: tuple[str, ...]  # empty if there is none
+    rows: list[tuple[int, list[str]]]  # the line number, from 1, and a cell for each column
 
 
-def read_table(source: str, columns: Sequence[str] = ()) -> "Table":
+def read_table(source: str, columns: Sequence[str] = ()) -> Table:
     """The header and the rows of a CSV or TSV file, however it was saved. `columns` help to find the header."""
-    from spr_cli.sources.formats.text import read_sheet
+    from spr_cli.sources.formats.text.layout import find_table
 
     file = open_file(source)
     head = file.read(0, HEAD_BYTES)
@@ -23,4 +29,7 @@ def read_table(source: str, columns: Sequence[str] = ()) -> "Table":
         raise InputError(f"{file.name} is a workbook or an archive; save the sheet as CSV.")
     if head.startswith((b"\x89HDF", b"\x93NUMPY", b"PAR1")):
         raise InputError(f"{file.name} is a data file, not a sheet; give a CSV, such as spr audit draw writes.")
-    return read_sheet(as_text_file(file, head), columns)
+    table, _ = find_table(as_text_file(file, head), columns, ())
+    filled = ((line, record) for line, record in table.numbered() if any(map(str.strip, record)))
+    rows = [(line, [cell.strip() for cell in table.padded(record)]) for line, record in filled if table.is_row(record)]
+    return Table(file.name, table.header.names, rows)

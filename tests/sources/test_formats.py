@@ -261,7 +261,7 @@ def test_a_line_of_units_is_part_of_the_header():
 
 
 def test_a_table_of_several_blocks(monkeypatch):
-    monkeypatch.setattr("spr_cli.sources.formats.text_lines.BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr("spr_cli.sources.formats.text.decoding.BLOCK_CHARACTERS", 500)
     frame = pd.DataFrame(X).assign(label=Y)
     check(raw("t", frame.to_csv() + "\n\n"))
     check(raw("t", frame[["label", *range(20)]].to_csv(index=False)))

@@ -13,7 +13,7 @@ import pytest
 from source_tools import NAMES, ROWS, WORDS, X, Y, check, h5, in_empty_folder, raw, refused  # noqa: F401
 
 from spr_cli.sources import read_ids
-from spr_cli.sources.formats import hdf5_store
+from spr_cli.sources.formats.hdf5 import store as hdf5_store
 from spr_cli.sources.storage import scratch
 from spr_cli.sources.storage.decoded import TiledRows
 from spr_cli.sources.storage.layouts import FlatRows, GridRows

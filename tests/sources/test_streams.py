@@ -35,7 +35,7 @@ from source_tools import (  # noqa: F401
 from spr_cli.errors import InputError, SprError
 from spr_cli.runtime.passes import Runner
 from spr_cli.sources import dataset_from_arrays, open_dataset, open_features, read_ids, read_labels, read_truth
-from spr_cli.sources.formats import hdf5_store
+from spr_cli.sources.formats.hdf5 import store as hdf5_store
 
 
 def test_shards_of_different_formats_and_class_sets():

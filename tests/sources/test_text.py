@@ -1,10 +1,11 @@
 """Labels in text, as people, scripts and spreadsheets save them."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from source_tools import NUMBERS, ROWS, WORDS, X, Y, in_empty_folder, npy, raw, refused, spelled  # noqa: F401
 
-from spr_cli.sources import open_dataset, read_ids, read_labels, read_table
+from spr_cli.sources import open_dataset, open_features, read_ids, read_labels, read_table
 
 PLAIN = [("cat", "golden retriever", "NA", "red fox")[k] for k in Y]
 
@@ -181,3 +182,25 @@ def test_a_sheet_keeps_its_line_numbers():
     table = read_table(raw("s", 'Audit;;\n\nrow;label;true_label\n7;"a\nb"; c \n;;\n9;d\n'.encode("utf-16")))
     assert table.header == ("row", "label", "true_label")
     assert table.rows == [(4, ["7", "a\nb", "c"]), (7, ["9", "d", ""])]
+
+
+@pytest.mark.parametrize("names", [("€5", "œuf", "red fox", "°C"), ("Größe", "niño", "“cat”", "½ inch")])
+def test_utf8_and_windows_1252_joined_give_the_same_classes(names):
+    labels = [names[k] for k in Y]
+    halves = lines("{y}\n", labels[:60]).encode(), lines("{y}\n", labels[60:]).encode("cp1252")
+    assert read(b"".join(halves)) == (labels, "")
+
+
+def test_decimal_commas_do_not_pass_for_the_delimiter():
+    assert read(lines("0,{i};1,5;2,5;{y}\n"), ":4") == (NUMBERS, "")
+
+
+def test_an_empty_line_in_a_single_feature_stays_a_row():
+    features = open_features(raw("x", "1.5\n\n2.5\n3.5\n"))
+    np.testing.assert_array_equal(features.whole.read(0, 4)[:, 0], [1.5, np.nan, 2.5, 3.5])
+
+
+def test_quotes_that_start_after_the_first_block(monkeypatch):
+    monkeypatch.setattr("spr_cli.sources.formats.text.decoding.BLOCK_CHARACTERS", 50)
+    content = "label,note\n" + lines("{y},a\n", NUMBERS[:60]) + lines('"{y}","a,\nb"\n', NUMBERS[60:])
+    assert read(content) == (NUMBERS, "")

@@ -11,7 +11,7 @@ from spr_cli.sources.formats.metadata import with_siblings
 from spr_cli.sources.storage.files import InputFile
 
 if TYPE_CHECKING:
-    from spr_cli.sources.formats.text_lines import Text
+    from spr_cli.sources.formats.text.decoding import TextFile
 
 HDF5 = b"\x89HDF\r\n\x1a\n"
 HEAD_BYTES = 4096 + len(HDF5)
@@ -45,7 +45,7 @@ def _open(file: InputFile, name: str | None, lengths: Sequence[int]) -> Contents
 
         return numpy_files.open_npy(file) if head[0] == 0x93 else numpy_files.open_zip(file)
     if _is_hdf5(file, head):
-        from spr_cli.sources.formats.hdf5 import open_hdf5
+        from spr_cli.sources.formats.hdf5.listing import open_hdf5
 
         return open_hdf5(file, name, matlab=head.startswith(b"MATLAB"))
     if head.startswith(b"MATLAB 5.0 MAT-file"):
@@ -63,13 +63,14 @@ def _open(file: InputFile, name: str | None, lengths: Sequence[int]) -> Contents
     return _open_text(file, head, name, lengths)
 
 
-def as_text_file(file: InputFile, head: bytes) -> "Text":
-    from spr_cli.sources.formats.text_lines import Text, encoding_of
+def as_text_file(file: InputFile, head: bytes) -> "TextFile":
+    """All text is opened here, so a stated encoding, delimiter or decimal mark would enter here, on the TextFile."""
+    from spr_cli.sources.formats.text.decoding import TextFile, detect_encoding
 
     if reason := refusals.refusal(file.name, head):
         raise InputError(reason)
-    if encoding := encoding_of(head):
-        return Text(file, encoding)
+    if encoding := detect_encoding(head):
+        return TextFile(file, encoding)
     if not any(head[:8]):
         raise InputError(f"{file.name} starts with zeros: it was never written, or is a bare array. {BARE}")
     raise InputError(f"{file.name} is not HDF5, NPY, NPZ, safetensors, Parquet, Arrow, MATLAB or text. {BARE}")
@@ -78,10 +79,10 @@ def as_text_file(file: InputFile, head: bytes) -> "Text":
 def _open_text(file: InputFile, head: bytes, name: str | None, lengths: Sequence[int]) -> Contents:
     text = as_text_file(file, head)
     if head.decode(text.encoding, "ignore").lstrip("\ufeff \r\n\t").startswith(("[", "{")):
-        from spr_cli.sources.formats.json_files import open_json
+        from spr_cli.sources.formats.text.json_files import open_json
 
         if contents := open_json(text):
             return contents
-    from spr_cli.sources.formats.text import open_text
+    from spr_cli.sources.formats.text.columns import open_text
 
     return open_text(text, name, lengths)

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from spr_cli.errors import InputError
-from spr_cli.sources.formats.hdf5_access import open_handle
+from spr_cli.sources.formats.hdf5.handles import open_handle
 from spr_cli.sources.storage.files import InputFile, open_file
 
 DEEPEST_VIRTUAL = 8

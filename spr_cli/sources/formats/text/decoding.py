@@ -1,29 +1,23 @@
-"""Text as lines and records, whatever its encoding and line ends."""
+"""Text as blocks and lines, whatever its encoding and line ends."""
 
 import codecs
-import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from spr_cli.errors import InputError
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.storage.files import InputFile
 
-Record = list[str]
 BLOCK_CHARACTERS = 1 << 18
-WHOLE_LINE = "\x1f"  # a separator that text does not hold
-SPACES = " "
 MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-AFTER_QUOTE = re.compile(r'" +(?=[\t;,|]|$)')
 CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -34,10 +28,12 @@ def _as_windows(error: UnicodeError) -> tuple[str, int]:
     return "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in bad), error.end
 
 
+# A rule and not charset-normalizer, which even with only these candidates takes some short UTF-8 lists (`€5`, `°C`)
+# for Windows-1252, and cannot read a file joined from both. Either would rename or split classes in silence.
 codecs.register_error("spr-windows-1252", _as_windows)
 
 
-def encoding_of(head: bytes) -> str | None:
+def detect_encoding(head: bytes) -> str | None:
     """The encoding of a file that starts with these bytes, or None if it is not text."""
     encoding = next((name for mark, name in MARKS if head.startswith(mark)), "utf-8")
     even, odd = head[::2].count(0), head[1::2].count(0)
@@ -49,15 +45,16 @@ def encoding_of(head: bytes) -> str | None:
 
 
 @dataclass(frozen=True)
-class Text:
+class TextFile:
     file: InputFile
     encoding: str
 
-    def blocks(self, whole_lines: bool = True) -> Iterator[str]:
+    def blocks(self, whole_lines: bool = True, skip_lines: int = 0) -> Iterator[str]:
         """The text in pieces, with a line feed for every kind of line end."""
         errors = "spr-windows-1252" if self.encoding == "utf-8" else "strict"
         with io.TextIOWrapper(self.file.stream(), self.encoding, errors) as stream:
             try:
+                list(itertools.islice(stream, skip_lines))
                 while block := stream.read(BLOCK_CHARACTERS):
                     cut = whole_lines and not block.endswith("\n")
                     yield self._clean(block + self._rest_of_line(stream) if cut else block)
@@ -80,25 +77,8 @@ class Text:
         return block.replace("\ufeff", "").removesuffix("\x1a")
 
     def lines(self) -> Iterator[str]:
-        return itertools.chain.from_iterable(io.StringIO(block) for block in self.blocks())
+        return split_lines(self.blocks())
 
 
-@dataclass(frozen=True)
-class Dialect:
-    separator: str
-    quoted: bool = True
-    strict: bool = False  # a quote out of place raises csv.Error
-
-    def reader(self, lines: Iterator[str]) -> Any:
-        """Records, with `line_num`."""
-        csv.field_size_limit(max(csv.field_size_limit(), size_limits.MAX_CELL_BYTES))
-        if self.separator == SPACES:
-            lines = (line.strip().replace("\t", " ") for line in lines)
-        elif self.strict:
-            lines = (AFTER_QUOTE.sub('"', line) for line in lines)
-        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        return csv.reader(lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=self.strict)
-
-
-def is_empty(record: Record) -> bool:
-    return not any(map(str.strip, record))
+def split_lines(blocks: Iterable[str]) -> Iterator[str]:
+    return itertools.chain.from_iterable(map(io.StringIO, blocks))

@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.sources.formats.contents import BLOCK_BYTES, Entry, FlatStore
-from spr_cli.sources.formats.hdf5_access import library_errors, load_filters, open_handle
-from spr_cli.sources.formats.hdf5_holes import check_written
+from spr_cli.sources.formats.hdf5.handles import library_errors, load_filters, open_handle
+from spr_cli.sources.formats.hdf5.unwritten import check_written
 from spr_cli.sources.storage.decoded import TiledRows
 from spr_cli.sources.storage.files import InputFile, open_file
 from spr_cli.sources.storage.layouts import BFLOAT16, GridRows, turn

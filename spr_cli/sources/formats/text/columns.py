@@ -1,10 +1,12 @@
 """The columns of a CSV, TSV or plain text file."""
 
+import itertools
+import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,10 @@ from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats.contents import TEXT, Contents, Entry, is_counter
-from spr_cli.sources.formats.text_lines import SPACES, Record, Text, is_empty
-from spr_cli.sources.formats.text_table import TextTable, lay_out
+from spr_cli.sources.formats.text.decoding import TextFile
+from spr_cli.sources.formats.text.dialect import SPACES, Record
+from spr_cli.sources.formats.text.layout import NARROW, find_table
+from spr_cli.sources.formats.text.table import NUL, TextTable
 from spr_cli.sources.labels.classes import MISSING_NUMBERS, number
 from spr_cli.sources.storage.decoded import Unpacked
 from spr_cli.sources.storage.in_memory import ArrayStore
@@ -23,7 +27,6 @@ from spr_cli.sources.storage.layouts import FlatRows
 
 FLOAT, INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 SAMPLE_CELLS = 1 << 15
-BLOCK_CELLS = 1 << 16
 SHORTEST_BARE_LIST = 8  # fewer numbers in a cell with no brackets may be a box, a date or an amount
 # Amounts such as $1,234.50 make a column of numbers too: better refused than dropped unnoticed.
 NUMBER_LIKE = re.compile(
@@ -58,13 +61,14 @@ class _Cells:
     decimal_comma: bool = False
 
     def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
-        cells: list[str] = []
-        for batch in self.table.column(self.columns[0]):
-            cells += batch
-            if len(cells) >= BLOCK_CELLS:
-                yield np.array(cells, TEXT)
-                cells = []
-        yield np.array(cells, TEXT)
+        j, width = self.columns[0], self.table.width
+        for batch in self.table.batches():
+            if width <= NARROW:
+                yield np.array(NUL.join(batch).split(NUL)[j::width], TEXT)
+            elif 2 * j < width:  # cut from the nearer end, and no further than needed
+                yield np.array([line.split(NUL, j + 1)[j] for line in batch], TEXT)
+            else:
+                yield np.array([line.rsplit(NUL, width - j)[1] for line in batch], TEXT)
 
     def rows(self, entry: Entry) -> Rows:
         if entry.flipped:
@@ -73,35 +77,22 @@ class _Cells:
         return FlatRows(source, 0, (entry.length, entry.width), FLOAT)
 
     def __call__(self) -> Iterator[NDArray[Any]]:
-        row, table = 0, self.table
-        if table.plain and not self.listed:
-            blocks = (partial(self._from_lines, lines) for lines in table.plain_lines())
-        else:
-            blocks = (partial(self._from_records, batch) for batch in table.batches())
-        for parse in blocks:
-            yield (block := parse(row))
-            row += len(block)
+        row = 0
+        for batch in self.table.batches():
+            yield self._parse([line.replace(",", ".") for line in batch] if self.decimal_comma else batch, row)
+            row += len(batch)
 
-    def _from_lines(self, lines: list[str], row: int) -> NDArray[Any]:
-        separator = self.table.dialect.separator
-        pointed = [line.replace(",", ".") for line in lines] if self.decimal_comma else lines
-        try:
-            return np.loadtxt(pointed, FLOAT, comments=None, delimiter=separator, usecols=self.columns, ndmin=2)
-        except ValueError:
-            return self._from_records([line.split(separator) for line in lines], row)
-
-    def _from_records(self, records: list[Record], row: int) -> NDArray[Any]:
+    def _parse(self, batch: list[str], first: int) -> NDArray[Any]:
         if self.listed:
-            cells = [self._list(row + k, record[self.columns[0]]) for k, record in enumerate(records)]
+            cells = [self._list(row, line.split(NUL)[self.columns[0]]) for row, line in enumerate(batch, first)]
         else:
-            pick = itemgetter(*self.columns, self.columns[0])  # one more, so that it always gives a tuple
-            cells = [pick(record)[:-1] for record in records]
-        if self.decimal_comma:
-            cells = [[cell.replace(",", ".") for cell in line] for line in cells]
-        try:
+            with suppress(ValueError):
+                if all(batch):  # loadtxt would skip an empty line
+                    return np.loadtxt(batch, FLOAT, comments=None, delimiter=NUL, usecols=self.columns, ndmin=2)
+            cells = [[record[j] for j in self.columns] for record in (line.split(NUL) for line in batch)]
+        with suppress(ValueError):
             return np.array(cells, FLOAT)
-        except ValueError:
-            return np.array([[self._number(row + k, cell) for cell in line] for k, line in enumerate(cells)])
+        return np.array([[self._number(row, cell) for cell in line] for row, line in enumerate(cells, first)])
 
     def _list(self, row: int, cell: str) -> Sequence[str]:
         items = ["nan"] * self.listed if _is_missing(cell.strip()) else _items(cell) or []
@@ -151,45 +142,24 @@ def _gather(table: TextTable, sample: list[Record], columns: list[Entry]) -> Ent
 
 
 def _first_rows(table: TextTable) -> list[Record]:
-    sample: list[Record] = []
-    for batch in table.batches():
-        sample += batch
-        if len(sample) >= min(max(SAMPLE_CELLS // table.width, 64), 2000):
-            break
-    return sample
+    """The rows that decide the type of each column."""
+    lines = itertools.chain.from_iterable(table.batches())
+    wanted, step = min(max(SAMPLE_CELLS // table.width, 64), 2000), table.batch_rows
+    return [line.split(NUL) for line in itertools.islice(lines, math.ceil(wanted / step) * step)]
 
 
-def open_text(text: Text, name: str | None, lengths: Sequence[int]) -> Contents:
+def open_text(text: TextFile, name: str | None, lengths: Sequence[int]) -> Contents:
     file = text.file
-    table, warnings = lay_out(text, [name or "", *(name or "").split(",")] if name else [], lengths)
-    if not table.rows and not table.start.header:
+    table, warnings = find_table(text, [name or "", *(name or "").split(",")] if name else [], lengths)
+    if not table.rows and not table.header.names:
         blank = "{where} is empty but for blank lines; check the job that wrote it."
         raise size_limits.NoRows.of("no_rows", blank, where=file.name)
     sample = _first_rows(table)
-    kind = FORMATS.get(table.dialect.separator, "text")
-    if table.rows == 1 and table.width > 1 and table.width in lengths and not table.start.header:
+    kind = FORMATS.get(table.dialect.delimiter, "text")
+    if table.rows == 1 and table.width > 1 and table.width in lengths and not table.header.names:
         line = Entry(file.name, "", (table.width,), TEXT, ArrayStore(np.array(sample[0], TEXT)), spelled=True)
         return Contents(file, kind, [line])
     size_limits.check_shape(file.name, 1, max(table.width - 64, 1))  # with room for labels and notes
-    header = table.start.header or ([""] if table.width == 1 else [str(j + 1) for j in range(table.width)])
+    header = table.header.names or ([""] if table.width == 1 else [str(j + 1) for j in range(table.width)])
     entries = [_column(table, j, title, [record[j].strip() for record in sample]) for j, title in enumerate(header)]
     return Contents(file, kind, entries, partial(_gather, table, sample), warnings=warnings)
-
-
-@dataclass(frozen=True)
-class Table:
-    """A sheet as a spreadsheet saved it, without its titles and empty lines. Cells have no spaces around them."""
-
-    name: str
-    header: tuple[str, ...]  # empty if there is none
-    rows: list[tuple[int, Record]]  # the line number, from 1, and a cell for each column
-
-
-def read_sheet(text: Text, wanted: Sequence[str]) -> Table:
-    table, _ = lay_out(text, wanted, ())
-    rows = [
-        (line, [cell.strip() for cell in (record + [""] * table.width)[: table.width]])
-        for line, record in table.numbered()
-        if table.is_row(record) and not is_empty(record)
-    ]
-    return Table(text.file.name, table.start.header or (), rows)

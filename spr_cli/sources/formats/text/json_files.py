@@ -14,7 +14,7 @@ from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats.contents import TEXT, Contents, Entry, is_counter
-from spr_cli.sources.formats.text_lines import Text
+from spr_cli.sources.formats.text.decoding import TextFile
 from spr_cli.sources.storage.decoded import Unpacked
 from spr_cli.sources.storage.layouts import FlatRows
 
@@ -26,7 +26,7 @@ Records = Callable[[], Iterator[Any]]
 
 @dataclass(frozen=True)
 class _Lines:
-    text: Text
+    text: TextFile
 
     def __call__(self) -> Iterator[Any]:
         for number, line in enumerate(self.text.lines(), 1):
@@ -95,7 +95,7 @@ def _gather(file: str, records: Records, columns: list[Entry]) -> Entry:
     return Entry(file, "", (columns[0].length, len(keys)), FLOAT, store, columns=keys, layout="columns")
 
 
-def _table(text: Text, kind: str, records: Records, rows: int) -> Contents:
+def _table(text: TextFile, kind: str, records: Records, rows: int) -> Contents:
     name, sample = text.file.name, list(itertools.islice(records(), SAMPLE_ROWS))
     if not sample or not isinstance(sample[0], dict):
         return Contents(text.file, kind, [_column(name, "", records, None, rows, sample)])
@@ -113,7 +113,7 @@ class _Held:
         return iter(self.items)
 
 
-def _is_lines(text: Text) -> bool:
+def _is_lines(text: TextFile) -> bool:
     filled = list(itertools.islice(filter(str.strip, text.lines()), 2))
     try:
         return isinstance(json.loads(filled[0]), dict | list) and len(filled) > 1
@@ -121,7 +121,7 @@ def _is_lines(text: Text) -> bool:
         return False
 
 
-def open_json(text: Text) -> Contents | None:
+def open_json(text: TextFile) -> Contents | None:
     """None for text that only starts like JSON."""
     name = text.file.name
     first = next(text.blocks(whole_lines=False), "")

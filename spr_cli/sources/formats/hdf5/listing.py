@@ -13,10 +13,10 @@ from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.discovery.names import CLASS_NAMES
 from spr_cli.sources.formats.contents import TEXT, Contents, Entry, Unreadable
-from spr_cli.sources.formats.hdf5_access import LIBRARY_ERRORS, library_errors, open_handle
-from spr_cli.sources.formats.hdf5_store import DatasetStore, layout_of
+from spr_cli.sources.formats.hdf5.handles import LIBRARY_ERRORS, library_errors, open_handle
+from spr_cli.sources.formats.hdf5.pandas_frames import frame_entries, unreadable_frame
+from spr_cli.sources.formats.hdf5.store import DatasetStore, layout_of
 from spr_cli.sources.formats.metadata import all_values
-from spr_cli.sources.formats.pandas_frames import frame_entries, unreadable_frame
 from spr_cli.sources.formats.records import fields_of
 from spr_cli.sources.formats.sparse import sparse_entry
 from spr_cli.sources.labels.values import as_text, as_value

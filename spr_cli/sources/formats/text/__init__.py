@@ -1,0 +1,1 @@
+"""CSV, TSV, plain lists and JSON."""
