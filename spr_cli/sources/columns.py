@@ -13,11 +13,11 @@ from spr_cli.messages import Message
 from spr_cli.sources.address import Address, file_address, is_pattern, one_for_each, parse_address
 from spr_cli.sources.dataset import Dataset, StoredLabels, Truth
 from spr_cli.sources.discovery import arrays
-from spr_cli.sources.formats.contents import Contents, Entry
-from spr_cli.sources.formats.detect import open_contents
+from spr_cli.sources.formats.container import Container, Entry
+from spr_cli.sources.formats.detect import open_container
 from spr_cli.sources.labels.classes import category, key_of
 from spr_cli.sources.labels.values import as_text
-from spr_cli.sources.loader import Reading, fitted, in_group, mismatch
+from spr_cli.sources.loader import SourceLoader, in_group, mismatch, with_rows
 from spr_cli.sources.storage.files import InputFile, open_file
 
 Given = Dataset | StoredLabels
@@ -30,9 +30,9 @@ def _stored(given: Given) -> StoredLabels:
 
 def read_labels(source: str, *, unlabelled: Sequence[str] | None = None, rows: int | None = None) -> StoredLabels:
     """Labels with no features. With `rows`, any other number of them is an error."""
-    reading, addresses = Reading(), file_address(source).matches()
-    origins = [reading.add_label_file(address, rows if len(addresses) == 1 else None) for address in addresses]
-    labels = reading.labels(unlabelled, origins)
+    loader, addresses = SourceLoader(), file_address(source).matches()
+    origins = [loader.add_label_file(address, rows if len(addresses) == 1 else None) for address in addresses]
+    labels = loader.labels(unlabelled, origins)
     if rows not in (None, len(labels.codes)):
         raise mismatch(labels.taken, len(labels.codes), "labels", rows or 0)
     return labels
@@ -51,40 +51,40 @@ def _places(address: Address, given: Given | int) -> list[tuple[InputFile, int, 
     return [(open_file(address.file), given if isinstance(given, int) else len(_stored(given).codes), "")]
 
 
-def _entries(source: str, given: Given | int, part: arrays.Part) -> Iterator[tuple[Contents, Entry]]:
+def _entries(source: str, given: Given | int, role: arrays.Role) -> Iterator[tuple[Container, Entry]]:
     """The array that a source names: in its own file, or for `:NAME` in each of the files that `given` came from."""
     address = parse_address(source)
     labelled: dict[Path, str] = {} if isinstance(given, int) else {f.path: name for f, name in _stored(given).arrays}
     for file, rows, group in _places(address, given):
-        with open_contents(file, address.name, [rows]) as contents:
-            name = in_group(contents, address.name, group)
-            entry = arrays.choose_part(contents, name, part, [rows], labelled.get(file.path))
-            yield contents, fitted(entry, rows, part.noun)
+        with open_container(file, address.name, [rows]) as container:
+            name = in_group(container, address.name, group)
+            entry = arrays.choose_array(container, name, role, [rows], labelled.get(file.path))
+            yield container, with_rows(entry, rows, role.noun)
 
 
 def read_truth(source: str, given: Given, *, unlabelled: Sequence[str] | None = None) -> Truth:
     """True labels for every stored row, matched to the given classes by name or by stored value."""
-    reading, labels = Reading(), _stored(given)
+    loader, labels = SourceLoader(), _stored(given)
     judged = {(file.path, name) for file, name in labels.arrays}
     features = {origin.file.path: origin.columns for origin in labels.origins}
-    for contents, entry in _entries(source, given, arrays.TRUTH):
-        if entry.name in features.get(contents.file.path, ()):
+    for container, entry in _entries(source, given, arrays.TRUTH):
+        if entry.name in features.get(container.file.path, ()):
             raise InputError(
                 f"{entry.where} was also taken as a feature; rename it true_label, "
-                f"or name the feature columns, as in '{contents.file.name}:emb_*'."
+                f"or name the feature columns, as in '{container.file.name}:emb_*'."
             )
-        if (contents.file.path, entry.name) in judged:
+        if (container.file.path, entry.name) in judged:
             text = "{option.truth} names the very labels that are being judged, so all count as right."
-            reading.warnings.append(Message("truth_is_labels", text))
-        reading.add_labels(contents, entry)
-        (reading.note if contents.file.path in features else reading.note_apart)(contents)
-    return match_truth(reading, labels, unlabelled)
+            loader.warnings.append(Message("truth_is_labels", text))
+        loader.add_labels(container, entry)
+        (loader.track if container.file.path in features else loader.track_separate)(container)
+    return match_truth(loader, labels, unlabelled)
 
 
-def match_truth(reading: Reading, given: StoredLabels, unlabelled: Sequence[str] | None) -> Truth:
+def match_truth(loader: SourceLoader, given: StoredLabels, unlabelled: Sequence[str] | None) -> Truth:
     if unlabelled is None and -1 in map(key_of, given.values):
         unlabelled = ["-100"]
-    truth = reading.labels(unlabelled, ())
+    truth = loader.labels(unlabelled, ())
     # Where both sides name their classes, equal numbers prove nothing.
     by_number = all(name == str(value) for name, value in zip(given.names, given.values, strict=True))
     names, table = list(given.names), []
@@ -126,21 +126,21 @@ def texts(entry: Entry) -> Iterator[NDArray[Any]]:
             elif block.dtype.kind in "iuU":
                 yield block.astype(block.dtype.newbyteorder("=")).astype(text)
             else:
-                cells = map(str.strip if entry.spelled else as_text, block.tolist())
+                cells = map(str.strip if entry.from_text else as_text, block.tolist())
                 yield np.array(list(cells), text)
         except (UnicodeError, TypeError) as error:
             raise InputError(f"{entry.where} holds text that is not valid Unicode; write it as UTF-8.") from error
 
 
-def _read_texts(source: str, rows: Given | int, part: arrays.Part, warn: Warn | None) -> NDArray[Any]:
+def _read_texts(source: str, rows: Given | int, role: arrays.Role, warn: Warn | None) -> NDArray[Any]:
     blocks: list[NDArray[Any]] = []
-    reading, own = Reading(), () if isinstance(rows, int) else _stored(rows).files
-    for contents, entry in _entries(source, rows, part):
+    loader, own = SourceLoader(), () if isinstance(rows, int) else _stored(rows).files
+    for container, entry in _entries(source, rows, role):
         blocks += texts(entry)
-        contents.file.check_unchanged()
-        (reading.note if contents.file.path in own else reading.note_apart)(contents)
+        container.file.check_unchanged()
+        (loader.track if container.file.path in own else loader.track_separate)(container)
     if warn:
-        warn(*reading.few_warnings())
+        warn(*loader.capped_warnings())
     return np.concatenate(blocks)
 
 

@@ -12,9 +12,9 @@ from spr_cli.runtime.passes import Runner
 from spr_cli.sources.assemble import assemble
 from spr_cli.sources.columns import match_truth, texts
 from spr_cli.sources.dataset import Dataset, Truth
-from spr_cli.sources.formats.contents import TEXT, Entry
+from spr_cli.sources.formats.container import TEXT, Entry
 from spr_cli.sources.labels.classes import read_column
-from spr_cli.sources.loader import Reading, fitted
+from spr_cli.sources.loader import SourceLoader, with_rows
 from spr_cli.sources.storage.in_memory import ArrayStore, as_numpy, is_tensor
 
 
@@ -53,8 +53,8 @@ def _entry(name: str, array: Any, numbers: bool = False) -> Entry:
     return Entry(name, "", shape, dtype, ArrayStore(array))
 
 
-def _reading(name: str, labels: Any, rows: int) -> Reading:
-    return Reading(columns=[read_column(fitted(_entry(name, labels).upright(), rows, "labels"))])
+def _loader(name: str, labels: Any, rows: int) -> SourceLoader:
+    return SourceLoader(columns=[read_column(with_rows(_entry(name, labels).as_column(), rows, "labels"))])
 
 
 def rows_from_array(features: Any) -> Rows:
@@ -62,7 +62,7 @@ def rows_from_array(features: Any) -> Rows:
     return _entry("features", features, numbers=True).rows()
 
 
-def _spelled(unlabelled: Sequence[object] | None) -> list[str] | None:
+def _as_markers(unlabelled: Sequence[object] | None) -> list[str] | None:
     if unlabelled is None:
         return None
     return [str(marker) for marker in ([unlabelled] if isinstance(unlabelled, str | int) else unlabelled)]
@@ -80,7 +80,7 @@ def dataset_from_arrays(
     rows = rows_from_array(features)
     return assemble(
         [("features", rows)],
-        _reading("labels", labels, rows.shape[0]).labels(_spelled(unlabelled), ()),
+        _loader("labels", labels, rows.shape[0]).labels(_as_markers(unlabelled), ()),
         taken="arrays in memory",
         skip_bad_rows=skip_bad_rows,
         runner=runner or Runner(),
@@ -88,9 +88,9 @@ def dataset_from_arrays(
 
 
 def truth_from_array(truth: Any, dataset: Dataset, *, unlabelled: Sequence[object] | None = None) -> Truth:
-    return match_truth(_reading("truth", truth, dataset.stored_rows), dataset.given, _spelled(unlabelled))
+    return match_truth(_loader("truth", truth, dataset.stored_rows), dataset.given, _as_markers(unlabelled))
 
 
 def groups_from_array(groups: Any, rows: int) -> NDArray[Any]:
     """A group for each row, as text."""
-    return np.concatenate(list(texts(fitted(_entry("groups", groups).upright(), rows, "values"))))
+    return np.concatenate(list(texts(with_rows(_entry("groups", groups).as_column(), rows, "values"))))

@@ -18,8 +18,8 @@ from spr_cli.sources.checks.leaks import leak_warnings
 from spr_cli.sources.checks.unwritten import unwritten_rows
 from spr_cli.sources.dataset import Dataset, FromFiles, paths_of
 from spr_cli.sources.discovery.names import natural
-from spr_cli.sources.loader import Reading, and_others, mismatch
-from spr_cli.sources.shards import Part, open_parts
+from spr_cli.sources.loader import SourceLoader, and_others, mismatch
+from spr_cli.sources.shards import OpenShard, open_shards
 from spr_cli.sources.storage.layouts import join
 
 
@@ -38,17 +38,17 @@ def _order_warnings(files: Sequence[str], labels: str) -> list[Message]:
     return []
 
 
-def _labelled_parts(addresses: Sequence[Address], source: Address, reading: Reading) -> list[Part]:
+def _labelled_shards(addresses: Sequence[Address], source: Address, loader: SourceLoader) -> list[OpenShard]:
     files = [address.file for address in addresses]
     if not source.file or [os.path.realpath(source.file)] == list(map(os.path.realpath, files)):
-        return open_parts(addresses, lambda k: shards.with_own_labels(addresses[k], source, reading), reading)
+        return open_shards(addresses, lambda k: shards.with_own_labels(addresses[k], source, loader), loader)
     if len(files) == 1 or is_pattern(source.file):
         each = one_for_each(source, files)
-        return open_parts(addresses, lambda k: shards.with_labels_from(addresses[k], each[k], reading), reading)
-    parts = open_parts(addresses, lambda k: shards.without_labels(addresses[k], reading), reading)
-    reading.add_label_file(source, sum(part.rows.shape[0] for part in parts))
-    reading.warnings += _order_warnings(files, source.file)
-    return parts
+        return open_shards(addresses, lambda k: shards.with_labels_from(addresses[k], each[k], loader), loader)
+    opened = open_shards(addresses, lambda k: shards.without_labels(addresses[k], loader), loader)
+    loader.add_label_file(source, sum(shard.rows.shape[0] for shard in opened))
+    loader.warnings += _order_warnings(files, source.file)
+    return opened
 
 
 def open_dataset(
@@ -60,15 +60,15 @@ def open_dataset(
     runner: Runner | None = None,
 ) -> Dataset:
     """The rows of one or more files in order, with labels from beside them or from `labels`."""
-    reading = Reading()
-    parts = _labelled_parts(_addresses(sources), parse_address(":" if labels is None else labels), reading)
-    given = reading.labels(unlabelled, [part.origin for part in parts])
-    unwritten, warnings = unwritten_rows([(part.where, part.rows) for part in parts], given.codes, skip_bad_rows)
-    warnings += leak_warnings(parts[0].rows, given, alone=len(parts) == 1)
+    loader = SourceLoader()
+    opened = _labelled_shards(_addresses(sources), parse_address(":" if labels is None else labels), loader)
+    given = loader.labels(unlabelled, [shard.origin for shard in opened])
+    unwritten, warnings = unwritten_rows([(shard.where, shard.rows) for shard in opened], given.codes, skip_bad_rows)
+    warnings += leak_warnings(opened[0].rows, given, alone=len(opened) == 1)
     dataset = assemble(
-        [(part.origin.file.name, part.rows) for part in parts],
+        [(shard.origin.file.name, shard.rows) for shard in opened],
         replace(given, warnings=(*given.warnings, *warnings)),
-        taken=f"features from {and_others(parts[0].phrase, len(parts))}, labels from {given.taken}",
+        taken=f"features from {and_others(opened[0].phrase, len(opened))}, labels from {given.taken}",
         skip_bad_rows=skip_bad_rows,
         runner=runner or Runner(),
         unwritten=unwritten,
@@ -91,12 +91,12 @@ class Features(FiniteRows, FromFiles):
 
 def open_features(source: str | Sequence[str], *, rows: int | None = None) -> Features:
     """Every stored row of one or more files, with no labels. With `rows`, any other number of them is an error."""
-    addresses, reading = _addresses([source] if isinstance(source, str) else source), Reading()
+    addresses, loader = _addresses([source] if isinstance(source, str) else source), SourceLoader()
     each = rows if len(addresses) == 1 else None
-    parts = open_parts(addresses, lambda k: shards.without_labels(addresses[k], reading, each), reading)
-    whole, taken = join([part.rows for part in parts]), and_others(parts[0].phrase, len(parts))
+    opened = open_shards(addresses, lambda k: shards.without_labels(addresses[k], loader, each), loader)
+    whole, taken = join([shard.rows for shard in opened]), and_others(opened[0].phrase, len(opened))
     if rows is not None and whole.shape[0] != rows:
         raise mismatch(taken, whole.shape[0], "rows", rows)
-    sizes = tuple((part.origin.file.name, part.rows.shape[0]) for part in parts)
+    sizes = tuple((shard.origin.file.name, shard.rows.shape[0]) for shard in opened)
     remedy = "mend them, or mark them as unlabelled"
-    return Features(whole, None, sizes, remedy, taken, tuple(reading.few_warnings()), inputs=tuple(reading.inputs))
+    return Features(whole, None, sizes, remedy, taken, tuple(loader.capped_warnings()), inputs=tuple(loader.inputs))

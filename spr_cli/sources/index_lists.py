@@ -9,12 +9,12 @@ from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
 from spr_cli.sources.address import file_address
 from spr_cli.sources.discovery import arrays
-from spr_cli.sources.formats.contents import Contents, Entry
-from spr_cli.sources.formats.detect import open_contents
+from spr_cli.sources.formats.container import Container, Entry
+from spr_cli.sources.formats.detect import open_container
 from spr_cli.sources.formats.metadata import all_values
 from spr_cli.sources.labels.classes import number
 from spr_cli.sources.labels.values import as_text
-from spr_cli.sources.loader import fitted
+from spr_cli.sources.loader import with_rows
 from spr_cli.sources.storage.files import InputFile, open_file
 
 DIGITS_AND_LINES = b"0123456789\r\n"
@@ -47,33 +47,33 @@ def _marks(entry: Entry) -> NDArray[np.bool_]:
     return np.array([as_text(cell).strip().lower() in YES for cell in all_values(entry)])
 
 
-def _selected(contents: Contents, index: Entry, rows: int) -> NDArray[np.bool_] | None:
+def _selected(container: Container, index: Entry, rows: int) -> NDArray[np.bool_] | None:
     """A table of scores lists every row, and marks those that are meant."""
-    others = [entry for entry in contents.entries if entry.name != index.name and entry.shape == index.shape]
+    others = [entry for entry in container.entries if entry.name != index.name and entry.shape == index.shape]
     if selected := [entry for entry in others if entry.name == "selected"]:
         return _marks(selected[0])
     if index.length == rows and (marks := [entry for entry in others if entry.binary]):
         raise InputError(
-            f"{contents.file.name} lists every row, and {marks[0].name!r} may mark some; give {marks[0].where} "
+            f"{container.file.name} lists every row, and {marks[0].name!r} may mark some; give {marks[0].where} "
             f"for those that it marks, or {index.where} for all."
         )
     return None
 
 
 def _stored(file: InputFile, name: str | None, rows: int) -> NDArray[Any]:
-    with open_contents(file, name) as contents:
-        entry = arrays.choose_part(contents, name, arrays.INDICES)
+    with open_container(file, name) as container:
+        entry = arrays.choose_array(container, name, arrays.INDICES)
         if not entry.vector:
             raise InputError(f"{entry.where} is a table, not a list of row indices; give one index a line.")
         if not entry.length:
             return np.empty(0, np.int64)
         if entry.dtype.kind == "b":
-            return np.flatnonzero(np.concatenate(list(fitted(entry, rows, "values").values())))
+            return np.flatnonzero(np.concatenate(list(with_rows(entry, rows, "values").values())))
         # Unless they are asked for by name, zeros and ones are indices, and repeated ones.
         if entry.binary and (name or not entry.numeric) and entry.length == rows > 2:
             return np.flatnonzero(_marks(entry))
         index = np.concatenate([_numbers(entry.where, block) for block in entry.values()])
-        selected = None if name else _selected(contents, entry, rows)
+        selected = None if name else _selected(container, entry, rows)
         if selected is not None and len(selected) != len(index):
             raise InputError(f"{entry.where} has empty cells; give every line its row index.")
     return index if selected is None else index[selected]

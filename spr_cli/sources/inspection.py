@@ -18,8 +18,8 @@ from spr_cli.sources.checks.survey import Survey, survey
 from spr_cli.sources.checks.unwritten import NARROWEST_ZERO_ROW
 from spr_cli.sources.columns import read_labels
 from spr_cli.sources.dataset import StoredLabels
-from spr_cli.sources.formats.contents import Entry
-from spr_cli.sources.formats.detect import open_contents
+from spr_cli.sources.formats.container import Entry
+from spr_cli.sources.formats.detect import open_container
 from spr_cli.sources.from_files import open_dataset, open_features
 from spr_cli.sources.storage.files import InputFile, open_file
 
@@ -40,13 +40,13 @@ class Inspection:
     features: Rows | None = None
     labels: StoredLabels | None = None
     values: Survey | None = None
-    refusals: list[str] = field(default_factory=list)  # why a selection would stop
-    suspect: list[str] = field(default_factory=list)
+    refusals: list[Message] = field(default_factory=list)  # why a selection would stop
+    suspect: list[Message] = field(default_factory=list)
 
 
 def _list(file: InputFile, name: str | None, lengths: Sequence[int]) -> Listed:
-    with open_contents(file, name, lengths) as contents:
-        return Listed(contents.file, contents.format, contents.entries)
+    with open_container(file, name, lengths) as container:
+        return Listed(container.file, container.format, container.entries)
 
 
 def _open(

@@ -8,9 +8,9 @@ from spr_cli.messages import Message
 from spr_cli.sources.address import Address
 from spr_cli.sources.dataset import Origin, StoredLabels
 from spr_cli.sources.discovery import arrays, names
-from spr_cli.sources.formats.contents import Contents, Entry
-from spr_cli.sources.formats.detect import open_contents
-from spr_cli.sources.labels.classes import Column, key_of, read_column, settle
+from spr_cli.sources.formats.container import Container, Entry
+from spr_cli.sources.formats.detect import open_container
+from spr_cli.sources.labels.classes import LabelColumn, build_classes, key_of, read_column
 from spr_cli.sources.labels.values import as_value
 from spr_cli.sources.storage.files import InputFile, open_file
 
@@ -18,41 +18,43 @@ ORDER_ROWS = 200
 
 
 @dataclass
-class Reading:
+class SourceLoader:
+    """Collects files, warnings and label columns, until `labels` makes classes of them."""
+
     inputs: list[InputFile] = field(default_factory=list)
     warnings: list[Message] = field(default_factory=list)
-    columns: list[Column] = field(default_factory=list)
+    columns: list[LabelColumn] = field(default_factory=list)
     arrays: list[tuple[InputFile, str]] = field(default_factory=list)
 
-    def note(self, contents: Contents) -> None:
-        self.inputs += [contents.file, *contents.linked]
-        self.warnings += contents.warnings
+    def track(self, container: Container) -> None:
+        self.inputs += [container.file, *container.linked]
+        self.warnings += container.warnings
 
-    def note_apart(self, contents: Contents) -> None:
+    def track_separate(self, container: Container) -> None:
         """The same for a file whose rows are matched to those of another by position."""
-        self.note(contents)
-        self.warnings += _order_warnings(contents)
+        self.track(container)
+        self.warnings += _order_warnings(container)
 
-    def add_labels(self, contents: Contents, entry: Entry) -> None:
+    def add_labels(self, container: Container, entry: Entry) -> None:
         self.columns.append(read_column(entry))
-        self.arrays.append((contents.file, entry.name))
+        self.arrays.append((container.file, entry.name))
 
     def add_label_file(self, address: Address, rows: int | None) -> Origin:
         lengths = [] if rows is None else [rows]
-        with open_contents(open_file(address.file), address.name, lengths) as contents:
-            entry = arrays.choose_part(contents, address.name, arrays.LABELS, lengths)
-            entry = entry if rows is None else fitted(entry, rows, "labels")
-            self.add_labels(contents, entry)
-            (self.note if rows is None else self.note_apart)(contents)
-        return Origin(contents.file, entry.length, entry.group)
+        with open_container(open_file(address.file), address.name, lengths) as container:
+            entry = arrays.choose_array(container, address.name, arrays.LABELS, lengths)
+            entry = entry if rows is None else with_rows(entry, rows, "labels")
+            self.add_labels(container, entry)
+            (self.track if rows is None else self.track_separate)(container)
+        return Origin(container.file, entry.length, entry.group)
 
     def labels(self, unlabelled: Sequence[str] | None, origins: Sequence[Origin]) -> StoredLabels:
-        classes = settle(self.columns, unlabelled)
+        classes = build_classes(self.columns, unlabelled)
         return StoredLabels(
             classes.labels,
             classes.values,
             and_others(self.columns[0].where, len(self.columns)),
-            (*self.few_warnings(), *classes.warnings),
+            (*self.capped_warnings(), *classes.warnings),
             classes.absent,
             tuple(origins),
             tuple(self.arrays),
@@ -60,7 +62,7 @@ class Reading:
             inputs=tuple(dict.fromkeys(self.inputs)),
         )
 
-    def few_warnings(self, most: int = 5) -> list[Message]:
+    def capped_warnings(self, most: int = 5) -> list[Message]:
         """A thousand shards may all have the same fault."""
         warnings = list(dict.fromkeys(self.warnings))
         if (hidden := len(warnings) - most) > 1:
@@ -69,9 +71,12 @@ class Reading:
         return warnings
 
 
-def _order_warnings(contents: Contents) -> list[Message]:
+Reading = SourceLoader  # as cli/ still imports it
+
+
+def _order_warnings(container: Container) -> list[Message]:
     """Sorting a table moves its labels away from their rows, and only its row numbers show it."""
-    for entry in contents.entries if contents.gather and len(contents.entries) > 1 else ():
+    for entry in container.entries if container.gather and len(container.entries) > 1 else ():
         numbering = names.words(entry.name) <= {"row", "index", "idx", "id", "unnamed", "level"}
         if not numbering or entry.name.isdigit() or entry.dtype.kind not in "iu" or len(entry.shape) > 1:
             continue
@@ -82,7 +87,7 @@ def _order_warnings(contents: Contents) -> list[Message]:
                 "The row numbers in column {column!r} of {file} are out of order. "
                 "Its lines are matched to the features by position; if it was sorted since, sort it back."
             )
-            return [Message("row_numbers_out_of_order", text, column=entry.name or 1, file=contents.file.name)]
+            return [Message("row_numbers_out_of_order", text, column=entry.name or 1, file=container.file.name)]
     return []
 
 
@@ -96,13 +101,13 @@ def mismatch(where: str, found: int, noun: str, rows: int, of: str = "the data")
     )
 
 
-def fitted(entry: Entry, rows: int, noun: str) -> Entry:
+def with_rows(entry: Entry, rows: int, noun: str) -> Entry:
     if (found := entry.with_length(rows)) is None:
         raise mismatch(entry.where, entry.length, noun, rows)
     return found
 
 
-def in_group(contents: Contents, name: str | None, *groups: str) -> str | None:
+def in_group(container: Container, name: str | None, *groups: str) -> str | None:
     """`:NAME` means the one beside the features, if their group has it."""
-    present = {entry.name for entry in contents.entries}
+    present = {entry.name for entry in container.entries}
     return next((f"{group}/{name}" for group in groups if name and f"{group}/{name}" in present), name)

@@ -12,14 +12,14 @@ from spr_cli.sources.checks import size_limits
 from spr_cli.sources.checks.unwritten import count_warnings
 from spr_cli.sources.dataset import Origin
 from spr_cli.sources.discovery import arrays
-from spr_cli.sources.formats.contents import Contents, Entry
-from spr_cli.sources.formats.detect import open_contents
-from spr_cli.sources.loader import Reading, and_others, in_group, mismatch
+from spr_cli.sources.formats.container import Container, Entry
+from spr_cli.sources.formats.detect import open_container
+from spr_cli.sources.loader import SourceLoader, and_others, in_group, mismatch
 from spr_cli.sources.storage.files import open_file
 
 
 @dataclass(frozen=True)
-class Part:
+class OpenShard:
     origin: Origin
     where: str
     phrase: str
@@ -27,8 +27,8 @@ class Part:
     transposed: bool
 
 
-def _part(contents: Contents, entry: Entry) -> Part:
-    fractions = [other.name for other in contents.entries if other.dtype.kind == "f" and len(other.shape) == 1]
+def _shard(container: Container, entry: Entry) -> OpenShard:
+    fractions = [other.name for other in container.entries if other.dtype.kind == "f" and len(other.shape) == 1]
     unused = sorted(set(fractions).difference(entry.columns)) if entry.columns else []
     rows, inner, padded = entry.rows(), entry.shape[1:], entry.length < entry.full_length
     transposed = entry.flipped != entry.layout.startswith("column order")
@@ -39,9 +39,10 @@ def _part(contents: Contents, entry: Entry) -> Part:
         f"without {', '.join(unused[:4])}{' and more' * (len(unused) > 4)}" if unused else "",
         f"the first {entry.length:,} rows, by its count; padding has no index" if padded else "",
     ]
-    contents.warnings += count_warnings(entry) if padded else []
+    container.warnings += count_warnings(entry) if padded else []
     phrase = entry.where + (f" ({', '.join(filter(None, notes))})" if any(notes) else "")
-    return Part(Origin(contents.file, entry.length, entry.group, entry.columns), entry.where, phrase, rows, transposed)
+    origin = Origin(container.file, entry.length, entry.group, entry.columns)
+    return OpenShard(origin, entry.where, phrase, rows, transposed)
 
 
 def _aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry]:
@@ -54,84 +55,86 @@ def _aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry]:
     raise mismatch(labels.where, labels.length, "labels", features.length, features.where)
 
 
-def with_own_labels(address: Address, source: Address, reading: Reading) -> Part:
-    with open_contents(open_file(address.file), address.name) as contents:
+def with_own_labels(address: Address, source: Address, loader: SourceLoader) -> OpenShard:
+    with open_container(open_file(address.file), address.name) as container:
         if source.name is None:
-            features, labels = arrays.choose_pair(contents, address.name)
+            features, labels = arrays.choose_pair(container, address.name)
         else:
             wanted = (address.name or "").strip("/")
             groups = () if source.file else (wanted, wanted.rpartition("/")[0])
-            labels = arrays.choose_part(contents, in_group(contents, source.name, *groups), arrays.LABELS)
-            features = arrays.choose_features(contents, address.name, labels)
+            labels = arrays.choose_array(container, in_group(container, source.name, *groups), arrays.LABELS)
+            features = arrays.choose_features(container, address.name, labels)
         features, labels = _aligned(features, labels)
-        part = _part(contents, features)
-        reading.add_labels(contents, labels)
-        reading.note(contents)
-    return part
+        shard = _shard(container, features)
+        loader.add_labels(container, labels)
+        loader.track(container)
+    return shard
 
 
-def with_labels_from(address: Address, source: Address, reading: Reading) -> Part:
-    with open_contents(open_file(address.file), address.name) as contents:
-        features = arrays.choose_features(contents, address.name)
-        lengths = [features.length, *([features.turned().length] if len(features.shape) == 2 else [])]
+def with_labels_from(address: Address, source: Address, loader: SourceLoader) -> OpenShard:
+    with open_container(open_file(address.file), address.name) as container:
+        features = arrays.choose_features(container, address.name)
+        lengths = [features.length, *([features.transposed().length] if len(features.shape) == 2 else [])]
         size_limits.check_rows(features.where, features.length)
-        with open_contents(open_file(source.file), source.name, lengths) as other:
-            features, labels = _aligned(features, arrays.choose_part(other, source.name, arrays.LABELS, lengths))
-            part = _part(contents, features)
-            reading.add_labels(other, labels)
-            reading.note(contents)
-            reading.note_apart(other)
-    return part
+        with open_container(open_file(source.file), source.name, lengths) as other:
+            features, labels = _aligned(features, arrays.choose_array(other, source.name, arrays.LABELS, lengths))
+            shard = _shard(container, features)
+            loader.add_labels(other, labels)
+            loader.track(container)
+            loader.track_separate(other)
+    return shard
 
 
-def without_labels(address: Address, reading: Reading, rows: int | None = None) -> Part:
-    with open_contents(open_file(address.file), address.name) as contents:
-        features = arrays.choose_features(contents, address.name)
-        part = _part(contents, (features.with_length(rows) if rows else None) or features)
-        reading.note(contents)
-    return part
+def without_labels(address: Address, loader: SourceLoader, rows: int | None = None) -> OpenShard:
+    with open_container(open_file(address.file), address.name) as container:
+        features = arrays.choose_features(container, address.name)
+        shard = _shard(container, (features.with_length(rows) if rows else None) or features)
+        loader.track(container)
+    return shard
 
 
-def open_parts(addresses: Sequence[Address], open_one: Callable[[int], Part], reading: Reading) -> list[Part]:
-    """One part for each shard that has rows. `open_one` takes a shard's place among the addresses."""
-    parts: list[Part] = []
+def open_shards(
+    addresses: Sequence[Address], open_one: Callable[[int], OpenShard], loader: SourceLoader
+) -> list[OpenShard]:
+    """The shards that have rows. `open_one` takes a shard's place among the addresses."""
+    opened: list[OpenShard] = []
     empty: list[str] = []
     for place, address in enumerate(addresses):
         try:
-            parts.append(open_one(place))
+            opened.append(open_one(place))
         except size_limits.NoRows as error:
             if not str(error.fields["where"]).startswith(address.file) or len(empty) + 1 == len(addresses):
                 raise
             empty.append(address.file)
-            reading.inputs.append(open_file(address.file))
+            loader.inputs.append(open_file(address.file))
     if empty:
         files = and_others(empty[0], len(empty))
-        reading.warnings.append(Message("empty_shards", "There are no rows in {files}.", files=files))
-    _check_agreement(parts)
-    return parts
+        loader.warnings.append(Message("empty_shards", "There are no rows in {files}.", files=files))
+    _check_agreement(opened)
+    return opened
 
 
-def _check_agreement(parts: Sequence[Part]) -> None:
-    first, seen, turned = parts[0], set(), any(part.transposed for part in parts)
-    for part in parts:
-        if part.rows.shape[1] != first.rows.shape[1]:
+def _check_agreement(opened: Sequence[OpenShard]) -> None:
+    first, seen, any_transposed = opened[0], set(), any(shard.transposed for shard in opened)
+    for shard in opened:
+        if shard.rows.shape[1] != first.rows.shape[1]:
             text = (
                 "{where} has {columns:,} columns, but {first} has {expected:,}; shards must come from one model. "
                 "If one of them holds the labels, give it with {option.labels}, and several as a quoted pattern."
             )
-            widths = {"columns": part.rows.shape[1], "expected": first.rows.shape[1]}
-            raise InputError.of("shard_widths_differ", text, where=part.where, first=first.where, **widths)
-        if part.origin.columns != first.origin.columns and part.origin.columns and first.origin.columns:
+            widths = {"columns": shard.rows.shape[1], "expected": first.rows.shape[1]}
+            raise InputError.of("shard_widths_differ", text, where=shard.where, first=first.where, **widths)
+        if shard.origin.columns != first.origin.columns and shard.origin.columns and first.origin.columns:
             raise InputError(
-                f"{part.where} and {first.where} differ in the names or the order of their columns; make them agree."
+                f"{shard.where} and {first.where} differ in the names or the order of their columns; make them agree."
             )
-        if turned and not part.transposed and part.rows.shape[0] == part.rows.shape[1]:
+        if any_transposed and not shard.transposed and shard.rows.shape[0] == shard.rows.shape[1]:
             raise InputError(
-                f"{part.where} is square, and other shards are stored transposed, so its rows cannot be told from "
+                f"{shard.where} is square, and other shards are stored transposed, so its rows cannot be told from "
                 "its columns; save the shards with a row for each example."
             )
-        key = part.origin.file.path, part.where.removeprefix(part.origin.file.name)
+        key = shard.origin.file.path, shard.where.removeprefix(shard.origin.file.name)
         if key in seen:
-            raise InputError(f"{part.where} is given twice; give each shard once.")
+            raise InputError(f"{shard.where} is given twice; give each shard once.")
         seen.add(key)
-    size_limits.check_rows(and_others(first.where, len(parts)), sum(part.rows.shape[0] for part in parts))
+    size_limits.check_rows(and_others(first.where, len(opened)), sum(shard.rows.shape[0] for shard in opened))

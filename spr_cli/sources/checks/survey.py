@@ -24,7 +24,7 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class _Found:
+class _BlockSurvey:
     bad: Mask
     zero: Mask
     hashes: NDArray[np.uint64]
@@ -33,14 +33,14 @@ class _Found:
     leaks: Mask
 
 
-def _look(block: Floats, stored: Floats) -> _Found:
+def _survey_block(block: Floats, stored: Floats) -> _BlockSurvey:
     bad = bad_rows(block)
     good, stored = (block[~bad], stored[~bad]) if bad.any() else (block, stored)
     bits = (good + 0.0).view(np.uint32)  # adding zero makes -0.0 equal 0.0
     weights = np.random.default_rng(0).integers(1 << 64, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)
     leaks = equal_columns(good, stored)
     low, high = good.min(axis=0, initial=np.inf), good.max(axis=0, initial=-np.inf)
-    return _Found(
+    return _BlockSurvey(
         bad, np.logical_not(block.any(axis=1)), np.einsum("ij,j->i", bits, weights, dtype=np.uint64), low, high, leaks
     )
 
@@ -52,7 +52,7 @@ def survey(rows: Rows, labels: Floats | None, runner: Runner) -> Survey:
     bad, zero, hashes = [], [], []
     low, high = np.full(columns, np.inf), np.full(columns, -np.inf)
     leaks = np.full(columns, not np.isnan(labels).all())
-    found: Iterator[_Found] = runner.scan("Inspecting", rows, _look, labels)
+    found: Iterator[_BlockSurvey] = runner.scan("Inspecting", rows, _survey_block, labels)
     for block in found:
         bad.append(block.bad)
         zero.append(block.zero)

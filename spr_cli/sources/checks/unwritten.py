@@ -11,7 +11,7 @@ from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED
 from spr_cli.messages import Message
 from spr_cli.rows import READ_VALUES, Rows
-from spr_cli.sources.formats.contents import Entry
+from spr_cli.sources.formats.container import Entry
 from spr_cli.sources.storage.files import InputFile
 from spr_cli.sources.storage.layouts import FlatRows, GridRows
 

@@ -10,47 +10,47 @@ from spr_cli.sources.checks import size_limits
 from spr_cli.sources.discovery import names
 from spr_cli.sources.discovery.feature_columns import matching_columns, table_features
 from spr_cli.sources.discovery.label_columns import one_hot_columns
-from spr_cli.sources.discovery.names import Fit
-from spr_cli.sources.formats.contents import Contents, Entry, Unreadable, listing
+from spr_cli.sources.discovery.names import Match
+from spr_cli.sources.formats.container import Container, Entry, Unreadable, listing
 
 
 @dataclass(frozen=True)
-class Part:
+class Role:
     """Something to look for that has one value a row."""
 
     noun: str
     option: str  # that names its source, if a message should say so
-    fit: Callable[[str], Fit]
+    match: Callable[[str], Match]
     repeats: bool = True  # its values are expected to
 
 
-LABELS = Part("labels", "labels", names.as_labels)
-TRUTH = Part("true labels", "truth", names.as_truth)
-IDS = Part("identifiers", "", names.as_ids, repeats=False)
-GROUPS = Part("groups", "groups", names.as_groups)
-INDICES = Part("row indices", "", names.as_indices, repeats=False)
+LABELS = Role("labels", "labels", names.as_labels)
+TRUTH = Role("true labels", "truth", names.as_truth)
+IDS = Role("identifiers", "", names.as_ids, repeats=False)
+GROUPS = Role("groups", "groups", names.as_groups)
+INDICES = Role("row indices", "", names.as_indices, repeats=False)
 
 
-def _addressed(contents: Contents, name: str) -> tuple[Entry | None, list[Entry]]:
+def _addressed(container: Container, name: str) -> tuple[Entry | None, list[Entry]]:
     """The array of that name, or else those in the group of that name."""
-    entries = contents.entries
+    entries = container.entries
     for spelling in (str, lambda text: text.strip().strip("/"), lambda text: text.strip().strip("/").casefold()):
         wanted = spelling(name)
         exact = [entry for entry in entries if spelling(entry.name) == wanted]
         if len(exact) > 1:
-            raise InputError(f"{contents.file.name} has {len(exact)} columns named {name!r}; rename all but one.")
+            raise InputError(f"{container.file.name} has {len(exact)} columns named {name!r}; rename all but one.")
         inside = [entry for entry in entries if spelling(entry.name).startswith(f"{wanted}/") or not wanted]
         if exact or inside:
             return exact[0] if exact else None, inside
-    if contents.gather and name.isdecimal() and 0 < int(name) <= len(entries):
+    if container.gather and name.isdecimal() and 0 < int(name) <= len(entries):
         return entries[int(name) - 1], []
     if short := [entry for entry in entries if entry.name in (f"obs/{name}", f"obsm/{name}")]:  # AnnData
         return short[0], []
-    raise InputError(f"{contents.file.name} has no {name!r}; it holds {listing(entries)}. Name one of those.")
+    raise InputError(f"{container.file.name} has no {name!r}; it holds {listing(entries)}. Name one of those.")
 
 
-def _scope(contents: Contents, name: str | None) -> tuple[Entry | None, list[Entry]]:
-    named, entries = _addressed(contents, name) if name else (None, contents.entries)
+def _scope(container: Container, name: str | None) -> tuple[Entry | None, list[Entry]]:
+    named, entries = _addressed(container, name) if name else (None, container.entries)
     if not name and len(entries) == 1 and not entries[0].name:
         named = entries[0]
     if named and isinstance(named.store, Unreadable):
@@ -58,124 +58,124 @@ def _scope(contents: Contents, name: str | None) -> tuple[Entry | None, list[Ent
     return named, entries
 
 
-def _best(entries: Sequence[Entry], fit: Callable[[Entry], Fit]) -> list[Entry]:
-    fits = [fit(entry) for entry in entries]
-    best = max(fits, default=Fit.NO)
-    found = [entry for entry, its in zip(entries, fits, strict=True) if its == best != Fit.NO]
+def _best(entries: Sequence[Entry], match: Callable[[Entry], Match]) -> list[Entry]:
+    matches = [match(entry) for entry in entries]
+    best = max(matches, default=Match.NO)
+    found = [entry for entry, its in zip(entries, matches, strict=True) if its == best != Match.NO]
     for entry in found:
         if isinstance(entry.store, Unreadable) and not entry.shape:
             raise InputError(entry.store.reason)
     return found
 
 
-def _feature_fit(entry: Entry) -> Fit:
+def _feature_match(entry: Entry) -> Match:
     if entry.group.rpartition("/")[2] in ("varm", "varp", "obsp") or entry.name.startswith("uns/"):  # AnnData's own
-        return Fit.NO
-    fit = names.as_features(entry.leaf)
-    if isinstance(entry.store, Unreadable) and fit == Fit.USUAL:
-        return fit
-    if not entry.numeric or len(entry.shape) < 2 or (entry.vector and fit == Fit.SHAPE):
-        return Fit.NO
-    return Fit.MAYBE if fit == Fit.SHAPE and names.as_features(entry.group) == Fit.USUAL else fit
+        return Match.NO
+    match = names.as_features(entry.leaf)
+    if isinstance(entry.store, Unreadable) and match == Match.USUAL:
+        return match
+    if not entry.numeric or len(entry.shape) < 2 or (entry.vector and match == Match.SHAPE):
+        return Match.NO
+    return Match.MAYBE if match == Match.SHAPE and names.as_features(entry.group) == Match.USUAL else match
 
 
-def _part_fit(part: Part, entry: Entry) -> Fit:
-    fit = part.fit(entry.leaf)
+def _role_match(role: Role, entry: Entry) -> Match:
+    match = role.match(entry.leaf)
     if entry.layout == "class names" or entry.name.startswith(("var/", "uns/", "raw/var/")):
-        return Fit.NO
-    if fit == Fit.SHAPE and part.fit(entry.group) == Fit.USUAL:
-        fit = Fit.MAYBE
-    if fit == Fit.USUAL and (entry.shape or isinstance(entry.store, Unreadable)):
-        return fit
+        return Match.NO
+    if match == Match.SHAPE and role.match(entry.group) == Match.USUAL:
+        match = Match.MAYBE
+    if match == Match.USUAL and (entry.shape or isinstance(entry.store, Unreadable)):
+        return match
     measured = entry.layout == "column" and entry.dtype.kind == "f"
-    if not entry.vector or (fit == Fit.SHAPE and (measured or (part.repeats and entry.distinct))):
-        return Fit.NO
-    return fit
+    if not entry.vector or (match == Match.SHAPE and (measured or (role.repeats and entry.distinct))):
+        return Match.NO
+    return match
 
 
-def _candidates(part: Part, entries: Sequence[Entry]) -> list[Entry]:
+def _candidates(role: Role, entries: Sequence[Entry]) -> list[Entry]:
     vectors = {entry.name for entry in entries if entry.vector}
     apart = [entry for entry in entries if not names.is_coordinate(entry.name, vectors)]
-    found = _best(apart, partial(_part_fit, part)) or _best(entries, partial(_part_fit, part))
-    if len(found) > 1 and _part_fit(part, found[0]) == Fit.SHAPE:
+    found = _best(apart, partial(_role_match, role)) or _best(entries, partial(_role_match, role))
+    if len(found) > 1 and _role_match(role, found[0]) == Match.SHAPE:
         found = [entry for entry in found if entry.dtype.kind != "f"] or found
-    if len(found) > 1 and part is IDS:
+    if len(found) > 1 and role is IDS:
         found = [entry for entry in found if entry.distinct and not entry.numeric] or found
-    return [entry.upright() for entry in found]
+    return [entry.as_column() for entry in found]
 
 
-def _only_array(contents: Contents, allowed: Sequence[Entry], part: Part) -> list[Entry]:
+def _only_array(container: Container, allowed: Sequence[Entry], role: Role) -> list[Entry]:
     """In a file that holds nothing else, but for row numbers, any name will do."""
-    if len(contents.entries) == 2 and contents.gather and part.repeats:
+    if len(container.entries) == 2 and container.gather and role.repeats:
         allowed = [entry for entry in allowed if not entry.distinct] if len(allowed) == 2 else []
-    elif len(contents.entries) > 1:
+    elif len(container.entries) > 1:
         return []
-    return [entry.upright() for entry in allowed if entry.vector] if len(allowed) == 1 else []
+    return [entry.as_column() for entry in allowed if entry.vector] if len(allowed) == 1 else []
 
 
-def choose_part(
-    contents: Contents, name: str | None, part: Part, lengths: Sequence[int] = (), labels: str | None = None
+def choose_array(
+    container: Container, name: str | None, role: Role, lengths: Sequence[int] = (), labels: str | None = None
 ) -> Entry:
     """The array asked for, or the only one that suits. `labels` names the labels in use, if this file has them."""
-    if part in (LABELS, TRUTH) and (name or labels is None) and (one_hot := one_hot_columns(contents, name)):
+    if role in (LABELS, TRUTH) and (name or labels is None) and (one_hot := one_hot_columns(container, name)):
         return one_hot
-    named, entries = _scope(contents, name)
+    named, entries = _scope(container, name)
     if named:
-        return named.upright()
+        return named.as_column()
     allowed = [entry for entry in entries if entry.name != labels]
-    found = _candidates(part, allowed)
+    found = _candidates(role, allowed)
     if not found:
-        found = _only_array(contents, allowed, part)
+        found = _only_array(container, allowed, role)
     if labels is not None:
         # Beside the labels, only its name can mark an array as the truth.
-        found = [entry for entry in found if part is not TRUTH or part.fit(entry.leaf) == Fit.USUAL]
+        found = [entry for entry in found if role is not TRUTH or role.match(entry.leaf) == Match.USUAL]
         found = [entry for entry in found if entry.group == labels.rpartition("/")[0]] or found
     found = [entry for entry in found if any(map(entry.with_length, lengths))] or found
     if len(found) == 1:
         return found[0]
-    file = contents.file.name
+    file = container.file.name
     if found:
         kind, where = "ambiguous_array", found[0].where
         text = "{file} holds several arrays that could be the {noun}: {arrays}. Name one, as in {example}."
     else:
         kind, where = "array_not_found", f"{file}:NAME"
         text = "{file} holds no {noun} under a usual name, only {arrays}. Name them, as in {example}."
-    example = option(part.option, where) if part.option else where
-    raise InputError.of(kind, text, file=file, noun=part.noun, arrays=listing(found or entries), example=example)
+    example = option(role.option, where) if role.option else where
+    raise InputError.of(kind, text, file=file, noun=role.noun, arrays=listing(found or entries), example=example)
 
 
-def _feature_candidates(contents: Contents, name: str | None, labels: Entry | None) -> list[Entry]:
-    if contents.gather and (listed := matching_columns(contents, name)):
-        return [contents.gather(listed)]
-    named, entries = _scope(contents, name)
+def _feature_candidates(container: Container, name: str | None, labels: Entry | None) -> list[Entry]:
+    if container.gather and (listed := matching_columns(container, name)):
+        return [container.gather(listed)]
+    named, entries = _scope(container, name)
     if named:
-        return [contents.gather([named]) if contents.gather and len(named.shape) == 1 and named.numeric else named]
-    found = _best([entry for entry in entries if not (labels and entry.name == labels.name)], _feature_fit)
-    if contents.gather and not any(_feature_fit(entry) > Fit.SHAPE for entry in found):
-        found = found or table_features(contents, labels)
-    if not found and not contents.gather:  # a single feature, saved as a vector
+        return [container.gather([named]) if container.gather and len(named.shape) == 1 and named.numeric else named]
+    found = _best([entry for entry in entries if not (labels and entry.name == labels.name)], _feature_match)
+    if container.gather and not any(_feature_match(entry) > Match.SHAPE for entry in found):
+        found = found or table_features(container, labels)
+    if not found and not container.gather:  # a single feature, saved as a vector
         found = [entry for entry in entries if entry.numeric and entry.vector and entry.leaf.lower() == "features"]
     if not found:
-        if contents.gather:
-            size_limits.check_rows(contents.file.name, max((entry.length for entry in entries), default=0))
+        if container.gather:
+            size_limits.check_rows(container.file.name, max((entry.length for entry in entries), default=0))
         raise InputError(
-            f"{contents.file.name} holds no table of features, only {listing(entries)}. "
-            f"Give the file of features first, or name them as {contents.file.name}:NAME."
+            f"{container.file.name} holds no table of features, only {listing(entries)}. "
+            f"Give the file of features first, or name them as {container.file.name}:NAME."
         )
     return found
 
 
-def choose_features(contents: Contents, name: str | None, labels: Entry | None = None) -> Entry:
+def choose_features(container: Container, name: str | None, labels: Entry | None = None) -> Entry:
     """The features, where labels are not needed or come from elsewhere. `labels` is an array of the same file."""
-    if labels is None and contents.gather and not name:
-        usual = [entry for entry in _candidates(LABELS, contents.entries) if _part_fit(LABELS, entry) > Fit.SHAPE]
+    if labels is None and container.gather and not name:
+        usual = [entry for entry in _candidates(LABELS, container.entries) if _role_match(LABELS, entry) > Match.SHAPE]
         labels = usual[0] if len(usual) == 1 else None
-    found = _feature_candidates(contents, name, labels)
+    found = _feature_candidates(container, name, labels)
     if labels and len(found) > 1:
         found = [features for features, _ in _pairs(found, [labels])] or found
     if len(found) > 1:
         raise InputError(
-            f"{contents.file.name} holds several arrays that could be the features: {listing(found)}. "
+            f"{container.file.name} holds several arrays that could be the features: {listing(found)}. "
             f"Name one, as in {found[0].where}."
         )
     return found[0]
@@ -193,23 +193,23 @@ def _pairs(features: Sequence[Entry], labels: Sequence[Entry]) -> list[tuple[Ent
 
 
 def aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry] | None:
-    """The two with the same number of rows, turning a table that was stored with a row for each column."""
+    """The two with the same number of rows, transposing a table that was stored with a row for each column."""
     if features.count is not None and labels.count is None and labels.length == features.full_length:
         labels = replace(labels, count=features.count)  # padded alike, in a group or a file of their own
-    for rows in (features, features.turned()) if len(features.shape) == 2 else (features,):
+    for rows in (features, features.transposed()) if len(features.shape) == 2 else (features,):
         if (fitted := labels.with_length(rows.length)) and (fitted.length > 1 or rows is features):
             return rows, fitted
     return None
 
 
-def choose_pair(contents: Contents, name: str | None) -> tuple[Entry, Entry]:
+def choose_pair(container: Container, name: str | None) -> tuple[Entry, Entry]:
     """Features and labels from one file."""
-    file = contents.file.name
-    labels = [] if contents.gather is None else _candidates(LABELS, contents.entries)
-    features = _feature_candidates(contents, name, labels[0] if len(labels) == 1 else None)
-    if contents.gather is None:
+    file = container.file.name
+    labels = [] if container.gather is None else _candidates(LABELS, container.entries)
+    features = _feature_candidates(container, name, labels[0] if len(labels) == 1 else None)
+    if container.gather is None:
         taken = {entry.name for entry in features}
-        others = [entry for entry in contents.entries if entry.name not in taken]
+        others = [entry for entry in container.entries if entry.name not in taken]
         others = [y for y in others if not all(names.in_other_splits(x.name, y.name) for x in features)]
         inside = [entry for entry in others if entry.group in {x.group for x in features}] if name else []
         labels = _candidates(LABELS, inside) or _candidates(LABELS, others)
@@ -221,9 +221,9 @@ def choose_pair(contents: Contents, name: str | None) -> tuple[Entry, Entry]:
         text = "{file} has one value a row, as labels do; give the features first, then {option.labels:{file}}."
         raise InputError.of("labels_as_features", text, file=file)
     if not labels:
-        truth = [entry for entry in contents.entries if names.as_truth(entry.leaf) == Fit.USUAL]
+        truth = [entry for entry in container.entries if names.as_truth(entry.leaf) == Match.USUAL]
         hint = f" The file holds {truth[0].name}, which is never taken unasked." if truth else ""
-        hint = hint or (f" The file holds {listing(contents.entries)}." if len(contents.entries) > 1 else "")
+        hint = hint or (f" The file holds {listing(container.entries)}." if len(container.entries) > 1 else "")
         text = (
             "{where} holds features but no labels.{hint} "
             "Say where they are with {option.labels:FILE} or {option.labels::NAME}."

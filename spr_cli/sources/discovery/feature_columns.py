@@ -4,15 +4,15 @@ from fnmatch import fnmatchcase
 
 from spr_cli.errors import InputError
 from spr_cli.sources.discovery import names
-from spr_cli.sources.formats.contents import Contents, Entry, listing
+from spr_cli.sources.formats.container import Container, Entry, listing
 
 
-def table_features(contents: Contents, labels: Entry | None) -> list[Entry]:
+def table_features(container: Container, labels: Entry | None) -> list[Entry]:
     """A table's columns of numbers, less those that are about a row: its labels, identifier and the like."""
-    assert contents.gather
+    assert container.gather
     taken = set(labels.columns or [labels.name]) if labels else set()
     columns = [
-        entry for entry in contents.entries if entry.numeric and len(entry.shape) == 1 and entry.name not in taken
+        entry for entry in container.entries if entry.numeric and len(entry.shape) == 1 and entry.name not in taken
     ]
     families: dict[str, list[Entry]] = {}
     for entry in columns:
@@ -32,20 +32,20 @@ def table_features(contents: Contents, labels: Entry | None) -> list[Entry]:
     fractions = [k for k, entry in enumerate(chosen) if entry.dtype.kind == "f"]
     if len(fractions) >= max(8, len(chosen) - 3) and all(entry.name.isdigit() for entry in chosen):
         chosen = chosen[fractions[0] : fractions[-1] + 1]
-    return [contents.gather(chosen)] if chosen else []
+    return [container.gather(chosen)] if chosen else []
 
 
-def matching_columns(contents: Contents, name: str | None) -> list[Entry]:
+def matching_columns(container: Container, name: str | None) -> list[Entry]:
     """The columns that a pattern such as emb_* or a list such as height,width stands for. Empty for a plain name."""
-    if not contents.gather or not name or not set(name) & set("*,") or any(e.name == name for e in contents.entries):
+    if not container.gather or not name or not set(name) & set("*,") or any(e.name == name for e in container.entries):
         return []
     chosen: list[Entry] = []
     for pattern in name.split(","):
-        matched = [entry for entry in contents.entries if fnmatchcase(entry.name, pattern.replace("[", "[[]"))]
+        matched = [entry for entry in container.entries if fnmatchcase(entry.name, pattern.replace("[", "[[]"))]
         if not matched or not all((entry.numeric or entry.binary) and len(entry.shape) == 1 for entry in matched):
             raise InputError(
-                f"{pattern!r} does not name columns of numbers in {contents.file.name}, "
-                f"which holds {listing(contents.entries)}."
+                f"{pattern!r} does not name columns of numbers in {container.file.name}, "
+                f"which holds {listing(container.entries)}."
             )
         chosen += matched
     return chosen

@@ -4,26 +4,26 @@ from dataclasses import replace
 
 from spr_cli.sources.discovery import names
 from spr_cli.sources.discovery.feature_columns import matching_columns
-from spr_cli.sources.formats.contents import Contents, Entry
+from spr_cli.sources.formats.container import Container, Entry
 
 SAMPLE_ROWS = 256
 
 
-def one_hot_columns(contents: Contents, name: str | None) -> Entry | None:
+def one_hot_columns(container: Container, name: str | None) -> Entry | None:
     """The columns that a pattern or a list names, or else all of a table that has only identifiers beside them."""
-    columns = matching_columns(contents, name) if name else _flags(contents)
-    if not contents.gather or not columns:
+    columns = matching_columns(container, name) if name else _flags(container)
+    if not container.gather or not columns:
         return None
     if len(columns) == 1:
         return columns[0] if name else None
     titles = [entry.name for entry in columns]
-    entry = replace(contents.gather(columns), class_names=None if all(map(str.isdigit, titles)) else titles)
+    entry = replace(container.gather(columns), class_names=None if all(map(str.isdigit, titles)) else titles)
     return entry if name or _starts_one_hot(entry) else None
 
 
-def _flags(contents: Contents) -> list[Entry]:
-    columns = [entry for entry in contents.entries if not entry.distinct]
-    labelled = [names.as_labels(entry.name) for entry in columns].count(names.Fit.USUAL) == 1
+def _flags(container: Container) -> list[Entry]:
+    columns = [entry for entry in container.entries if not entry.distinct]
+    labelled = [names.as_labels(entry.name) for entry in columns].count(names.Match.USUAL) == 1
     return columns if all(entry.binary for entry in columns) and not labelled else []
 
 

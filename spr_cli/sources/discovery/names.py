@@ -40,8 +40,8 @@ SPLITS = {"train": "train", "training": "train", "test": "test", "val": "val", "
 ABOUT = _set("name names text str mean std")  # label_text and feature_names describe the array, and are not it
 
 
-class Fit(IntEnum):
-    """How well a name suits a part."""
+class Match(IntEnum):
+    """How well a name suits a role, such as the labels."""
 
     NO = 0
     SHAPE = 1
@@ -74,53 +74,53 @@ def is_coordinate(name: str, vectors: Container[str]) -> bool:
     return "y" in words(name) and name.translate(str.maketrans("yY", "xX")) in vectors
 
 
-def as_features(name: str) -> Fit:
+def as_features(name: str) -> Match:
     found = words(name)
     if found & FEATURES and not found & (ABOUT - {"text"} | IDS):
-        return Fit.SHAPE if found & {"label", "labels"} else Fit.USUAL  # label_embeddings are not those of the rows
+        return Match.SHAPE if found & {"label", "labels"} else Match.USUAL  # label_embeddings are not those of the rows
     if found & (LABELS | TRUTH | IDS):
-        return Fit.NO
-    return Fit.MAYBE if found & MAYBE_FEATURES else Fit.SHAPE
+        return Match.NO
+    return Match.MAYBE if found & MAYBE_FEATURES else Match.SHAPE
 
 
-def as_labels(name: str) -> Fit:
+def as_labels(name: str) -> Match:
     found = words(name)
     if found & (TRUTH | GUESSES):
-        return Fit.NO
+        return Match.NO
     if found & LABELS and not found & (FEATURES | NOT_LABELS):
-        return Fit.MAYBE if found & ABOUT else Fit.USUAL
+        return Match.MAYBE if found & ABOUT else Match.USUAL
     if (found & MAYBE_LABELS and not found & NOT_LABELS) or found in ({"type"}, {"cell", "type"}, {"cat", "id"}):
-        return Fit.MAYBE
+        return Match.MAYBE
     flag = "is" in found and found & {"noisy", *SPLITS}  # is_train says something of a row; is_spam may be its label
-    return Fit.NO if flag or found & (IDS | BOOKKEEPING | FEATURES) else Fit.SHAPE
+    return Match.NO if flag or found & (IDS | BOOKKEEPING | FEATURES) else Match.SHAPE
 
 
-def as_truth(name: str) -> Fit:
+def as_truth(name: str) -> Match:
     found = words(name)
     if found & TRUTH and not found & {"is", "mask"}:
-        return Fit.USUAL
-    return Fit.NO if "noisy" in found else min(as_labels(name), Fit.MAYBE if found & LABELS else Fit.SHAPE)
+        return Match.USUAL
+    return Match.NO if "noisy" in found else min(as_labels(name), Match.MAYBE if found & LABELS else Match.SHAPE)
 
 
-def as_ids(name: str) -> Fit:
+def as_ids(name: str) -> Match:
     found = words(name)
     if found & (LABELS | TRUTH | FEATURES):
-        return Fit.NO
+        return Match.NO
     if found & (IDS - {"unnamed", "row", "rows", "index", "idx"}):
-        return Fit.USUAL
-    return Fit.MAYBE if found & (MAYBE_IDS | IDS - {"unnamed"}) else Fit.SHAPE
+        return Match.USUAL
+    return Match.MAYBE if found & (MAYBE_IDS | IDS - {"unnamed"}) else Match.SHAPE
 
 
-def as_indices(name: str) -> Fit:
+def as_indices(name: str) -> Match:
     found = words(name)
-    return Fit.USUAL if found & {"indices", "index", "idx", "row", "rows"} else Fit.SHAPE if name else Fit.NO
+    return Match.USUAL if found & {"indices", "index", "idx", "row", "rows"} else Match.SHAPE if name else Match.NO
 
 
-def as_groups(name: str) -> Fit:
+def as_groups(name: str) -> Match:
     found = words(name)
     if found & GROUPS:
-        return Fit.USUAL
-    return Fit.NO if found & (LABELS | TRUTH) else Fit.SHAPE
+        return Match.USUAL
+    return Match.NO if found & (LABELS | TRUTH) else Match.SHAPE
 
 
 def is_known(name: str) -> bool:

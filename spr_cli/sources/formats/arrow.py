@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from spr_cli.errors import InputError, SprError, import_extra
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
-from spr_cli.sources.formats.contents import TEXT, Contents, Entry, is_counter
-from spr_cli.sources.storage.decoded import Unpacked
+from spr_cli.sources.formats.container import TEXT, Container, Entry, is_counter
+from spr_cli.sources.storage.decoded import DecodedStream
 from spr_cli.sources.storage.files import InputFile
-from spr_cli.sources.storage.layouts import FlatRows, join, turn
+from spr_cli.sources.storage.layouts import FlatRows, join, transpose
 
 BATCH_VALUES = 1 << 19
 SAMPLE_ROWS = 64
@@ -124,7 +124,7 @@ class _Block:
             if _is_list(_bare(batch[self.names[0]].type)):
                 yield self._lists(batch[self.names[0]], row)
             else:
-                yield turn(np.stack([_numbers(batch[name], self.dtype) for name in self.names]))
+                yield transpose(np.stack([_numbers(batch[name], self.dtype) for name in self.names]))
             row += len(batch)
 
     def _lists(self, column: Any, row: int) -> NDArray[Any]:
@@ -154,7 +154,7 @@ class _Columns:
         dtype, parts, row = np.promote_types(entry.dtype, np.float16), [], 0
         for groups, rows in self._runs(entry.width):
             block = _Block(self.source, self.names, entry.width, dtype, groups, row)
-            source = Unpacked(entry.where, rows * entry.width * dtype.itemsize, block)
+            source = DecodedStream(entry.where, rows * entry.width * dtype.itemsize, block)
             parts.append(FlatRows(source, 0, (rows, entry.width), dtype))
             row += rows
         return join([*parts])
@@ -215,7 +215,7 @@ def _gather(source: _Source, group_rows: tuple[int, ...], columns: list[Entry]) 
     return Entry(source.file.name, "", (sum(group_rows), len(names)), dtype, store, columns=names, layout="columns")
 
 
-def open_arrow(file: InputFile, kind: str) -> Contents:
+def open_arrow(file: InputFile, kind: str) -> Container:
     source = _Source(file, kind)
     with source.opened() as reader:
         if kind == PARQUET:
@@ -244,4 +244,4 @@ def open_arrow(file: InputFile, kind: str) -> Contents:
                 layout="lists" if listed else "column",
             )
         )
-    return Contents(file, kind, entries, partial(_gather, source, group_rows))
+    return Container(file, kind, entries, partial(_gather, source, group_rows))

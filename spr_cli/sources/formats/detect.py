@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from spr_cli.errors import InputError
 from spr_cli.sources.formats import refusals
 from spr_cli.sources.formats.compressed import uncompressed
-from spr_cli.sources.formats.contents import Contents
-from spr_cli.sources.formats.metadata import with_siblings
+from spr_cli.sources.formats.container import Container
+from spr_cli.sources.formats.metadata import apply_metadata
 from spr_cli.sources.storage.files import InputFile
 
 if TYPE_CHECKING:
@@ -25,18 +25,18 @@ def _is_hdf5(file: InputFile, head: bytes) -> bool:
     return any((head[at : at + 8] if at < len(head) else file.read(at, 8)) == HDF5 for at in offsets)
 
 
-def open_contents(file: InputFile, name: str | None = None, lengths: Sequence[int] = ()) -> Contents:
+def open_container(file: InputFile, name: str | None = None, lengths: Sequence[int] = ()) -> Container:
     """What a file holds. `name` is what will be asked for, and `lengths` are the numbers of rows that would fit."""
-    contents = _open(uncompressed(file), name, lengths)
+    container = _open(uncompressed(file), name, lengths)
     try:
-        contents.entries = with_siblings(contents.entries, contents.gather is not None)
+        container.entries = apply_metadata(container.entries, container.gather is not None)
     except BaseException:
-        contents.close()
+        container.close()
         raise
-    return contents
+    return container
 
 
-def _open(file: InputFile, name: str | None, lengths: Sequence[int]) -> Contents:
+def _open(file: InputFile, name: str | None, lengths: Sequence[int]) -> Container:
     head = file.read(0, HEAD_BYTES)
     if not head:
         raise InputError(f"{file.name} is empty; check the job that wrote it.")
@@ -76,13 +76,13 @@ def as_text_file(file: InputFile, head: bytes) -> "TextFile":
     raise InputError(f"{file.name} is not HDF5, NPY, NPZ, safetensors, Parquet, Arrow, MATLAB or text. {BARE}")
 
 
-def _open_text(file: InputFile, head: bytes, name: str | None, lengths: Sequence[int]) -> Contents:
+def _open_text(file: InputFile, head: bytes, name: str | None, lengths: Sequence[int]) -> Container:
     text = as_text_file(file, head)
     if head.decode(text.encoding, "ignore").lstrip("\ufeff \r\n\t").startswith(("[", "{")):
         from spr_cli.sources.formats.text.json_files import open_json
 
-        if contents := open_json(text):
-            return contents
+        if container := open_json(text):
+            return container
     from spr_cli.sources.formats.text.columns import open_text
 
     return open_text(text, name, lengths)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from spr_cli.errors import InputError, SprError
 from spr_cli.rows import Rows
-from spr_cli.sources.formats.contents import TEXT, Contents, Entry
+from spr_cli.sources.formats.container import TEXT, Container, Entry
 from spr_cli.sources.storage.files import InputFile
 from spr_cli.sources.storage.in_memory import ArrayStore
 
@@ -70,7 +70,7 @@ def _fields(file: InputFile, name: str) -> Iterator[Entry]:
             )
 
 
-def open_matlab(file: InputFile) -> Contents:
+def open_matlab(file: InputFile) -> Container:
     entries: list[Entry] = []
     for name, shape, kind in _parse(file, "whosmat"):
         if kind in TYPES or kind.startswith(("int", "uint")):
@@ -78,4 +78,4 @@ def open_matlab(file: InputFile) -> Contents:
             entries.append(Entry(file.name, name, tuple(shape), dtype, _Variable(file, name), first_class=1))
         elif kind == "struct" and tuple(shape) == (1, 1):
             entries += _fields(file, name)
-    return Contents(file, "MATLAB", entries)
+    return Container(file, "MATLAB", entries)

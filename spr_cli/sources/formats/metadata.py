@@ -7,7 +7,7 @@ from typing import Any
 from spr_cli.errors import InputError
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.discovery import names
-from spr_cli.sources.formats.contents import Entry, Unreadable
+from spr_cli.sources.formats.container import Entry, Unreadable
 from spr_cli.sources.labels.values import as_text, as_value
 
 
@@ -15,7 +15,7 @@ def all_values(entry: Entry) -> list[Any]:
     return [value for block in entry.values() for value in block.tolist()]
 
 
-def with_siblings(entries: list[Entry], table: bool) -> list[Entry]:
+def apply_metadata(entries: list[Entry], table: bool) -> list[Entry]:
     if table or len(entries) < 2:
         return entries
     groups: dict[str, list[Entry]] = defaultdict(list)
@@ -32,20 +32,20 @@ def _counted(group: list[Entry]) -> list[Entry]:
     count = _count(group)
     if count is None:
         return group
-    padded = largest.upright().full_length if largest else max(entry.upright().full_length for entry in group)
+    padded = largest.as_column().full_length if largest else max(entry.as_column().full_length for entry in group)
     return [
         _cut(entry, count)
-        if entry.upright().full_length == padded and entry.leaf.lower() != "count"
+        if entry.as_column().full_length == padded and entry.leaf.lower() != "count"
         else replace(entry, count=None)
         for entry in group
     ]
 
 
 def _cut(entry: Entry, count: int) -> Entry:
-    if count <= entry.upright().full_length:
+    if count <= entry.as_column().full_length:
         return replace(entry, count=count)
     reason = (
-        f"{entry.where} is incomplete: the file's count is {count:,}, and it holds {entry.upright().full_length:,} "
+        f"{entry.where} is incomplete: the file's count is {count:,}, and it holds {entry.as_column().full_length:,} "
         "rows. Write it again, or correct the count."
     )
     return replace(entry, count=None, store=Unreadable(reason))
@@ -62,7 +62,7 @@ def _count(group: list[Entry]) -> int | None:
 
 
 def _class_names(group: list[Entry]) -> tuple[Entry, list[str]] | None:
-    by_name = {entry.leaf.lower(): entry.upright() for entry in group}
+    by_name = {entry.leaf.lower(): entry.as_column() for entry in group}
     for name in names.CLASS_NAMES:
         entry = by_name.get(name)
         if not entry or entry.dtype.kind not in "OSU" or isinstance(entry.store, Unreadable):

@@ -14,10 +14,10 @@ from numpy.lib import format as npy
 from spr_cli.errors import InputError
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats import refusals
-from spr_cli.sources.formats.contents import TEXT, Contents, Entry, FlatStore, Store, Unreadable
+from spr_cli.sources.formats.container import TEXT, Container, Entry, FlatStore, Store, Unreadable
 from spr_cli.sources.formats.records import fields_of
 from spr_cli.sources.formats.sparse import gather_npz
-from spr_cli.sources.storage.decoded import Unpacked
+from spr_cli.sources.storage.decoded import DecodedStream
 from spr_cli.sources.storage.files import COPY_BYTES, InputFile
 from spr_cli.sources.storage.layouts import BFLOAT16, Bytes
 
@@ -70,11 +70,11 @@ def _entries(file: str, name: str, stream: IO[bytes], source: Bytes, start: int,
     return fields_of(entry) if dtype.names and dtype != BFLOAT16 else [entry]
 
 
-def open_npy(file: InputFile) -> Contents:
+def open_npy(file: InputFile) -> Container:
     entries = _entries(file.name, "", file.stream(), file, 0, file.size)
     if entries and isinstance(entries[0].store, Unreadable):
         raise InputError(entries[0].store.reason)
-    return Contents(file, "NPY", entries)
+    return Container(file, "NPY", entries)
 
 
 @dataclass(frozen=True)
@@ -117,12 +117,12 @@ def _member_entries(file: InputFile, archive: "zipfile.ZipFile", info: "zipfile.
             lengths = LOCAL_HEADER.unpack(file.read(info.header_offset, LOCAL_HEADER.size))
             start = info.header_offset + LOCAL_HEADER.size + sum(lengths)
             return _entries(file.name, name, stream, file, start, info.file_size)
-        source = Unpacked(f"{file.name}:{name}", info.file_size, _Member(file, info.filename))
+        source = DecodedStream(f"{file.name}:{name}", info.file_size, _Member(file, info.filename))
         entries = _entries(file.name, name, stream, source, 0, info.file_size)
         return [replace(entry, layout=f"{entry.layout}, compressed") for entry in entries]
 
 
-def open_zip(file: InputFile) -> Contents:
+def open_zip(file: InputFile) -> Container:
     import zipfile
 
     try:
@@ -133,4 +133,4 @@ def open_zip(file: InputFile) -> Contents:
             entries = [entry for info in members for entry in _member_entries(file, archive, info)]
     except _zip_errors() as error:
         raise _damaged(file, error) from error
-    return Contents(file, "NPZ", gather_npz(entries))
+    return Container(file, "NPZ", gather_npz(entries))

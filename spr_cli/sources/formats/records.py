@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
-from spr_cli.sources.formats.contents import Entry
-from spr_cli.sources.storage.decoded import Unpacked
+from spr_cli.sources.formats.container import Entry
+from spr_cli.sources.storage.decoded import DecodedStream
 from spr_cli.sources.storage.layouts import FlatRows
 
 
@@ -25,7 +25,7 @@ class _Field:
         if entry.flipped:
             raise InputError(f"{entry.where} has a record for each column; save it transposed.")
         shape = entry.full_length, entry.width
-        source = Unpacked(entry.where, shape[0] * shape[1] * entry.dtype.itemsize, self)
+        source = DecodedStream(entry.where, shape[0] * shape[1] * entry.dtype.itemsize, self)
         with source.opened():  # now, while an HDF5 file is still open
             return FlatRows(source, 0, (entry.length, entry.width), entry.dtype)
 

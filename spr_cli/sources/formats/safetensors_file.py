@@ -9,7 +9,7 @@ import numpy as np
 from spr_cli.errors import InputError
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.discovery.names import CLASS_NAMES
-from spr_cli.sources.formats.contents import Contents, Entry, FlatStore, Unreadable
+from spr_cli.sources.formats.container import Container, Entry, FlatStore, Unreadable
 from spr_cli.sources.storage.files import InputFile
 from spr_cli.sources.storage.layouts import BFLOAT16
 
@@ -48,7 +48,7 @@ def _entry(file: InputFile, start: int, name: str, tensor: Any, class_names: lis
     return Entry(file.name, name, shape, dtype, store, class_names=class_names, layout="row order")
 
 
-def open_safetensors(file: InputFile) -> Contents:
+def open_safetensors(file: InputFile) -> Container:
     length = int.from_bytes(file.read(0, 8), "little")
     if length > min(file.size - 8, size_limits.MAX_HEADER_BYTES):
         raise InputError(f"{file.name} is truncated or damaged: its header claims {length:,} bytes. Copy it again.")
@@ -62,4 +62,4 @@ def open_safetensors(file: InputFile) -> Contents:
         raise InputError(
             f"{file.name} has a damaged or incomplete safetensors header ({error}); write it again."
         ) from error
-    return Contents(file, "safetensors", entries)
+    return Container(file, "safetensors", entries)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Floats
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows, widen
-from spr_cli.sources.formats.contents import Entry, Store, Unreadable
+from spr_cli.sources.formats.container import Entry, Store, Unreadable
 from spr_cli.sources.storage.in_memory import ArrayStore
 
 PARTS = ("data", "indices", "indptr")
@@ -54,12 +54,12 @@ class _SparseStore:
         if self.parts[2].length != (entry.full_length if by_rows else entry.width) + 1:
             raise _damaged(entry.where)
         if not by_rows:
-            return ArrayStore(self._turned(entry)).rows(replace(entry, stored_shape=entry.shape, flipped=False))
+            return ArrayStore(self._as_csr(entry)).rows(replace(entry, stored_shape=entry.shape, flipped=False))
         data, indices, starts = (part.store.rows(part) for part in self.parts)
         return SparseRows(entry.where, (entry.length, entry.width), data, indices, starts)
 
-    def _turned(self, entry: Entry) -> Any:
-        """Each row is spread over the whole of a matrix that is stored by columns, so it is turned in memory."""
+    def _as_csr(self, entry: Entry) -> Any:
+        """Each row is spread over the whole of a matrix that is stored by columns, so it is converted in memory."""
         from scipy.sparse import csc_matrix
 
         data, indices, starts = (np.concatenate(list(part.values())) for part in self.parts)

@@ -17,7 +17,7 @@ from spr_cli.messages import Message
 from spr_cli.rows import READ_VALUES
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.discovery.names import natural
-from spr_cli.sources.formats.contents import Entry
+from spr_cli.sources.formats.container import Entry
 from spr_cli.sources.labels.values import (
     Value,
     as_value,
@@ -40,13 +40,13 @@ WRAPPED = (2**8 - 1, 2**16 - 1, 2**32 - 1, 2**64 - 1)  # what -1 becomes in an u
 
 
 @dataclass(frozen=True)
-class Column:
+class LabelColumn:
     """One file's labels, before any rule is applied."""
 
     where: str
     values: list[Value]
     places: Ints  # for each row, into `values`
-    spelled: bool = False
+    from_text: bool = False
     class_names: Sequence[str] | None = None
     first_class: int = 0
 
@@ -60,14 +60,14 @@ class Classes:
     markers: tuple[str, ...]  # the values that were found, and taken unasked to mean "no label"
 
 
-def read_column(entry: Entry) -> Column:
+def read_column(entry: Entry) -> LabelColumn:
     if not entry.shape:
         raise InputError(f"{entry.where} is a single value, not a label for each row; name other labels.")
     values, places = encode(entry.where, entry.values() if entry.width == 1 else _one_hot(entry))
     if entry.categories is not None:
-        return Column(entry.where, [category(entry, code) for code in values], places)
+        return LabelColumn(entry.where, [category(entry, code) for code in values], places)
     first = entry.first_class if entry.width == 1 else 0
-    return Column(entry.where, values, places, entry.spelled, entry.class_names, first)
+    return LabelColumn(entry.where, values, places, entry.from_text, entry.class_names, first)
 
 
 def category(entry: Entry, code: Value) -> Value:
@@ -122,15 +122,15 @@ def _numbers(where: str, texts: set[str], keep_missing: bool) -> dict[str, Value
     return found | {text: text if keep_missing and text.lower() != "nan" else None for text in missing}
 
 
-def _settle_spelling(columns: list[Column], overridden: bool) -> tuple[list[Column], dict[Value, str]]:
+def _parse_numbers(columns: list[LabelColumn], overridden: bool) -> tuple[list[LabelColumn], dict[Value, str]]:
     """Numbers in text as numbers, and the spelling of those that carry a plus sign."""
-    texts = {value for column in columns if column.spelled for value in column.values if isinstance(value, str)}
+    texts = {value for column in columns if column.from_text for value in column.values if isinstance(value, str)}
     numbers = _numbers(columns[0].where, texts, overridden)
     if numbers is None:
         return columns, {}
     settled = [
         replace(column, values=[numbers[v] if isinstance(v, str) else v for v in column.values])
-        if column.spelled
+        if column.from_text
         else column
         for column in columns
     ]
@@ -144,7 +144,7 @@ def key_of(value: Value) -> Value:
     return value
 
 
-def _markers(columns: list[Column], unlabelled: Sequence[str] | None) -> set[Value]:
+def _markers(columns: list[LabelColumn], unlabelled: Sequence[str] | None) -> set[Value]:
     if unlabelled is not None:
         return {None, *(key_of(str(marker).strip()) for marker in unlabelled)}
     markers = {None, *map(key_of, MARKERS)}
@@ -153,7 +153,7 @@ def _markers(columns: list[Column], unlabelled: Sequence[str] | None) -> set[Val
     return markers
 
 
-def _naming(column: Column, markers: set[Value], warnings: list[Message]) -> dict[Value, str]:
+def _naming(column: LabelColumn, markers: set[Value], warnings: list[Message]) -> dict[Value, str]:
     """The stored name of each class number, if the stored names fit the labels."""
     labelled = [value for value in column.values if key_of(value) not in markers]
     numbers = [value for value in labelled if isinstance(value, int)]
@@ -214,14 +214,14 @@ def _look_alike_warnings(labels: Labels) -> list[Message]:
     return []
 
 
-def _as_one_type(columns: list[Column]) -> list[Column]:
+def _as_one_type(columns: list[LabelColumn]) -> list[LabelColumn]:
     """True and False as 1 and 0, where another file has its labels as numbers."""
     if not any(type(value) is int for column in columns for value in column.values):
         return columns
     return [replace(each, values=[int(v) if isinstance(v, bool) else v for v in each.values]) for each in columns]
 
 
-def _mixture_warnings(columns: list[Column], names_by_column: list[list[str | None]]) -> list[Message]:
+def _mixture_warnings(columns: list[LabelColumn], names_by_column: list[list[str | None]]) -> list[Message]:
     """Files may hold different classes, but hardly numbers in one and words in another."""
     if len(columns) == 1:
         return []
@@ -235,10 +235,10 @@ def _mixture_warnings(columns: list[Column], names_by_column: list[list[str | No
     return []
 
 
-def settle(columns: list[Column], unlabelled: Sequence[str] | None) -> Classes:
+def build_classes(columns: list[LabelColumn], unlabelled: Sequence[str] | None) -> Classes:
     """Classes for the labels of one or more files, matched across files by name."""
     warnings: list[Message] = []
-    columns, spelling = _settle_spelling(_as_one_type(columns), unlabelled is not None)
+    columns, spelling = _parse_numbers(_as_one_type(columns), unlabelled is not None)
     markers = _markers(columns, unlabelled)
     stated = {tuple(column.class_names) for column in columns if column.class_names}
     if len(stated) == 1:  # one file's names serve the files that have none
@@ -276,7 +276,7 @@ def settle(columns: list[Column], unlabelled: Sequence[str] | None) -> Classes:
     return Classes(labels, values, absent, (*warnings, *_wrapped_warnings(values)), tuple(sorted(met)))
 
 
-def _codes(columns: list[Column], names_by_column: list[list[str | None]], order: list[str]) -> Ints:
+def _codes(columns: list[LabelColumn], names_by_column: list[list[str | None]], order: list[str]) -> Ints:
     code_of: dict[str | None, int] = {None: UNLABELLED} | {name: k for k, name in enumerate(order)}
     parts = [
         np.array([code_of[name] for name in names], np.int32)[column.places]

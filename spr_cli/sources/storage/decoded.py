@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Floats
 from spr_cli.errors import InputError, SprError
 from spr_cli.rows import widen
-from spr_cli.sources.storage.layouts import COLUMN_GRAIN, plain, side_by_side
+from spr_cli.sources.storage.layouts import COLUMN_GRAIN, side_by_side, widen_bfloat16
 from spr_cli.sources.storage.scratch import Piece, Scratch, bytes_of, read_at, shared_scratch
 
 IDLE_SECONDS = 300
 
 
-class _Revived:
+class _WorkerCache:
     """A worker is sent the same rows with every task, and should decode them only once.
 
     It also outlives the run, so what has been idle for a while is let go, and its disk space with it.
@@ -44,14 +44,14 @@ class _Revived:
             self._held.clear()
 
 
-_revived = _Revived()
+_worker_cache = _WorkerCache()
 
 
-def _revive(kind: Callable[..., object], *recipe: object) -> object:
-    return _revived.get(kind, *recipe)
+def _from_worker_cache(kind: Callable[..., object], *recipe: object) -> object:
+    return _worker_cache.get(kind, *recipe)
 
 
-class Unpacked:
+class DecodedStream:
     """The bytes of a stream that can only be decoded from its start. `decode` must hash and pickle."""
 
     def __init__(self, name: str, size: int, decode: Callable[[], Iterable[Piece]]) -> None:
@@ -82,7 +82,7 @@ class Unpacked:
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _revive, (Unpacked, self.name, self._size, self._decode)
+        return _from_worker_cache, (DecodedStream, self.name, self._size, self._decode)
 
 
 class Tiles(Protocol):
@@ -118,11 +118,11 @@ class TiledRows:
     def read(self, start: int, stop: int) -> Floats:
         height, stop = self._tiles.tile[0], min(stop, self.shape[0])
         if stop <= start:
-            return widen(plain(np.empty((0, self.shape[1]), self._tiles.dtype)))
+            return widen(widen_bfloat16(np.empty((0, self.shape[1]), self._tiles.dtype)))
         bands = range(start // height, (stop - 1) // height + 1)
         self._decode_unclaimed([(band, slab) for band in bands for slab in range(self._slabs)])
         parts = [self._band(band, max(start - band * height, 0), min(stop - band * height, height)) for band in bands]
-        return widen(plain(parts[0] if len(parts) == 1 else np.concatenate(parts, dtype=self._tiles.dtype)))
+        return widen(widen_bfloat16(parts[0] if len(parts) == 1 else np.concatenate(parts, dtype=self._tiles.dtype)))
 
     def _decode_unclaimed(self, keys: list[tuple[int, int]]) -> None:
         """Threads that need the same tiles share the work instead of queueing for the first."""
@@ -192,4 +192,4 @@ class TiledRows:
         return True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _revive, (TiledRows, self._tiles)
+        return _from_worker_cache, (TiledRows, self._tiles)

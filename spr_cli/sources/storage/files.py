@@ -21,7 +21,7 @@ STDIN_PATH = Path("/dev/stdin")
 COPY_BYTES = 1 << 20
 
 
-class Stamp(NamedTuple):
+class StatSignature(NamedTuple):
     """What a write or a replacement changes. The first two are the same on every machine that sees the file."""
 
     size: int
@@ -30,11 +30,11 @@ class Stamp(NamedTuple):
     touched: int | None = None
 
     @classmethod
-    def of(cls, status: os.stat_result) -> "Stamp":
+    def of(cls, status: os.stat_result) -> "StatSignature":
         return cls(status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns)
 
     def matches(self, status: os.stat_result) -> bool:
-        now = Stamp.of(status)
+        now = StatSignature.of(status)
         return self[:2] == now[:2] if self.inode is None else self == now
 
 
@@ -44,11 +44,11 @@ class InputFile:
 
     name: str  # as the user gave it
     path: Path
-    stamp: Stamp
+    signature: StatSignature
 
     @property
     def size(self) -> int:
-        return self.stamp.size
+        return self.signature.size
 
     @property
     def on_disk(self) -> Path | None:
@@ -64,7 +64,7 @@ class InputFile:
             raise self._unreadable(error) from error
         try:
             yield descriptor, 0
-            if not self.stamp.matches(os.fstat(descriptor)):
+            if not self.signature.matches(os.fstat(descriptor)):
                 raise self._changed()
         except OSError as error:
             self.check_unchanged()
@@ -77,7 +77,7 @@ class InputFile:
             status = os.stat(self.path)
         except OSError as error:
             raise self._unreadable(error) from error
-        if not self.stamp.matches(status):
+        if not self.signature.matches(status):
             raise self._changed()
 
     def read(self, offset: int, size: int) -> bytes:
@@ -90,7 +90,7 @@ class InputFile:
         return io.BufferedReader(_Cursor(self), 1 << 16)
 
     def _changed(self) -> InputError:
-        if self.stamp.inode is None:
+        if self.signature.inode is None:
             return InputError(
                 f"A worker sees another size or date for {self.path}: it has changed, or the worker has a copy of its "
                 "own. Put it on a file system that all workers share, and run again once its writer has finished."
@@ -100,12 +100,12 @@ class InputFile:
     def _unreadable(self, error: OSError) -> InputError:
         if not isinstance(error, FileNotFoundError):
             return InputError(f"{self.name} cannot be read ({error.strerror}); check its permissions.")
-        if self.stamp.inode is None:
+        if self.signature.inode is None:
             return InputError(f"A worker cannot see {self.path}; put it on a file system that all workers share.")
         return InputError(f"{self.name} changed while it was being read: it is gone. Put it back and run again.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return InputFile, (self.name, self.path, Stamp(*self.stamp[:2]))
+        return InputFile, (self.name, self.path, StatSignature(*self.signature[:2]))
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ class _Cursor(io.RawIOBase):
 def copy_of(name: str, path: Path, stream: IO[bytes], origin: InputFile | None = None) -> CopiedFile:
     scratch = new_scratch(name)
     size = scratch.write(0, iter(partial(stream.read, COPY_BYTES), b""), name)
-    return CopiedFile(name, path, Stamp(size, 0), scratch=scratch, origin=origin)
+    return CopiedFile(name, path, StatSignature(size, 0), scratch=scratch, origin=origin)
 
 
 # A pipe gives its bytes once, yet features, labels and truth may all name it.
@@ -179,7 +179,7 @@ def _standard_input() -> InputFile:
     with suppress(OSError):  # a file that the shell redirected needs no copy
         status, path = os.fstat(sys.stdin.fileno()), Path(os.path.realpath(STDIN_PATH))
         if stat.S_ISREG(status.st_mode) and os.path.samestat(status, path.stat()) and not sys.stdin.buffer.tell():
-            return InputFile("standard input", path, Stamp.of(status))
+            return InputFile("standard input", path, StatSignature.of(status))
     return _piped_in(sys.stdin)
 
 
@@ -199,7 +199,7 @@ def open_file(name: str) -> InputFile:
         if stat.S_ISREG(status.st_mode):
             real = Path(os.path.realpath(name))
             # A shell's here-document is a regular file that has lost its name.
-            return InputFile(name, real, Stamp.of(status)) if status.st_nlink else _pipe(name, status)
+            return InputFile(name, real, StatSignature.of(status)) if status.st_nlink else _pipe(name, status)
         if stat.S_ISFIFO(status.st_mode):
             return _pipe(name, status)
     except FileNotFoundError as error:

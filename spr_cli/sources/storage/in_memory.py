@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Floats
 from spr_cli.errors import InputError
 from spr_cli.rows import ArrayRows, Rows, widen
-from spr_cli.sources.formats.contents import Entry
+from spr_cli.sources.formats.container import Entry
 
 BLOCK_VALUES = 1 << 19
 

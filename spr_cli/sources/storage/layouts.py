@@ -16,7 +16,7 @@ from spr_cli.sources.storage.scratch import bytes_of, read_at
 # NumPy has no bfloat16, so its bits travel under a type of their own.
 BFLOAT16 = np.dtype([("bfloat16", "<u2")])
 COLUMN_GRAIN = 1024
-TURN_COLUMNS = 64
+STRIP_ROWS = 64
 
 
 class Bytes(Protocol):
@@ -27,7 +27,7 @@ class Bytes(Protocol):
         """A descriptor, and where the bytes start in it."""
 
 
-def plain(block: NDArray[Any]) -> NDArray[Any]:
+def widen_bfloat16(block: NDArray[Any]) -> NDArray[Any]:
     """bfloat16 as the float32 whose upper half it is; anything else as it is."""
     if block.dtype != BFLOAT16:
         return block
@@ -35,12 +35,12 @@ def plain(block: NDArray[Any]) -> NDArray[Any]:
     return bits.view(np.float32)
 
 
-def turn(block: NDArray[Any]) -> NDArray[Any]:
+def transpose(block: NDArray[Any]) -> NDArray[Any]:
     """The transpose in row order, a strip at a time so that it stays in the cache."""
-    turned = np.empty(block.shape[::-1], block.dtype)
-    for start in range(0, len(block), TURN_COLUMNS):
-        turned[:, start : start + TURN_COLUMNS] = block[start : start + TURN_COLUMNS].T
-    return turned
+    transposed = np.empty(block.shape[::-1], block.dtype)
+    for start in range(0, len(block), STRIP_ROWS):
+        transposed[:, start : start + STRIP_ROWS] = block[start : start + STRIP_ROWS].T
+    return transposed
 
 
 def side_by_side(slabs: NDArray[Any], columns: int) -> NDArray[Any]:
@@ -48,7 +48,7 @@ def side_by_side(slabs: NDArray[Any], columns: int) -> NDArray[Any]:
     count, rows, width = slabs.shape
     # Moving each slab's row as one item is several times as fast as moving its values.
     items = slabs if width == 1 else slabs.view(f"V{width * slabs.itemsize}")
-    return turn(items[:, :, 0]).view(slabs.dtype).reshape(rows, count * width)[:, :columns]
+    return transpose(items[:, :, 0]).view(slabs.dtype).reshape(rows, count * width)[:, :columns]
 
 
 def fill(source: Bytes, offsets: list[int], parts: NDArray[Any]) -> None:
@@ -83,7 +83,7 @@ class FlatRows:
     def read(self, start: int, stop: int) -> Floats:
         rows, columns = max(min(stop, self.shape[0]) - start, 0), self.shape[1]
         offset = self.offset + start * columns * self.dtype.itemsize
-        return widen(plain(read_array(self.source, offset, (rows, columns), self.dtype)))
+        return widen(widen_bfloat16(read_array(self.source, offset, (rows, columns), self.dtype)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +104,10 @@ class GridRows:
     def read(self, start: int, stop: int) -> Floats:
         height, stop = self.tile[0], min(stop, self.shape[0])
         if stop <= start:
-            return widen(plain(np.empty((0, self.shape[1]), self.dtype)))
+            return widen(widen_bfloat16(np.empty((0, self.shape[1]), self.dtype)))
         cuts = [start, *range((start // height + 1) * height, stop, height), stop]
         parts = [self._band(cuts[k], cuts[k + 1]) for k in range(len(cuts) - 1)]
-        return widen(plain(parts[0] if len(parts) == 1 else np.concatenate(parts, dtype=self.dtype)))
+        return widen(widen_bfloat16(parts[0] if len(parts) == 1 else np.concatenate(parts, dtype=self.dtype)))
 
     def _band(self, start: int, stop: int) -> NDArray[Any]:
         band, within = divmod(start, self.tile[0])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.discovery.names import CLASS_NAMES
-from spr_cli.sources.formats.contents import TEXT, Contents, Entry, Unreadable
+from spr_cli.sources.formats.container import TEXT, Container, Entry, Unreadable
 from spr_cli.sources.formats.hdf5.handles import LIBRARY_ERRORS, library_errors, open_handle
 from spr_cli.sources.formats.hdf5.pandas_frames import frame_entries, unreadable_frame
 from spr_cli.sources.formats.hdf5.store import DatasetStore, layout_of
@@ -124,7 +124,7 @@ class _Masked:
 
 @dataclass(frozen=True)
 class _Lister:
-    contents: Contents
+    container: Container
     matlab: bool
 
     def walk(self, root: Any, first: str) -> None:
@@ -140,7 +140,7 @@ class _Lister:
             if prefix in done or group.id in above:  # a link may lead back up
                 continue
             done.add(prefix)
-            start = len(self.contents.entries)
+            start = len(self.container.entries)
             for key in list(group):
                 if (seen := seen + 1) > MOST_OBJECTS:
                     break
@@ -154,20 +154,20 @@ class _Lister:
             return None
         node = _member(group, key)
         if node is None:
-            self.contents.entries.append(self._broken_link(name, group.get(key, getlink=True)))
+            self.container.entries.append(self._broken_link(name, group.get(key, getlink=True)))
         elif isinstance(node, h5py.Dataset):
             entry = self._dataset(name, node)
-            self.contents.entries += fields_of(entry) if entry.dtype.names and entry.dtype != BFLOAT16 else [entry]
+            self.container.entries += fields_of(entry) if entry.dtype.names and entry.dtype != BFLOAT16 else [entry]
         elif isinstance(node, h5py.Group) and _is_frame(node):
-            self.contents.entries += self._frame(name, node)
+            self.container.entries += self._frame(name, node)
         elif isinstance(node, h5py.Group):
             if (whole := self._as_array(name, node)) is None:
                 return node
-            self.contents.entries.append(whole)
+            self.container.entries.append(whole)
         return None
 
     def _frame(self, name: str, group: Any) -> list[Entry]:
-        file = self.contents.file.name
+        file = self.container.file.name
         if "table" in group:
             return [unreadable_frame(file, name, "in table format, which keeps its columns' names as a pickle")]
         parts = {key: self._dataset(name, node) for key, node in group.items() if isinstance(node, h5py.Dataset)}
@@ -175,20 +175,20 @@ class _Lister:
 
     def _apply_attributes(self, group: Any, root: Any, start: int) -> None:
         names = _stated_names(group) or (None if group is root else _stated_names(root))
-        entries = self.contents.entries
+        entries = self.container.entries
         if names:
             entries[start:] = [replace(entry, class_names=entry.class_names or names) for entry in entries[start:]]
         if (count := _stated_count(group)) is not None:
             entries[start:] = [replace(entry, count=count) for entry in entries[start:]]
 
     def _broken_link(self, name: str, link: Any) -> Entry:
-        file = self.contents.file.name
+        file = self.container.file.name
         target = getattr(link, "filename", None) or getattr(link, "path", "an object")
         reason = f"{file}:{name} links to {target}, which is missing or damaged; put it back beside {file}."
         return Entry(file, name, (), TEXT, Unreadable(reason), layout="broken link")
 
     def _dataset(self, name: str, data: Any) -> Entry:
-        file = self.contents.file.name
+        file = self.container.file.name
         try:
             dtype = data.dtype
         except LIBRARY_ERRORS:
@@ -196,7 +196,7 @@ class _Lister:
             return Entry(file, name, data.shape or (), np.dtype("V1"), Unreadable(reason))
         if dtype.kind == "V" and not dtype.names and dtype.itemsize == 2:
             dtype = BFLOAT16
-        store = DatasetStore(self.contents.file, self.contents.linked, data)
+        store = DatasetStore(self.container.file, self.container.linked, data)
         shape = (*(data.shape or ()), *dtype.shape)
         entry = Entry(file, name, shape, dtype.base, store, layout=layout_of(data))
         if h5py.h5a.get_num_attrs(data.id):
@@ -247,22 +247,22 @@ class _Lister:
             return None
         if sparse:
             shape = tuple(int(size) for size in group.attrs["shape"])
-            return sparse_entry(self.contents.file.name, name, kind[:3], shape, found)
+            return sparse_entry(self.container.file.name, name, kind[:3], shape, found)
         if "codes" in found:
             categories = found["categories"]
             return replace(found["codes"], categories=all_values(categories) if categories.length else [])
         return replace(found["values"], store=_Masked(found["values"], found["mask"]))
 
 
-def open_hdf5(file: InputFile, name: str | None, *, matlab: bool) -> Contents:
+def open_hdf5(file: InputFile, name: str | None, *, matlab: bool) -> Container:
     handle = open_handle(file)
-    contents = Contents(file, "MATLAB 7.3" if matlab else "HDF5", [], close=handle.close)
+    container = Container(file, "MATLAB 7.3" if matlab else "HDF5", [], close=handle.close)
     try:
         with library_errors(file.name, file):
             wanted = (name or "").strip("/")
             first = wanted if wanted and isinstance(handle.get(wanted), h5py.Group) else wanted.rpartition("/")[0]
-            _Lister(contents, matlab).walk(_member(handle, "/"), first)
+            _Lister(container, matlab).walk(_member(handle, "/"), first)
     except BaseException:
         handle.close()
         raise
-    return contents
+    return container

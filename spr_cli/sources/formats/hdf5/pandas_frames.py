@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from spr_cli.sources.discovery import names
-from spr_cli.sources.formats.contents import TEXT, Entry, Unreadable
+from spr_cli.sources.formats.container import TEXT, Entry, Unreadable
 from spr_cli.sources.formats.metadata import all_values
 from spr_cli.sources.labels.values import as_text
 

@@ -18,12 +18,12 @@ from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
-from spr_cli.sources.formats.contents import BLOCK_BYTES, Entry, FlatStore
+from spr_cli.sources.formats.container import BLOCK_BYTES, Entry, FlatStore
 from spr_cli.sources.formats.hdf5.handles import library_errors, load_filters, open_handle
 from spr_cli.sources.formats.hdf5.unwritten import check_written
 from spr_cli.sources.storage.decoded import TiledRows
 from spr_cli.sources.storage.files import InputFile, open_file
-from spr_cli.sources.storage.layouts import BFLOAT16, GridRows, turn
+from spr_cli.sources.storage.layouts import BFLOAT16, GridRows, transpose
 
 TILE_BYTES = 4 << 20
 LARGEST_BAND = 32 << 20  # past this, a tile is some of the columns
@@ -86,7 +86,7 @@ class _DatasetTiles:
         for file in (self.file, *self.linked):
             file.check_unchanged()
         if self.flipped:
-            return turn(block.reshape(-1, block.shape[-1]))
+            return transpose(block.reshape(-1, block.shape[-1]))
         return block.reshape(len(block), -1)
 
     def _read(self, rows: slice, columns: slice) -> NDArray[Any]:
@@ -204,12 +204,12 @@ class DatasetStore:
         height, width = data.chunks
         offsets = np.zeros((-(-entry.length // height), -(-entry.width // width)), np.int64)
 
-        def note(chunk: Any) -> None:
+        def track(chunk: Any) -> None:
             row, column = chunk.chunk_offset
             if row < entry.length and column < entry.width:
                 offsets[row // height, column // width] = chunk.byte_offset
 
-        data.id.chunk_iter(note)
+        data.id.chunk_iter(track)
         if not offsets.all():
             raise ValueError("its index of chunks has a gap")
         return GridRows(home, offsets, (height, width), (entry.length, entry.width), entry.dtype)

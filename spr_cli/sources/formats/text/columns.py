@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
-from spr_cli.sources.formats.contents import TEXT, Contents, Entry, is_counter
+from spr_cli.sources.formats.container import TEXT, Container, Entry, is_counter
 from spr_cli.sources.formats.text.decoding import TextFile
 from spr_cli.sources.formats.text.dialect import SPACES, Record
 from spr_cli.sources.formats.text.layout import NARROW, find_table
 from spr_cli.sources.formats.text.table import NUL, TextTable
 from spr_cli.sources.labels.classes import MISSING_NUMBERS, number
-from spr_cli.sources.storage.decoded import Unpacked
+from spr_cli.sources.storage.decoded import DecodedStream
 from spr_cli.sources.storage.in_memory import ArrayStore
 from spr_cli.sources.storage.layouts import FlatRows
 
@@ -52,7 +52,7 @@ def _items(cell: str) -> list[str] | None:
 
 
 @dataclass(frozen=True)
-class _Cells:
+class _ColumnStore:
     """Some columns of a table."""
 
     table: TextTable
@@ -73,7 +73,7 @@ class _Cells:
     def rows(self, entry: Entry) -> Rows:
         if entry.flipped:
             raise InputError(f"{entry.where} has a column for each example; save it transposed, with a line for each.")
-        source = Unpacked(entry.where, entry.length * entry.width * FLOAT.itemsize, self)
+        source = DecodedStream(entry.where, entry.length * entry.width * FLOAT.itemsize, self)
         return FlatRows(source, 0, (entry.length, entry.width), FLOAT)
 
     def __call__(self) -> Iterator[NDArray[Any]]:
@@ -118,14 +118,14 @@ class _Cells:
 def _column(table: TextTable, j: int, name: str, sample: list[str]) -> Entry:
     cells = [cell for cell in sample if not _is_missing(cell)]
     binary = bool(cells) and all(cell.lower() in TRUTH_VALUES or number(cell) in (0, 1) for cell in set(cells))
-    entry = partial(Entry, table.text.file.name, name, spelled=True, binary=binary, layout="column")
+    entry = partial(Entry, table.text.file.name, name, from_text=True, binary=binary, layout="column")
     if cells and (items := _items(cells[0])) and len(items) > 1 and NUMBER_LIKE.fullmatch(items[0]):
-        return entry((table.rows, len(items)), FLOAT, _Cells(table, (j,), len(items)))
+        return entry((table.rows, len(items)), FLOAT, _ColumnStore(table, (j,), len(items)))
     if not cells or 2 * sum(map(bool, map(NUMBER_LIKE.fullmatch, cells))) <= len(cells) or _is_date(cells[0]):
-        return entry((table.rows,), TEXT, _Cells(table, (j,)), distinct=len(set(cells)) == len(cells))
+        return entry((table.rows,), TEXT, _ColumnStore(table, (j,)), distinct=len(set(cells)) == len(cells))
     whole = all(isinstance(number(cell), int) for cell in cells)
     counter = whole and is_counter([number(cell) for cell in cells])
-    return entry((table.rows,), INTEGER if whole else FLOAT, _Cells(table, (j,)), distinct=counter)
+    return entry((table.rows,), INTEGER if whole else FLOAT, _ColumnStore(table, (j,)), distinct=counter)
 
 
 def _is_date(cell: str) -> bool:
@@ -133,10 +133,10 @@ def _is_date(cell: str) -> bool:
 
 
 def _gather(table: TextTable, sample: list[Record], columns: list[Entry]) -> Entry:
-    places = tuple(entry.store.columns[0] for entry in columns if isinstance(entry.store, _Cells))
+    places = tuple(entry.store.columns[0] for entry in columns if isinstance(entry.store, _ColumnStore))
     commas = [record[j].strip() for record in sample for j in places if "," in record[j]]
     decimal_comma = not all(map(THOUSANDS.fullmatch, commas)) and not any("." in cell for cell in commas)
-    store = _Cells(table, places, decimal_comma=decimal_comma)
+    store = _ColumnStore(table, places, decimal_comma=decimal_comma)
     gathered = tuple(entry.name for entry in columns)
     return Entry(table.text.file.name, "", (table.rows, len(places)), FLOAT, store, columns=gathered, layout="columns")
 
@@ -148,7 +148,7 @@ def _first_rows(table: TextTable) -> list[Record]:
     return [line.split(NUL) for line in itertools.islice(lines, math.ceil(wanted / step) * step)]
 
 
-def open_text(text: TextFile, name: str | None, lengths: Sequence[int]) -> Contents:
+def open_text(text: TextFile, name: str | None, lengths: Sequence[int]) -> Container:
     file = text.file
     table, warnings = find_table(text, [name or "", *(name or "").split(",")] if name else [], lengths)
     if not table.rows and not table.header.names:
@@ -157,9 +157,9 @@ def open_text(text: TextFile, name: str | None, lengths: Sequence[int]) -> Conte
     sample = _first_rows(table)
     kind = FORMATS.get(table.dialect.delimiter, "text")
     if table.rows == 1 and table.width > 1 and table.width in lengths and not table.header.names:
-        line = Entry(file.name, "", (table.width,), TEXT, ArrayStore(np.array(sample[0], TEXT)), spelled=True)
-        return Contents(file, kind, [line])
+        line = Entry(file.name, "", (table.width,), TEXT, ArrayStore(np.array(sample[0], TEXT)), from_text=True)
+        return Container(file, kind, [line])
     size_limits.check_shape(file.name, 1, max(table.width - 64, 1))  # with room for labels and notes
     header = table.header.names or ([""] if table.width == 1 else [str(j + 1) for j in range(table.width)])
     entries = [_column(table, j, title, [record[j].strip() for record in sample]) for j, title in enumerate(header)]
-    return Contents(file, kind, entries, partial(_gather, table, sample), warnings=warnings)
+    return Container(file, kind, entries, partial(_gather, table, sample), warnings=warnings)

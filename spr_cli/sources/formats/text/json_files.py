@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
-from spr_cli.sources.formats.contents import TEXT, Contents, Entry, is_counter
+from spr_cli.sources.formats.container import TEXT, Container, Entry, is_counter
 from spr_cli.sources.formats.text.decoding import TextFile
-from spr_cli.sources.storage.decoded import Unpacked
+from spr_cli.sources.storage.decoded import DecodedStream
 from spr_cli.sources.storage.layouts import FlatRows
 
 LARGEST_DOCUMENT = 1 << 27  # parsed whole, it takes several times its size
@@ -44,7 +44,7 @@ def _cell(record: Any, key: str | None) -> Any:
 
 
 @dataclass(frozen=True)
-class _Keys:
+class _KeyStore:
     records: Records
     keys: tuple[str | None, ...]  # None for a record that is the value itself
     where: str
@@ -63,7 +63,7 @@ class _Keys:
     def rows(self, entry: Entry) -> Rows:
         if entry.flipped:
             raise InputError(f"{entry.where} has a list for each column; save it transposed, with a list for each row.")
-        source = Unpacked(entry.where, entry.length * entry.width * FLOAT.itemsize, self)
+        source = DecodedStream(entry.where, entry.length * entry.width * FLOAT.itemsize, self)
         return FlatRows(source, 0, (entry.length, entry.width), FLOAT)
 
     def __call__(self) -> Iterator[NDArray[Any]]:
@@ -82,31 +82,33 @@ def _column(file: str, name: str, records: Records, key: str | None, rows: int, 
     cells = [cell for record in sample if (cell := _cell(record, key)) is not None]
     where = f"{file}:{name}" if name else file
     if cells and isinstance(first := cells[0], list) and len(first) > 1 and isinstance(first[0], int | float):
-        return Entry(file, name, (rows, len(first)), FLOAT, _Keys(records, (key,), where, len(first)), layout="lists")
+        return Entry(
+            file, name, (rows, len(first)), FLOAT, _KeyStore(records, (key,), where, len(first)), layout="lists"
+        )
     kinds = set(map(type, cells))
     dtype = np.dtype(np.int64) if kinds == {int} else FLOAT if kinds and kinds <= {int, float} else TEXT
     distinct = is_counter(cells) if kinds == {int} else dtype == TEXT and len(set(map(str, cells))) == len(cells)
-    return Entry(file, name, (rows,), dtype, _Keys(records, (key,), where), distinct=distinct, layout="column")
+    return Entry(file, name, (rows,), dtype, _KeyStore(records, (key,), where), distinct=distinct, layout="column")
 
 
 def _gather(file: str, records: Records, columns: list[Entry]) -> Entry:
     keys = tuple(entry.name for entry in columns)
-    store = _Keys(records, keys, file, len(keys))
+    store = _KeyStore(records, keys, file, len(keys))
     return Entry(file, "", (columns[0].length, len(keys)), FLOAT, store, columns=keys, layout="columns")
 
 
-def _table(text: TextFile, kind: str, records: Records, rows: int) -> Contents:
+def _table(text: TextFile, kind: str, records: Records, rows: int) -> Container:
     name, sample = text.file.name, list(itertools.islice(records(), SAMPLE_ROWS))
     if not sample or not isinstance(sample[0], dict):
-        return Contents(text.file, kind, [_column(name, "", records, None, rows, sample)])
+        return Container(text.file, kind, [_column(name, "", records, None, rows, sample)])
     keys = dict.fromkeys(key for record in sample if isinstance(record, dict) for key in record)
     size_limits.check_shape(name, 1, max(len(keys) - 64, 1))
     entries = [_column(name, key, records, key, rows, sample) for key in keys]
-    return Contents(text.file, kind, entries, partial(_gather, name, records))
+    return Container(text.file, kind, entries, partial(_gather, name, records))
 
 
 @dataclass(frozen=True, eq=False)
-class _Held:
+class _ParsedRecords:
     items: list[Any]
 
     def __call__(self) -> Iterator[Any]:
@@ -121,7 +123,7 @@ def _is_lines(text: TextFile) -> bool:
         return False
 
 
-def open_json(text: TextFile) -> Contents | None:
+def open_json(text: TextFile) -> Container | None:
     """None for text that only starts like JSON."""
     name = text.file.name
     first = next(text.blocks(whole_lines=False), "")
@@ -136,9 +138,9 @@ def open_json(text: TextFile) -> Contents | None:
             raise InputError(f"{name} is damaged or incomplete JSON; write it again.") from error
         return None
     if isinstance(document, list):
-        return _table(text, "JSON", _Held(document), len(document))
+        return _table(text, "JSON", _ParsedRecords(document), len(document))
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
     if not lists:
         raise InputError(f"{name} is a JSON object with no list in it; write a list with a value for each row.")
-    entries = [_column(name, key, _Held(v), None, len(v), v[:SAMPLE_ROWS]) for key, v in lists.items()]
-    return Contents(text.file, "JSON", entries)
+    entries = [_column(name, key, _ParsedRecords(v), None, len(v), v[:SAMPLE_ROWS]) for key, v in lists.items()]
+    return Container(text.file, "JSON", entries)

@@ -14,7 +14,7 @@ from spr_cli.messages import Message
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.storage.files import InputFile
-from spr_cli.sources.storage.layouts import BFLOAT16, Bytes, FlatRows, GridRows, plain, read_array
+from spr_cli.sources.storage.layouts import BFLOAT16, Bytes, FlatRows, GridRows, read_array, widen_bfloat16
 
 BLOCK_BYTES = 1 << 22
 TEXT = np.dtype(object)
@@ -44,7 +44,7 @@ class Entry:
     categories: Sequence[object] | None = None  # the stored values index these, and -1 is missing
     class_names: Sequence[str] | None = None
     first_class: int = 0  # the label that the first class name goes with
-    spelled: bool = False  # read from text, where numbers and names look alike
+    from_text: bool = False  # read from text, where numbers and names look alike
     distinct: bool = False  # its first values all differ, as identifiers do
     binary: bool = False  # a column whose first values are all 0 or 1, false or true
     columns: tuple[str, ...] = ()  # the columns of a table that it gathers
@@ -93,18 +93,18 @@ class Entry:
             return "categories"
         return "bfloat16" if self.dtype == BFLOAT16 else "text" if self.dtype.kind in "OSUT" else self.dtype.name
 
-    def turned(self) -> "Entry":
+    def transposed(self) -> "Entry":
         return replace(self, flipped=not self.flipped)
 
-    def upright(self) -> "Entry":
+    def as_column(self) -> "Entry":
         """A vector with its values as rows, though it be stored as one row."""
-        return self.turned() if self.vector and self.shape[0] == 1 and self.shape[-1] != 1 else self
+        return self.transposed() if self.vector and self.shape[0] == 1 and self.shape[-1] != 1 else self
 
     def with_length(self, length: int) -> "Entry | None":
-        """This array, turned if need be, with so many rows."""
+        """This array, transposed if need be, with so many rows."""
         if self.length == length:
             return self
-        return self.turned() if len(self.shape) == 2 and self.turned().length == length else None
+        return self.transposed() if len(self.shape) == 2 and self.transposed().length == length else None
 
     def check_numeric(self) -> None:
         if isinstance(self.store, Unreadable):
@@ -124,7 +124,7 @@ class Entry:
             raise InputError(f"{self.where} claims {self.dtype.itemsize:,} bytes a value, past the limit; rewrite it.")
         left = self.length
         for block in self.store.values(self):
-            yield plain(block.reshape(-1)[:left])
+            yield widen_bfloat16(block.reshape(-1)[:left])
             if (left := left - block.size) <= 0:
                 return
         raise InputError(f"{self.where} is incomplete: it holds fewer values than it states. Write it again.")
@@ -165,7 +165,7 @@ class Unreadable:
 
 
 @dataclass
-class Contents:
+class Container:
     file: InputFile
     format: str
     entries: list[Entry]
@@ -174,7 +174,7 @@ class Contents:
     linked: list[InputFile] = field(default_factory=list)  # other files that the arrays read so far lie in
     warnings: list[Message] = field(default_factory=list)
 
-    def __enter__(self) -> "Contents":
+    def __enter__(self) -> "Container":
         return self
 
     def __exit__(self, *_: object) -> None:
