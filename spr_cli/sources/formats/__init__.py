@@ -1,1 +1,1 @@
-"""One reader for each format. `detect.open_contents` picks among them."""
+"""One reader for each format. `detect.open_container` picks among them."""
