@@ -1,4 +1,4 @@
-"""FILE, FILE:NAME, :NAME and -."""
+"""FILE, FILE:NAME, :NAME and -. A pattern or a folder may stand for FILE."""
 
 import os
 from collections.abc import Sequence
@@ -15,13 +15,16 @@ class Address(NamedTuple):
     name: str | None
 
     def matches(self) -> list["Address"]:
-        """A shell cannot expand part-*.h5:emb, so a pattern is expanded here, with part-2 before part-10."""
+        """The parts in a folder, or the files of a pattern, since a shell cannot expand part-*.h5:emb."""
         if not is_pattern(self.file):
             return [self]
         import glob
 
-        if not (files := sorted(glob.glob(self.file), key=natural)):
+        from spr_cli.sources.formats.folders import parts_of
+
+        if not (paths := [self.file] if os.path.isdir(self.file) else sorted(glob.glob(self.file), key=natural)):
             raise InputError(f"No file matches {self.file}; check the pattern.")
+        files = [file for path in paths for file in (parts_of(path) if os.path.isdir(path) else [path])]
         return [Address(file, self.name) for file in files]
 
 
@@ -41,7 +44,8 @@ def parse_address(source: str) -> Address:
 
 
 def is_pattern(file: str) -> bool:
-    return "*" in file and not os.path.lexists(file)
+    """Whether a name may stand for several files, as a folder does too."""
+    return file != STDIN and (os.path.isdir(file) or ("*" in file and not os.path.lexists(file)))
 
 
 def file_address(source: str) -> Address:
@@ -53,11 +57,11 @@ def file_address(source: str) -> Address:
 
 def one_for_each(address: Address, shards: Sequence[str]) -> list[Address]:
     """The file that a pattern such as y-*.npy gives each shard: the one at the same place in natural order."""
-    matches = address.matches()
+    matches = sorted(address.matches(), key=lambda match: natural(match.file))
     if len(matches) != len(shards):
         raise InputError(
             f"{address.file} matches {len(matches):,} files, and the features are in {len(shards):,}; "
-            "a pattern must match one file for each."
+            "a pattern or a folder must give one file for each."
         )
     place = {shard: k for k, shard in enumerate(sorted(shards, key=natural))}
     return [matches[place[shard]] for shard in shards]

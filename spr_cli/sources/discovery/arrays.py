@@ -1,8 +1,12 @@
 """Which array is the features and which the labels: the one pair that names and shapes point to."""
 
+import itertools
+import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from spr_cli.errors import InputError
 from spr_cli.messages import option
@@ -11,6 +15,7 @@ from spr_cli.sources.discovery import names
 from spr_cli.sources.discovery.feature_columns import matching_columns, table_features
 from spr_cli.sources.discovery.label_columns import one_hot_columns
 from spr_cli.sources.discovery.names import Match
+from spr_cli.sources.formats import refusals
 from spr_cli.sources.formats.container import Container, Entry, Unreadable, listing
 
 
@@ -144,10 +149,21 @@ def choose_array(
     raise InputError.of(kind, text, file=file, noun=role.noun, arrays=listing(found or entries), example=example)
 
 
+def _is_embedding(vector: Entry) -> bool:
+    """Whether a vector is the features of one item, as the many files of its very size beside it show."""
+    if vector.dtype.kind != "f" or not vector.length or not (next(vector.values()) % 1).any():
+        return False
+    beside = itertools.islice(Path(vector.file).parent.glob("*.npy"), 64)
+    sizes = Counter(path.stat().st_size for path in beside if path.is_file())
+    return os.path.isfile(vector.file) and sizes[os.path.getsize(vector.file)] > 2
+
+
 def _feature_candidates(container: Container, name: str | None, labels: Entry | None) -> list[Entry]:
     if container.gather and (listed := matching_columns(container, name)):
         return [container.gather(listed)]
     named, entries = _scope(container, name)
+    if named and container.format == "NPY" and len(named.shape) == 1 and _is_embedding(named):
+        raise InputError(refusals.single_vector(container.file.name, named.length))
     if named:
         return [container.gather([named]) if container.gather and len(named.shape) == 1 and named.numeric else named]
     found = _best([entry for entry in entries if not (labels and entry.name == labels.name)], _feature_match)

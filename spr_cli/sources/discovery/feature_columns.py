@@ -11,6 +11,7 @@ def table_features(container: Container, labels: Entry | None) -> list[Entry]:
     """A table's columns of numbers, less those that are about a row: its labels, identifier and the like."""
     assert container.gather
     taken = set(labels.columns or [labels.name]) if labels else set()
+    taken |= {entry.name for entry in container.entries if entry.index}
     columns = [
         entry for entry in container.entries if entry.numeric and len(entry.shape) == 1 and entry.name not in taken
     ]

@@ -37,7 +37,9 @@ class _Source:
                     from pyarrow import parquet
 
                     # With no buffer size, it would hold a whole row group, which may be the whole file.
-                    yield parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+                    yield parquet.ParquetFile(
+                        stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+                    )
                 else:
                     yield pa.ipc.open_file(stream) if self.kind == ARROW_FILE else pa.ipc.open_stream(stream)
         except SprError:
@@ -58,7 +60,15 @@ class _Source:
                 batches = (batch.select(names) for batch in _stored_batches(reader))
             for batch in batches:
                 batch.validate(full=True)  # PyArrow trusts a file's offsets and text
-                yield from (batch.slice(start, rows) for start in range(0, len(batch), rows))
+                for start in range(0, len(batch), rows):
+                    piece = batch.slice(start, rows)
+                    for k, kind in enumerate(piece.schema.types):
+                        piece = (
+                            piece.set_column(k, piece.field(k).name, _dense(piece[k]))
+                            if _is_spark_vector(kind)
+                            else piece
+                        )
+                    yield piece
 
 
 def _stored_batches(reader: Any) -> Any:
@@ -70,7 +80,34 @@ def _stored_batches(reader: Any) -> Any:
 def _is_list(kind: Any) -> bool:
     from pyarrow import types
 
-    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+    views = types.is_list_view(kind) or types.is_large_list_view(kind)
+    return bool(views or types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def _is_spark_vector(kind: Any) -> bool:
+    from pyarrow import types
+
+    return bool(types.is_struct(kind)) and [field.name for field in kind] == ["type", "size", "indices", "values"]
+
+
+def _dense(vectors: Any) -> Any:
+    """Spark ML's vectors as lists. Each is dense, or sparse with a size and indices."""
+    import pyarrow as pa
+
+    _, sizes, indices, values = vectors.flatten()
+    if sizes.null_count == len(sizes):
+        return values
+    lists = []
+    for size, places, stored in zip(sizes.to_pylist(), indices.to_pylist(), values.to_pylist(), strict=True):
+        if size is not None and places is not None:
+            if size > size_limits.MAX_COLUMNS:
+                size_limits.check_shape("A sparse vector", 1, size)
+            if not all(place is not None and 0 <= place < size for place in places):
+                raise ValueError("a sparse vector has an index out of range")
+            stored, given = np.zeros(size), stored
+            stored[places] = given
+        lists.append(stored)
+    return pa.array(lists, values.type)
 
 
 def _bare(kind: Any) -> Any:
@@ -84,6 +121,8 @@ def _dtype(kind: Any) -> np.dtype[Any]:
     kind = _bare(kind)
     if _is_list(kind):
         return _dtype(kind.value_type)
+    if types.is_decimal(kind):
+        return np.dtype(np.float64)
     if types.is_floating(kind) or types.is_integer(kind):
         letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
         return np.dtype(f"{letter}{kind.bit_width // 8}")
@@ -92,7 +131,9 @@ def _dtype(kind: Any) -> np.dtype[Any]:
 
 def _numbers(array: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     """The values of a column of numbers, NaN where one is missing. PyArrow's own way would import pandas."""
-    if array.null_count or _dtype(array.type).kind == "b":
+    from pyarrow import types
+
+    if array.null_count or types.is_boolean(array.type) or types.is_decimal(array.type):
         return np.array(array.to_pylist(), dtype)
     return np.from_dlpack(array).astype(dtype, copy=False) if len(array) else np.empty(0, dtype)
 
@@ -172,7 +213,11 @@ class _Columns:
     def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
         for batch in self.source.batches(self.names, 1 << 16):
             column = batch[self.names[0]]
-            if entry.numeric and not column.null_count and not _is_list(_bare(column.type)):
+            if (
+                entry.numeric
+                and not _is_list(_bare(column.type))
+                and (entry.dtype.kind == "f" or not column.null_count)
+            ):
                 yield _numbers(column, entry.dtype)
                 continue
             cells = (
@@ -201,7 +246,7 @@ def _samples(source: _Source, fields: list[Any]) -> dict[str, list[Any]]:
     """The first values of the columns that could be either labels or identifiers."""
     from pyarrow import types
 
-    kinds = (types.is_integer, types.is_string, types.is_large_string)
+    kinds = (types.is_integer, types.is_string, types.is_large_string, types.is_string_view)
     names = tuple(field.name for field in fields if any(kind(field.type) for kind in kinds))
     names = names if len(names) <= 16 else names[:8] + names[-8:]
     for batch in source.batches(names, 4 * SAMPLE_ROWS) if names else ():
@@ -223,7 +268,8 @@ def open_arrow(file: InputFile, kind: str) -> Container:
             group_rows = tuple(metadata.row_group(k).num_rows for k in range(metadata.num_row_groups))
         else:
             schema, group_rows = reader.schema, (sum(map(len, _stored_batches(reader))),)
-        fields = list(schema)
+        fields = [f.with_type(f.type["values"].type) if _is_spark_vector(f.type) else f for f in schema]
+        indexes = (schema.pandas_metadata or {}).get("index_columns", [])
         if len({field.name for field in fields}) < len(fields) or min(group_rows, default=0) < 0:
             raise ValueError("two columns share a name, or a row group has a negative size")
     rows, entries = sum(group_rows), []
@@ -240,6 +286,7 @@ def open_arrow(file: InputFile, kind: str) -> Container:
                 _Columns(source, (field.name,), group_rows),
                 class_names=_class_names(schema, field.name) if dtype.kind in "iu" and sample else None,
                 distinct=len(set(sample)) == len(sample) > 1 if dtype == TEXT else is_counter(sample),
+                index=field.name in indexes,
                 binary=not listed and (dtype.kind == "b" or (bool(sample) and set(sample) <= {0, 1})),
                 layout="lists" if listed else "column",
             )

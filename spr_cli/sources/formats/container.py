@@ -46,6 +46,7 @@ class Entry:
     first_class: int = 0  # the label that the first class name goes with
     from_text: bool = False  # read from text, where numbers and names look alike
     distinct: bool = False  # its first values all differ, as identifiers do
+    index: bool = False  # a column that its writer marked as the index, and so no feature
     binary: bool = False  # a column whose first values are all 0 or 1, false or true
     columns: tuple[str, ...] = ()  # the columns of a table that it gathers
     layout: str = ""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from spr_cli.errors import InputError
+from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats import refusals
 from spr_cli.sources.formats.compressed import uncompressed
 from spr_cli.sources.formats.container import Container
@@ -30,6 +31,10 @@ def open_container(file: InputFile, name: str | None = None, lengths: Sequence[i
     container = _open(uncompressed(file), name, lengths)
     try:
         container.entries = apply_metadata(container.entries, container.gather is not None)
+        if "=" in file.name:
+            from spr_cli.sources.formats.folders import partition_columns
+
+            container.entries += partition_columns(container)
     except BaseException:
         container.close()
         raise
@@ -38,6 +43,8 @@ def open_container(file: InputFile, name: str | None = None, lengths: Sequence[i
 
 def _open(file: InputFile, name: str | None, lengths: Sequence[int]) -> Container:
     head = file.read(0, HEAD_BYTES)
+    if not head and file.name.endswith((".csv", ".json", ".jsonl")):  # as Spark writes a part that has no rows
+        raise size_limits.NoRows.of("no_rows", "{where} is empty; check the job that wrote it.", where=file.name)
     if not head:
         raise InputError(f"{file.name} is empty; check the job that wrote it.")
     if head.startswith((b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")):

@@ -1,5 +1,7 @@
 """Files that are known and not read, each with its way out."""
 
+import os
+import re
 import shlex
 
 NEVER = "which is never loaded, since unpickling can run code"
@@ -32,10 +34,18 @@ SAVE = (
     "np.savez('converted.npz', **{str(k): %s for k, v in d.items()})"
 )
 TORCH_MARK = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"  # the number that opens a checkpoint in PyTorch's old format
+LIBSVM = re.compile(rb"(#.*\n)*([-+.,\de]+( qid:\d+)?( +\d+:[-+.\deE]+)+ *(#.*)?\r?\n){2}|[-+.\d]+( \d+:[-+.\deE]+){8}")
+ARFF = re.compile(rb"(%.*\n|\s)*+@relation\s", re.IGNORECASE)
+IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+VERSIONED = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
+
+
+def _line(code: str, argument: str) -> str:
+    return f'python -c "import sys, {code}" {shlex.quote(argument)}'
 
 
 def _convert(file: str, what: str, imports: str, load: str, array: str) -> str:
-    line = f'python -c "import sys, numpy as np{imports}; d = {load}; {SAVE % array}" {shlex.quote(file)}'
+    line = _line(f"numpy as np{imports}; d = {load}; {SAVE % array}", file)
     return f"{what}, {NEVER}. If you trust it, convert it with: {line}"
 
 
@@ -62,11 +72,54 @@ def other_archive(file: str, members: list[str]) -> str:
     return f"{file} is a ZIP archive with no NPY array in it; unzip it and name the file inside."
 
 
+def single_vector(file: str, size: int) -> str:
+    code = (
+        "glob, numpy as np; f = sorted(glob.glob(sys.argv[1])); "
+        "np.savez('converted.npz', features=[np.load(p) for p in f], ids=f)"
+    )
+    line = _line(code, os.path.join(os.path.dirname(file), "*.npy"))
+    return (
+        f"{file} is one vector of {size:,} numbers, not a table. If each item has such a file, stack them with: {line}"
+    )
+
+
+def folder_refusal(folder: str, names: list[str]) -> str | None:
+    """Why a folder that holds these names is not read as the parts of a table."""
+    if {".zarray", ".zgroup", "zarr.json"}.intersection(names):
+        code = (
+            "numpy as np, zarr; z = zarr.open(sys.argv[1], mode='r'); "
+            "d = dict(z.arrays()) if isinstance(z, zarr.Group) else {'features': z}; "
+            "np.savez('converted.npz', **{k: np.array(v[...].tolist()) if v.dtype.kind in 'OT' else v[...] "
+            "for k, v in d.items()})"
+        )
+        return f"{folder} is a Zarr store, which is not read; convert its arrays with: {_line(code, folder)}"
+    if kind := next((VERSIONED[name] for name in names if name in VERSIONED), None):
+        return f"{folder} is {kind} table, whose files also hold deleted rows; export it as plain Parquet."
+    if "_temporary" in names and "_SUCCESS" not in names:
+        return f"{folder} is incomplete: it holds _temporary and no _SUCCESS. Run its writer to the end."
+    if 2 * sum(name.lower().endswith(IMAGES) for name in names) > len(names):
+        return f"{folder} is a folder of images; embed the images first, and give their features."
+    return None
+
+
 def refusal(file: str, head: bytes) -> str | None:
     """Why a file that starts with these bytes is not read."""
     for signature, reason in SIGNATURES.items():
         if head.startswith(signature):
             return f"{file} {reason}."
+    if LIBSVM.match(head):
+        code = (
+            "numpy as np, sklearn.datasets as s; x, y = s.load_svmlight_file(sys.argv[1]); "
+            "np.savez('converted.npz', features=x.toarray(), labels=y)"
+        )
+        return f"{file} is in libsvm (svmlight) format, which is not read; convert it with: {_line(code, file)}"
+    if ARFF.match(head) or (head.startswith(b"%") and file.lower().endswith(".arff")):
+        code = (
+            "pandas as pd, scipy.io.arff as a; d = pd.DataFrame(a.loadarff(sys.argv[1])[0]); "
+            "d.map(lambda v: (None if v == b'?' else v.decode()) if isinstance(v, bytes) else v)"
+            ".to_csv('converted.csv', index=False)"
+        )
+        return f"{file} is in Weka's ARFF format, which is not read; convert it with: {_line(code, file)}"
     if head[257:262] == b"ustar":
         return f"{file} is a tar archive; unpack it and name the files inside."
     if head[:1] == b"\x80" and head[1:2] in (b"\x02", b"\x03", b"\x04", b"\x05") and TORCH_MARK in head[:32]:

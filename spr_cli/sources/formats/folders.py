@@ -1,0 +1,104 @@
+"""A table that is kept as a folder of parts, as Spark, Hive, Dask and Hugging Face Datasets write it."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.errors import InputError
+from spr_cli.rows import Rows
+from spr_cli.sources.discovery.names import natural
+from spr_cli.sources.formats import refusals
+from spr_cli.sources.formats.container import TEXT, Container, Entry
+
+PARTITION = re.compile(r"(\w[^=]*)=(.*)")
+NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+SERIAL = re.compile(r"[0-9a-f_.-]")  # counters and UUIDs, by which the names of parts differ
+NUMBERED = re.compile(r"-[0-9]{5}-of-([0-9]{5})\b")
+
+
+def parts_of(folder: str) -> list[str]:
+    """Partitions come in the order in which PyArrow and pandas read them, and within each, part-2 before part-10."""
+    try:
+        parts = list(_walk(folder))
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read ({error.strerror}); check its permissions.") from error
+    # Beside Parquet, other files are notes or results.
+    parts = [part for part in parts if part.endswith((".parquet", ".arrow"))] or parts
+    if not parts:
+        raise InputError(f"{folder} is a folder with no data file in it; check the job that wrote it.")
+    series = {SERIAL.sub("", os.path.basename(part)): part for part in parts}
+    if len(series) > 1:
+        one, other, *_ = series.values()
+        raise InputError(
+            f"{folder} is a folder whose files, such as {one} and {other}, are not named as the parts of one table; "
+            "name the files to read, or give a quoted pattern."
+        )
+    if (numbered := NUMBERED.search(os.path.basename(parts[0]))) and len(parts) < int(numbered[1]):
+        raise InputError(f"{folder} is incomplete: it has {len(parts):,} of {int(numbered[1]):,} parts. Copy it again.")
+    return parts
+
+
+def _walk(folder: str) -> Iterator[str]:
+    names = os.listdir(folder)
+    if reason := refusals.folder_refusal(folder, names):
+        raise InputError(reason)
+    if {"state.json", "dataset_info.json"} <= set(names):
+        yield from _saved_files(folder)
+        return
+    shown = [name for name in names if PARTITION.fullmatch(name) or not (name[0] in "._" or name.endswith(".md"))]
+    inner = sorted((name for name in shown if os.path.isdir(os.path.join(folder, name))), key=lambda name: name + "/")
+    for name in inner:
+        path = os.path.join(folder, name)
+        if not PARTITION.fullmatch(name):
+            raise InputError(
+                refusals.folder_refusal(path, os.listdir(path))
+                or f"{folder} is a folder that holds other folders; name one, such as {path}, or the files to read."
+            )
+        yield from _walk(path)
+    yield from (os.path.join(folder, name) for name in sorted(set(shown).difference(inner), key=natural))
+
+
+def _saved_files(folder: str) -> list[str]:
+    """Those that `save_to_disk` lists. Later steps cache other tables beside them."""
+    state = os.path.join(folder, "state.json")
+    try:
+        with open(state, "rb") as stream:
+            return [os.path.join(folder, part["filename"]) for part in json.load(stream)["_data_files"]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{state} is damaged; save the data set again.") from error
+
+
+@dataclass(frozen=True)
+class _Constant:
+    value: str
+
+    def rows(self, entry: Entry) -> Rows:
+        raise NotImplementedError("text is never read as features")
+
+    def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
+        yield np.full(entry.length, self.value, TEXT)
+
+
+def partition_columns(table: Container) -> list[Entry]:
+    """The columns that a part has only in its path, as `label` in label=cat/part-0.parquet."""
+    names = {entry.name for entry in table.entries}
+    if not table.gather or not names or names == {""}:
+        return []
+    columns: list[Entry] = []
+    for folder in PurePath(table.file.name).parents:
+        if not (match := PARTITION.fullmatch(folder.name)):
+            break
+        name, store = unquote(match[1]), _Constant("" if match[2] == NO_VALUE else unquote(match[2]))
+        if name not in names:
+            shape = table.entries[0].shape[:1]
+            columns.insert(0, Entry(table.file.name, name, shape, TEXT, store, from_text=True, layout="folder name"))
+            names.add(name)
+    return columns

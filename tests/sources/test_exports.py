@@ -1,0 +1,106 @@
+"""Tables as data frames, Spark and other tools export them."""
+
+import os
+import shlex
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import feather, parquet
+from source_tools import NUMBERS, ROWS, WORDS, X, Y, check, in_empty_folder, npy, raw, refused  # noqa: F401
+
+from spr_cli.sources import read_ids
+
+SHUFFLED = np.random.default_rng(2).permutation(ROWS)
+NARROW = pd.DataFrame(X[:, :3], columns=list("abc"))
+
+
+@pytest.mark.parametrize("write", [parquet.write_table, feather.write_feather])
+def test_a_named_index_is_no_feature(write):
+    frame = NARROW.assign(label=Y, customer=SHUFFLED, depth=X[:, 5])
+    write(pa.table(frame.set_index(["customer", "depth"])), "a")
+    assert read_ids(":customer", check("a", x=X[:, :3])).tolist() == list(map(str, SHUFFLED))
+    write(pa.table(NARROW.assign(label=Y).set_index("label")), "a")
+    check("a", x=X[:, :3])
+
+
+def test_a_page_that_fails_its_checksum():
+    table = pa.table({"features": list(X), "label": Y})
+    parquet.write_table(table, "a", compression="none", use_dictionary=False, write_page_checksum=True)
+    check("a")
+    content = bytearray(Path("a").read_bytes())
+    content[content.index(X[60].tobytes())] ^= 1
+    refused("damaged.*checksum", raw("a", content))
+
+
+def test_spark_vectors_dense_and_sparse():
+    x = np.where(np.arange(ROWS)[:, None] % 3 == 0, np.maximum(X, 0), X)
+    vectors = [
+        {"type": 1, "size": None, "indices": None, "values": row.tolist()}
+        if k % 3
+        else {"type": 0, "size": 20, "indices": row.nonzero()[0].tolist(), "values": row[row != 0].tolist()}
+        for k, row in enumerate(x)
+    ]
+    parquet.write_table(pa.table({"features": vectors, "label": Y * 1.0}), "a")
+    check("a", x=x)
+    parquet.write_table(pa.table({"features": [*vectors[:7], None, *vectors[8:]], "label": Y}), "a")
+    refused("NaN.*7", "a")
+    vectors[3]["indices"][0] = -1
+    parquet.write_table(pa.table({"features": vectors, "label": Y}), "a")
+    refused("index out of range", "a")
+
+
+@pytest.mark.parametrize("view", [pa.ListViewArray, pa.LargeListViewArray])
+def test_views(view):
+    lists = view.from_arrays(20 * SHUFFLED, np.full(ROWS, 20), X.ravel())
+    texts = {"title": [f"item {k}" for k in range(ROWS)], "kind": WORDS}
+    feather.write_feather(pa.table({"emb": lists} | {k: pa.array(v, pa.string_view()) for k, v in texts.items()}), "a")
+    check("a", x=X[SHUFFLED], names=WORDS)
+
+
+def test_decimals_are_numbers():
+    frame = NARROW.assign(b=[Decimal(float(value)) for value in X[:, 1]], label=[Decimal(f"{k}.00") for k in Y])
+    frame.to_parquet("a")
+    check("a", x=X[:, :3])
+
+
+def convert(message, monkeypatch):
+    _, _, code, name = shlex.split(message.partition("with: ")[2])
+    monkeypatch.setattr("sys.argv", ["-c", name])
+    exec(code, {})
+
+
+@pytest.mark.parametrize("columns", [3, 20])
+def test_libsvm_is_named_and_converted(columns, monkeypatch):
+    from sklearn.datasets import dump_svmlight_file
+
+    dump_svmlight_file(X[:, :columns], Y, "a.txt", comment="made at night")
+    convert(refused("libsvm", "a.txt"), monkeypatch)
+    check("converted.npz", x=X[:, :columns])
+
+
+def test_arff_is_named_and_converted(monkeypatch):
+    head = "% Pets\n\n@RELATION pets\n@attribute a real\n@attribute b real\n@attribute class {0,1,2,3}\n@data\n"
+    rows = NARROW[["a", "b"]].assign(label=Y).to_csv(header=False, index=False)
+    convert(refused("ARFF", raw("a.txt", head + rows)), monkeypatch)
+    check("converted.csv", x=X[:, :2])
+
+
+def test_zarr_is_named_and_converted(monkeypatch):
+    import zarr
+
+    zarr.save_group("a.zarr", features=X, labels=Y)
+    convert(refused("Zarr", "a.zarr"), monkeypatch)
+    check("converted.npz")
+
+
+def test_a_vector_for_each_item_is_named_and_converted(monkeypatch):
+    os.mkdir("items")
+    for k, row in enumerate(X):
+        npy(f"items/{k:03}.npy", row)
+    refused("one vector of 20 numbers", "items/*.npy")
+    convert(refused("one vector of 20 numbers", "items", labels=npy("y.npy", Y)), monkeypatch)
+    assert read_ids(":ids", check("converted.npz", labels="y.npy"))[1] == "items/001.npy"

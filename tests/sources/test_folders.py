@@ -1,0 +1,100 @@
+"""A folder of parts is one table, with the columns that only its paths hold."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import dataset as ds
+from source_tools import ROWS, WORDS, X, Y, check, in_empty_folder, npy, raw, refused, spelled  # noqa: F401
+
+from spr_cli.sources import open_dataset, read_ids, read_labels, source_files
+
+FRAME = pd.DataFrame({"id": range(ROWS), "embedding": list(X), "label": Y})
+
+
+def parts(count=12, frame=FRAME, folder="out"):
+    os.mkdir(folder)
+    for k, rows in enumerate(np.array_split(range(ROWS), count)):
+        frame.iloc[rows].to_parquet(f"{folder}/part-{k}.parquet")
+    return folder
+
+
+def test_parts_come_in_order_without_their_markers():
+    parts()
+    for name in ("_SUCCESS", ".part-0.parquet.crc", "_metadata", "README.md", "clean.txt"):
+        raw(f"out/{name}", "")
+    assert read_ids(":id", check("out")).tolist() == list(map(str, range(ROWS)))
+    check("out/:embedding", labels=":label")
+    check("out", labels=parts(frame=FRAME[["label"]], folder="y"))
+    assert len(read_labels("out").codes) == ROWS
+    assert source_files("out")[2] == Path("out/part-2.parquet")
+
+
+@pytest.mark.parametrize("labels", [WORDS, (5 * Y).tolist()], ids=["words", "numbers"])
+@pytest.mark.parametrize("source", ["out", "out/label=*/*/*.parquet"])
+def test_labels_in_the_names_of_folders(labels, source):
+    FRAME.assign(label=labels, site=Y % 2, day=np.arange(ROWS) % 2).to_parquet("out", partition_cols=["label", "day"])
+    dataset = open_dataset([source])
+    order = read_ids(":id", dataset).astype(int)
+    check(source, x=X[order], names=[str(labels[k]) for k in order])
+    assert read_ids(":day", dataset).astype(int).tolist() == (order % 2).tolist()
+    assert source != "out" or order.tolist() == pd.read_parquet("out")["id"].tolist()
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "arrow"])
+def test_a_partition_is_no_feature_and_may_have_no_value(kind):
+    labels = pd.array([None, None, *Y[2:]], "Int64")
+    table = pa.table(pd.DataFrame(X[:, :3], columns=list("abc")).assign(id=range(ROWS), label=labels, year=2026))
+    ds.write_dataset(table, "out", format=kind, partitioning=["year", "label"], partitioning_flavor="hive")
+    dataset = open_dataset(["out"])
+    order = read_ids(":id", dataset).astype(int)[dataset.index]
+    assert sorted(order) == list(range(2, ROWS))
+    check("out", x=X[order, :3], names=Y[order].astype(str).tolist())
+
+
+def test_a_partition_of_an_unusual_name_is_not_passed_over():
+    FRAME.drop(columns="label").assign(animal=WORDS, site=Y % 2).to_parquet("out", partition_cols=["animal"])
+    refused("several pairs.*site.*animal", "out")
+    assert spelled(open_dataset(["out"], labels=":animal").labels) == sorted(WORDS)
+
+
+def test_hugging_face_lists_its_parts():
+    os.mkdir("out")
+    for name, rows in (("data-0", FRAME[:50]), ("data-1", FRAME[50:]), ("cache-1f88", FRAME)):
+        with pa.ipc.new_stream(f"out/{name}.arrow", pa.table(rows).schema) as writer:
+            writer.write(pa.table(rows))
+    raw("out/state.json", json.dumps({"_data_files": [{"filename": f"data-{k}.arrow"} for k in range(2)]}))
+    raw("out/dataset_info.json", "{}")
+    check("out")
+
+
+def test_a_part_of_text_with_no_rows():
+    os.mkdir("out")
+    raw("out/part-0.json", "")
+    FRAME.to_json("out/part-1.json", orient="records", lines=True)
+    assert [warning.kind for warning in check("out").warnings] == ["empty_shards"]
+
+
+@pytest.mark.parametrize(
+    ("files", "match"),
+    [
+        (["train-0.parquet", "test-0.parquet"], "not named as the parts of one table"),
+        (["x.npy", "y.npy"], "not named as the parts of one table"),
+        (["train/part-0.parquet", "test/part-0.parquet"], "name one, such as out/test"),
+        (["a-00000-of-00003.parquet", "a-00002-of-00003.parquet"], "2 of 3 parts"),
+        (["part-0.parquet", "_temporary/0"], "Run its writer to the end"),
+        (["part-0.parquet", "_delta_log/0.json"], "Delta Lake"),
+        (["cat/1.jpg", "dog/1.jpg"], "folder of images"),
+        (["1.PNG", "2.PNG", "labels.csv"], "folder of images"),
+        (["_SUCCESS"], "no data file"),
+    ],
+)
+def test_folders_that_are_not_one_table(files, match):
+    for name in files:
+        Path("out", name).parent.mkdir(parents=True, exist_ok=True)
+        raw(f"out/{name}", "content")
+    refused(match, "out")
