@@ -9,6 +9,7 @@ import numpy as np
 from spr_cli.arrays import Ints
 
 UNLABELLED = -1
+NO_CLASS = -2  # an answer: the row belongs to none of the classes
 NAMED_IN_A_MESSAGE = 8
 
 

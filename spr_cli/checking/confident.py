@@ -9,6 +9,7 @@ from scipy.special import bdtr, betaincinv, ndtri
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.checking.proof import Proof, Rung, percent
+from spr_cli.checking.sample import Sample
 from spr_cli.checking.step_down import proved_lists
 from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
@@ -22,24 +23,6 @@ ASSUMPTION = (
     "The checked rows are a uniform random sample of all labelled rows, and the answers are right. "
     "Nothing is assumed about how the wrong labels arose."
 )
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Checked rows, each once. A row that is neither right nor wrong is unanswered, and counts as wrong."""
-
-    rows: Ints
-    right: Mask
-    wrong: Mask
-
-    @property
-    def unanswered(self) -> int:
-        return int((~self.right & ~self.wrong).sum())
-
-    def within(self, index: Ints) -> "Sample":
-        """The part that lies in an ascending index, numbered by its place there. It is still uniform."""
-        inside = np.isin(self.rows, index)
-        return Sample(np.searchsorted(index, self.rows[inside]), self.right[inside], self.wrong[inside])
 
 
 def upper_bound(wrong: int, checked: int, confidence: float) -> float:

@@ -10,7 +10,7 @@ from spr_cli.errors import InputError
 from spr_cli.sources import StoredLabels, open_dataset, read_index_list
 from spr_cli.sources.address import file_address
 from spr_cli.sources.assemble import MOSTLY_SINGLE, unlabelled_warnings
-from spr_cli.sources.loader import Reading
+from spr_cli.sources.loader import SourceLoader
 
 
 def read_given(
@@ -35,7 +35,7 @@ def read_given(
 
 
 def _labels_alone(session: Session, sources: Sequence[str], unlabelled: Sequence[str] | None) -> StoredLabels:
-    reading, addresses = Reading(), [each for source in sources for each in file_address(source).matches()]
+    reading, addresses = SourceLoader(), [each for source in sources for each in file_address(source).matches()]
     given = reading.labels(unlabelled, [reading.add_label_file(address, None) for address in addresses])
     if given.labels.classes > max(MOSTLY_SINGLE * len(given.codes), 2):
         raise InputError(f"{given.taken} has about a class for each row; name the column or data set with the labels.")

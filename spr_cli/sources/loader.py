@@ -71,9 +71,6 @@ class SourceLoader:
         return warnings
 
 
-Reading = SourceLoader  # as cli/ still imports it
-
-
 def _order_warnings(container: Container) -> list[Message]:
     """Sorting a table moves its labels away from their rows, and only its row numbers show it."""
     for entry in container.entries if container.gather and len(container.entries) > 1 else ():

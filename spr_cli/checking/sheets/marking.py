@@ -6,12 +6,12 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from spr_cli.checking.confident import Sample
+from spr_cli.checking.sample import Sample
 from spr_cli.checking.sheets.read import Line, Sheet, distinct_lines, mention_rows
-from spr_cli.checking.sheets.spelling import Classes, bare, key, whole_number
+from spr_cli.checking.sheets.spelling import NO_CLASS_ANSWER, Classes, bare, key, whole_number
 from spr_cli.checking.sheets.stamp import Pool, line_check
 from spr_cli.errors import InputError
-from spr_cli.labels import UNLABELLED
+from spr_cli.labels import NO_CLASS, UNLABELLED
 from spr_cli.messages import Message
 from spr_cli.sources import StoredLabels
 from spr_cli.text import shorten
@@ -55,7 +55,9 @@ def mark(sheet: Sheet, given: StoredLabels | None) -> Marks:
         # Where some classes were drawn only once, others were probably missed, and an unknown name may be theirs.
         verdicts = ["wrong" if verdict == "unknown" else verdict for verdict in verdicts]
     kinds = np.array(verdicts)
-    sample = Sample(np.array([line.row for line in lines]), kinds == "right", np.isin(kinds, ("wrong", "unknown")))
+    truth = np.array([meant[0] if len(meant := meanings.get(line.answer, [])) == 1 else NO_CLASS for line in lines])
+    rows = np.array([line.row for line in lines])
+    sample = Sample(rows, kinds == "right", np.isin(kinds, ("wrong", "unknown")), truth)
     return Marks(sample, warnings + _doubts(sheet.name, lines, verdicts))
 
 
@@ -65,6 +67,8 @@ def _verdict(line: Line, code: int, classes: Classes, meanings: dict[str, list[i
     meant = meanings[line.answer]
     if meant:
         return "wrong" if code not in meant else "right" if len(meant) == 1 else "unclear"
+    if key(line.answer) == NO_CLASS_ANSWER:
+        return "wrong"
     answer, label = key(line.answer)[:100], key(classes.names[code])[:100]
     mistyped = (
         any(map(str.isalpha, label.replace("E+", ""))) and SequenceMatcher(None, answer, label).ratio() > TYPO_LIKENESS

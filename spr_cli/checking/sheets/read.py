@@ -18,6 +18,8 @@ ROW, LABEL, ID, ANSWER, STAMP = "row", "label", "id", "true_label", "stamp"
 NAMED_ROWS = 5
 FEW_LINES = 10  # so few may be blank at the end because they were hard
 
+Records = list[tuple[int, list[str]]]  # the number of each line, and its cells
+
 
 @dataclass(frozen=True)
 class Line:
@@ -25,6 +27,7 @@ class Line:
     label: str  # empty where the sheet gives none
     answer: str
     stamp: Stamp | None
+    number: int = 0  # of the line in its file, from 1
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,9 @@ def read_sheet(source: Answers, name: str = "") -> Sheet:
 
 def _read_file(source: str) -> Sheet:
     table = read_table(source, (ROW, ANSWER))
-    header, records = _header_and_records(table.name, table.header, [cells for _, cells in table.rows])
+    header, records = _header_and_records(table.name, table.header, table.rows)
     lines = []
-    for record in records:
+    for place, record in records:
         cells = dict(zip(header, record, strict=False))
         row, label, answer, stamp = (cells.get(name, "") for name in (ROW, LABEL, ANSWER, STAMP))
         if not (row or label or answer or stamp):
@@ -63,22 +66,22 @@ def _read_file(source: str) -> Sheet:
                 f"{table.name} has {shorten(row)!r} in its row column, on a line with the answer {shorten(answer)!r}; "
                 "each line needs a row number, counted from 0."
             )
-        lines.append(Line(number, label, answer, Stamp.parse(stamp)))
+        lines.append(Line(number, label, answer, Stamp.parse(stamp), place))
     if not lines:
         raise InputError(f"{table.name} lists no rows; draw a sheet with spr audit draw.")
     return Sheet(table.name, lines)
 
 
-def _header_and_records(name: str, top: Sequence[str], records: list[list[str]]) -> tuple[list[str], list[list[str]]]:
+def _header_and_records(name: str, top: Sequence[str], records: Records) -> tuple[list[str], Records]:
     """Sorting a whole sheet can leave its header anywhere."""
-    records = [list(top), *records] if top else records
-    for record in records:
+    records = [(1, list(top)), *records] if top else records
+    for _, record in records:
         header = [key(cell).replace(" ", "_") for cell in record]
         if ROW in header and ANSWER in header:
             if twice := [column for column in (ROW, LABEL, ANSWER, STAMP) if header.count(column) > 1]:
                 raise InputError(f"{name} has two columns named {twice[0]}; keep one.")
-            return header, [other for other in records if other != record]
-    found = shorten(", ".join(records[0]), 60) if records else ""
+            return header, [other for other in records if other[1] != record]
+    found = shorten(", ".join(records[0][1]), 60) if records else ""
     raise InputError(f"{name} needs columns named {ROW} and {ANSWER}, but it starts with {found!r}; rename them.")
 
 

@@ -9,6 +9,7 @@ from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 
 from spr_cli.text import guard_cell, unguard_cell
 
+NO_CLASS_ANSWER = "(no class)"
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?", re.ASCII | re.IGNORECASE)
 PLAIN_NUMBER = re.compile(r"(0|-?[1-9]\d{0,10})([.,]\d*[1-9])?|-0[.,]\d*[1-9]", re.ASCII)
 GROUPED = re.compile(r"\d{1,3}([,' ]\d{3})+", re.ASCII)
