@@ -104,3 +104,17 @@ def test_a_vector_for_each_item_is_named_and_converted(monkeypatch):
     refused("one vector of 20 numbers", "items/*.npy")
     convert(refused("one vector of 20 numbers", "items", labels=npy("y.npy", Y)), monkeypatch)
     assert read_ids(":ids", check("converted.npz", labels="y.npy"))[1] == "items/001.npy"
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+def test_field_names_beyond_latin_1():
+    records = np.zeros(ROWS, [("特征", "f4", 20), ("catégorie", "i8")])
+    records["特征"], records["catégorie"] = X, Y
+    check(npy("a.npy", records) + ":特征", labels=":catégorie")
+
+
+def test_the_workspace_of_matlab_is_no_array():
+    import scipy.io
+
+    scipy.io.savemat("a.mat", {"X": X, "zzfunction_workspace__": np.ones(ROWS, "u1"), "kind": Y})
+    check(raw("a.mat", Path("a.mat").read_bytes().replace(b"zzfunction", b"__function")))

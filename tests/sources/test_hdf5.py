@@ -1,7 +1,9 @@
 """HDF5 as h5py, MATLAB and AnnData write it."""
 
+import ctypes
 import errno
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -10,9 +12,9 @@ import h5py
 import hdf5plugin
 import numpy as np
 import pytest
-from source_tools import NAMES, ROWS, WORDS, X, Y, check, h5, in_empty_folder, raw, refused  # noqa: F401
+from source_tools import NAMES, ROWS, WORDS, X, Y, check, everything, h5, in_empty_folder, npy, raw, refused  # noqa: F401
 
-from spr_cli.sources import read_ids
+from spr_cli.sources import open_features, read_ids
 from spr_cli.sources.formats.hdf5 import store as hdf5_store
 from spr_cli.sources.storage import scratch
 from spr_cli.sources.storage.decoded import TiledRows
@@ -299,3 +301,154 @@ def test_a_file_system_without_locks(monkeypatch):
     h5()
     monkeypatch.setattr(h5py, "File", NoLocks)
     check("a.h5")
+
+
+def prefilled(written, fill=-1, labels=Y, **layout):
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("features", X.shape, "f4", fillvalue=fill, **layout)[written] = X[written]
+        file["labels"] = labels
+    return "a.h5"
+
+
+@pytest.mark.parametrize("fill", [-1, 0.1, 9.969209968386869e36])
+@pytest.mark.parametrize("layout", [{}, {"chunks": (70, 20), "compression": "gzip"}], ids=str)
+@pytest.mark.parametrize("written", [np.r_[:80], np.r_[1:9, 11:ROWS]], ids=["end", "scattered"])
+def test_rows_that_hold_the_fill_value(written, layout, fill):
+    refused(f"{ROWS - len(written)} labelled rows .* fill value", prefilled(written, fill, **layout))
+    kept = {"x": X[written], "names": Y[written].astype(str).tolist()}
+    assert check("a.h5", skip_bad_rows=True, **kept).index.tolist() == written.tolist()
+    check(prefilled(written, fill, np.where(np.isin(range(ROWS), written), Y, -1), **layout), **kept)
+
+
+@pytest.mark.parametrize("chunks", [None, (20,)])
+@pytest.mark.parametrize(("fill", "dtype"), [(-1, "i4"), (-999, "i2"), (255, "u1"), (np.nan, "f4"), (1e20, "f4")])
+def test_labels_that_were_never_written_are_missing(fill, dtype, chunks):
+    with h5py.File("a.h5", "w") as file:
+        file["features"] = X
+        file.create_dataset("labels", (ROWS,), dtype, chunks=chunks, fillvalue=fill)[:70] = Y[:70]
+    check("a.h5", x=X[:70], names=Y[:70].astype(str).tolist())
+
+
+@pytest.mark.parametrize("fill", [0, 2])
+def test_unwritten_labels_that_would_read_as_a_class(fill):
+    with h5py.File("a.h5", "w") as file:
+        file["features"] = X
+        file.create_dataset("labels", (ROWS,), "i4", chunks=(20,), fillvalue=fill)[:70] = Y[:70]
+    refused("4 of its 6 chunks", "a.h5")
+
+
+@pytest.mark.usefixtures("small_tiles")
+@pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.parametrize("maxshape", [(300, None), (None, 20), (None, None), (300, 50)], ids=str)
+def test_the_newest_format_growing_along_any_axis(maxshape, compression):
+    with h5py.File("a.h5", "w", libver="latest") as file:
+        file.create_dataset("features", data=X, maxshape=maxshape, chunks=(50, 7), compression=compression)
+        file["labels"] = Y
+    check("a.h5")
+    with h5py.File("a.h5", "a") as file:
+        file["features"].resize(300, 0)
+        file["features"][250:] = 1
+        file["features"].attrs["count"] = ROWS
+    check("a.h5", labels=npy("y.npy", Y))
+    with h5py.File("a.h5", "a") as file:
+        file["features"].attrs["count"] = 200
+    refused("9 of its 12 chunks", "a.h5", labels=npy("y.npy", np.resize(Y, 200)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="h5py has no call for this, so its library is asked directly")
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_edge_chunks_that_are_stored_raw(shuffle):
+    plist = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    plist.set_chunk((50, 7))
+    assert ctypes.CDLL(h5py.defs.__file__).H5Pset_chunk_opts(ctypes.c_int64(plist.id), 2) == 0
+    if shuffle:
+        plist.set_shuffle()
+    plist.set_deflate(4)
+    with h5py.File("a.h5", "w", libver="latest") as file:
+        h5py.h5d.create(file.id, b"features", h5py.h5t.NATIVE_FLOAT, h5py.h5s.create_simple(X.shape), dcpl=plist)
+        file["features"][...], file["labels"] = X, Y
+    check("a.h5")
+
+
+def test_a_virtual_data_set_that_grows_with_its_sources():
+    layout, end = h5py.VirtualLayout((2, 20), "f4", maxshape=(None, 20)), h5py.h5s.UNLIMITED
+    for k in range(2):
+        h5(f"part{k}.h5", {"x": X[k::2]}, maxshape=(None, 20))
+        layout[k:end:2] = h5py.VirtualSource(f"part{k}.h5", "x", (1, 20), maxshape=(None, 20))[:end]
+    with h5py.File(h5(sets={"labels": Y}), "a") as file:
+        file.create_virtual_dataset("features", layout)
+    check("a.h5")
+    h5("part0.h5", {"x": X[:100:2]}, maxshape=(None, 20))
+    refused(r"part0\.h5:x is too short", "a.h5")
+
+
+def test_a_virtual_data_set_of_a_series_of_files():
+    space = h5py.h5s.create_simple((0, 20), (h5py.h5s.UNLIMITED, 20))
+    space.select_hyperslab((0, 0), (h5py.h5s.UNLIMITED, 1), (40, 1), (40, 20))
+    plist = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    plist.set_virtual(space, b"part%b.h5", b"x", h5py.h5s.create_simple((40, 20)))
+    with h5py.File(h5(sets={"labels": Y}), "a") as file:
+        h5py.h5d.create(file.id, b"features", h5py.h5t.NATIVE_FLOAT, space, dcpl=plist)
+    parts = [h5(f"part{k}.h5", {"x": part}) for k, part in enumerate(np.split(X, 3))]
+    assert [path.name for path in check("a.h5").files] == ["a.h5", *parts]
+
+
+@pytest.mark.parametrize("moved", [["all.h5", "part0.h5", "part1.h5"], []], ids=["beside the link", "beside the file"])
+@pytest.mark.parametrize("name", ["features", "linked"])
+def test_linked_files_and_a_symbolic_link(name, moved, monkeypatch):
+    with h5py.File(virtual(), "a") as file:
+        file["linked"] = h5py.ExternalLink("part1.h5", "x")
+    os.mkdir("view")
+    for k, part in enumerate(moved):  # as a cache of downloads keeps them
+        os.rename(f"dump/{part}", f"dump/blob{k}")
+        os.symlink(f"../dump/blob{k}", f"view/{part}")
+    if not moved:
+        os.symlink("../dump/all.h5", "view/all.h5")
+    sent = pickle.dumps(open_features(f"view/all.h5:{name}"))
+    monkeypatch.chdir("dump")
+    np.testing.assert_array_equal(everything(pickle.loads(sent)), X if name == "features" else X[70:])
+
+
+def test_anndata_with_a_frame_of_features_and_a_count_among_its_notes():
+    import anndata
+    import pandas as pd
+
+    table = pd.DataFrame({"label": Y}, index=[f"cell{k}" for k in range(ROWS)])
+    frame = pd.DataFrame(X, table.index).add_prefix("pc")
+    anndata.AnnData(-X, table, obsm={"pca": frame}, uns={"count": 2.5}).write_h5ad("c.h5ad")
+    check("c.h5ad:obsm/pca")
+    check("c.h5ad:pca", labels=":label")
+    check("c.h5ad", x=-X)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_matlab_sparse_matrix(transposed):
+    from scipy import sparse
+
+    x = np.maximum(X, 0)
+    matrix = sparse.csc_matrix(x.T if transposed else x, dtype=float)
+
+    def write(file):
+        file.update({"X/data": matrix.data, "X/ir": matrix.indices.astype("u8"), "X/jc": matrix.indptr.astype("u8")})
+        file["X"].attrs.update(MATLAB_class=np.bytes_("double"), MATLAB_sparse=np.uint64(matrix.shape[0]))
+        file["Y"] = Y[None] * 1.0
+
+    check(matlab(write), x=x)
+
+
+def test_a_matlab_struct_array():
+    import scipy.io
+
+    def write(file):
+        matlab_cells(file, "items/label", WORDS)
+        del file["items/label"].attrs["MATLAB_class"]
+        cells = [[file.create_dataset(f"#refs#/x{k}", data=row[:, None]).ref] for k, row in enumerate(X)]
+        file.create_dataset("items/feat", data=cells, dtype=h5py.ref_dtype)
+
+    check(matlab(write), names=WORDS)
+    items = np.array(list(zip(X, WORDS, strict=True)), [("feat", "O"), ("label", "O")])
+    scipy.io.savemat("b.mat", {"items": items})
+    check("b.mat", names=WORDS)
+    items["feat"][9] = X[9, :5]
+    scipy.io.savemat("b.mat", {"items": items})
+    refused("Row 9 .* not 20 numbers", "b.mat")

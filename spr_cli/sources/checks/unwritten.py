@@ -11,9 +11,10 @@ from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED
 from spr_cli.messages import Message
 from spr_cli.rows import READ_VALUES, Rows
+from spr_cli.sources.checks.finite import mention_rows
 from spr_cli.sources.formats.container import Entry
 from spr_cli.sources.storage.files import InputFile
-from spr_cli.sources.storage.layouts import FlatRows, GridRows
+from spr_cli.sources.storage.layouts import FlatRows, GridRows, PrefilledRows
 
 HEAD_ROWS = 256
 NARROWEST_ZERO_ROW = 16  # in fewer columns, a row of zeros is no surprise
@@ -24,6 +25,7 @@ PROBES = 64
 
 def _is_direct(rows: Rows) -> bool:
     """Whether a row can be read without unpacking others."""
+    rows = rows.stored if isinstance(rows, PrefilledRows) else rows
     return isinstance(rows, FlatRows | GridRows) and isinstance(rows.source, InputFile)
 
 
@@ -76,11 +78,32 @@ def _is_unfinished(rows: Rows, tail: Ints) -> bool:
     return rows.shape[1] >= NARROWEST_ZERO_ROW and len(tail) >= FEWEST_ROWS and bool(telling)
 
 
+def _filled_rows(rows: PrefilledRows, codes: Ints) -> Ints:
+    """The labelled rows that hold only the fill value. Its writer chose it to mark them, so they are worth a pass."""
+    step = max(READ_VALUES // rows.shape[1], rows.grain)
+    blank = [(rows.read(start, start + step) == rows.fill).all(axis=1) for start in range(0, len(codes), step)]
+    return np.flatnonzero(np.concatenate(blank) & (codes != UNLABELLED))
+
+
+def _fill_warning(where: str, fill: float, found: Ints, skip: bool) -> Message:
+    text = "{count:,} labelled rows of {where} were never written: they hold only its fill value, {fill:g} ({rows}); "
+    fields = {"count": len(found), "where": where, "fill": fill, "rows": mention_rows(found)}
+    if skip:
+        return Message("unwritten_rows_skipped", text + "they are left out.", **fields)
+    text += "run its writer to the end, or leave them out with {option.skip_bad_rows:True}."
+    raise InputError.of("unwritten_rows", text, **fields)
+
+
 def unwritten_rows(shards: Sequence[tuple[str, Rows]], codes: Ints, skip: bool) -> tuple[list[slice], list[Message]]:
-    """Labelled rows of zeros at the end of each shard that are to be left out, and warnings."""
-    spans, warnings, end = [], [], 0
+    """Labelled rows that are to be left out, as a fill value or as zeros at the end of a shard, and warnings."""
+    spans: list[slice] = []
+    warnings, end = [], 0
     for where, rows in shards:
         start, end = end, end + rows.shape[0]
+        if isinstance(rows, PrefilledRows) and len(found := _filled_rows(rows, codes[start:end])):
+            warnings.append(_fill_warning(where, rows.fill, found, skip))
+            runs = np.split(start + found, np.flatnonzero(np.diff(found) > 1) + 1)
+            spans += [slice(run[0], run[-1] + 1) for run in runs]
         size = _zero_tail(rows) if ends_are_cheap(rows, alone=len(shards) == 1) else 0
         warnings += _gap_warnings(where, rows, codes[start : end - size], PROBES // len(shards))
         tail = codes[end - size : end]

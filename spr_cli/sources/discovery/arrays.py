@@ -86,7 +86,7 @@ def _feature_match(entry: Entry) -> Match:
 
 def _role_match(role: Role, entry: Entry) -> Match:
     match = role.match(entry.leaf)
-    if entry.layout == "class names" or entry.name.startswith(("var/", "uns/", "raw/var/")):
+    if entry.layout == "class names" or entry.name.startswith(("var/", "uns/", "raw/var/", "varm/")):
         return Match.NO
     if match == Match.SHAPE and role.match(entry.group) == Match.USUAL:
         match = Match.MAYBE

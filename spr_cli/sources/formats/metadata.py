@@ -29,7 +29,7 @@ def _counted(group: list[Entry]) -> list[Entry]:
     """Cut the padded arrays of a group, which are those as long as its largest table."""
     tables = [entry for entry in group if entry.numeric and len(entry.shape) > 1]
     largest = max(tables, key=lambda entry: entry.full_length * entry.width, default=None)
-    count = _count(group)
+    count = None if group[0].name.startswith("uns/") else _count(group)  # AnnData keeps its users' notes there
     if count is None:
         return group
     padded = largest.as_column().full_length if largest else max(entry.as_column().full_length for entry in group)

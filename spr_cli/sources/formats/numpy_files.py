@@ -1,5 +1,6 @@
 """NPY and NPZ. Only their headers go through NumPy, so nothing is ever unpickled."""
 
+import io
 import math
 import struct
 import warnings
@@ -31,13 +32,14 @@ DEFLATE_RATIO = 1040  # deflate cannot pack tighter than 1032 to 1
 def _header(where: str, stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     try:
         version = npy.read_magic(stream)
-        start = stream.tell()
-        if int.from_bytes(stream.read(2 if version == (1, 0) else 4), "little") > size_limits.MAX_HEADER_BYTES:
-            raise ValueError("the header claims to be longer than the limit")
-        stream.seek(start)
-        read = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+        size = int.from_bytes(stream.read(2 if version == (1, 0) else 4), "little")
+        if size > size_limits.MAX_HEADER_BYTES or len(header := stream.read(size)) < size:
+            raise ValueError("the header claims to be longer than the limit, or than the file")
+        if version >= (3, 0):  # it differs from 2.0 only in being UTF-8, and NumPy's reader of it is private
+            header = header.decode().encode("latin-1", "backslashreplace")
+        restated = io.BytesIO(len(header).to_bytes(4, "little") + header)
         with warnings.catch_warnings(action="ignore"):  # about files from Python 2
-            shape, column_order, dtype = read(stream, max_header_size=1 << 20)
+            shape, column_order, dtype = npy.read_array_header_2_0(restated, max_header_size=1 << 20)
     except InputError:
         raise
     except Exception as error:  # the header is Python source, and its parser raises errors of many kinds

@@ -118,6 +118,37 @@ class GridRows:
 
 
 @dataclass(frozen=True)
+class PrefilledRows:
+    """A table that holds `fill`, and not zero, wherever nothing was written."""
+
+    stored: Rows
+    fill: float
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.stored.shape
+
+    @property
+    def grain(self) -> int:
+        return self.stored.grain
+
+    def read(self, start: int, stop: int) -> Floats:
+        return self.stored.read(start, stop)
+
+
+@dataclass(frozen=True)
+class AdjacentRows:
+    """Tables of one length, side by side."""
+
+    parts: tuple[Rows, ...]
+    shape: tuple[int, int]
+    grain: int = COLUMN_GRAIN
+
+    def read(self, start: int, stop: int) -> Floats:
+        return np.hstack([part.read(start, stop) for part in self.parts])
+
+
+@dataclass(frozen=True)
 class JoinedRows:
     """Tables of one width, one after another."""
 

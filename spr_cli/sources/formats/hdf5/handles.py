@@ -1,8 +1,10 @@
 """Opening HDF5 files, and the library's errors as sentences."""
 
 import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -26,22 +28,26 @@ def library_errors(where: str, file: InputFile | None = None) -> Iterator[None]:
         raise InputError(f"{where} is damaged or incomplete ({error}); copy or write it again.") from error
 
 
-def _open(file: InputFile) -> Any:
+def _open(file: InputFile, path: Path | None) -> Any:
     if file.on_disk is None:
         return h5py.File(file.stream(), "r")
+    # The library looks for linked files beside the name that it is given, which may be a symbolic link.
+    path = path or Path(file.name).absolute()
+    path = path if Path(os.path.realpath(path)) == file.on_disk else file.on_disk
     try:
-        return h5py.File(file.on_disk, "r")
+        return h5py.File(path, "r")
     except OSError as error:
         if error.errno not in NO_LOCKS and not any(f"errno = {code}," in str(error) for code in NO_LOCKS):
             raise
     # With no lock to warn of a writer, the check for changes does.
-    return h5py.File(file.on_disk, "r", locking=False)
+    return h5py.File(path, "r", locking=False)
 
 
-def open_handle(file: InputFile) -> Any:
+def open_handle(file: InputFile, path: Path | None = None) -> Any:
+    """`path` is what the file was first opened as, for a worker, whose current folder may be another."""
     with library_errors(file.name, file):
         try:
-            return _open(file)
+            return _open(file, path)
         except OSError as error:
             text = str(error)
             if "truncated file" in text:

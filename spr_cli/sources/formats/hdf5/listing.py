@@ -3,25 +3,28 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
-from spr_cli.sources.discovery.names import CLASS_NAMES
+from spr_cli.sources.discovery.names import CLASS_NAMES, Match, as_labels, is_coordinate
 from spr_cli.sources.formats.container import TEXT, Container, Entry, Unreadable
 from spr_cli.sources.formats.hdf5.handles import LIBRARY_ERRORS, library_errors, open_handle
 from spr_cli.sources.formats.hdf5.pandas_frames import frame_entries, unreadable_frame
 from spr_cli.sources.formats.hdf5.store import DatasetStore, layout_of
+from spr_cli.sources.formats.matlab import cell_entry
 from spr_cli.sources.formats.metadata import all_values
 from spr_cli.sources.formats.records import fields_of
-from spr_cli.sources.formats.sparse import sparse_entry
+from spr_cli.sources.formats.sparse import PARTS, sparse_entry
 from spr_cli.sources.labels.values import as_text, as_value
 from spr_cli.sources.storage.files import InputFile
-from spr_cli.sources.storage.layouts import BFLOAT16
+from spr_cli.sources.storage.layouts import BFLOAT16, AdjacentRows
 
 MOST_OBJECTS = 20_000
 PRIVATE_GROUPS = ("#refs#", "#subsystem#", "__categories")
@@ -81,29 +84,20 @@ def _matlab_text(codes: NDArray[Any]) -> str:
     return codes.astype("<u2").tobytes().decode("utf-16-le", "replace").rstrip(" \0")
 
 
-@dataclass(frozen=True)
-class _MatlabText:
-    """A char matrix with a padded string in each row, or a cell array that refers to a string for each."""
+def _matlab_cell(cell: Any) -> NDArray[Any]:
+    if _attribute(cell, "MATLAB_empty") or not isinstance(cell, h5py.Dataset):
+        return np.empty(0)
+    return np.array(_matlab_text(cell[()])) if _text_attribute(cell, "MATLAB_class") == "char" else cell[()].T
 
-    data: Any
 
-    def rows(self, entry: Entry) -> Rows:
-        raise NotImplementedError("text is never read as features")
-
-    def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
-        with library_errors(entry.where):
-            stored = self.data[()]
-            if stored.dtype.kind == "O":
-                cells = [self._cell(self.data.file[reference]) for reference in stored.ravel()]
-            else:
-                cells = [_matlab_text(row) for row in stored.T]
-        yield np.array(cells, object)
-
-    @staticmethod
-    def _cell(cell: Any) -> object:
-        if _attribute(cell, "MATLAB_empty"):
-            return None
-        return _matlab_text(cell[()]) if _text_attribute(cell, "MATLAB_class") == "char" else cell[()].item()
+def _matlab_cells(where: str, data: Any) -> Iterator[NDArray[Any]]:
+    """The rows of a char matrix, or what a cell array or a field of a struct array refers to."""
+    with library_errors(where):
+        stored, file = data[()], data.file
+        if stored.dtype.kind == "O":
+            yield from (_matlab_cell(file[reference]) for reference in stored.ravel())
+        else:
+            yield from (np.array(_matlab_text(row)) for row in stored.T)
 
 
 @dataclass(frozen=True)
@@ -120,6 +114,19 @@ class _Masked:
         values = np.array(all_values(self.stored), object)
         values[np.array(all_values(self.mask), bool)] = None
         yield values
+
+
+@dataclass(frozen=True)
+class _Columns:
+    columns: tuple[Entry, ...]
+
+    def rows(self, entry: Entry) -> Rows:
+        if entry.flipped or any(column.shape != entry.shape[:1] for column in self.columns):
+            raise InputError(f"{entry.where} does not have a row for each example; write it again.")
+        return AdjacentRows(tuple(column.rows() for column in self.columns), (entry.length, entry.width))
+
+    def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
+        yield entry.rows().read(0, entry.length)
 
 
 @dataclass(frozen=True)
@@ -224,15 +231,35 @@ class _Lister:
         if _attribute(data, "MATLAB_object_decode"):
             reason = f"{entry.where} is a MATLAB {kind}, a closed format; save cellstr(...) or double(...) of it."
             return replace(entry, stored_shape=(), store=Unreadable(reason))
-        if kind in ("char", "cell") and len(entry.shape) == 2 and data.size <= size_limits.MAX_ROWS:
+        cells = kind == "char" or h5py.check_ref_dtype(data.dtype)
+        if cells and len(entry.shape) == 2 and data.size <= size_limits.MAX_ROWS:
             length = data.shape[1] if kind == "char" else data.size
-            return replace(entry, stored_shape=(length,), dtype=TEXT, store=_MatlabText(data))
+            return cell_entry(entry.file, entry.name, length, partial(_matlab_cells, entry.where, data))
         return replace(entry, flipped=True, first_class=1)
+
+    def _numbers_frame(self, name: str, group: Any) -> Entry | None:
+        """AnnData's data frame as one table, if all its columns are numbers and none is about a row."""
+        titles = [as_text(title) for title in group.attrs["column-order"]]
+        nodes = [group.get(title) for title in titles]
+        columns = [self._dataset(name, node) for node in nodes if isinstance(node, h5py.Dataset)]
+        if len(titles) < 2 or sum(column.numeric for column in columns) < len(titles):
+            return None
+        if any(as_labels(title) == Match.USUAL and not is_coordinate(title, titles) for title in titles):
+            return None
+        shape, dtype = (columns[0].length, len(columns)), np.result_type(*{column.dtype for column in columns})
+        return Entry(self.container.file.name, name, shape, dtype, _Columns(tuple(columns)), layout="data frame")
 
     def _as_array(self, name: str, group: Any) -> Entry | None:
         """A group that stands for one array, as AnnData's categories and sparse matrices do."""
+        if name.startswith("obsm/") and _text_attribute(group, "encoding-type") == "dataframe":
+            return self._numbers_frame(name, group)
         if len(group) not in (2, 3):
             return None
+        if self.matlab and set(group) == {"data", "ir", "jc"} and (height := _attribute(group, "MATLAB_sparse")):
+            lister = replace(self, matlab=False)
+            arrays = [lister._dataset(name, group[key]) for key in ("data", "ir", "jc")]
+            size = int(height), arrays[2].length - 1
+            return sparse_entry(self.container.file.name, name, "csc", size, dict(zip(PARTS, arrays, strict=True)))
         keys, kind = set(group), _text_attribute(group, "encoding-type")
         sparse = kind in ("csr_matrix", "csc_matrix")
         if not (sparse or keys == {"categories", "codes"} or (keys == {"mask", "values"} and kind)):

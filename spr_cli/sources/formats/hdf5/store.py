@@ -10,6 +10,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -18,12 +19,13 @@ from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
+from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats.container import BLOCK_BYTES, Entry, FlatStore
 from spr_cli.sources.formats.hdf5.handles import library_errors, load_filters, open_handle
-from spr_cli.sources.formats.hdf5.unwritten import check_written
+from spr_cli.sources.formats.hdf5.unwritten import check_written, chunks_in, has_chunk_offsets
 from spr_cli.sources.storage.decoded import TiledRows
 from spr_cli.sources.storage.files import InputFile, open_file
-from spr_cli.sources.storage.layouts import BFLOAT16, GridRows, transpose
+from spr_cli.sources.storage.layouts import BFLOAT16, GridRows, PrefilledRows, transpose
 
 TILE_BYTES = 4 << 20
 LARGEST_BAND = 32 << 20  # past this, a tile is some of the columns
@@ -50,6 +52,19 @@ def _as_numpy_has_it(data: Any) -> bool:
     return dtype.kind in "Vb" or (dtype.kind != "S" and bool(data.id.get_type() == h5py.h5t.py_create(dtype)))
 
 
+def _fill_value(data: Any) -> float:
+    return data.fillvalue.item() if data.dtype.kind in "iuf" else 0
+
+
+def _is_marker(fill: float, dtype: np.dtype[Any]) -> bool:
+    """Whether a value is negative, NaN, huge, or the highest of its type."""
+    return not 0 <= fill < min(size_limits.MAX_CLASSES, np.iinfo(dtype).max if dtype.kind in "iu" else math.inf)
+
+
+def _opened_as(data: Any) -> Path:
+    return Path(os.fsdecode(h5py.h5f.get_name(data.id))).absolute()
+
+
 def _inflate(raw: bytes, skipped: int, filters: tuple[int, ...], size: int, itemsize: int) -> NDArray[np.uint8]:
     applied = [code for k, code in enumerate(filters) if not skipped >> k & 1]
     if DEFLATE in applied:
@@ -73,6 +88,7 @@ def _inflate(raw: bytes, skipped: int, filters: tuple[int, ...], size: int, item
 class _DatasetTiles:
     name: str
     file: InputFile
+    opened_as: Path
     path: str
     linked: tuple[InputFile, ...]
     shape: tuple[int, int]
@@ -90,7 +106,7 @@ class _DatasetTiles:
         return block.reshape(len(block), -1)
 
     def _read(self, rows: slice, columns: slice) -> NDArray[Any]:
-        with open_handle(self.file) as handle:
+        with open_handle(self.file, self.opened_as) as handle:
             data = handle[self.path]
             load_filters(self.name, data)
             box = [rows, columns] if data.ndim == 2 else [rows, *(slice(0, size) for size in self._others(data))]
@@ -100,11 +116,14 @@ class _DatasetTiles:
                 return self._by_library(data, tuple(box))
             corners = list(itertools.product(*(range(s.start, s.stop, c) for s, c in zip(box, chunks, strict=True))))
             raws = [data.id.read_direct_chunk(corner) for corner in corners]
+            # A writer may have chunks that overhang the edge stored raw, and only their size shows it.
+            size = math.prod(chunks) * self.dtype.itemsize
+            if any(len(raw) == size and not skipped for skipped, raw in raws):
+                return self._by_library(data, tuple(box))
         # Inflating here, outside the library's lock, lets every thread do it at once.
         block = np.empty([part.stop - part.start for part in box], self.dtype)
-        itemsize = self.dtype.itemsize
         for corner, (skipped, raw) in zip(corners, raws, strict=True):
-            chunk = _inflate(raw, skipped, filters, math.prod(chunks) * itemsize, itemsize)
+            chunk = _inflate(raw, skipped, filters, size, self.dtype.itemsize)
             starts = [at - part.start for at, part in zip(corner, box, strict=True)]
             target = block[tuple(slice(at, at + size) for at, size in zip(starts, chunks, strict=True))]
             target[...] = chunk.reshape(-1).view(self.dtype).reshape(chunks)[tuple(map(slice, target.shape))]
@@ -140,21 +159,35 @@ class DatasetStore:
 
     def rows(self, entry: Entry) -> Rows:
         with library_errors(entry.where, self.file):
-            home, linked = self._check(entry)
-            if flat := self._flat(entry, home):
-                return flat.rows(entry)
-            if grid := self._grid(entry, home):
-                return grid
-            shape, tile = (entry.length, entry.width), _tile(entry, self.data)
-            flipped = entry.flipped and self.data.ndim > 1
-            return TiledRows(
-                _DatasetTiles(entry.where, home, self.data.name, linked, shape, tile, entry.dtype, flipped)
-            )
+            rows, fill = self._rows(entry), _fill_value(self.data)
+            # NaN needs no check of its own.
+            return PrefilledRows(rows, float(fill)) if fill and math.isfinite(fill) else rows
+
+    def _rows(self, entry: Entry) -> Rows:
+        home, linked = self._check(entry)
+        if flat := self._flat(entry, home):
+            return flat.rows(entry)
+        if grid := self._grid(entry, home):
+            return grid
+        data, shape = self.data, (entry.length, entry.width)
+        place, flipped = (home, _opened_as(data), data.name), entry.flipped and data.ndim > 1
+        return TiledRows(_DatasetTiles(entry.where, *place, linked, shape, _tile(entry, data), entry.dtype, flipped))
 
     def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
+        """Where the fill value can be no class, what was never written is missing."""
+        with library_errors(entry.where, self.file):
+            data, fill = self.data, _fill_value(self.data)
+            marks = entry.vector and _is_marker(fill, data.dtype)
+            gaps = marks and bool(data.chunks) and data.id.get_num_chunks() < chunks_in(data, data.shape)
+        for block in self._values(entry, gaps):
+            # With no gap, -1 is left to the rules for labels, by which it may be a class.
+            missing = marks and (gaps or fill != -1) and (block == fill).any()
+            yield np.where(block == fill, np.array(None), block) if missing else block
+
+    def _values(self, entry: Entry, gaps: bool) -> Iterator[NDArray[Any]]:
         data = self.data
         with library_errors(entry.where, self.file):
-            home, _ = self._check(entry)
+            home, _ = self._check(entry, gaps)
             if flat := self._flat(entry, home):
                 yield from flat.values(entry)
             elif not data.ndim:
@@ -171,16 +204,16 @@ class DatasetStore:
     def __reduce__(self) -> tuple[Any, ...]:
         raise InputError(f"Workers cannot read the records in {self.file.name}; store the features as an array.")
 
-    def _check(self, entry: Entry) -> tuple[InputFile, tuple[InputFile, ...]]:
+    def _check(self, entry: Entry, gaps: bool = False) -> tuple[InputFile, tuple[InputFile, ...]]:
         """The file that the data set is in, which a link may make another, and the files behind it."""
         data, home = self.data, self.file
-        if home.on_disk and (path := os.fsdecode(h5py.h5f.get_name(data.id))) != str(home.on_disk):
-            home = open_file(path)
+        if home.on_disk and Path(os.path.realpath(path := _opened_as(data))) != home.on_disk:
+            home = open_file(str(path))
             self.linked.append(home)
         needed = list(data.shape)
         if needed and entry.length < entry.full_length:
             needed[-1 if entry.flipped else 0] = entry.length
-        linked = check_written(entry.where, data, tuple(needed))
+        linked = [] if gaps else check_written(entry.where, data, tuple(needed))
         self.linked.extend(linked)
         if data.chunks or data.is_virtual:
             load_filters(entry.where, data)
@@ -200,6 +233,8 @@ class DatasetStore:
             return None
         # Library versions differ on whether the address of a chunk counts the user block.
         if math.prod(data.chunks) * entry.dtype.itemsize < SMALL_CHUNK or data.file.userblock_size:
+            return None
+        if not has_chunk_offsets(data):
             return None
         height, width = data.chunks
         offsets = np.zeros((-(-entry.length // height), -(-entry.width // width)), np.int64)
