@@ -1,6 +1,7 @@
 """What goes with a data set, read on its own: labels, true labels and identifiers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,9 @@ from spr_cli.sources.dataset import Dataset, StoredLabels, Truth
 from spr_cli.sources.discovery import arrays
 from spr_cli.sources.formats.container import Container, Entry
 from spr_cli.sources.formats.detect import open_container
-from spr_cli.sources.labels.classes import category, key_of
-from spr_cli.sources.labels.values import as_text
+from spr_cli.sources.id_sources import ids_beside, ids_of, same_files, stated_ids
+from spr_cli.sources.join import find_join, texts
+from spr_cli.sources.labels.classes import key_of
 from spr_cli.sources.loader import SourceLoader, in_group, mismatch, with_rows
 from spr_cli.sources.storage.files import InputFile, open_file
 
@@ -28,14 +30,30 @@ def _stored(given: Given) -> StoredLabels:
     return given.given if isinstance(given, Dataset) else given
 
 
-def read_labels(source: str, *, unlabelled: Sequence[str] | None = None, rows: int | None = None) -> StoredLabels:
-    """Labels with no features. With `rows`, any other number of them is an error."""
-    loader, addresses = SourceLoader(), file_address(source).matches()
+def read_labels(
+    source: str | Sequence[str],
+    *,
+    unlabelled: Sequence[str] | None = None,
+    rows: int | None = None,
+    ids: str | None = None,
+) -> StoredLabels:
+    """Labels with no features. With `rows`, any other number of them is an error.
+
+    If `ids` names another file, and the labels carry those identifiers too, the rows are that file's.
+    """
+    loader, sources = SourceLoader(), [source] if isinstance(source, str) else source
+    addresses = [address for each in sources for address in file_address(each).matches()]
+    named = parse_address(ids) if ids else Address("", None)
+    apart = named.file and not same_files(named.matches(), addresses)
+    if apart and (theirs := ids_beside(addresses, arrays.LABELS, [named.name or ""])):
+        loader.join = find_join([stated_ids(named, ())], theirs, loader.warnings)
     origins = [loader.add_label_file(address, rows if len(addresses) == 1 else None) for address in addresses]
     labels = loader.labels(unlabelled, origins)
     if rows not in (None, len(labels.codes)):
         raise mismatch(labels.taken, len(labels.codes), "labels", rows or 0)
-    return labels
+    if loader.join:
+        return replace(labels, ids=loader.join.ours.ids, ids_name=loader.join.ours.name)
+    return with_ids(labels, ids)
 
 
 def _places(address: Address, given: Given | int) -> list[tuple[InputFile, int, str]]:
@@ -62,12 +80,36 @@ def _entries(source: str, given: Given | int, role: arrays.Role) -> Iterator[tup
             yield container, with_rows(entry, rows, role.noun)
 
 
+def matched_entries(
+    source: str, given: Given | int, role: arrays.Role, loader: SourceLoader
+) -> Iterator[tuple[Container, Entry]]:
+    """The same, or all the lines of files that carry the data's identifiers. Then `loader.join` is set."""
+    if isinstance(given, int):
+        yield from _entries(source, given, role)
+        return
+    labels, address = _stored(given), parse_address(source)
+    addresses = address.matches() if address.file else [Address(o.file.name, address.name) for o in labels.origins]
+    files = {open_file(each.file).path for each in addresses} if address.file else {o.file.path for o in labels.origins}
+    labelled = {origin.file.path: origin.name for origin in labels.label_origins}
+    # After a join, the file of labels is no longer in the order of the rows.
+    moved = labels.partners is not None and files <= labelled.keys()
+    ours = ids_of(labels) if moved or not files <= {*labelled, *(o.file.path for o in labels.origins)} else []
+    if ours and (theirs := ids_beside(addresses, role, [column.name for column in ours], labelled)):
+        loader.join = find_join(ours, theirs, loader.warnings)
+    if not loader.join:
+        yield from _entries(source, given, role)
+        return
+    for each in addresses:
+        with open_container(file := open_file(each.file), each.name) as container:
+            yield container, arrays.choose_array(container, each.name, role, (), labelled.get(file.path))
+
+
 def read_truth(source: str, given: Given, *, unlabelled: Sequence[str] | None = None) -> Truth:
     """True labels for every stored row, matched to the given classes by name or by stored value."""
     loader, labels = SourceLoader(), _stored(given)
     judged = {(file.path, name) for file, name in labels.arrays}
     features = {origin.file.path: origin.columns for origin in labels.origins}
-    for container, entry in _entries(source, given, arrays.TRUTH):
+    for container, entry in matched_entries(source, given, arrays.TRUTH, loader):
         if entry.name in features.get(container.file.path, ()):
             raise InputError(
                 f"{entry.where} was also taken as a feature; rename it true_label, "
@@ -84,7 +126,7 @@ def read_truth(source: str, given: Given, *, unlabelled: Sequence[str] | None = 
 def match_truth(loader: SourceLoader, given: StoredLabels, unlabelled: Sequence[str] | None) -> Truth:
     if unlabelled is None and -1 in map(key_of, given.values):
         unlabelled = ["-100"]
-    truth = loader.labels(unlabelled, ())
+    truth = loader.labels(unlabelled, (), "true labels")
     # Where both sides name their classes, equal numbers prove nothing.
     by_number = all(name == str(value) for name, value in zip(given.names, given.values, strict=True))
     names, table = list(given.names), []
@@ -115,33 +157,35 @@ def match_truth(loader: SourceLoader, given: StoredLabels, unlabelled: Sequence[
     return Truth(codes, tuple(names), truth.taken, tuple(warnings), inputs=truth.inputs)
 
 
-def texts(entry: Entry) -> Iterator[NDArray[Any]]:
-    text = np.dtypes.StringDType()
-    if entry.width > 1:
-        raise InputError(f"{entry.where} has {entry.width:,} values a row, and identifiers have one; name another.")
-    for block in entry.values():
-        try:
-            if entry.categories is not None:
-                yield np.array([as_text(category(entry, code)) for code in block.tolist()], text)
-            elif block.dtype.kind in "iuU":
-                yield block.astype(block.dtype.newbyteorder("=")).astype(text)
-            else:
-                cells = map(str.strip if entry.from_text else as_text, block.tolist())
-                yield np.array(list(cells), text)
-        except (UnicodeError, TypeError) as error:
-            raise InputError(f"{entry.where} holds text that is not valid Unicode; write it as UTF-8.") from error
-
-
 def _read_texts(source: str, rows: Given | int, role: arrays.Role, warn: Warn | None) -> NDArray[Any]:
     blocks: list[NDArray[Any]] = []
     loader, own = SourceLoader(), () if isinstance(rows, int) else _stored(rows).files
-    for container, entry in _entries(source, rows, role):
+    for container, entry in matched_entries(source, rows, role, loader):
         blocks += texts(entry)
         container.file.check_unchanged()
         (loader.track if container.file.path in own else loader.track_separate)(container)
+    values = np.concatenate(blocks)
+    if loader.join:
+        values = np.append(values, np.array([""], values.dtype))[loader.join.partners(values, values != "", role.noun)]
+        loader.warnings += [] if _is_label_file(source, rows) else loader.join.warnings(role.noun)
     if warn:
         warn(*loader.capped_warnings())
-    return np.concatenate(blocks)
+    return values
+
+
+def _is_label_file(source: str, given: Given | int) -> bool:
+    """Its lines without a partner have been counted already."""
+    files = () if isinstance(given, int) else {origin.file.path for origin in _stored(given).label_origins}
+    return all(open_file(address.file).path in files for address in parse_address(source).matches())
+
+
+def with_ids(given: StoredLabels, source: str | None) -> StoredLabels:
+    """The labels with the user's identifiers, by which lists, sheets and further files may then name rows."""
+    if source is None:
+        return given
+    warnings = list(given.warnings)
+    ids = read_ids(source, given, lambda *messages: warnings.extend(messages))
+    return replace(given, ids=ids, ids_name=parse_address(source).name or "", warnings=tuple(warnings))
 
 
 def read_ids(source: str, rows: Given | int, warn: Warn | None = None) -> NDArray[Any]:

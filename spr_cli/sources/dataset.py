@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.arrays import Ints
+from spr_cli.arrays import Ids, Ints
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.rows import Rows
+from spr_cli.sources.id_index import IdIndex
 from spr_cli.sources.labels.classes import key_of, number
 from spr_cli.sources.labels.values import Value
 from spr_cli.sources.storage.files import InputFile
@@ -32,6 +33,8 @@ class Origin:
     rows: int
     group: str = ""
     columns: tuple[str, ...] = ()  # of a table, those taken as features
+    name: str = ""  # of the array that was read
+    id_columns: tuple[str, ...] = ()  # the arrays beside it that may identify its rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +63,14 @@ class StoredLabels(FromFiles):
     origins: tuple[Origin, ...] = ()
     arrays: tuple[tuple[InputFile, str], ...] = ()  # where the labels were read
     markers: tuple[str, ...] = ()  # the values that were found, and taken to mean "no label"
+    label_origins: tuple[Origin, ...] = ()  # like `arrays`, with their lengths; none for labels that no file stores
+    partners: Ints | None = None  # after a join by identifiers, each row's line among those labels, or NOT_FOUND
+    ids: Ids | None = None  # the user's identifiers, if they were named. Lists and sheets may then use them
+    ids_name: str = ""  # of their column
+
+    @cached_property
+    def id_index(self) -> IdIndex | None:
+        return None if self.ids is None else IdIndex(self.ids)
 
     @property
     def codes(self) -> Ints:

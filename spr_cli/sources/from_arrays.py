@@ -10,9 +10,10 @@ from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 from spr_cli.sources.assemble import assemble
-from spr_cli.sources.columns import match_truth, texts
+from spr_cli.sources.columns import match_truth
 from spr_cli.sources.dataset import Dataset, Truth
 from spr_cli.sources.formats.container import TEXT, Entry
+from spr_cli.sources.join import texts
 from spr_cli.sources.labels.classes import read_column
 from spr_cli.sources.loader import SourceLoader, with_rows
 from spr_cli.sources.storage.in_memory import ArrayStore, as_numpy, is_tensor

@@ -16,8 +16,12 @@ from spr_cli.sources.assemble import assemble
 from spr_cli.sources.checks.finite import FiniteRows
 from spr_cli.sources.checks.leaks import leak_warnings
 from spr_cli.sources.checks.unwritten import unwritten_rows
+from spr_cli.sources.columns import with_ids
 from spr_cli.sources.dataset import Dataset, FromFiles, paths_of
+from spr_cli.sources.discovery.arrays import LABELS
 from spr_cli.sources.discovery.names import natural
+from spr_cli.sources.id_sources import ids_beside, own_ids, same_files, stated_ids
+from spr_cli.sources.join import find_join
 from spr_cli.sources.loader import SourceLoader, and_others, mismatch
 from spr_cli.sources.shards import OpenShard, open_shards
 from spr_cli.sources.storage.layouts import join
@@ -38,10 +42,42 @@ def _order_warnings(files: Sequence[str], labels: str) -> list[Message]:
     return []
 
 
-def _labelled_shards(addresses: Sequence[Address], source: Address, loader: SourceLoader) -> list[OpenShard]:
+def _joined_shards(
+    addresses: Sequence[Address], source: Address, ids: str | None, loader: SourceLoader
+) -> list[OpenShard] | None:
+    """The shards, if their labels can be found by identifier. Otherwise `loader` gains at most a warning."""
+    label_files, named = source.matches(), parse_address(ids) if ids else None
+    if named and named.file and same_files(named.matches(), label_files):
+        named = None
+    if not (named or shards.have_ids(addresses)):
+        return None
+    if not (theirs := ids_beside(label_files, LABELS, [named.name] if named and named.name else [])):
+        return None
+    trial, rows = SourceLoader(), len(theirs[0].ids) if len(addresses) == 1 else None
+    opened = open_shards(addresses, lambda k: shards.without_labels(addresses[k], trial, rows), trial)
+    origins = [shard.origin for shard in opened]
+    ours = own_ids(origins)
+    # Nothing but position ties a third file to the features, so it yields to their own identifiers.
+    if named and (not ours or not named.file or same_files(named.matches(), addresses)):
+        ours = [stated_ids(named, origins), *(column for column in ours if column.name != named.name)]
+    loader.join = find_join(ours, theirs, loader.warnings)
+    if not loader.join:
+        return None
+    loader.inputs += trial.inputs
+    loader.warnings += trial.warnings
+    for address in label_files:
+        loader.add_label_file(address, None)
+    return opened
+
+
+def _labelled_shards(
+    addresses: Sequence[Address], source: Address, ids: str | None, loader: SourceLoader
+) -> list[OpenShard]:
     files = [address.file for address in addresses]
     if not source.file or [os.path.realpath(source.file)] == list(map(os.path.realpath, files)):
         return open_shards(addresses, lambda k: shards.with_own_labels(addresses[k], source, loader), loader)
+    if opened := _joined_shards(addresses, source, ids, loader):
+        return opened
     if len(files) == 1 or is_pattern(source.file):
         each = one_for_each(source, files)
         return open_shards(addresses, lambda k: shards.with_labels_from(addresses[k], each[k], loader), loader)
@@ -57,12 +93,13 @@ def open_dataset(
     labels: str | None = None,
     unlabelled: Sequence[str] | None = None,
     skip_bad_rows: bool = False,
+    ids: str | None = None,
     runner: Runner | None = None,
 ) -> Dataset:
     """The rows of one or more files in order, with labels from beside them or from `labels`."""
     loader = SourceLoader()
-    opened = _labelled_shards(_addresses(sources), parse_address(":" if labels is None else labels), loader)
-    given = loader.labels(unlabelled, [shard.origin for shard in opened])
+    opened = _labelled_shards(_addresses(sources), parse_address(":" if labels is None else labels), ids, loader)
+    given = with_ids(loader.labels(unlabelled, [shard.origin for shard in opened]), ids)
     unwritten, warnings = unwritten_rows([(shard.where, shard.rows) for shard in opened], given.codes, skip_bad_rows)
     warnings += leak_warnings(opened[0].rows, given, alone=len(opened) == 1)
     dataset = assemble(

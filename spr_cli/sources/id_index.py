@@ -14,7 +14,7 @@ STRINGS = np.dtypes.StringDType()
 
 
 class IdIndex:
-    """Sorted hashes of the identifiers, at a tenth of a dictionary's memory. Every match is checked on the text.
+    """Sorted hashes of the identifiers, far smaller than a dictionary. Every match is checked on the text.
 
     Spaces around an identifier do not count, an empty one matches nothing, and `7.0` finds `7`.
     """
@@ -60,6 +60,12 @@ class IdIndex:
         whole = [text[:-2] if text[:-2].isdecimal() else "" for text in texts[again].tolist()]
         rows[again] = self._find(np.array(whole, STRINGS))
         return rows
+
+    def firsts(self) -> Ints:
+        """For each row, the first row with the same identifier."""
+        firsts = np.empty_like(self._order)
+        firsts[self._order] = self._order[self._sorted.searchsorted(self._sorted)]
+        return firsts
 
     def rows_of(self, ids: Ids | Sequence[str], where: str) -> Ints:
         """The one row that each identifier means, or an error. `where` names the list or the table that has them."""

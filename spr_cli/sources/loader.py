@@ -1,15 +1,19 @@
 """What opening some sources has gathered so far, and the steps that all kinds of source share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from spr_cli.errors import InputError
+from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.sources.address import Address
 from spr_cli.sources.dataset import Origin, StoredLabels
 from spr_cli.sources.discovery import arrays, names
 from spr_cli.sources.formats.container import Container, Entry
 from spr_cli.sources.formats.detect import open_container
+from spr_cli.sources.join import Join, id_columns
 from spr_cli.sources.labels.classes import LabelColumn, build_classes, key_of, read_column
 from spr_cli.sources.labels.values import as_value
 from spr_cli.sources.storage.files import InputFile, open_file
@@ -25,19 +29,22 @@ class SourceLoader:
     warnings: list[Message] = field(default_factory=list)
     columns: list[LabelColumn] = field(default_factory=list)
     arrays: list[tuple[InputFile, str]] = field(default_factory=list)
+    label_origins: list[Origin] = field(default_factory=list)
+    join: Join | None = None  # how the lines that are read go with the data's rows, if not by position
 
     def track(self, container: Container) -> None:
         self.inputs += [container.file, *container.linked]
         self.warnings += container.warnings
 
     def track_separate(self, container: Container) -> None:
-        """The same for a file whose rows are matched to those of another by position."""
+        """The same for a file whose rows are matched to those of another."""
         self.track(container)
-        self.warnings += _order_warnings(container)
+        self.warnings += [] if self.join else _order_warnings(container)
 
     def add_labels(self, container: Container, entry: Entry) -> None:
         self.columns.append(read_column(entry))
         self.arrays.append((container.file, entry.name))
+        self.label_origins.append(origin_of(container, entry))
 
     def add_label_file(self, address: Address, rows: int | None) -> Origin:
         lengths = [] if rows is None else [rows]
@@ -46,11 +53,11 @@ class SourceLoader:
             entry = entry if rows is None else with_rows(entry, rows, "labels")
             self.add_labels(container, entry)
             (self.track if rows is None else self.track_separate)(container)
-        return Origin(container.file, entry.length, entry.group)
+        return replace(self.label_origins[-1], columns=())
 
-    def labels(self, unlabelled: Sequence[str] | None, origins: Sequence[Origin]) -> StoredLabels:
+    def labels(self, unlabelled: Sequence[str] | None, origins: Sequence[Origin], noun: str = "labels") -> StoredLabels:
         classes = build_classes(self.columns, unlabelled)
-        return StoredLabels(
+        stored = StoredLabels(
             classes.labels,
             classes.values,
             and_others(self.columns[0].where, len(self.columns)),
@@ -59,8 +66,10 @@ class SourceLoader:
             tuple(origins),
             tuple(self.arrays),
             classes.markers,
+            tuple(self.label_origins),
             inputs=tuple(dict.fromkeys(self.inputs)),
         )
+        return _joined(stored, self.join, noun) if self.join else stored
 
     def capped_warnings(self, most: int = 5) -> list[Message]:
         """A thousand shards may all have the same fault."""
@@ -69,6 +78,28 @@ class SourceLoader:
             text = "{count:,} more warnings about the input are not shown."
             warnings[most:] = [Message("more_input_warnings", text, count=hidden)]
         return warnings
+
+
+def origin_of(container: Container, entry: Entry) -> Origin:
+    ids = tuple(column.name for column in id_columns(container, entry))
+    return Origin(container.file, entry.length, entry.group, entry.columns, entry.name, ids)
+
+
+def _joined(lines: StoredLabels, join: Join, noun: str) -> StoredLabels:
+    """The labels in the order of the data's rows, without the classes that only spare lines have."""
+    partners = join.partners(lines.codes, lines.codes != UNLABELLED, noun, lines.names.__getitem__)
+    codes = np.append(lines.codes, UNLABELLED)[partners]
+    kept = np.flatnonzero(Labels(codes, lines.names).counts)
+    renumbered = np.full(len(lines.names) + 1, UNLABELLED, np.int32)
+    renumbered[kept] = np.arange(len(kept))
+    return replace(
+        lines,
+        labels=Labels(renumbered[codes], tuple(lines.names[k] for k in kept)),
+        values=tuple(lines.values[k] for k in kept),
+        taken=f"{lines.taken} ({join.phrase})",
+        warnings=(*lines.warnings, *join.warnings(noun)),
+        partners=partners,
+    )
 
 
 def _order_warnings(container: Container) -> list[Message]:

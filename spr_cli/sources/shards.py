@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from spr_cli.errors import InputError
@@ -14,7 +15,7 @@ from spr_cli.sources.dataset import Origin
 from spr_cli.sources.discovery import arrays
 from spr_cli.sources.formats.container import Container, Entry
 from spr_cli.sources.formats.detect import open_container
-from spr_cli.sources.loader import SourceLoader, and_others, in_group, mismatch
+from spr_cli.sources.loader import SourceLoader, and_others, in_group, mismatch, origin_of
 from spr_cli.sources.storage.files import open_file
 
 
@@ -41,8 +42,7 @@ def _shard(container: Container, entry: Entry) -> OpenShard:
     ]
     container.warnings += count_warnings(entry) if padded else []
     phrase = entry.where + (f" ({', '.join(filter(None, notes))})" if any(notes) else "")
-    origin = Origin(container.file, entry.length, entry.group, entry.columns)
-    return OpenShard(origin, entry.where, phrase, rows, transposed)
+    return OpenShard(origin_of(container, entry), entry.where, phrase, rows, transposed)
 
 
 def _aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry]:
@@ -91,6 +91,15 @@ def without_labels(address: Address, loader: SourceLoader, rows: int | None = No
         shard = _shard(container, (features.with_length(rows) if rows else None) or features)
         loader.track(container)
     return shard
+
+
+def have_ids(addresses: Sequence[Address]) -> bool:
+    """Whether the first shard with rows has identifiers beside its features."""
+    for address in addresses:
+        with suppress(size_limits.NoRows), open_container(open_file(address.file), address.name) as container:
+            if (features := arrays.choose_features(container, address.name)).length:
+                return bool(origin_of(container, features).id_columns)
+    return False
 
 
 def open_shards(

@@ -223,6 +223,19 @@ def test_classes_that_a_spreadsheet_merges_never_count_as_right(spr, tmp_path, n
     assert "fits several classes" in outcome.stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "respelt"), [("dog", "DOG"), ("hot dog", "hot  dog"), ("café", "cafe\u0301"), ("7", "7.0"), ("7", "07")]
+)
+@pytest.mark.parametrize("columns", [("row", "label", "true_label", "stamp"), ("row", "label", "true_label")])
+def test_a_respelt_label_cell_makes_no_row_wrong(spr, tmp_path, noisy, name, respelt, columns):
+    audit = Audit(spr, tmp_path, noisy, [name, "a", "b", "c"])
+    lines = [{column: line[column] for column in columns} for line in audit.filled()]
+    for line in [line for line in lines if line["label"] == line["true_label"] == name][:5]:
+        line["label"] = respelt
+    for words in ([], ["--labels", audit.file]):
+        assert float(audit.certify(lines, *words).stdout) == bound(audit.wrong(lines), 200)
+
+
 def test_stored_class_numbers_are_answers_too(spr, noisy, tmp_path):
     file = noisy.write(tmp_path / "named.h5", class_names=np.array(NAMES, "S"))
     lines = parse(spr("audit", "draw", file).stdout)

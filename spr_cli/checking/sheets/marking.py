@@ -14,7 +14,7 @@ from spr_cli.errors import InputError
 from spr_cli.labels import NO_CLASS, UNLABELLED
 from spr_cli.messages import Message
 from spr_cli.sources import StoredLabels
-from spr_cli.text import shorten
+from spr_cli.text import shorten, unguard_cell
 
 TYPO_LIKENESS = 0.65
 NAMED_ANSWERS = 4
@@ -35,7 +35,8 @@ def mark(sheet: Sheet, given: StoredLabels | None) -> Marks:
     """Compare the answers with the data's labels or, without those, with the sheet's own."""
     lines, warnings = distinct_lines(sheet)
     if given is None:
-        classes, codes = _own_labels(sheet, lines)
+        classes, codes, doubts = _own_labels(sheet, lines)
+        warnings += doubts
     else:
         classes = classes_of(given)
         check_belongs(sheet, given)
@@ -96,7 +97,7 @@ def _doubts(name: str, lines: list[Line], verdicts: list[str]) -> list[Message]:
     return warnings
 
 
-def _own_labels(sheet: Sheet, lines: list[Line]) -> tuple[Classes, list[int]]:
+def _own_labels(sheet: Sheet, lines: list[Line]) -> tuple[Classes, list[int], list[Message]]:
     if missing := [line.row for line in lines if not line.label]:
         text = "{sheet} gives no label for {rows}; name the data with {option.labels}."
         raise InputError.of("bad_sheet", text, sheet=sheet.name, rows=mention_rows(missing))
@@ -106,9 +107,29 @@ def _own_labels(sheet: Sheet, lines: list[Line]) -> tuple[Classes, list[int]]:
             "if a spreadsheet rewrote the labels, name the data with {option.labels}."
         )
         raise InputError.of("bad_sheet", text, sheet=sheet.name, rows=mention_rows(changed))
-    names = sorted({bare(line.label) for line in lines})
-    place = {name: code for code, name in enumerate(names)}
-    return Classes(names), [place[bare(line.label)] for line in lines]
+    # One class may come back in several spellings. The commonest stands for all, unless the draw set one apart.
+    apart = {bare(line.label) for line in lines if _is_set_apart(line)}
+    usual: dict[str, str] = {}
+    for label, _ in Counter(bare(line.label) for line in lines).most_common():
+        usual.setdefault(key(label), label)
+    labels = [bare(line.label) for line in lines]
+    meant = [label if label in apart else usual[key(label)] for label in labels]
+    place = {name: code for code, name in enumerate(sorted(set(meant)))}
+    text = (
+        "{sheet} spells a label as both {one!r} and {other!r}, which are taken as one class. "
+        "If they are two, name the data with {option.labels}."
+    )
+    merged = [(one, other) for one, other in zip(meant, labels, strict=True) if one != other][:1]
+    doubts = [Message("labels_respelt", text, sheet=sheet.name, one=shorten(a), other=shorten(b)) for a, b in merged]
+    return Classes(list(place)), [place[name] for name in meant], doubts
+
+
+def _is_set_apart(line: Line) -> bool:
+    """By its stamp or, where the label is a number, by the apostrophe that keeps it as text."""
+    label = bare(line.label)
+    if line.stamp and line.stamp.check == line_check(line.row, label, line.stamp.place, exact=True):
+        return True
+    return label != unguard_cell(line.label)
 
 
 def _check_comparable(sheet: Sheet, classes: Classes, meanings: dict[str, list[int]]) -> None:
@@ -124,7 +145,9 @@ def _check_comparable(sheet: Sheet, classes: Classes, meanings: dict[str, list[i
 
 
 def _as_stamped(line: Line, label: str) -> bool:
-    return line.stamp is None or line.stamp.check == line_check(line.row, label, line.stamp.place)
+    return line.stamp is None or any(
+        line.stamp.check == line_check(line.row, label, line.stamp.place, exact=exact) for exact in (False, True)
+    )
 
 
 def check_belongs(sheet: Sheet, given: StoredLabels) -> None:

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from spr_cli.arrays import Answers
+from spr_cli.checking.sheets.identifiers import check_agree, rows_by_id
 from spr_cli.checking.sheets.spelling import key, whole_number
 from spr_cli.checking.sheets.stamp import Pool, Stamp
 from spr_cli.errors import InputError
 from spr_cli.messages import Message
+from spr_cli.sources import StoredLabels
+from spr_cli.sources.discovery.names import Match, as_ids
 from spr_cli.sources.labels.values import as_text
 from spr_cli.sources.sheets import read_table
 from spr_cli.text import shorten
@@ -34,6 +37,7 @@ class Line:
 class Sheet:
     name: str
     lines: list[Line]
+    columns: tuple[str, ...] = ()
 
     @property
     def pool(self) -> Pool | None:
@@ -41,10 +45,10 @@ class Sheet:
         return next((line.stamp.pool for line in self.lines if line.stamp), None)
 
 
-def read_sheet(source: Answers, name: str = "") -> Sheet:
-    """`name` is what messages call answers that come from no file."""
+def read_sheet(source: Answers, name: str = "", given: StoredLabels | None = None) -> Sheet:
+    """`name` is what messages call answers that come from no file. With `given`, its identifiers may name the rows."""
     if isinstance(source, str | os.PathLike):
-        return _read_file(os.fspath(source))
+        return _read_file(os.fspath(source), given)
     pairs = [(whole_number(as_text(row)), answer) for row, answer in source.items()] if hasattr(source, "items") else []
     lines = [Line(row, "", as_text(answer).strip(), None) for row, answer in pairs if row is not None]
     if not lines or len(lines) < len(pairs):
@@ -52,37 +56,71 @@ def read_sheet(source: Answers, name: str = "") -> Sheet:
     return Sheet(name, lines)
 
 
-def _read_file(source: str) -> Sheet:
-    table = read_table(source, (ROW, ANSWER))
-    header, records = _header_and_records(table.name, table.header, table.rows)
-    lines = []
-    for place, record in records:
-        cells = dict(zip(header, record, strict=False))
-        row, label, answer, stamp = (cells.get(name, "") for name in (ROW, LABEL, ANSWER, STAMP))
-        if not (row or label or answer or stamp):
-            continue
-        if (number := whole_number(row)) is None:
-            raise InputError(
-                f"{table.name} has {shorten(row)!r} in its row column, on a line with the answer {shorten(answer)!r}; "
-                "each line needs a row number, counted from 0."
-            )
-        lines.append(Line(number, label, answer, Stamp.parse(stamp), place))
-    if not lines:
-        raise InputError(f"{table.name} lists no rows; draw a sheet with spr audit draw.")
-    return Sheet(table.name, lines)
+def count_answers(source: str) -> int:
+    """However the sheet names its rows."""
+    return sum(bool(cells.get(ANSWER)) for _, cells in _read_cells(source)[2])
 
 
-def _header_and_records(name: str, top: Sequence[str], records: Records) -> tuple[list[str], Records]:
-    """Sorting a whole sheet can leave its header anywhere."""
+def _read_cells(source: str, ids_name: str = "") -> tuple[str, list[str], list[tuple[int, dict[str, str]]]]:
+    """The sheet's name, its header, and the number and the cells of each line that says anything."""
+    table = read_table(source, (ROW, ID, ANSWER))
+    header, records = _header_and_records(table.name, table.header, table.rows, _heading(ids_name))
+    lines = [(place, dict(zip(header, record, strict=False))) for place, record in records]
+    telling = (ROW if ROW in header else ID, LABEL, ANSWER, STAMP)
+    return table.name, header, [(place, cells) for place, cells in lines if any(map(cells.get, telling))]
+
+
+def _read_file(source: str, given: StoredLabels | None) -> Sheet:
+    name, header, records = _read_cells(source, given.ids_name if given else "")
+    if not records:
+        raise InputError(f"{name} lists no rows; draw a sheet with spr audit draw.")
+    ids = [cells.get(ID, "") for _, cells in records]
+    if ROW not in header:
+        rows = rows_by_id(name, ids, given)
+    else:
+        rows = [_row(name, cells, given) for _, cells in records]
+        check_agree(name, [place for place, _ in records], rows, ids, given)
+    lines = [
+        Line(row, cells.get(LABEL, ""), cells.get(ANSWER, ""), Stamp.parse(cells.get(STAMP, "")), place)
+        for row, (place, cells) in zip(rows, records, strict=True)
+    ]
+    return Sheet(name, lines, tuple(header))
+
+
+def _row(name: str, cells: dict[str, str], given: StoredLabels | None) -> int:
+    row = cells.get(ROW, "")
+    if not row and cells.get(ID) and given and given.ids is not None:
+        return rows_by_id(name, [cells[ID]], given)[0]
+    if (number := whole_number(row)) is None:
+        raise InputError(
+            f"{name} has {shorten(row)!r} in its row column, on a line with the answer "
+            f"{shorten(cells.get(ANSWER, ''))!r}; each line needs a row number, counted from 0. "
+            f"Identifiers go in a column named {ID}."
+        )
+    return number
+
+
+def _heading(cell: str) -> str:
+    return key(cell).replace(" ", "_")
+
+
+def _header_and_records(name: str, top: Sequence[str], records: Records, ids_name: str) -> tuple[list[str], Records]:
+    """Sorting a whole sheet can leave its header anywhere. The column of identifiers is renamed `id`."""
     records = [(1, list(top)), *records] if top else records
     for _, record in records:
-        header = [key(cell).replace(" ", "_") for cell in record]
-        if ROW in header and ANSWER in header:
+        header = list(map(_heading, record))
+        usual = [column for column in header if as_ids(column) == Match.USUAL] if ROW not in header else []
+        if ID not in header and (column := ids_name if ids_name and ids_name in header else "".join(usual)) in header:
+            header = [ID if other == column not in ("", ROW) else other for other in header]
+        if ANSWER in header and (ROW in header or ID in header):
             if twice := [column for column in (ROW, LABEL, ANSWER, STAMP) if header.count(column) > 1]:
                 raise InputError(f"{name} has two columns named {twice[0]}; keep one.")
             return header, [other for other in records if other[1] != record]
     found = shorten(", ".join(records[0][1]), 60) if records else ""
-    raise InputError(f"{name} needs columns named {ROW} and {ANSWER}, but it starts with {found!r}; rename them.")
+    raise InputError(
+        f"{name} needs columns named {ROW} and {ANSWER}, or {ID} and {ANSWER}, but it starts with {found!r}; "
+        "rename them."
+    )
 
 
 def check_whole(sheet: Sheet) -> list[Message]:

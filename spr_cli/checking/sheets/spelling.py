@@ -90,6 +90,10 @@ class Classes:
     def alike(self, cell: str) -> list[int]:
         return self._alike.get(key(cell)) or self._by_value.get(key(cell), [])
 
+    def has_twin(self, code: int) -> bool:
+        """Whether another class differs from this one only in case, spacing or encoding."""
+        return _number(self.names[code]) is None and len(self._alike[key(self.names[code])]) > 1
+
     def spellings(self, code: int) -> list[str]:
         return [self.names[code], *self._values[code : code + 1]]
 

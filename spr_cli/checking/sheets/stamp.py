@@ -54,8 +54,9 @@ class Stamp:
         return None
 
 
-def line_check(row: int, label: str, place: int) -> str:
-    return _digest(f"{row} {place} {key(label)}".encode("utf-8", "backslashreplace"))
+def line_check(row: int, label: str, place: int, *, exact: bool = False) -> str:
+    """`exact` is for a class that only its spelling tells from another, as `Dog` from `dog`."""
+    return _digest(f"{row} {place} {f' {label}' if exact else key(label)}".encode("utf-8", "backslashreplace"))
 
 
 def _digest(data: bytes) -> str:

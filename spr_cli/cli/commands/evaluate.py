@@ -10,10 +10,11 @@ from spr_cli.cli import options
 def command(
     indices: Annotated[
         str,
-        typer.Argument(metavar="LIST", help="Row indices from any tool: text, NPY or HDF5, or - for standard input."),
+        typer.Argument(metavar="LIST", help="Row indices or --ids from any tool: text, NPY or HDF5, or - for a pipe."),
     ],
     labels: Annotated[str, options.source("--labels", "The labels that the list was chosen from.")],
     truth: Annotated[str, options.source("--truth", "The true labels.")],
+    ids: options.Ids = None,
     unlabelled: options.Unlabelled = None,
     out: options.Out = None,
     quiet: options.Quiet = False,
@@ -28,16 +29,17 @@ def command(
     from spr_cli.cli.session import Session
     from spr_cli.cli.summaries.select import describe_measured
     from spr_cli.runs.evaluate import run_evaluate
-    from spr_cli.sources import read_index_list, read_labels, read_truth
+    from spr_cli.sources import read_labels, read_truth
+    from spr_cli.sources.index_lists import read_list
 
     with Session(options.Resources(quiet=quiet)) as session:
         output = session.output(out)
-        session.protect(indices, labels, truth)
-        given = session.watch(read_labels(labels, unlabelled=unlabelled))
+        session.protect(indices, labels, truth, ids)
+        given = session.watch(read_labels(labels, unlabelled=unlabelled, ids=ids))
         true = session.watch(read_truth(truth, given, unlabelled=unlabelled))
-        listed = read_index_list(indices, len(given.codes))
+        listed = read_list(indices, given, session.warn)
         overall, report = run_evaluate(listed, given, true, session)
-        inputs = {"list": indices, "labels": labels, "truth": truth, "unlabelled": unlabelled}
+        inputs = {"list": indices, "labels": labels, "truth": truth, "unlabelled": unlabelled, "ids": ids}
         session.write_reports([output], report | {"inputs": inputs})
         session.publish()
         session.say(f"{len(listed):,} of {len(given.codes):,} rows are listed: {describe_measured(overall)}.")
