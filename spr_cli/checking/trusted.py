@@ -27,7 +27,7 @@ def read_trusted(sources: Sequence[Answers], given: StoredLabels, warn: Callable
     """Lines with no answer are passed over, so a queue can be used before it is finished."""
     classes, found = classes_of(given), dict[int, tuple[int, str]]()
     for source in sources:
-        sheet = read_sheet(source, "trusted")
+        sheet = read_sheet(source, "trusted", given)
         check_belongs(sheet, given)
         lines, warnings = distinct_lines(sheet)
         lines = [line for line in lines if line.answer]

@@ -30,7 +30,7 @@ class CheckedRows:
 
     @classmethod
     def read(cls, source: Answers, dataset: Dataset, warn: Callable[..., None]) -> "CheckedRows":
-        sheet = read_sheet(source, "verified")
+        sheet = read_sheet(source, "verified", dataset.given)
         warn(*check_whole(sheet))
         check_covers(sheet, dataset.given)
         marks = mark(sheet, dataset.given)

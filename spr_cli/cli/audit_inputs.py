@@ -4,39 +4,38 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from spr_cli.checking.sheets.read import read_sheet
+from spr_cli.checking.sheets.read import count_answers
 from spr_cli.cli.session import Session
 from spr_cli.errors import InputError
-from spr_cli.sources import StoredLabels, open_dataset, read_index_list
-from spr_cli.sources.address import file_address
+from spr_cli.sources import StoredLabels, open_dataset, read_index_list, read_labels
 from spr_cli.sources.assemble import MOSTLY_SINGLE, unlabelled_warnings
-from spr_cli.sources.loader import SourceLoader
 
 
 def read_given(
-    session: Session, sources: Sequence[str], labels: str | None, unlabelled: Sequence[str] | None
+    session: Session, sources: Sequence[str], labels: str | None, unlabelled: Sequence[str] | None, ids: str | None
 ) -> StoredLabels:
     """The labels that `select` would take from these sources, or those of a file that has no features."""
-    session.protect(*sources, labels)
+    session.protect(*sources, labels, ids)
     if not sources:
         if labels is None:
             raise InputError("No data is given; name the file with the labels, as in: spr audit draw feats.h5")
-        return _labels_alone(session, [labels], unlabelled)
+        return _labels_alone(session, [labels], unlabelled, ids)
     try:
-        dataset = open_dataset(sources, labels=labels, unlabelled=unlabelled, runner=session.runner)
+        dataset = open_dataset(sources, labels=labels, unlabelled=unlabelled, ids=ids, runner=session.runner)
     except InputError as error:
         if labels is None or labels.startswith(":"):
             with suppress(InputError):
-                return _labels_alone(session, [source + (labels or "") for source in sources], unlabelled)
+                return _labels_alone(session, [source + (labels or "") for source in sources], unlabelled, ids)
         if len(sources) == 1 and _is_index_list(sources[0]):
             raise InputError(f"{sources[0]} looks like an index list; give it as --list {sources[0]}.") from error
         raise
     return session.watch(dataset).given
 
 
-def _labels_alone(session: Session, sources: Sequence[str], unlabelled: Sequence[str] | None) -> StoredLabels:
-    reading, addresses = SourceLoader(), [each for source in sources for each in file_address(source).matches()]
-    given = reading.labels(unlabelled, [reading.add_label_file(address, None) for address in addresses])
+def _labels_alone(
+    session: Session, sources: Sequence[str], unlabelled: Sequence[str] | None, ids: str | None
+) -> StoredLabels:
+    given = read_labels(sources, unlabelled=unlabelled, ids=ids)
     if given.labels.classes > max(MOSTLY_SINGLE * len(given.codes), 2):
         raise InputError(f"{given.taken} has about a class for each row; name the column or data set with the labels.")
     session.watch(given)
@@ -56,7 +55,7 @@ def protect_answers(out: Path | None) -> None:
     if out is None or not out.is_file():
         return
     try:
-        answered = sum(bool(line.answer) for line in read_sheet(str(out)).lines)
+        answered = count_answers(str(out))
     except InputError:
         return
     if answered:

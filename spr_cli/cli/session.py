@@ -87,16 +87,17 @@ class Session(RunContext):
         """Keep the outputs off the files that these sources name, before anything is read."""
         self._outputs.protect(file for source in sources if source for file in source_files(str(source)))
 
-    def open(self, data: Data, *others: str | None) -> Dataset:
+    def open(self, data: Data, *others: str | None, ids: str | None = None) -> Dataset:
         """`others` are the sources that will be read after it."""
-        self.protect(*data.sources, data.labels, *others)
-        return self.watch(open_dataset(**vars(data), runner=self.runner))
+        self.protect(*data.sources, data.labels, ids, *others)
+        return self.watch(open_dataset(**vars(data), ids=ids, runner=self.runner))
 
     def truth(self, source: str | None, dataset: Dataset, data: Data) -> Truth | None:
         return None if source is None else self.watch(read_truth(source, dataset, unlabelled=data.unlabelled))
 
     def ids(self, source: str | None, rows: Dataset | StoredLabels) -> Ids | None:
-        return None if source is None else read_ids(source, rows, self.warn)
+        known = (rows.given if isinstance(rows, Dataset) else rows).ids
+        return read_ids(source, rows, self.warn) if source is not None and known is None else known
 
     def watch(self, read: Read) -> Read:
         """Give an input's warnings, keep the outputs off its files, and publish nothing if they change."""

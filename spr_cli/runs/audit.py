@@ -16,7 +16,8 @@ from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED
 from spr_cli.messages import Message
 from spr_cli.runs.context import RunContext
-from spr_cli.sources import StoredLabels, read_index_list
+from spr_cli.sources import StoredLabels
+from spr_cli.sources.index_lists import read_list
 from spr_cli.text import unguard_cell
 
 
@@ -47,7 +48,7 @@ def run_draw(
 def run_certify(
     source: str, confidence: float | None, context: RunContext, *, given: StoredLabels | None, listed: str | None
 ) -> Certificate:
-    sheet = read_sheet(source)
+    sheet = read_sheet(source, given=given)
     context.warn(*check_whole(sheet))
     index = _pool_rows(given, listed, context) if given and listed else None
     result = certificate(sheet, given, index, checked_confidence(confidence))
@@ -67,7 +68,7 @@ def draw_rows(index: Ints, given: StoredLabels, size: int, seed: int) -> Ints:
 
 def _pool_rows(given: StoredLabels, listed: str | None, context: RunContext) -> Ints:
     """The labelled rows to sample from, ascending."""
-    whole = np.arange(len(given.codes)) if listed is None else np.sort(read_index_list(listed, len(given.codes)))
+    whole = np.arange(len(given.codes)) if listed is None else np.sort(read_list(listed, given, context.warn))
     index: Ints = whole[given.codes[whole] != UNLABELLED]
     if not len(index):
         raise InputError(f"{listed or given.taken} holds no labelled row, so there is nothing to check.")
@@ -79,7 +80,7 @@ def _pool_rows(given: StoredLabels, listed: str | None, context: RunContext) -> 
 
 def _earlier_answers(source: str, given: StoredLabels) -> tuple[dict[int, str], int]:
     """The answers on a sheet by row, and the seed that it was drawn with."""
-    sheet = read_sheet(source)
+    sheet = read_sheet(source, given=given)
     check_belongs(sheet, given)
     answers = {line.row: unguard_cell(line.answer) for line in distinct_lines(sheet)[0] if line.answer}
     return answers, next((line.stamp.seed for line in sheet.lines if line.stamp), 0)

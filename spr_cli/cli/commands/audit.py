@@ -21,7 +21,9 @@ def draw(
         list[str] | None,
         typer.Argument(metavar="[SOURCE]...", help="The data, as for spr select. Labels alone will do."),
     ] = None,
-    listed: Annotated[str | None, source("--list", "Sample this index list, not all labelled rows.")] = None,
+    listed: Annotated[
+        str | None, source("--list", "Sample this list of indices or --ids, not all labelled rows.")
+    ] = None,
     size: Annotated[int, typer.Option("--size", "-n", min=1, metavar="N", help="Rows to draw.")] = 1000,
     labels: options.Labels = None,
     unlabelled: options.Unlabelled = None,
@@ -41,7 +43,7 @@ def draw(
         output = session.output(out)
         session.protect(listed, ids, answers)
         protect_answers(out)
-        given = read_given(session, sources or [], labels, unlabelled)
+        given = read_given(session, sources or [], labels, unlabelled, ids)
         run = run_draw(given, size, seed, session, listed=listed, answers=answers)
         with output.binary() as file:
             write_sheet(file, run, session.ids(ids, given))
@@ -66,6 +68,7 @@ def certify(
         str | None, source("--list", "Make sure that the sheet samples this list. Needs --labels.")
     ] = None,
     unlabelled: options.Unlabelled = None,
+    ids: options.Ids = None,
     out: options.Out = None,
     reports: options.Reports = None,
     quiet: options.Quiet = False,
@@ -75,12 +78,14 @@ def certify(
     from spr_cli.cli.session import Session
     from spr_cli.runs.audit import run_certify
 
-    if not labels and (listed or unlabelled):
-        raise InputError(f"{'--list' if listed else '--unlabelled'} needs the data too; name it with --labels.")
+    if not labels and (listed or unlabelled or ids):
+        raise InputError(
+            f"{'--list' if listed else '--ids' if ids else '--unlabelled'} needs the data too; name it with --labels."
+        )
     with Session(options.Resources(quiet=quiet)) as session:
         output, report_files = session.output(out), session.reports(reports)
         session.protect(listed, sheet)
-        given = read_given(session, labels, None, unlabelled) if labels else None
+        given = read_given(session, labels, None, unlabelled, ids) if labels else None
         result = run_certify(sheet, confidence, session, given=given, listed=listed)
         failure = None if q is None else result.failure(q)
         session.write_reports(report_files, result.figures() | {"q": q, "refusal": failure and failure.message})

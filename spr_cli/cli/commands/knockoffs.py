@@ -37,7 +37,7 @@ def command(
     method = choose_method("knockoffs", {"q": q or 0.1, **knockoffs.given(), **spr.given()})
     with Session(resources, seed) as session:
         table, report_files, picture = session.output(out), session.reports(reports), session.plot(plot)
-        dataset = session.open(data, truth, ids)
+        dataset = session.open(data, truth, ids=ids)
         true_labels, row_ids = session.truth(truth, dataset, data), session.ids(ids, dataset)
         run = run_knockoffs(dataset, method, session, truth=true_labels, ids=row_ids)
 

@@ -52,7 +52,7 @@ def command(
     method = choose_method("spr", spr.given())
     with Session(resources, seed, scheduler) as session:
         table, report_files, picture = session.output(out), session.reports(reports), session.plot(plot)
-        dataset = session.open(data, truth, ids)
+        dataset = session.open(data, truth, ids=ids)
         true_labels, row_ids = session.truth(truth, dataset, data), session.ids(ids, dataset)
         traced = rows_to_trace(len(dataset.index)) if picture else None
         run = run_path(dataset, method, session, truth=true_labels, conditions=conditions, traced=traced)

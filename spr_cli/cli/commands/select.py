@@ -99,7 +99,7 @@ def command(
         table = session.optional_output(scores, "--scores", score_table.FORMATS)
         report_files = session.reports(reports, (".json", ".html", ".htm"))
 
-        dataset = session.open(data, truth, ids, verified)
+        dataset = session.open(data, truth, verified, ids=ids)
         true_labels, row_ids = session.truth(truth, dataset, data), session.ids(ids, dataset)
         if row_ids is not None:
             session.warn(*list_format.check(row_ids, dataset.index))
