@@ -6,6 +6,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.methods.weighted.noise.calibration import Calibration
+from spr_cli.methods.weighted.noise.hard_rows import HardRows
 from spr_cli.methods.weighted.scorers.protocol import Scorer
 from spr_cli.methods.weighted.weights import KnockoffWeights
 from spr_cli.rows import Rows
@@ -16,7 +17,6 @@ BIN_SHIFT = 18
 FIRST_BIN = (127 - 18 << 23 >> BIN_SHIFT) - 1
 BINS = 18 * 32 + 1
 LOWER_EDGES = 1 - (np.arange(FIRST_BIN + 1, FIRST_BIN + 1 + BINS, dtype=np.int32) << BIN_SHIFT).view(np.float32)
-TO_PREDICTED, TO_OTHERS = 0.85, 0.4  # tuned with the constants in allowances.py
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Count:
     p_clean: Floats  # for each row
     suggested: Ints  # likewise
     kept: Floats  # groups by bins
-    plausible_errors: Floats  # likewise: the wrong labels that would pass if every row got a plausible one
+    risk: Floats  # likewise: Σ(1 − p_clean) over the kept rows
     wrong: Floats  # scenarios by groups by bins: Σw
     variance: Floats  # likewise Σw², with a set of copies as one draw
 
@@ -35,6 +35,7 @@ class Count:
 class KnockoffCounter:
     scorer: Scorer
     calibration: Calibration
+    hard_rows: HardRows
     scenarios: tuple[KnockoffWeights, ...]
     floor: float
     per_class: bool
@@ -54,35 +55,30 @@ class KnockoffCounter:
     def __call__(self, block: Floats, labels: Ints, folds: Ints, copies: Ints) -> tuple[Floats, Ints, Ints, Floats]:
         noise, labels = self.calibration.noise, labels.astype(np.intp)
         odds = self.calibration.odds(self.scorer.scores(block, folds))
-        right = noise.label_chances(odds)  # classes by rows; below, the chance that each label would be right
+        likeliest, every = 1 / odds.sum(axis=0), np.arange(len(labels))
+        right = noise.label_chances(odds)  # classes by rows; below, the chance that each label would be right under M
         np.divide(odds, right, out=right)
         right *= noise.diagonal.astype(np.float32)[:, None]
-        p_clean = np.minimum(right[labels, np.arange(len(labels))], 1)
 
-        suggested, doubted = labels.astype(np.int32), np.flatnonzero(p_clean < 0.5)
+        def p_clean_of(knockoffs: Ints, rows: Ints) -> Floats:
+            confirmed = self.hard_rows.confirmed(odds[knockoffs, rows] * likeliest[rows], likeliest[rows])
+            return np.minimum(right[knockoffs, rows], 1) * confirmed
+
+        suggested, doubted = labels.astype(np.int32), np.flatnonzero(right[labels, every] < 0.5)
         suggested[doubted] = (odds.take(doubted, axis=1) * noise.columns(labels[doubted])).argmax(axis=0)
 
-        passing = np.flatnonzero(right >= np.float32(self.floor))
-        knockoffs, rows = np.divmod(passing, len(labels))
-        cells = _bins(right.take(passing)) + (knockoffs * BINS if self.per_class else 0)
+        knockoffs, rows = np.divmod(np.flatnonzero(right >= np.float32(self.floor)), len(labels))
+        chances = p_clean_of(knockoffs, rows)
+        passes = chances >= np.float32(self.floor)
+        knockoffs, rows, chances = knockoffs[passes], rows[passes], chances[passes]
+        cells = _bins(chances) + (knockoffs * BINS if self.per_class else 0)
         given, repeats = labels[rows], copies[rows]
-        plausible = _plausible_errors(odds.take(passing), odds.sum(axis=0)[rows])
-        sums = [np.bincount(cells, given == knockoffs), np.bincount(cells, plausible)]
+        sums = [np.bincount(cells, given == knockoffs), np.bincount(cells, (given == knockoffs) * (1 - chances))]
         for weights in self.scenarios:
             weight = weights(given, knockoffs)
             sums += [np.bincount(cells, weight), np.bincount(cells, weight * weight * repeats)]
         used = np.flatnonzero(np.bincount(cells))
-        return p_clean, suggested, used, np.stack([column[used] for column in sums])
-
-
-def _plausible_errors(odds: Floats, total: Floats) -> Floats:
-    """This label's share of the plausible mistakes on the row.
-
-    The predicted class can only be a mistake where the scorer errs. The other classes share the mistakes by
-    their odds, and get more of them the more the row is in doubt.
-    """
-    unsure = 1 - 1 / total
-    return np.where(odds < 1, odds / np.maximum(total - 1, odds) * (TO_OTHERS + unsure), TO_PREDICTED * unsure)
+        return p_clean_of(labels, every), suggested, used, np.stack([column[used] for column in sums])
 
 
 def _bins(chances: Floats) -> Ints:

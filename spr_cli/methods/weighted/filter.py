@@ -14,7 +14,8 @@ from spr_cli.methods.decision import Decision
 from spr_cli.methods.weighted.count import KnockoffCounter
 from spr_cli.methods.weighted.folds import FoldAssignment, assign_folds
 from spr_cli.methods.weighted.model import MIN_CLASS_ROWS, Model, fit_model, rows_of_classes
-from spr_cli.methods.weighted.noise.allowances import hard_row_rate, scenarios
+from spr_cli.methods.weighted.noise.hard_rows import HardRows
+from spr_cli.methods.weighted.noise.scenarios import scenarios
 from spr_cli.methods.weighted.settings import ASSUMPTIONS, WeightedSettings
 from spr_cli.methods.weighted.threshold import decide
 from spr_cli.methods.weighted.weights import KnockoffWeights
@@ -58,12 +59,13 @@ def _judge(
         reason = model.refusal or Message("no_known_class", "No row is of a class that the model has learnt.")
         return _unjudged(total, reason, settings)
     weights = tuple(KnockoffWeights.of(noise) for noise in scenarios(anchors, settings.per_class))
-    counter = KnockoffCounter(model.scorer, calibration, weights, settings.min_confidence, settings.per_class)
+    hard = HardRows.of(anchors) if settings.assume == "hard-rows" else HardRows()
+    counter = KnockoffCounter(model.scorer, calibration, hard, weights, settings.min_confidence, settings.per_class)
     count = counter.count(assigned.rows, labels.codes, assigned.folds, assigned.copies, runner)
-    hard_rate = hard_row_rate(anchors, settings.per_class) if settings.assume == "hard-rows" else 0.0
     distinct = max(assigned.distinct, 1)
-    decision = decide(count, labels, hard_rate, total / distinct, settings)
-    return replace(decision, noise=calibration.noise, warnings=model.warnings, details={"distinct_rows": distinct})
+    decision = decide(count, labels, total / distinct, settings)
+    details = {"distinct_rows": distinct, "alpha": hard.alpha, **decision.details}
+    return replace(decision, noise=calibration.noise, warnings=model.warnings, details=details)
 
 
 def _unjudged(rows: int, reason: Message, settings: WeightedSettings) -> Decision:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 ASSUMPTIONS = {
-    "hard-rows": "Wrong labels depend on the true class, and may be commoner on hard rows, "
-    "but do not otherwise follow the features.",
+    "hard-rows": "Wrong labels depend on the true class, and are commoner on rows whose class the features "
+    "leave in doubt, but do not otherwise follow the features.",
     "class-noise": "Wrong labels depend on the true class alone, and do not follow the features.",
 }
 

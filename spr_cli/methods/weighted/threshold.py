@@ -1,4 +1,4 @@
-"""From the knockoff count to a list: the widest one whose estimated FSR is at most q."""
+"""From the risks and the knockoff count to a list: the widest one whose estimated FSR is at most q."""
 
 import math
 from dataclasses import replace
@@ -13,18 +13,19 @@ from spr_cli.methods.weighted.count import LOWER_EDGES, Count
 from spr_cli.methods.weighted.settings import ASSUMPTIONS, WeightedSettings
 
 
-def decide(count: Count, labels: Labels, hard_rate: float, copies: float, settings: WeightedSettings) -> Decision:
+def decide(count: Count, labels: Labels, copies: float, settings: WeightedSettings) -> Decision:
     """`copies` is how often a row occurs on average, and so what one more wrong row would add."""
     edges = np.maximum(LOWER_EDGES, np.float32(settings.min_confidence))
-    estimates = _estimated_wrong(count.wrong, count.variance, hard_rate * count.plausible_errors, copies)
+    p_wrong = 1 - count.p_clean
+    class_wrong = np.bincount(labels.codes, p_wrong, labels.classes).astype(np.float64)
+    counted = _knockoff_count(count, copies)
+    estimates = _estimated_wrong(count.risk, counted, class_wrong if settings.per_class else class_wrong.sum()[None])
     curves = [_curve(edges, kept, wrong) for kept, wrong in zip(count.kept, estimates, strict=True)]
     found = [curve.threshold_at(settings.q) for curve in curves]
     thresholds = np.array([np.inf if threshold is None else threshold for threshold in found], np.float32)
     levels = np.array([_level_at(curve, threshold) for curve, threshold in zip(curves, found, strict=True)])
     selected = count.p_clean >= (thresholds[labels.codes] if settings.per_class else thresholds[0])
 
-    p_wrong = 1 - count.p_clean
-    class_wrong = np.bincount(labels.codes, p_wrong, labels.classes)
     decision = Decision(
         method="weighted",
         selected=selected,
@@ -42,6 +43,7 @@ def decide(count: Count, labels: Labels, hard_rate: float, copies: float, settin
 
     kept = np.bincount(labels.codes[selected], minlength=labels.classes)
     if not settings.per_class:
+        decision = replace(decision, details={"knockoff_count": float(counted[0][count.kept[0] == kept.sum()][0])})
         kept_wrong = np.bincount(labels.codes, p_wrong * selected, labels.classes).astype(np.float64)
         shares = _shared_out(levels[0], kept, kept_wrong)
         return replace(decision, threshold=found[0], estimated_fsr=float(levels[0]), class_estimated_fsr=shares)
@@ -49,13 +51,15 @@ def decide(count: Count, labels: Labels, hard_rate: float, copies: float, settin
     return replace(decision, estimated_fsr=level, class_estimated_fsr=levels)
 
 
-def _estimated_wrong(wrong: Floats, variance: Floats, on_hard_rows: Floats, copies: float) -> Floats:
+def _knockoff_count(count: Count, copies: float) -> Floats:
     """The worst scenario's count, plus its standard error, plus one row."""
-    counts = np.maximum(wrong, 0) + np.sqrt(variance)
-    # Impure anchors and mistakes on hard rows explain the same disagreement, so they do not add up.
-    hard = counts[:2].min(axis=0) + on_hard_rows
-    worst: Floats = copies + np.maximum(counts.max(axis=0), hard)
+    worst: Floats = copies + (np.maximum(count.wrong, 0) + np.sqrt(count.variance)).max(axis=0)
     return worst
+
+
+def _estimated_wrong(risk: Floats, counted: Floats, in_all_rows: Floats) -> Floats:
+    """The model's own sum, or the count if that finds more. No list has more wrong labels than all rows have."""
+    return np.maximum(risk, np.minimum(counted, in_all_rows[:, None]))
 
 
 def _curve(edges: Floats, kept: Floats, wrong: Floats) -> FsrCurve:

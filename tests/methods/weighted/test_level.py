@@ -50,7 +50,7 @@ def test_mean_fsr_stays_under_q(noise, monkeypatch):
     assert fsr <= Q
     assert recall > 0.6
 
-    monkeypatch.setattr(threshold, "_estimated_wrong", lambda wrong, *_: 0 * wrong[0])
+    monkeypatch.setattr(threshold, "_estimated_wrong", lambda risk, *_: 0 * risk)
     assert mean_fsr_and_recall(draws[:4], assume="class-noise")[0] > Q
 
 
@@ -230,7 +230,7 @@ def test_q_holds_on_rows_that_the_model_never_saw(monkeypatch):
     assert fsr <= Q
     assert recall > 0.6
 
-    monkeypatch.setattr(threshold, "_estimated_wrong", lambda wrong, *_: 0 * wrong[0])
+    monkeypatch.setattr(threshold, "_estimated_wrong", lambda risk, *_: 0 * risk)
     assert np.mean(list(map(figures, models, range(10))), axis=0)[0] > Q
 
 

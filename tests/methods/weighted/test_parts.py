@@ -12,6 +12,7 @@ from spr_cli.methods.weighted.count import LOWER_EDGES, KnockoffCounter
 from spr_cli.methods.weighted.folds import assign_folds
 from spr_cli.methods.weighted.model import fit_model
 from spr_cli.methods.weighted.noise.evidence import Evidence
+from spr_cli.methods.weighted.noise.hard_rows import HardRows
 from spr_cli.methods.weighted.scorers import discriminant
 from spr_cli.rows import ArrayRows
 from spr_cli.runtime.passes import Runner
@@ -95,17 +96,23 @@ def test_the_binned_count_equals_a_count_at_each_threshold(per_class, make_noisy
     data = make_noisy(rows=700, dims=10, classes=9, noise=0.3)
     rows, folds, model = fitted(data.features, data.labels)
     calibration, (noise, dense) = model.noise.calibration, random_noise()
-    counter = KnockoffCounter(model.scorer, calibration, (weights.KnockoffWeights.of(noise),), 0.0, per_class)
+    scenarios = (weights.KnockoffWeights.of(noise),)
+    counter = KnockoffCounter(model.scorer, calibration, HardRows(0.1, 0.4), scenarios, 0.0, per_class)
     count = counter.count(rows, data.labels, folds, np.full(700, 2), Runner(2, memory=1))
 
     p = calibration.odds(model.scorer.scores(rows.read(0, 700), folds)).T.astype(np.float64)
     matrix = calibration.noise.table(np.arange(9))
     right, w = np.diag(matrix) * p / (p @ matrix), (np.eye(9) - np.diag(dense) * np.linalg.inv(dense))[data.labels]
+    p /= p.sum(axis=1, keepdims=True)
+    right *= 1 - np.where(p.max(axis=1, keepdims=True) < 0.5, 0.4, 0.1) * (1 - p)
     assert np.allclose(count.p_clean, right[np.arange(700), data.labels], atol=1e-5)
     assert np.array_equal(count.suggested, (p * matrix.T[data.labels]).argmax(axis=1))
     for place in (450, 500, 545, 570):
         passes, axis = right >= LOWER_EDGES[place], 0 if per_class else None
         assert count.kept[:, place].sum() == (count.p_clean >= LOWER_EDGES[place]).sum() > 0
+        assert count.risk[:, place].sum() == pytest.approx(
+            (1 - count.p_clean)[count.p_clean >= LOWER_EDGES[place]].sum()
+        )
         assert np.allclose(count.wrong[0, :, place], (w * passes).sum(axis=axis), atol=1e-3)
         assert np.allclose(count.variance[0, :, place], 2 * (w**2 * passes).sum(axis=axis), atol=1e-3)
 
