@@ -118,3 +118,65 @@ def test_the_workspace_of_matlab_is_no_array():
 
     scipy.io.savemat("a.mat", {"X": X, "zzfunction_workspace__": np.ones(ROWS, "u1"), "kind": Y})
     check(raw("a.mat", Path("a.mat").read_bytes().replace(b"zzfunction", b"__function")))
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda row: str(list(row)),
+        lambda row: str(tuple(row)),
+        lambda row: str([f"tensor({value}, device='cuda:0')" for value in row]).replace('"', ""),
+        lambda row: str(row.reshape(4, 5).tolist()),
+        lambda row: str(row.reshape(2, 2, 5)),
+        lambda row: repr(row[None]),
+        lambda row: " ".join(map(str, row)).replace(".", ","),
+        lambda row: "[" + "; ".join(map(str, row)).replace(".", ",") + "]",
+    ],
+    ids=["scalars", "tuple", "tensors", "nested", "printed", "batch of one", "decimal commas", "semicolons"],
+)
+def test_a_list_in_a_cell(spell):
+    pd.DataFrame({"embedding": list(map(spell, X)), "label": Y}).to_csv("a.csv", index=False)
+    check("a.csv")
+
+
+def test_a_shuffled_index_in_text_is_no_feature():
+    NARROW.assign(label=Y, customer=SHUFFLED + 500).set_index("customer").to_csv("a.csv")
+    check("a.csv", x=X[:, :3])
+    prices = np.random.default_rng(3).choice(10**6, ROWS, replace=False)
+    NARROW.assign(label=Y, price=prices).set_index("price").to_csv("a.csv")
+    check("a.csv", x=np.c_[prices, X[:, :3]])
+
+
+@pytest.mark.parametrize("first", [[np.nan, *X[0, 1:].tolist()], [np.nan] * 20, []], ids=["one", "all", "empty"])
+def test_nulls_that_open_an_embedding(first):
+    frame = pd.DataFrame({"embedding": [first, *X[1:].tolist()], "label": Y})
+    frame.to_json("a.jsonl", orient="records", lines=True)
+    refused("NaN", "a.jsonl")
+    check("a.jsonl", skip_bad_rows=True, x=X[1:], names=NUMBERS[1:])
+
+
+def test_nested_lists_in_json():
+    pd.DataFrame({"embedding": X[:, None].tolist(), "label": Y}).to_json("a.json", orient="records")
+    check("a.json")
+
+
+@pytest.mark.parametrize(
+    "cell", ['{"choices": ["a", "b"]}', "{'choices': ['a']}", '[{"value": "a"}]', "['a', 'x']", "['a' 'b']", "{a,b}"]
+)
+def test_a_structure_among_the_labels_is_no_class(cell):
+    pd.DataFrame({"label": [cell, *np.array(list("abcd"))[Y[1:]]]}).to_csv("y.csv", index=False)
+    refused("several labels", npy("x.npy", X), labels="y.csv")
+
+
+def test_intervals_are_classes():
+    names = np.array(["[0,10]", "(10,20]", "(20,30]", "(none)"])[Y].tolist()
+    check(npy("x.npy", X), labels=npy("y.npy", names), names=names)
+
+
+@pytest.mark.parametrize("header", ["ticket_id,created_at,text,intent", "Ticket,Opened on,Subject,Queue"])
+def test_an_obvious_header_draws_no_warning(header):
+    queues = np.array(["billing", "login", "refund", "other"])[Y].tolist()
+    rows = [f"T-{k},2026-03-{k % 28 + 1:02}T10:00,help with case {k},{queue}\n" for k, queue in enumerate(queues)]
+    assert not check(npy("x.npy", X), labels=raw("y.csv", header + "\n" + "".join(rows)) + ":4", names=queues).warnings
+    assert not check("x.npy", labels=raw("y.csv", "".join(rows)) + ":4", names=queues).warnings
+    refused("119 labels", "x.npy", labels=raw("y.csv", header + "\n" + "".join(rows[1:])) + ":4")

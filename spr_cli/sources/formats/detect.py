@@ -9,6 +9,7 @@ from spr_cli.sources.formats import refusals
 from spr_cli.sources.formats.compressed import uncompressed
 from spr_cli.sources.formats.container import Container
 from spr_cli.sources.formats.metadata import apply_metadata
+from spr_cli.sources.formats.text.stated import STATED
 from spr_cli.sources.storage.files import InputFile
 
 if TYPE_CHECKING:
@@ -71,13 +72,13 @@ def _open(file: InputFile, name: str | None, lengths: Sequence[int]) -> Containe
 
 
 def as_text_file(file: InputFile, head: bytes) -> "TextFile":
-    """All text is opened here, so a stated encoding, delimiter or decimal mark would enter here, on the TextFile."""
+    """All text is opened here, with the encoding, delimiter and decimal mark that the user stated."""
     from spr_cli.sources.formats.text.decoding import TextFile, detect_encoding
 
     if reason := refusals.refusal(file.name, head):
         raise InputError(reason)
-    if encoding := detect_encoding(head):
-        return TextFile(file, encoding)
+    if encoding := detect_encoding(head, STATED.get().encoding):
+        return TextFile(file, encoding, STATED.get())
     if not any(head[:8]):
         raise InputError(f"{file.name} starts with zeros: it was never written, or is a bare array. {BARE}")
     raise InputError(f"{file.name} is not HDF5, NPY, NPZ, safetensors, Parquet, Arrow, MATLAB or text. {BARE}")

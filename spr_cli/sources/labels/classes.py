@@ -25,6 +25,7 @@ from spr_cli.sources.labels.values import (
     continuous,
     encode,
     several_labels,
+    structured,
     too_many_classes,
 )
 
@@ -32,9 +33,12 @@ MARKERS = ("-1", "-100", "nan", "NaN", "<NA>")
 MISSING_NUMBERS = frozenset({"na", "n/a", "#n/a", "nan", "none", "null", "<na>", "?", "-", ".", "\\n"})
 NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 WHOLE = re.compile(r"[+-]?[0-9]{1,40}")
+THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 PADDED = re.compile(r"[+-]?0[0-9]+")
 PLAIN_MARKS = str.maketrans("‘’“”‐–", "''\"\"--", "\u200b")
 LIST = re.compile(r"\[[^,]+,.+\]")
+QUOTED_ITEMS = re.compile(r"""["']\s*[,\s]\s*["']""")  # ['a', 'b']
+OBJECT = re.compile(r"""\[?\s*\{\s*["'].*["']\s*:""")
 JOINS = re.compile(r"\s*[|;,]\s*|(?<=[0-9])\s+(?=[0-9])")
 WRAPPED = (2**8 - 1, 2**16 - 1, 2**32 - 1, 2**64 - 1)  # what -1 becomes in an unsigned type
 
@@ -117,6 +121,8 @@ def _numbers(where: str, texts: set[str], keep_missing: bool) -> dict[str, Value
     found: dict[str, Value] = {text: number(text) for text in sorted(texts - missing)}
     if not found or None in found.values() or any(map(PADDED.fullmatch, found)):
         return None
+    if (thousands := [text for text in found if THOUSANDS.fullmatch(text)]) and any(map(WHOLE.fullmatch, found)):
+        raise InputError(f"{where} has {thousands[0]} beside whole numbers; write labels with no thousands separator.")
     if fractions := [text for text, value in found.items() if isinstance(value, float)]:
         raise continuous(where, fractions[0])
     return found | {text: text if keep_missing and text.lower() != "nan" else None for text in missing}
@@ -181,10 +187,16 @@ def _check_names(where: str, names: Sequence[str]) -> None:
     if len(names) > size_limits.MAX_CLASSES:
         raise too_many_classes(where)
     check_length(where, names)
+    if objects := list(filter(OBJECT.match, names)):
+        raise structured(where, objects[0])
     if names and all(name[0] == "[" for name in names) and (lists := list(filter(LIST.fullmatch, names))):
         raise several_labels(where, f"such as {lists[0][:40]}")
-    # One name made of others may be a class for mixed cases. Several are sets of labels, as cat|dog is.
     known = set(names)
+    for name in (name for name in names if name[0] in "[{(" and name[-1] in "]})"):
+        items = re.split(r"[,\s]+", name[1:-1].strip())
+        if QUOTED_ITEMS.search(name) or (len(items) > 1 and known.issuperset(items)):
+            raise several_labels(where, f"such as {name[:40]}")
+    # One name made of others may be a class for mixed cases. Several are sets of labels, as cat|dog is.
     joined = [name for name in names if _is_joined(JOINS.split(name), known)]
     if len(joined) > 1:
         raise several_labels(where, f"such as {joined[0][:40]!r}")

@@ -1,6 +1,6 @@
 """Stored values as a short list of distinct ones, and a small number for each row."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,13 @@ def several_labels(where: str, detail: str) -> InputError:
     return InputError(f"{where} has several labels a row ({detail}); multi-label data needs one run for each label.")
 
 
+def structured(where: str, example: object) -> InputError:
+    return InputError(
+        f"{where} holds objects, such as {str(example)[:40]}, which may hold several labels; "
+        "write one plain label a row. Multi-label data needs one run for each label."
+    )
+
+
 def _distinct_numbers(where: str, block: NDArray[Any]) -> tuple[list[Any], Ints]:
     if block.dtype.kind == "f":
         with np.errstate(invalid="ignore"):
@@ -76,7 +83,8 @@ def _distinct_objects(where: str, block: NDArray[Any]) -> tuple[list[Any], Ints]
     try:
         places = {value: k for k, value in enumerate(dict.fromkeys(items))}
     except TypeError as error:
-        raise several_labels(where, "each is a list") from error
+        odd = next(item for item in items if not isinstance(item, Hashable) or isinstance(item, tuple))
+        raise (structured(where, odd) if isinstance(odd, dict) else several_labels(where, "each is a list")) from error
     return list(places), np.fromiter(map(places.__getitem__, items), np.int32, len(items))
 
 

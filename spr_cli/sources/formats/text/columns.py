@@ -19,6 +19,7 @@ from spr_cli.sources.formats.container import TEXT, Container, Entry, is_counter
 from spr_cli.sources.formats.text.decoding import TextFile
 from spr_cli.sources.formats.text.dialect import SPACES, Record
 from spr_cli.sources.formats.text.layout import NARROW, find_table
+from spr_cli.sources.formats.text.numbers import EITHER, NUMBER_LIKE, decimal_mark, list_items, parse
 from spr_cli.sources.formats.text.table import NUL, TextTable
 from spr_cli.sources.labels.classes import MISSING_NUMBERS, number
 from spr_cli.sources.storage.decoded import DecodedStream
@@ -27,28 +28,13 @@ from spr_cli.sources.storage.layouts import FlatRows
 
 FLOAT, INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 SAMPLE_CELLS = 1 << 15
-SHORTEST_BARE_LIST = 8  # fewer numbers in a cell with no brackets may be a box, a date or an amount
-# Amounts such as $1,234.50 make a column of numbers too: better refused than dropped unnoticed.
-NUMBER_LIKE = re.compile(
-    r"[-+−(]?[$€£]?[-+]?[0-9.,][0-9.,'\s]*([eE][-+]?[0-9]+)?\s?[-%€)]?|[-+]?inf(inity)?", re.IGNORECASE
-)
-THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
-LIST = re.compile(r"(?:tensor\(|array\()?[\[({]+(.*?)[\])}].*", re.DOTALL)
+SWAP_MARKS = str.maketrans(".,", ",.")
 TRUTH_VALUES = {"false": 0, "true": 1}
 FORMATS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "text with bars", SPACES: "text with spaces"}
 
 
 def _is_missing(cell: str) -> bool:
     return not cell or cell.lower() in MISSING_NUMBERS
-
-
-def _items(cell: str) -> list[str] | None:
-    """The items of a list in one cell, as Python, NumPy and PostgreSQL print it, or as join() does."""
-    match = LIST.fullmatch(cell.strip())
-    items = (match[1] if match else cell).replace(",", " ").split()
-    return (
-        items if match or (len(items) >= SHORTEST_BARE_LIST and all(map(NUMBER_LIKE.fullmatch, items[:32]))) else None
-    )
 
 
 @dataclass(frozen=True)
@@ -58,7 +44,7 @@ class _ColumnStore:
     table: TextTable
     columns: tuple[int, ...]
     listed: int = 0  # the length of the list in each cell, if it holds one
-    decimal_comma: bool = False
+    decimal: str | None = "."  # None if nothing tells
 
     def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
         j, width = self.columns[0], self.table.width
@@ -79,23 +65,26 @@ class _ColumnStore:
     def __call__(self) -> Iterator[NDArray[Any]]:
         row = 0
         for batch in self.table.batches():
-            yield self._parse([line.replace(",", ".") for line in batch] if self.decimal_comma else batch, row)
+            yield self._parse(batch, row)
             row += len(batch)
 
     def _parse(self, batch: list[str], first: int) -> NDArray[Any]:
         if self.listed:
             cells = [self._list(row, line.split(NUL)[self.columns[0]]) for row, line in enumerate(batch, first)]
+            with suppress(ValueError):
+                return np.array(cells, FLOAT)
         else:
+            # The other mark becomes a comma, so that NumPy fails on it and each cell is looked at.
+            lines = batch if self.decimal == "." else [line.translate(SWAP_MARKS) for line in batch]
+            lines = lines if self.decimal else [line.replace(".", ",") for line in batch]
             with suppress(ValueError):
                 if all(batch):  # loadtxt would skip an empty line
-                    return np.loadtxt(batch, FLOAT, comments=None, delimiter=NUL, usecols=self.columns, ndmin=2)
+                    return np.loadtxt(lines, FLOAT, comments=None, delimiter=NUL, usecols=self.columns, ndmin=2)
             cells = [[record[j] for j in self.columns] for record in (line.split(NUL) for line in batch)]
-        with suppress(ValueError):
-            return np.array(cells, FLOAT)
-        return np.array([[self._number(row, cell) for cell in line] for row, line in enumerate(cells, first)])
+        return np.array([[self._number(row, cell) for cell in line] for row, line in enumerate(cells, first)], FLOAT)
 
     def _list(self, row: int, cell: str) -> Sequence[str]:
-        items = ["nan"] * self.listed if _is_missing(cell.strip()) else _items(cell) or []
+        items = ["nan"] * self.listed if _is_missing(cell.strip()) else list_items(cell) or []
         if "..." in items:
             raise self._fault(row, "a list that was cut short with '...' when it was printed; write it with .tolist()")
         if len(items) != self.listed:
@@ -103,13 +92,26 @@ class _ColumnStore:
         return items
 
     def _number(self, row: int, cell: str) -> float:
-        cell = cell.strip()
-        try:
-            return np.nan if _is_missing(cell) else float(TRUTH_VALUES.get(cell.lower(), cell.replace("−", "-")))
-        except ValueError:
-            raise self._fault(
-                row, f"{cell[:40]!r} among the features; write plain numbers, with no unit or thousands separator"
-            ) from None
+        cell, stated = cell.strip(), self.table.text.stated.decimal
+        if self.decimal == "." and "_" not in cell:
+            with suppress(ValueError):
+                return float(cell)
+        if _is_missing(cell) or cell.lower() in TRUTH_VALUES:
+            return TRUTH_VALUES.get(cell.lower(), np.nan)
+        decimal = self.decimal or decimal_mark([cell]) or (None if EITHER.fullmatch(cell) else ".")
+        with suppress(ValueError):
+            if decimal:
+                return parse(cell, decimal, grouped=bool(stated) or decimal == ",")
+        if not stated and re.fullmatch(r"[-+−]?[0-9.,]*[0-9]", cell):
+            text = (
+                "Line {line:,} of {file} has {cell!r}, and the file does not show whether its marks set apart "
+                "thousands or decimals; give the decimal mark, as in {option.decimal:,} or {option.decimal:.}."
+            )
+            place = {"line": self.table.line_of(row), "file": self.table.text.file.name}
+            raise InputError.of("decimal_mark_in_doubt", text, cell=cell[:40], **place)
+        raise self._fault(
+            row, f"{cell[:40]!r} among the features; write plain numbers, with no unit and one decimal mark"
+        )
 
     def _fault(self, row: int, what: str) -> InputError:
         return InputError(f"Line {self.table.line_of(row):,} of {self.table.text.file.name} has {what}.")
@@ -119,24 +121,41 @@ def _column(table: TextTable, j: int, name: str, sample: list[str]) -> Entry:
     cells = [cell for cell in sample if not _is_missing(cell)]
     binary = bool(cells) and all(cell.lower() in TRUTH_VALUES or number(cell) in (0, 1) for cell in set(cells))
     entry = partial(Entry, table.text.file.name, name, from_text=True, binary=binary, layout="column")
-    if cells and (items := _items(cells[0])) and len(items) > 1 and NUMBER_LIKE.fullmatch(items[0]):
+    if cells and (items := list_items(cells[0])) and len(items) > 1 and _starts_numbers(items[0]):
         return entry((table.rows, len(items)), FLOAT, _ColumnStore(table, (j,), len(items)))
     if not cells or 2 * sum(map(bool, map(NUMBER_LIKE.fullmatch, cells))) <= len(cells) or _is_date(cells[0]):
         return entry((table.rows,), TEXT, _ColumnStore(table, (j,)), distinct=len(set(cells)) == len(cells))
     whole = all(isinstance(number(cell), int) for cell in cells)
-    counter = whole and is_counter([number(cell) for cell in cells])
+    numbers = [number(cell) for cell in cells] if whole else []
+    counter = is_counter(numbers) or (not j and table.width > 1 and _is_index(numbers))
     return entry((table.rows,), INTEGER if whole else FLOAT, _ColumnStore(table, (j,)), distinct=counter)
+
+
+def _starts_numbers(item: str) -> bool:
+    return bool(NUMBER_LIKE.fullmatch(item)) or _is_missing(item)
+
+
+def _is_index(numbers: list[Any]) -> bool:
+    """Whether whole numbers all differ though they lie too close for that to be chance, as shuffled row numbers do."""
+    return len(set(numbers)) == len(numbers) >= 64 and max(numbers) - min(numbers) < len(numbers) ** 2 // 20
 
 
 def _is_date(cell: str) -> bool:
     return bool(re.fullmatch(r"[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2,4}", cell))
 
 
+def _decimal(table: TextTable, sample: list[Record], places: Sequence[int]) -> str | None:
+    """The mark that these columns show. If they show none, a comma elsewhere or a semicolon leaves it in doubt."""
+    if mark := decimal_mark(record[j].strip() for record in sample for j in places):
+        return mark
+    others = decimal_mark(cell.strip() for record in sample for cell in record)
+    return None if others == "," or (table.dialect.delimiter == ";" and not others) else "."
+
+
 def _gather(table: TextTable, sample: list[Record], columns: list[Entry]) -> Entry:
     places = tuple(entry.store.columns[0] for entry in columns if isinstance(entry.store, _ColumnStore))
-    commas = [record[j].strip() for record in sample for j in places if "," in record[j]]
-    decimal_comma = not all(map(THOUSANDS.fullmatch, commas)) and not any("." in cell for cell in commas)
-    store = _ColumnStore(table, places, decimal_comma=decimal_comma)
+    stated = table.text.stated.decimal
+    store = _ColumnStore(table, places, decimal=stated or _decimal(table, sample, places))
     gathered = tuple(entry.name for entry in columns)
     return Entry(table.text.file.name, "", (table.rows, len(places)), FLOAT, store, columns=gathered, layout="columns")
 

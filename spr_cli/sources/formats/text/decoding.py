@@ -9,10 +9,12 @@ from dataclasses import dataclass
 
 from spr_cli.errors import InputError
 from spr_cli.sources.checks import size_limits
+from spr_cli.sources.formats.text.stated import NOTHING, Stated
 from spr_cli.sources.storage.files import InputFile
 
 BLOCK_CHARACTERS = 1 << 18
 MARKS = (
+    (codecs.BOM_UTF8, "utf-8"),
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -33,9 +35,12 @@ def _as_windows(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("spr-windows-1252", _as_windows)
 
 
-def detect_encoding(head: bytes) -> str | None:
-    """The encoding of a file that starts with these bytes, or None if it is not text."""
-    encoding = next((name for mark, name in MARKS if head.startswith(mark)), "utf-8")
+def detect_encoding(head: bytes, stated: str | None = None) -> str | None:
+    """The encoding of a file that starts with these bytes, or None if it is not text. A byte-order mark decides."""
+    marked = next((name for mark, name in MARKS if head.startswith(mark)), None)
+    if stated:
+        return marked or stated
+    encoding = marked or "utf-8"
     even, odd = head[::2].count(0), head[1::2].count(0)
     if encoding == "utf-8" and max(even, odd) > len(head) // 8:
         encoding = "utf-16-le" if odd > even else "utf-16-be"
@@ -48,10 +53,11 @@ def detect_encoding(head: bytes) -> str | None:
 class TextFile:
     file: InputFile
     encoding: str
+    stated: Stated = NOTHING
 
     def blocks(self, whole_lines: bool = True, skip_lines: int = 0) -> Iterator[str]:
         """The text in pieces, with a line feed for every kind of line end."""
-        errors = "spr-windows-1252" if self.encoding == "utf-8" else "strict"
+        errors = "spr-windows-1252" if self.encoding == "utf-8" and not self.stated.encoding else "strict"
         with io.TextIOWrapper(self.file.stream(), self.encoding, errors) as stream:
             try:
                 list(itertools.islice(stream, skip_lines))
@@ -59,7 +65,9 @@ class TextFile:
                     cut = whole_lines and not block.endswith("\n")
                     yield self._clean(block + self._rest_of_line(stream) if cut else block)
             except UnicodeError as error:
-                raise InputError(f"{self.file.name} is damaged or incomplete UTF-16 text; save it as UTF-8.") from error
+                text = "{file} is damaged or incomplete, or not {encoding} text; check it, or {option.encoding}."
+                fields = {"file": self.file.name, "encoding": self.encoding.upper()}
+                raise InputError.of("wrong_encoding", text, **fields) from error
 
     def _rest_of_line(self, stream: io.TextIOWrapper) -> str:
         rest = stream.readline(size_limits.MAX_CELL_BYTES)

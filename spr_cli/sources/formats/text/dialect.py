@@ -107,6 +107,12 @@ def _splits_at_spaces(records: list[Record], wanted: Sequence[str]) -> bool:
     return all(is_number(last) or (numbered and "." not in last) for _, last in body)
 
 
+def stated_delimiter(lines: Sequence[str], wanted: Sequence[str], stated: str) -> str:
+    """One option serves all the files of a run, so a sheet that starts with row,label keeps its commas."""
+    first = lines[0] if lines and stated not in lines[0] else ""
+    return "," if sum(is_named(cell, wanted) for cell in first.split(",")) > 1 else stated
+
+
 def detect_delimiter(lines: Sequence[str], wanted: Sequence[str]) -> str:
     if lines and (stated := STATED_DELIMITER.fullmatch(lines[0])) and stated[1] in DELIMITERS:
         return stated[1]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from spr_cli.sources.discovery import names
 from spr_cli.sources.formats.text.dialect import (
     LONGEST_TITLE,
     STATED_DELIMITER,
@@ -16,6 +17,8 @@ from spr_cli.sources.formats.text.dialect import (
 )
 
 COMMENT = re.compile(r"#(\s|#|$)")
+COLUMN_NAME = re.compile(r"[^\W\d]\w*([ .-]\w+){0,2}")
+DIGIT = re.compile(r"\d")
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,15 @@ class _FirstRecords:
         over_numbers = not any(map(is_number, record)) and any(self._over_numbers(k, j) for j in words)
         over_index = len(words) == len(ends) - 1 > 0 and not record[0].strip() and self._over_numbers(k, 0)
         return named + numbered + (over_numbers or over_index)
+
+    def is_obvious(self, k: int) -> bool:
+        """Whether several short names, none of which recurs below, hold a usual word or stand above dates or codes."""
+        cells = [cell.strip() for cell in self.records[k]]
+        if len(cells) < 2 or not all(COLUMN_NAME.fullmatch(cell) for cell in cells[:16]):
+            return False
+        usual = any(max(names.as_labels(cell), names.as_ids(cell)) >= names.Match.MAYBE for cell in cells)
+        coded = (self._below(k, j)[:50] for j, cell in enumerate(cells[:16]) if not DIGIT.search(cell))
+        return usual or any(len(below) > 8 and all(map(DIGIT.search, below)) for below in coded)
 
     def is_units(self, k: int) -> bool:
         """Whether a record is a second line of header: no number, and words above several columns of numbers."""
@@ -159,5 +171,5 @@ def _locate(records: list[Record], wanted: Sequence[str]) -> Header:
     unnamed = cells == ["0"] or (cells == ["0", "1"] and any(is_word(record[0]) for record in top.records[k + 1 :]))
     alike = any(_is_like(cells[0], record[0]) for record in top.records[k + 1 : k + 2])
     if (words and not alike) or unnamed:
-        return Header(top.places[k] + 1, tuple(cells), sure=False)
+        return Header(top.places[k] + 1, tuple(cells), sure=words and top.is_obvious(k))
     return Header(top.places[k] if k else 0)

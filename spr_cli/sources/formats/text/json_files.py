@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ class _KeyStore:
         for row, record in enumerate(self.records()):
             cells = [_cell(record, key) for key in self.keys]
             try:
-                values = np.full(self.width, np.nan) if cells == [None] else np.array(cells, FLOAT)
+                values = np.full(self.width, np.nan) if cells in ([None], [[]]) else np.array(cells, FLOAT)
                 yield values.reshape(self.width)
             except (ValueError, TypeError, OverflowError) as error:
                 raise InputError(
@@ -78,13 +79,19 @@ class _KeyStore:
                 ) from error
 
 
+def _width(cell: Any) -> int:
+    """How many numbers a list holds, at any depth. JSON writes NaN as null."""
+    if not isinstance(cell, list):
+        return 0
+    items = np.array(cell, object).ravel().tolist()
+    return len(items) if set(map(type, items)) - {NoneType} in ({int}, {float}, {int, float}, {bool}) else 0
+
+
 def _column(file: str, name: str, records: Records, key: str | None, rows: int, sample: list[Any]) -> Entry:
     cells = [cell for record in sample if (cell := _cell(record, key)) is not None]
     where = f"{file}:{name}" if name else file
-    if cells and isinstance(first := cells[0], list) and len(first) > 1 and isinstance(first[0], int | float):
-        return Entry(
-            file, name, (rows, len(first)), FLOAT, _KeyStore(records, (key,), where, len(first)), layout="lists"
-        )
+    if (width := next(filter(None, map(_width, cells[:16])), 0)) > 1 and isinstance(cells[0], list):
+        return Entry(file, name, (rows, width), FLOAT, _KeyStore(records, (key,), where, width), layout="lists")
     kinds = set(map(type, cells))
     dtype = np.dtype(np.int64) if kinds == {int} else FLOAT if kinds and kinds <= {int, float} else TEXT
     distinct = is_counter(cells) if kinds == {int} else dtype == TEXT and len(set(map(str, cells))) == len(cells)

@@ -9,7 +9,15 @@ from dataclasses import replace
 from spr_cli.errors import InputError
 from spr_cli.messages import Message
 from spr_cli.sources.formats.text.decoding import TextFile
-from spr_cli.sources.formats.text.dialect import WHOLE_LINE, Dialect, Record, detect_delimiter, is_empty, is_word
+from spr_cli.sources.formats.text.dialect import (
+    WHOLE_LINE,
+    Dialect,
+    Record,
+    detect_delimiter,
+    is_empty,
+    is_word,
+    stated_delimiter,
+)
 from spr_cli.sources.formats.text.header import Header, find_header
 from spr_cli.sources.formats.text.table import RecordCount, TextTable
 
@@ -23,10 +31,12 @@ Layout = tuple[TextTable, list[Message]]  # one way to read a file, with its war
 def find_table(text: TextFile, wanted: Sequence[str], lengths: Sequence[int]) -> Layout:
     """`wanted` are column names that the user gave, and `lengths` are numbers of rows that would fit the features."""
     lines, wanted = _sample(text), [name.strip().casefold() for name in wanted]
-    table = _table(text, lines, detect_delimiter(lines, wanted), wanted)
+    stated = text.stated.delimiter
+    delimiter = stated_delimiter(lines, wanted, stated) if stated else detect_delimiter(lines, wanted)
+    table = _table(text, lines, delimiter, wanted)
     count, first = table.count(), _first_rows(table, lines)
-    headed = table.header.names and table.header.sure
-    if (count.long or count.short) and not headed and all(is_word(cell) for row in first[:8] for cell in row):
+    settled = stated or (table.header.names and table.header.sure)
+    if (count.long or count.short) and not settled and all(is_word(cell) for row in first[:8] for cell in row):
         # Names that hold commas or spaces looked like columns at first.
         table = _table(text, lines, WHOLE_LINE, wanted)
         count, first = table.count(), [[line] for line in lines if line.strip()]
@@ -91,9 +101,12 @@ def _stray_quote(text: TextFile, dialect: Dialect) -> int | None:
 def _check_widths(table: TextTable, count: RecordCount) -> None:
     if count.long:
         line, record = next(found for found in table.numbered() if not is_empty(found[1][table.width :]))
-        raise InputError(
-            f"Line {line:,} of {table.text.file.name} has {len(record):,} cells, and the table has {table.width:,}; "
-            "put quotes around a cell that holds the separator."
+        text = (
+            "Line {line:,} of {file} has {cells:,} cells, and the table has {width:,}; "
+            "put quotes around a cell that holds the separator, or give the right one with {option.delimiter}."
+        )
+        raise InputError.of(
+            "too_many_cells", text, line=line, file=table.text.file.name, cells=len(record), width=table.width
         )
     # Spreadsheets drop empty cells at the end of a row, but only a cut leaves one short row with no line end.
     if count.short == 1 and table.width > NARROW:
