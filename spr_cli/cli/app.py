@@ -8,13 +8,14 @@ import importlib
 import inspect
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from spr_cli import __version__
 from spr_cli.cli.options import Group
+from spr_cli.cli.text_options import TextOptions
 
 COMMANDS = ("select", "audit", "inspect", "evaluate", "corrupt", "cv", "path", "knockoffs")
 WORDS: ContextVar[Sequence[str]] = ContextVar("words", default=())  # the command line that is running
@@ -39,18 +40,22 @@ def _root(
 
 
 def _with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer needs it, with a parameter for each field of each group of options."""
+    """The command as Typer needs it, with a parameter for each field of each group of options, and TextOptions."""
     own = inspect.signature(command).parameters
     kinds = {name: parameter.annotation for name, parameter in own.items()}
     groups = {
         name: inspect.signature(kind).parameters for name, kind in kinds.items() if kind in Group.__subclasses__()
     }
 
-    def flat(**values: object) -> None:
+    text = inspect.signature(TextOptions).parameters
+
+    def flat(**values: Any) -> None:
         filled = {name: kinds[name](*map(values.pop, fields)) for name, fields in groups.items()}
-        command(**filled, **values)
+        with TextOptions(*map(values.pop, text)).applied():
+            command(**filled, **values)
 
     listed = [each for name in own for each in (groups[name].values() if name in groups else [own[name]])]
+    listed += text.values()
     vars(flat)["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in listed])
     flat.__doc__ = command.__doc__
     return flat
@@ -69,7 +74,11 @@ def build_app(words: Sequence[str] = ()) -> TyperGroup:
     for name in words[:1] if words and words[0] in COMMANDS else COMMANDS:
         command = importlib.import_module(f"spr_cli.cli.commands.{name}").command
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
+            inner = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=command.info.help)
+            for each in command.registered_commands:
+                assert each.callback
+                inner.command(each.name or each.callback.__name__)(_with_groups(each.callback))
+            app.add_typer(inner, name=name)
         else:
             app.command(name)(_with_groups(command))
     group = typer.main.get_group(app)
