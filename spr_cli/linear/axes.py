@@ -51,7 +51,12 @@ def whitening(moments: Moments, constant: float, ridge: float, ridge_per_shape: 
     mean, weights, correlation = _standardised(moments, constant)
     ridge += ridge_per_shape * np.count_nonzero(weights) / int(moments.counts.sum())
     correlation[np.diag_indices_from(correlation)] += ridge
-    root = np.linalg.cholesky(correlation).astype(np.float32)
+    try:
+        root = np.linalg.cholesky(correlation).astype(np.float32)
+    except np.linalg.LinAlgError:
+        # Of a nearly constant column, rounding can leave correlations that no data could have.
+        values, vectors = np.linalg.eigh(correlation)
+        return mean, (vectors / np.sqrt(np.maximum(values, ridge)) * weights[:, None]).astype(np.float32)
     return mean, _invert_lower(root).T * weights.astype(np.float32)[:, None]
 
 

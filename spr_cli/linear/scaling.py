@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Mask
+from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.messages import Message
 from spr_cli.rows import Rows, take
 
@@ -24,11 +24,16 @@ SWAMPED = Message(
 def probe(rows: Rows) -> Floats:
     """A few runs of rows from all through the table. Runs, since a compressed file gives whole chunks."""
     total = rows.shape[0]
+    return rows.read(0, total) if total <= PROBE_ROWS else take(rows, probe_index(total))
+
+
+def probe_index(total: int) -> Ints:
+    """The rows that `probe` reads."""
     if total <= PROBE_ROWS:
-        return rows.read(0, total)
+        return np.arange(total)
     length = PROBE_ROWS // PROBE_RUNS
     starts = np.arange(PROBE_RUNS) * (total - length) // (PROBE_RUNS - 1)
-    return take(rows, (starts[:, None] + np.arange(length)).ravel())
+    return (starts[:, None] + np.arange(length)).ravel()
 
 
 @dataclass(frozen=True)

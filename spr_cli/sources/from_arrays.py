@@ -1,6 +1,7 @@
 """Arrays that the caller already holds, under the same rules as files."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 from spr_cli.sources.assemble import assemble
+from spr_cli.sources.checks.leaks import leak_warnings
 from spr_cli.sources.columns import match_truth
 from spr_cli.sources.dataset import Dataset, Truth
 from spr_cli.sources.formats.container import TEXT, Entry
@@ -79,9 +81,11 @@ def dataset_from_arrays(
 ) -> Dataset:
     """Arrays, memory maps, h5py data sets, lists, pandas objects, sparse matrices or CPU tensors as a data set."""
     rows = rows_from_array(features)
+    given = _loader("labels", labels, rows.shape[0]).labels(_as_markers(unlabelled), ())
+    leaks = leak_warnings(rows, given, alone=True, names=list(map(str, getattr(features, "columns", ()))))
     return assemble(
         [("features", rows)],
-        _loader("labels", labels, rows.shape[0]).labels(_as_markers(unlabelled), ()),
+        replace(given, warnings=(*given.warnings, *leaks)),
         taken="arrays in memory",
         skip_bad_rows=skip_bad_rows,
         runner=runner or Runner(),

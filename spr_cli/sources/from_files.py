@@ -101,7 +101,7 @@ def open_dataset(
     opened = _labelled_shards(_addresses(sources), parse_address(":" if labels is None else labels), ids, loader)
     given = with_ids(loader.labels(unlabelled, [shard.origin for shard in opened]), ids)
     unwritten, warnings = unwritten_rows([(shard.where, shard.rows) for shard in opened], given.codes, skip_bad_rows)
-    warnings += leak_warnings(opened[0].rows, given, alone=len(opened) == 1)
+    warnings += leak_warnings(opened[0].rows, given, alone=len(opened) == 1, names=opened[0].origin.columns)
     dataset = assemble(
         [(shard.origin.file.name, shard.rows) for shard in opened],
         replace(given, warnings=(*given.warnings, *warnings)),

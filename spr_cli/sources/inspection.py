@@ -86,8 +86,6 @@ def _label_findings(labels: Labels) -> Iterator[Message]:
 
 def _feature_findings(values: Survey, rows: int) -> Iterator[Message]:
     columns = len(values.low)
-    if len(values.leaks):
-        yield leak_warning(values.leaks[0])
     if len(values.zero) and columns >= NARROWEST_ZERO_ROW:
         text = "The features are all zeros in {count:,} of {total:,} rows: {rows}."
         yield Message("zero_rows", text, count=len(values.zero), total=rows, rows=mention_rows(values.zero))
@@ -109,6 +107,8 @@ def _survey(found: Inspection, features: Rows, runner: Runner) -> None:
     except InputError as error:
         found.refusals.append(error.message)
         return
+    if len(values.leaks) and not any(warning.kind == "label_leak" for warning in found.suspect):
+        found.suspect.append(leak_warning(values.leaks.tolist()))
     found.suspect = list(dict.fromkeys([*found.suspect, *_feature_findings(values, total)]))
     bad = values.bad if given is None else values.bad[given.codes[values.bad] != UNLABELLED]
     if len(bad):

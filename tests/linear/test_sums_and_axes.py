@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from spr_cli.linear.axes import PrincipalAxes
+from spr_cli.linear.axes import PrincipalAxes, whitening
 from spr_cli.linear.sums import Moments, group_sums
 
 
@@ -37,3 +37,10 @@ def test_each_way_finds_the_axes_of_the_standardised_columns(svd):
     assert np.allclose(found.weights, np.r_[1 / varied.std(axis=0), 0], rtol=1e-12)
     assert np.allclose(found.values, roots[:11] ** 2, rtol=1e-10)
     assert np.allclose(np.abs(vectors[:11] @ found.vectors[:20]), np.eye(11), atol=1e-10)
+
+
+def test_whitening_survives_correlations_that_rounding_made_impossible():
+    gram = np.array([[1, 1.2], [1.2, 1]]) * 100
+    moments = Moments(gram, np.zeros(2), np.zeros((1, 2)), np.array([100]), slice(None))
+    _, matrix = whitening(moments, 1e-6, 0.04, 0)
+    assert np.allclose(np.linalg.eigvalsh(np.linalg.inv(matrix @ matrix.T)), [0.04, 2.24], atol=1e-4)

@@ -84,3 +84,14 @@ def test_narrow_class_codes_change_nothing(make_noisy):
     assert wide.selected.sum() > 500
     assert np.array_equal(narrow.selected, wide.selected)
     assert np.array_equal(narrow.suggested, wide.suggested)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_columns_that_sum_to_one(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(10, size=10_000)
+    odds = np.exp(rng.standard_normal((10_000, 10)) + 3 * np.eye(10)[truth])
+    labels = np.where(rng.random(10_000) < 0.2, rng.integers(10, size=10_000), truth)
+    clean = (labels == truth)[spr_cli.select(odds / odds.sum(axis=1, keepdims=True), labels).indices]
+    assert clean.mean() > 0.9
+    assert clean.sum() > 0.9 * (labels == truth).sum()
