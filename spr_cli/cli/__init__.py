@@ -7,7 +7,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
-from spr_cli.runtime.signals import STOP_SIGNALS
+from spr_cli.runtime.system import STOP_SIGNALS, die_of
 
 
 class Stopped(BaseException):
@@ -27,13 +27,12 @@ class _Stopper:
                 signal.signal(number, self._stop)
 
     def finish(self) -> None:
-        """Die of the signal, if one came: only that tells a shell to stop its loop too."""
+        """Die of the signal, if one came."""
         for number in STOP_SIGNALS:
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, signal.SIG_DFL)
         if self.received:
-            signal.raise_signal(self.received)
-            sys.exit(128 + self.received)  # the first process of a container cannot die of its own signal
+            die_of(self.received)
 
     def _stop(self, number: int, frame: FrameType | None) -> NoReturn:
         self.received = number

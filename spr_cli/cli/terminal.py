@@ -9,13 +9,21 @@ from contextlib import suppress
 import typer
 
 from spr_cli.messages import with_flags
+from spr_cli.runtime.system import shows_colour
 from spr_cli.text import printable
 
 NARROWEST_TEXT = 30
 
 
 def is_interactive() -> bool:
-    return sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    return _columns() is not None and os.environ.get("TERM") != "dumb"
+
+
+def _columns() -> int | None:
+    """None if it is no terminal. `isatty` would take NUL for one on Windows."""
+    with suppress(AttributeError, OSError, ValueError):
+        return os.get_terminal_size(sys.stderr.fileno()).columns
+    return None
 
 
 def say(*lines: str, bold: bool = False) -> None:
@@ -35,7 +43,7 @@ def error(message: str) -> None:
 
 def wrap(text: str, lead: str = "") -> list[str]:
     """`lead` and then the text, folded under itself on a terminal. A log keeps one line, for grep."""
-    columns = os.get_terminal_size(sys.stderr.fileno()).columns if is_interactive() else 0
+    columns = (_columns() or 0) if is_interactive() else 0
     if columns < len(lead) + NARROWEST_TEXT:
         return [lead + text]
     folder = textwrap.TextWrapper(columns - 1, lead, " " * len(lead), break_long_words=False, break_on_hyphens=False)
@@ -63,7 +71,7 @@ def _width(text: str) -> int:
 
 
 def _styled(text: str, colour: str | None = None, bold: bool = False) -> str:
-    plain = not (colour or bold) or not is_interactive() or os.environ.get("NO_COLOR")
+    plain = not (colour or bold) or not is_interactive() or os.environ.get("NO_COLOR") or not shows_colour()
     return text if plain else typer.style(text, fg=colour, bold=bold)
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import IO, TextIO
 
 from spr_cli.errors import InputError, SprError
-from spr_cli.publish.targets import FileTarget, Target, find_target, identity
+from spr_cli.publish.targets import FileTarget, Target, find_target
 from spr_cli.runtime.signals import signals_held
+from spr_cli.runtime.system import STDIN_PATH, Identity, identity
 
 
 class Output:
@@ -56,7 +57,7 @@ class Output:
 class Outputs:
     def __init__(self) -> None:
         self._outputs: list[Output] = []
-        self._inputs: set[tuple[int, int] | str] = set()
+        self._inputs: set[Identity] = set()
 
     def claim(self, path: Path | None, option: str, formats: Sequence[str] = ()) -> Output:
         """Check a destination now. None is standard output. `formats` are the extensions allowed, the default first."""
@@ -70,7 +71,7 @@ class Outputs:
 
     def protect(self, inputs: Iterable[Path]) -> None:
         """Refuse any output, claimed before or after, that is one of these files under any name."""
-        self._inputs.update(identity(path) for path in inputs if os.path.isfile(path))
+        self._inputs.update(identity(path) for path in inputs if os.path.isfile(0 if path == STDIN_PATH else path))
         for output in self._outputs:
             if output.target.identity in self._inputs:
                 raise InputError(f"{output.name} is also an input, and would be overwritten; choose another file.")

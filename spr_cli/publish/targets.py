@@ -1,26 +1,23 @@
 """The two kinds of destination: a file, which is replaced in one step, and a stream, which is fed at the end."""
 
 import errno
-import fcntl
 import os
 import re
-import select
 import stat
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Protocol
 
+from spr_cli.runtime import system
+from spr_cli.runtime.system import Identity, identity
 from spr_cli.text import printable
 
 SPOOL_BYTES = 96 << 20  # a list of ten million indices still waits in memory
 COPY_BYTES = 1 << 20
 DESCRIPTOR = re.compile(r"/(?:dev|proc/(?:self|(?P<pid>\d+)))/fd/(?P<number>\d+)")
-NAMELESS_FILES = hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd")
-ACCESS_LIST = "system.posix_acl_access"
-
-Identity = tuple[int, int] | str
 
 
 class Target(Protocol):
@@ -34,11 +31,6 @@ class Target(Protocol):
     def commit(self) -> None: ...
 
     def close(self) -> None: ...
-
-
-def identity(path: Path | int) -> Identity:
-    status = os.stat(path)
-    return status.st_dev, status.st_ino
 
 
 def find_target(path: Path | None) -> Target:
@@ -77,55 +69,39 @@ class FileTarget:
 
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.realpath(path))  # a link stays, and its file is replaced
-        self.identity: Identity | None = identity(self.path) if self.path.exists() else str(self.path)
+        self.identity: Identity | None = identity(self.path)
         self._temporary = self.path.with_name(f".spr-{os.urandom(8).hex()}.tmp")
         self._file: IO[bytes] | None = None
         self._named = False
         if not self.path.parent.is_dir():
             raise OSError(errno.ENOENT, f"the folder {self.path.parent} does not exist")
+        system.check_replaceable(self.path)
         self.stage()  # the only sure test of a folder is to write in it
         self.close()
 
     def stage(self) -> IO[bytes]:
         if self._file is None:
             self._file = os.fdopen(self._create(), "w+b")
-            self._copy_permissions(self._file.fileno())
+            if self.path.exists():
+                system.copy_permissions(self.path, self._file.fileno())
         return self._file
 
     def _create(self) -> int:
-        if NAMELESS_FILES:
-            with suppress(OSError):  # NFS and some others lack it
-                return os.open(self.path.parent, os.O_TMPFILE | os.O_RDWR, 0o666)
+        if (descriptor := system.open_nameless(self.path.parent)) is not None:
+            return descriptor
         self._named = True
-        return os.open(self._temporary, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o666)
-
-    def _copy_permissions(self, descriptor: int) -> None:
-        if not self.path.exists():
-            return
-        old = self.path.stat()
-        # Only root may give a file away, and some file systems have no owners, modes or access lists.
-        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
-            with suppress(OSError):
-                os.fchown(descriptor, owner, group)
-        with suppress(OSError):
-            os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-        if hasattr(os, "getxattr"):
-            with suppress(OSError):
-                os.setxattr(descriptor, ACCESS_LIST, os.getxattr(self.path, ACCESS_LIST))
+        return system.open_bytes(self._temporary, os.O_CREAT | os.O_EXCL | os.O_RDWR)
 
     def flush(self) -> None:
         file = self.stage()
         file.flush()
         os.fsync(file.fileno())
+        system.check_replaceable(self.path)
 
     def commit(self) -> None:
         if not self._named:
             self._named = True
-            descriptors = os.open("/proc/self/fd", os.O_RDONLY)
-            try:  # Python follows the link only when it is given a folder's descriptor
-                os.link(str(self.stage().fileno()), self._temporary, src_dir_fd=descriptors)
-            finally:
-                os.close(descriptors)
+            system.name_file(self.stage().fileno(), self._temporary)
         self.stage().close()
         os.replace(self._temporary, self.path)
         self.close()
@@ -146,7 +122,7 @@ class StreamTarget:
     def __init__(self, place: Path | int) -> None:
         self._place = place
         self._mode = os.stat(place).st_mode
-        if isinstance(place, int) and fcntl.fcntl(place, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
+        if isinstance(place, int) and system.is_read_only(place):
             raise OSError(errno.EBADF, "it is open only for reading")
         self.identity: Identity | None = None if stat.S_ISCHR(self._mode) else identity(place)
         self._file: IO[bytes] | None = None
@@ -158,27 +134,37 @@ class StreamTarget:
         return self._file
 
     def flush(self) -> None:
-        descriptor = os.dup(self._place) if isinstance(self._place, int) else os.open(self._place, os.O_WRONLY)
+        place, file = self._place, self.stage()
+        descriptor = os.dup(place) if isinstance(place, int) else system.open_bytes(place, os.O_WRONLY)
         self._opened = True
-        regular = stat.S_ISREG(self._mode)
-        start, sent = os.fstat(descriptor).st_size, 0
+        # A file object, since only that shows UTF-8 on the console of Windows.
+        with open(descriptor, "wb", buffering=0) as sink:
+            start, sent, terminal = os.fstat(descriptor).st_size, 0, sink.isatty()
+            try:
+                file.seek(0)
+                while chunk := _for_terminal(file.readlines(COPY_BYTES)) if terminal else file.read(COPY_BYTES):
+                    rest = memoryview(chunk)
+                    while rest:
+                        count = self._write_some(sink, rest)
+                        rest, sent = rest[count:], sent + count
+            except BaseException:
+                # Take back half a list from `> clean.txt`, unless another program has added to the file too.
+                if stat.S_ISREG(self._mode) and os.fstat(descriptor).st_size == start + sent:
+                    with suppress(OSError):
+                        sink.truncate(start)
+                        sink.seek(start)
+                raise
+
+    def _write_some(self, sink: IO[bytes], data: memoryview) -> int:
         try:
-            file, terminal = self.stage(), os.isatty(descriptor)
-            file.seek(0)
-            while chunk := _for_terminal(file.readlines(COPY_BYTES)) if terminal else file.read(COPY_BYTES):
-                rest = memoryview(chunk)
-                while rest:
-                    count = _write_some(descriptor, rest)
-                    rest, sent = rest[count:], sent + count
-        except BaseException:
-            # Take back half a list from `> clean.txt`, unless another program has added to the file too.
-            if regular and os.fstat(descriptor).st_size == start + sent:
-                with suppress(OSError):
-                    os.ftruncate(descriptor, start)
-                    os.lseek(descriptor, start, os.SEEK_SET)
+            count = sink.write(data)
+        except OSError as error:
+            if system.is_closed_pipe(error, self._mode):
+                raise BrokenPipeError from error
             raise
-        finally:
-            os.close(descriptor)
+        if not count:  # the parent left its pipe non-blocking, and it is full
+            time.sleep(0.001)
+        return count or 0
 
     def commit(self) -> None:
         self.close()
@@ -189,16 +175,7 @@ class StreamTarget:
                 self._file.close()
             self._file = None
         if isinstance(self._place, Path) and stat.S_ISFIFO(self._mode) and not self._opened:
-            with suppress(OSError):  # a reader that waits at the pipe would otherwise wait for ever
-                os.close(os.open(self._place, os.O_WRONLY | os.O_NONBLOCK))
-
-
-def _write_some(descriptor: int, data: memoryview) -> int:
-    try:
-        return os.write(descriptor, data)
-    except BlockingIOError:  # the parent left its pipe non-blocking
-        select.select([], [descriptor], [])
-        return 0
+            system.release_reader(self._place)
 
 
 def _for_terminal(lines: list[bytes]) -> bytes:

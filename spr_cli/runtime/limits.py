@@ -4,9 +4,10 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
+
+from spr_cli.runtime.system import address_limit, own_cores, physical_memory
 
 ROOT = Path("/")
 LEAST_BUDGET = 16 << 20
@@ -19,15 +20,15 @@ JOB_ADDRESSES = 160 << 20
 
 def available_cores() -> int:
     """The default number of jobs."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    affordable = (_address_limit() - OWN_ADDRESSES) / (2 * JOB_ADDRESSES)
+    cores = own_cores()
+    affordable = (address_limit() - OWN_ADDRESSES) / (2 * JOB_ADDRESSES)
     return max(int(min(cores, affordable, math.ceil(min(cpu_quota(ROOT), cores)))), 1)
 
 
 def default_memory() -> int:
     """The default memory budget: half of what is left, since per-row arrays and d-by-d tables come on top."""
-    resident = min(_physical_memory(), memory_limit(ROOT)) - OWN_MEMORY
-    addresses = _address_limit() - OWN_ADDRESSES - available_cores() * JOB_ADDRESSES
+    resident = min(physical_memory(), memory_limit(ROOT)) - OWN_MEMORY
+    addresses = address_limit() - OWN_ADDRESSES - available_cores() * JOB_ADDRESSES
     return int(max(min(MOST_BUDGET, resident / 2, addresses / 2), LEAST_BUDGET))
 
 
@@ -82,20 +83,3 @@ def _read(path: Path) -> str:
         return os.fsdecode(path.read_bytes()).strip()
     except OSError:
         return ""
-
-
-def _physical_memory() -> float:
-    with suppress(AttributeError, ValueError, OSError):
-        if (pages := os.sysconf("SC_PHYS_PAGES")) > 0:
-            return pages * os.sysconf("SC_PAGE_SIZE")
-    return math.inf
-
-
-def _address_limit() -> float:
-    """What `ulimit -v` and `ulimit -d` allow, as batch systems set them."""
-    try:
-        import resource
-    except ImportError:
-        return math.inf
-    sizes = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    return min((size for size in sizes if size != resource.RLIM_INFINITY), default=math.inf)

@@ -18,10 +18,13 @@ from contextlib import suppress
 from typing import TypeVar
 
 from spr_cli.errors import SprError
+from spr_cli.runtime.system import OWN_GROUP
 
 Result = TypeVar("Result")
 
-ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(
+    ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
 START = "import sys; sys.path[:] = sys.argv[1:]; from spr_cli.runtime.worker_process import serve; serve()"
 
 _own = threading.local()
@@ -30,11 +33,8 @@ _own = threading.local()
 class _Process:
     def __init__(self) -> None:
         command = [sys.executable, "-c", START, *map(str, sys.path)]
-        pipe, null = subprocess.PIPE, subprocess.DEVNULL
-        # Its own session keeps Ctrl-C for the parent.
-        self.child = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=null, env=os.environ | ONE_THREAD, start_new_session=True
-        )
+        pipe, null, environment = subprocess.PIPE, subprocess.DEVNULL, os.environ | ONE_THREAD
+        self.child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=null, env=environment, **OWN_GROUP)
 
     def __del__(self) -> None:
         # A thread that ends drops its process.

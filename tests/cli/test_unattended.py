@@ -36,7 +36,7 @@ def folder(tmp_path):
 def staging(request, monkeypatch):
     """NFS and macOS have no nameless temporary files."""
     if request.param == "named":
-        monkeypatch.setattr("spr_cli.publish.targets.NAMELESS_FILES", False)
+        monkeypatch.setattr("spr_cli.runtime.system.open_nameless", lambda folder: None)
 
 
 def contents(folder):

@@ -64,7 +64,7 @@ def test_defaults_on_a_large_host(tmp_path, monkeypatch, quota, memory, cores, b
     files = {"cpu.max": quota, "memory.max": memory}
     monkeypatch.setattr(limits, "ROOT", tree(tmp_path, "0::/", V2.format(top="/"), files))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(limits, "_physical_memory", lambda: 1 << 38)
+    monkeypatch.setattr(limits, "physical_memory", lambda: 1 << 38)
     assert (limits.available_cores(), limits.default_memory()) == (cores, budget * MIB)
 
 

@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from spr_cli.errors import InputError, SprError
+from spr_cli.runtime import system
 from spr_cli.sources.storage.scratch import Scratch, new_scratch, read_at
 
 STDIN = "-"
-STDIN_PATH = Path("/dev/stdin")
+STDIN_PATH = system.STDIN_PATH
 COPY_BYTES = 1 << 20
 
 
@@ -31,7 +32,7 @@ class StatSignature(NamedTuple):
 
     @classmethod
     def of(cls, status: os.stat_result) -> "StatSignature":
-        return cls(status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns)
+        return cls(status.st_size, status.st_mtime_ns, *system.change_marks(status))
 
     def matches(self, status: os.stat_result) -> bool:
         now = StatSignature.of(status)
@@ -59,7 +60,7 @@ class InputFile:
     def opened(self) -> Iterator[tuple[int, int]]:
         """A descriptor, and where the bytes start in it. Leaving checks that what was read is still the file."""
         try:
-            descriptor = os.open(self.path, os.O_RDONLY)
+            descriptor = system.open_bytes(self.path, os.O_RDONLY)
         except OSError as error:
             raise self._unreadable(error) from error
         try:
@@ -183,8 +184,8 @@ def _standard_input() -> InputFile:
     return _piped_in(sys.stdin)
 
 
-def _pipe(name: str, status: os.stat_result) -> InputFile:
-    key = status.st_dev, status.st_ino
+def _pipe(name: str) -> InputFile:
+    key = system.identity(Path(name))
     if (file := _pipes.get(key)) is None:
         with open(name, "rb") as stream:
             file = _pipes[key] = copy_of(name, Path(name), stream)
@@ -199,9 +200,9 @@ def open_file(name: str) -> InputFile:
         if stat.S_ISREG(status.st_mode):
             real = Path(os.path.realpath(name))
             # A shell's here-document is a regular file that has lost its name.
-            return InputFile(name, real, StatSignature.of(status)) if status.st_nlink else _pipe(name, status)
+            return InputFile(name, real, StatSignature.of(status)) if status.st_nlink else _pipe(name)
         if stat.S_ISFIFO(status.st_mode):
-            return _pipe(name, status)
+            return _pipe(name)
     except FileNotFoundError as error:
         raise InputError(_absent(name)) from error
     except (OSError, ValueError) as error:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.errors import SprError
+from spr_cli.runtime import system
 
 Piece = bytes | NDArray[Any]
 LEFT_FREE = 1 << 30  # an optional copy leaves this much of the disk to others
@@ -39,9 +40,9 @@ def bytes_of(array: NDArray[Any]) -> memoryview:
 
 
 def read_at(descriptor: int, offset: int, into: memoryview) -> int:
-    """Fill `into` from an offset, short only at the end of the file. Threads share no position."""
-    done = os.preadv(descriptor, [into], offset)
-    while done < len(into) and (more := os.preadv(descriptor, [into[done:]], offset + done)):
+    """Fill `into` from an offset, short only at the end of the file."""
+    done = 0
+    while done < len(into) and (more := system.read_some(descriptor, offset + done, into[done:])):
         done += more
     return done
 
@@ -52,7 +53,8 @@ class Scratch:
     def __init__(self) -> None:
         import tempfile
 
-        self._file: IO[bytes] = tempfile.TemporaryFile(buffering=0, dir=_folder())  # noqa: SIM115
+        self._folder = _folder() or tempfile.gettempdir()
+        self._file: IO[bytes] = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self.descriptor = self._file.fileno()
         self._end = 0
@@ -64,8 +66,9 @@ class Scratch:
         return start
 
     def has_room(self, size: int) -> bool:
-        disk = os.fstatvfs(self.descriptor)
-        return disk.f_bavail * disk.f_frsize > size + LEFT_FREE
+        import shutil
+
+        return shutil.disk_usage(self._folder).free > size + LEFT_FREE
 
     def write(self, offset: int, pieces: Iterable[Piece], what: str) -> int:
         """Write pieces one after another, and return where they end."""
@@ -73,7 +76,7 @@ class Scratch:
             left = memoryview(piece) if isinstance(piece, bytes) else bytes_of(np.ascontiguousarray(piece))
             while left:
                 try:
-                    done = os.pwrite(self.descriptor, left, offset)
+                    done = system.write_some(self.descriptor, offset, left)
                 except OSError as error:
                     raise no_room(what, error) from error
                 left, offset = left[done:], offset + done
@@ -106,4 +109,4 @@ def _forget_shared() -> None:
     _shared = lambda: None  # noqa: E731
 
 
-os.register_at_fork(after_in_child=_forget_shared)
+system.after_fork(_forget_shared)
