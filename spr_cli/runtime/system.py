@@ -151,6 +151,14 @@ def physical_memory() -> float:
     return math.inf
 
 
+def free_space(folder: str) -> float:
+    import shutil
+
+    with suppress(AttributeError, OSError):
+        return shutil.disk_usage(folder).free
+    return math.inf
+
+
 def address_limit() -> float:
     """What `ulimit -v` and `ulimit -d` allow, as batch systems set them."""
     if not (resource := _module("resource")):

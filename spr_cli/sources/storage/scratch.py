@@ -66,9 +66,7 @@ class Scratch:
         return start
 
     def has_room(self, size: int) -> bool:
-        import shutil
-
-        return shutil.disk_usage(self._folder).free > size + LEFT_FREE
+        return system.free_space(self._folder) > size + LEFT_FREE
 
     def write(self, offset: int, pieces: Iterable[Piece], what: str) -> int:
         """Write pieces one after another, and return where they end."""
