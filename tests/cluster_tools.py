@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -35,10 +35,12 @@ def until(condition, what):
 
 
 class Cluster:
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         self.folder, self.workers, self._client = folder, [], None
         (folder / "other_mounts.py").write_text(OTHER_MOUNTS)
-        self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", folder / "scheduler.json")
+        self.scheduler = self._start(
+            "scheduler", "--port", "0", "--scheduler-file", folder / "scheduler.json", *options
+        )
 
     def __enter__(self):
         from distributed import Client
@@ -74,6 +76,13 @@ class Cluster:
             worker.wait()
         self._settle()
 
+    def lift_memory_limits(self):
+        def running():
+            return self._client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.running))
+
+        self._client.run(lambda dask_worker: setattr(dask_worker.memory_manager, "memory_limit", 1 << 40))
+        until(lambda: running() == len(self.workers), "the workers to go on")
+
     def tasks(self):
         """How many tasks the scheduler knows, and how many the workers run or hold."""
         known = self._client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
@@ -99,6 +108,17 @@ class Cluster:
         command = [sys.executable, "-m", "dask", *map(str, words), *QUIET]
         with open(self.folder / "log", "ab") as log:
             return subprocess.Popen(command, cwd=self.folder, env=env, stdout=log, stderr=log)
+
+
+@contextmanager
+def scheduler_with(folder, preload):
+    """The address of a scheduler that has run this code first."""
+    (folder / "preload.py").write_text(preload)
+    cluster = Cluster(folder, "--preload", "preload.py")
+    try:
+        yield until(cluster._announced, "the scheduler")
+    finally:
+        cluster.__exit__()
 
 
 class Relay:
@@ -141,6 +161,17 @@ class Relay:
 def slow_sum(block, weights):
     time.sleep(0.01)
     return weights @ block
+
+
+def outgrowing_memory(victims, block):
+    """The block's first column. Dask's own watch pauses a victim meanwhile, with its next tasks waiting."""
+    from distributed import get_worker
+
+    if os.getpid() in victims:
+        worker = get_worker()
+        worker.memory_manager.memory_limit, worker.memory_manager.memory_spill_fraction = 1 << 20, False
+        until(lambda: worker.status.name == "paused", "the worker to pause")
+    return block[:, 0]
 
 
 def process_and_threads(block):

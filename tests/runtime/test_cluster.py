@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -156,6 +157,44 @@ def test_a_killed_worker_takes_no_part_of_a_total_with_it(cluster, large):
         total = runner.total("Adding", rows, cluster_tools.slow_sum, weights)
     assert victim.wait(10) == -signal.SIGKILL
     np.testing.assert_allclose(total, weights @ rows.read(0, 24_000))
+
+
+@pytest.fixture
+def watched(cluster):
+    """A runner that fails where it would hang."""
+    deadline = time.monotonic() + cluster_tools.PATIENCE
+
+    def progress(stage, done, total):
+        assert time.monotonic() < deadline, "the run hangs"
+
+    with on_cluster(cluster.address, replace(SMALL_BLOCKS, progress=progress)) as runner:
+        yield runner
+    cluster.lift_memory_limits()
+
+
+def test_the_others_do_the_work_of_a_paused_worker(cluster, large, watched):
+    rows, work = open_dataset([str(large)]).rows, partial(cluster_tools.outgrowing_memory, [cluster.workers[0].pid])
+    np.testing.assert_array_equal(watched.gather("", rows, work), rows.read(0, 24_000)[:, 0])
+    assert set(watched.gather("", rows, cluster_tools.process_and_threads)[:, 0]) == {cluster.workers[1].pid}
+
+
+def test_every_worker_pauses(spr, cluster, large, watched, impatient):
+    work = partial(cluster_tools.outgrowing_memory, [worker.pid for worker in cluster.workers])
+    with pytest.raises(SprError, match="paused at its memory limit"):
+        watched.gather("", open_dataset([str(large)]).rows, work)
+    refused(spr("select", large, "--scheduler", cluster.address), 1, "paused at its memory limit", "--memory")
+
+
+def test_a_scheduler_of_another_dask_version(spr, noisy_file, tmp_path):
+    # As 2025.1.0 does, it fails on the argument with which later clients greet it.
+    older = """
+def dask_setup(scheduler):
+    scheduler.handlers["versions"] = lambda: {"packages": {"distributed": "2025.1.0"}}
+    scheduler.handlers["identity"] = lambda: scheduler.identity()
+"""
+    with cluster_tools.scheduler_with(tmp_path, older) as address:
+        outcome = spr("select", noisy_file, "--scheduler", address)
+    refused(outcome, 2, "runs Dask 2025.1.0, but this is Dask 20", "install the same")
 
 
 def test_bad_rows_on_a_worker_read_as_they_do_here(spr, cluster, make_noisy, tmp_path):

@@ -1,1 +1,1 @@
-"""Passes on a Dask cluster. Only `connection` imports Dask, and only when it is asked to connect."""
+"""Passes on a Dask cluster. Dask is imported only on connecting."""

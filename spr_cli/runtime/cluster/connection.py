@@ -19,11 +19,11 @@ from typing import Any
 
 from spr_cli.errors import InputError, SprError, import_extra
 from spr_cli.messages import option
-from spr_cli.runtime.cluster.tasks import SAME_EVERYWHERE, code_version, version_mismatch
+from spr_cli.runtime.cluster.tasks import KEY_PREFIX, SAME_EVERYWHERE, code_version, move_from_paused, version_mismatch
 
 CONNECT_SECONDS = 5.0
 ANSWER_SECONDS = 20.0  # a peer that is there may be busy, or importing NumPy from a slow disk
-WORKER_SECONDS = 10.0  # enough for Dask to restart a worker that died
+WORKER_SECONDS = 10.0  # enough for Dask to restart a worker that died, or for a paused one to free memory
 CLOSE_SECONDS = 2.0
 LOOK_SECONDS = 0.5
 ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):(\d{1,5})/?", re.ASCII)
@@ -45,12 +45,14 @@ class Connection:
         self._client: Any = None
         self._slots: list[str] = []  # a worker's address for each of its threads
         self._looked = 0.0
-        self._loop = asyncio.new_event_loop()
+        self._loop = asyncio.SelectorEventLoop()  # the kind that Dask needs, and not the default on Windows
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     def open(self) -> None:
         try:
             self._start(self._connect).result(CONNECT_SECONDS)
+        except InputError:
+            raise
         except Exception as error:
             cause = "" if isinstance(error, TimeoutError) else f" ({_brief(error)})"
             raise SprError(
@@ -74,7 +76,7 @@ class Connection:
             return self._client.submit(
                 function,
                 *(argument.future if isinstance(argument, Task) else argument for argument in arguments),
-                key=f"spr_{function.__name__}-{uuid.uuid4().hex}",
+                key=f"{KEY_PREFIX}{function.__name__}-{uuid.uuid4().hex}",
                 workers=[self._slots[slot % len(self._slots)]],
                 allow_other_workers=True,
             )
@@ -120,7 +122,23 @@ class Connection:
         self._client = self._distributed.Client(
             self.address, asynchronous=True, set_as_default=False, direct_to_workers=False, timeout=timeout, name="spr"
         )
-        await self._client
+
+        async def dask_version() -> Any:
+            """A bare question, since a client's greeting differs between versions."""
+            async with self._distributed.rpc(self.address, timeout=timeout, connection_args=security) as scheduler:
+                return (await scheduler.versions())["packages"]["distributed"]
+
+        security, ours = (
+            self._client.connection_args,
+            self._distributed.versions.get_versions()["packages"]["distributed"],
+        )
+        theirs, client = await asyncio.gather(dask_version(), self._client, return_exceptions=True)
+        if isinstance(theirs, str) and theirs != ours:
+            text = "The scheduler at {address} runs Dask {theirs}, but this is Dask {ours}; {remedy}"
+            fields = {"address": self.address, "theirs": theirs, "ours": ours, "remedy": SAME_EVERYWHERE}
+            raise InputError.of("dask_version", text, **fields)
+        if isinstance(client, BaseException):
+            raise client
 
     async def _disconnect(self) -> None:
         if self._client is not None:
@@ -133,11 +151,22 @@ class Connection:
             await asyncio.wait(others, timeout=CLOSE_SECONDS / 10)
 
     def _look(self, no_workers: str) -> None:
-        """Learn which workers there are, and wait a little if there are none."""
+        """Learn which workers take tasks, and wait a little if none does."""
         deadline = time.monotonic() + WORKER_SECONDS
-        while not (threads := self._ask(lambda: self._client.nthreads())):
+        while True:
+            workers = self._ask(lambda: self._client.nthreads())
+            threads = self._ask(lambda: self._client.scheduler.ncores_running())
+            paused = workers.keys() - threads.keys()
+            if paused and self._ask(lambda: self._client.run_on_scheduler(move_from_paused)):
+                deadline = time.monotonic() + WORKER_SECONDS  # the end of its task may free the memory
+            if threads:
+                break
             if time.monotonic() > deadline:
-                raise SprError(no_workers)
+                text = (
+                    "Every worker of the cluster at {address} has paused at its memory limit; "
+                    "start them with a higher limit, or lower {option.memory}."
+                )
+                raise SprError.of("workers_paused", text, address=self.address) if paused else SprError(no_workers)
             time.sleep(LOOK_SECONDS / 5)
         turns = range(max(threads.values()))
         self._slots = [worker for turn in turns for worker in sorted(threads) if turn < threads[worker]]

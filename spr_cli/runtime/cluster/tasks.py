@@ -1,6 +1,7 @@
-"""What runs on a worker."""
+"""What runs on a worker, or on the scheduler."""
 
 import hashlib
+import importlib
 import operator
 import threading
 from collections.abc import Callable
@@ -13,20 +14,30 @@ from spr_cli.errors import InputError
 from spr_cli.runtime.blas import blas_threads
 from spr_cli.runtime.cluster.packing import pack, unpack
 
-SAME_EVERYWHERE = "install the same spr on every machine, and start the scheduler and the workers again."
+KEY_PREFIX = "spr_"
+SAME_EVERYWHERE = "install the same spr and Dask on every machine, and start the scheduler and the workers again."
 
 
 @cache
 def code_version() -> str:
     """The version, and a digest of the code: two clones may differ and still state one version."""
-    digest = hashlib.sha256()
+    digest, dask = hashlib.sha256(), importlib.import_module("distributed").__version__
     for path in sorted(Path(spr_cli.__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())
-    return f"{spr_cli.__version__} (code {digest.hexdigest()[:8]})"
+    return f"{spr_cli.__version__} (code {digest.hexdigest()[:8]}) with Dask {dask}"
 
 
 def version_mismatch(peer: str, theirs: str, ours: str) -> InputError:
     return InputError(f"{peer} has spr {theirs}, but this is {ours}; {SAME_EVERYWHERE}")
+
+
+def move_from_paused(dask_scheduler: Any) -> bool:
+    """Dask leaves a paused worker the last tasks that it was given. Returns whether any paused worker is still busy."""
+    paused = [worker for worker in dask_scheduler.workers.values() if worker not in dask_scheduler.running]
+    if dask_scheduler.running:
+        waiting = [task.key for worker in paused for task in worker.processing if task not in worker.executing]
+        dask_scheduler.transitions({key: "released" for key in waiting if str(key).startswith(KEY_PREFIX)}, "spr-move")
+    return any(worker.executing for worker in paused)
 
 
 class SharedWork:
