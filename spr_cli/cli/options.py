@@ -4,6 +4,7 @@ A method's own options default to None, so that the method supplies the default 
 """
 
 import math
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,7 +49,7 @@ def size_in_bytes(text: str) -> int:
 
 def _output_path(text: str) -> Path:
     """`Path` alone would drop a final slash, and read "" as the current folder."""
-    if not text or text.endswith("/"):
+    if not text or text.endswith(("/", os.sep)):
         raise typer.BadParameter(f"{text!r} is not the name of a file.")
     return Path(text)
 

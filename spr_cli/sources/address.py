@@ -34,18 +34,20 @@ def parse_address(source: str) -> Address:
         raise InputError("A source is empty; give FILE, FILE:NAME or '-'.")
     if source == STDIN or os.path.lexists(source):
         return Address(source, None)
+    drive = os.path.splitdrive(source)[0] if os.path.isabs(source) and source[0] != STDIN else ""
     cut = len(source)
-    while (cut := source.rfind(":", 0, cut)) >= 0:
+    while (cut := source.rfind(":", len(drive), cut)) >= 0:
         file = source[:cut]
         if file in ("", STDIN) or os.path.lexists(file):
             return Address(file, source[cut + 1 :] or None)
-    file, _, name = source.partition(":")
-    return Address(file, name or None) if is_pattern(file) else Address(source, None)
+    file, _, name = source.removeprefix(drive).partition(":")
+    return Address(drive + file, name or None) if is_pattern(drive + file) else Address(source, None)
 
 
 def is_pattern(file: str) -> bool:
     """Whether a name may stand for several files, as a folder does too."""
-    return file != STDIN and (os.path.isdir(file) or ("*" in file and not os.path.lexists(file)))
+    wild = "://" not in file and bool({"*", "?"} & set(os.path.splitdrive(file)[1]))
+    return file != STDIN and (os.path.isdir(file) or (wild and not os.path.lexists(file)))
 
 
 def file_address(source: str) -> Address:

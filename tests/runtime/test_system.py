@@ -2,12 +2,14 @@
 
 import gzip
 import json
+import ntpath
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -16,6 +18,7 @@ import pytest
 from spr_cli.errors import SprError
 from spr_cli.publish.outputs import Outputs
 from spr_cli.runtime import system
+from spr_cli.sources import address
 from spr_cli.sources.storage.scratch import Scratch, read_at
 
 POSIX_NAMES = """preadv pread pwrite fstatvfs statvfs fchown fchmod getxattr setxattr register_at_fork fork sysconf
@@ -153,3 +156,28 @@ def test_files_on_a_drive_without_file_numbers_stay_apart(tmp_path, monkeypatch)
 def test_ctrl_c_on_windows_is_not_taken_for_an_empty_selection():
     code = "from spr_cli.runtime import system; system.WINDOWS = True; system.die_of(2)"
     assert python(code).returncode == 128 + signal.SIGINT
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (r"D:\dump\x.h5:emb", (r"D:\dump\x.h5", "emb")),
+        (r"D:\dump\part-*.h5:emb", (r"D:\dump\part-*.h5", "emb")),
+        ("D:/dump/part-?.h5", ("D:/dump/part-?.h5", None)),
+        (r"D:\absent.h5", (r"D:\absent.h5", None)),
+        (r"\\?\D:\absent.h5:emb", (r"\\?\D:\absent.h5:emb", None)),
+        ("D:emb", ("D", "emb")),
+        ("-:/group/emb", ("-", "/group/emb")),
+    ],
+)
+def test_a_drive_letter_is_not_a_file(monkeypatch, source, expected):
+    exists = {r"D:\dump\x.h5", "D"}.__contains__
+    path = SimpleNamespace(**vars(ntpath) | {"lexists": exists, "isdir": lambda _: False})
+    monkeypatch.setattr(address, "os", SimpleNamespace(path=path))
+    assert address.parse_address(source) == expected
+
+
+def test_a_pattern_that_the_shell_left_alone(spr, noisy, noisy_file, tmp_path):
+    for number, rows in enumerate(np.split(noisy.features, 2)):
+        np.save(tmp_path / f"part-{number}.npy", rows)
+    assert spr("select", tmp_path / "part-?.npy", "--labels", noisy_file).raw == spr("select", noisy_file).raw
