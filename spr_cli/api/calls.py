@@ -31,6 +31,10 @@ class Call(RunContext):
         self.warn(*dataset.warnings)
         return dataset
 
+    def texts(self) -> tuple[str, ...]:
+        """The warnings for a result: plain strings, since YAML and others refuse a subclass."""
+        return tuple(map(str, self.warnings))
+
     def show(self, warning: Message) -> None:
         """At the line that called into this package."""
         frame, level = inspect.currentframe(), 1

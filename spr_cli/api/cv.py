@@ -1,7 +1,7 @@
 """`cv`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -105,7 +105,8 @@ def cv(
     winner, model = choice.require_winner()
     classes = dataset.given.as_stored(np.arange(dataset.labels.classes))
     error, se = (choice.nested.error, choice.nested.se) if choice.nested else (None, None)
-    return Validation(choice.candidates, winner, error, se, tuple(call.warnings), model, classes)
+    candidates = tuple(replace(one, note=str(one.note)) if one.note else one for one in choice.candidates)
+    return Validation(candidates, winner, error, se, call.texts(), model, classes)
 
 
 def _listed(values: object) -> tuple[Any, ...] | None:

@@ -82,5 +82,5 @@ def knockoffs(
         **{name: for_all_rows(dataset, getattr(statistics, name), np.nan) for name in ("z", "z_knockoff", "w")},
         level=run.level,
         level_used=run.level_used,
-        warnings=run.warnings,
+        warnings=call.texts(),
     )

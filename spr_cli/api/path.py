@@ -57,5 +57,5 @@ def path(
         order=run.dataset.index[run.path.order].astype(np.int64),
         entry_lambda=for_all_rows(run.dataset, run.path.entry_lambda, np.nan),
         rank=for_all_rows(run.dataset, run.path.rank, 0),
-        warnings=tuple(call.warnings),
+        warnings=call.texts(),
     )

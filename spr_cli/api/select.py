@@ -111,5 +111,5 @@ def select(
         estimated_fsr=decision.estimated_fsr,
         estimated_noise_rate=decision.estimated_noise_rate,
         assumption=decision.assumption,
-        warnings=run.warnings,
+        warnings=call.texts(),
     )

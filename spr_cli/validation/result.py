@@ -1,7 +1,6 @@
 """What validation returns."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from spr_cli.errors import InputError, NothingSelected, SprError
 from spr_cli.messages import Message
@@ -23,7 +22,7 @@ class Candidate:
     e_true: float | None = None  # e_val against the true labels
     trained_on: int | None = None  # rows in the fit on all rows, after selection
     chosen: bool = False
-    note: Message | Literal[""] = ""
+    note: str = ""
 
 
 @dataclass(frozen=True)

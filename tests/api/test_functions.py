@@ -286,3 +286,13 @@ def test_the_examples_in_the_manual_run(noisy, tmp_path, monkeypatch):
     for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL):
         exec(code, names)
     assert np.mean(names["clean_labels"] != noisy.true_labels[names["selection"].indices]) <= 0.1
+
+
+@pytest.mark.filterwarnings("ignore::spr_cli.SprWarning")
+def test_results_hold_plain_strings(noisy):
+    labels = np.where(np.arange(600) < 9, -1, noisy.labels)
+    validation = spr_cli.cv(noisy.features, labels, dims=2, ridge=1, q=[None, 1e-4], folds=2)
+    results = [run(noisy.features, labels) for run in (spr_cli.select, spr_cli.path, spr_cli.knockoffs)]
+    for texts in (*(found.warnings for found in (validation, *results)), [one.note for one in validation.candidates]):
+        assert any(texts)
+        assert {type(text) for text in texts} == {str}

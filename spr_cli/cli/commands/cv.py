@@ -97,6 +97,7 @@ def command(
 
         inputs = vars(data) | {"features": data.sources, "versus": versus, "groups": groups, "truth": truth}
         inputs |= {"test": test, "test_labels": test_labels}
+        del inputs["sources"]  # here they are the `features`
         session.write_reports(report_files, tables.report(run) | {"inputs": inputs})
         session.stop_at(run.choice.failure)
         winner, fitted = run.choice.require_winner()
