@@ -24,8 +24,8 @@ def leaks(dataset):
         ({"mean_price": 0.37 * CODES**2}, SORTED, "column 'mean_price' repeats"),
         (pd.get_dummies(FISH, "is", dtype=int), slice(None), "'is_bream', 'is_perch', 'is_pike', 'is_smelt' repeat"),
         ({"is_pike": 1 * (CODES == 0)}, SORTED, "column 'is_pike' repeats"),
-        ({"line": 500 + 2 * np.argsort(SORTED)}, SORTED, "column 'line' gives each class its own range"),
-        ({"line": np.argsort(SORTED)}, slice(None), "column 'line' gives each class its own range"),
+        ({"serial": np.argsort(SORTED)}, SORTED, "column 'serial' gives each class its own range"),
+        ({"serial": np.argsort(SORTED)}, slice(None), "column 'serial' gives each class its own range"),
         ({"seconds": np.argsort(SORTED) / 7}, SORTED, "column 'seconds' gives each class its own range"),
     ],
 )
