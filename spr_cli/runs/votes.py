@@ -1,0 +1,103 @@
+"""From votes to a data set whose labels are their consensus. Any command can then use it like another."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from spr_cli.errors import InputError
+from spr_cli.labels import Labels
+from spr_cli.messages import Message
+from spr_cli.methods.consensus.fit import Consensus, find_consensus
+from spr_cli.methods.consensus.quality import AnnotatorQuality, annotator_quality, share_of_rules
+from spr_cli.methods.consensus.selection import select_consensus
+from spr_cli.methods.decision import Decision
+from spr_cli.methods.registry import Method
+from spr_cli.runtime.passes import Runner
+from spr_cli.sources.dataset import Dataset
+from spr_cli.sources.votes.opening import VotedRows, open_votes, votes_from_arrays
+
+__all__ = ["AnnotatorQuality", "ConsensusDataset", "consensus_from_arrays", "open_consensus"]
+
+MOSTLY_RULES = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConsensusDataset(Dataset):
+    consensus: Consensus = field(repr=False)
+    annotators: tuple[AnnotatorQuality, ...]
+    outvoted: int  # rows whose consensus has fewer votes than another class
+
+    @property
+    def vote_count(self) -> int:
+        return sum(each.votes for each in self.annotators)
+
+    def worst_first(self) -> list[AnnotatorQuality]:
+        """By a hopeful bound on their accuracy, so that one unlucky vote does not lead the list."""
+
+        def hopeful(each: AnnotatorQuality) -> float:
+            accuracy = each.agreement if each.estimated_accuracy is None else each.estimated_accuracy
+            return accuracy + math.sqrt(1 / each.votes)  # at least two standard errors
+
+        return sorted(self.annotators, key=hopeful)
+
+    def figures(self) -> dict[str, object]:
+        return {"votes": self.vote_count, "outvoted_rows": self.outvoted, "annotators": self.annotators}
+
+    def decide(self, method: Method) -> Decision:
+        """The published methods do not apply: they would judge the labels by the features that made them."""
+        if method.name != "weighted":
+            text = "{option.votes} does not apply to the {method} method; leave out {option.method}."
+            raise InputError.of("option_conflict", text, method=method.name)
+        return select_consensus(self.consensus, self.labels, method.settings)
+
+
+def open_consensus(sources: Sequence[str], votes: str, runner: Runner, **options: Any) -> ConsensusDataset:
+    """`options` are those of `open_votes`."""
+    return _with_consensus(open_votes(sources, votes, runner=runner, **options), runner)
+
+
+def consensus_from_arrays(features: Any, votes: Any, *, runner: Runner, **options: Any) -> ConsensusDataset:
+    return _with_consensus(votes_from_arrays(features, votes, runner=runner, **options), runner)
+
+
+def _with_consensus(voted: VotedRows, runner: Runner) -> ConsensusDataset:
+    votes, names = voted.votes, voted.classes.names
+    consensus = find_consensus(voted.dataset.rows, votes, names, runner)
+    dataset = voted.labelled(consensus.labels)
+    annotators = annotator_quality(votes, consensus, voted.annotators, names)
+    backing = [
+        np.add.reduceat(votes.labels == np.repeat(labels, votes.counts), votes.starts[:-1], dtype=np.int32)
+        for labels in (consensus.labels, consensus.majority)
+    ]
+    warnings = (*dataset.warnings, *_warnings(consensus, Labels(consensus.labels, names), annotators))
+    return ConsensusDataset(
+        **vars(replace(dataset, warnings=warnings)),
+        consensus=consensus,
+        annotators=annotators,
+        outvoted=int(np.count_nonzero(backing[0] < backing[1])),
+    )
+
+
+def _warnings(consensus: Consensus, labels: Labels, annotators: tuple[AnnotatorQuality, ...]) -> Iterator[Message]:
+    if consensus.refusal:
+        text = "The features were of no use, so the consensus is the plain majority of the votes."
+        yield Message("majority_only", text)
+    elif rows := int(np.count_nonzero(consensus.undecided)):
+        text = (
+            "Too few different rows have a majority for {classes} to learn from, so those {rows:,} row(s) keep "
+            "their majority, and are undecided."
+        )
+        small = np.unique(consensus.labels[consensus.undecided])
+        yield Message("small_classes", text, rows=rows, classes=labels.mention(small))
+    if len(lost := np.flatnonzero(labels.counts == 0)):
+        text = "Some classes have votes, but are the consensus of no row: {classes}."
+        yield Message("outvoted_classes", text, classes=labels.mention(lost))
+    if (share := share_of_rules(annotators)) >= MOSTLY_RULES:
+        text = (
+            "{share:.0%} of the votes come from annotators that only ever name one class, as rules do. A rule's errors "
+            "follow the features, so the estimates may be far too hopeful; only {option.verified} can show them."
+        )
+        yield Message("votes_from_rules", text, share=share)
