@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from spr_cli.errors import InputError, SprWarning
 from spr_cli.messages import Message
 from spr_cli.runs.context import RunContext
+from spr_cli.runs.votes import consensus_from_arrays
 from spr_cli.runtime import limits
 from spr_cli.runtime.blas import blas_threads
 from spr_cli.runtime.passes import Runner
@@ -26,8 +27,15 @@ SWITCHES = ("per_class", "relax", "intercept", "pieces", "nested")
 
 
 class Call(RunContext):
-    def open(self, features: Array, labels: Array, unlabelled: Sequence[object] | None, skip: bool) -> Dataset:
-        dataset = dataset_from_arrays(features, labels, unlabelled=unlabelled, skip_bad_rows=skip, runner=self.runner)
+    def open(
+        self, features: Array, labels: Array, unlabelled: Sequence[object] | None, skip: bool, votes: Array = None
+    ) -> Dataset:
+        if votes is not None and labels is not None:
+            raise InputError("votes takes the place of labels; give only one of them.")
+        read, given = (dataset_from_arrays, labels) if votes is None else (consensus_from_arrays, votes)
+        if given is None:
+            raise InputError("No labels are given; pass one for each row of the features.")
+        dataset = read(features, given, unlabelled=unlabelled, skip_bad_rows=skip, runner=self.runner)
         self.warn(*dataset.warnings)
         return dataset
 

@@ -12,6 +12,7 @@ from spr_cli.arrays import Answers, Floats, Ints, Mask
 from spr_cli.labels import UNLABELLED
 from spr_cli.runs.select import run_select
 from spr_cli.runs.select_settings import select_settings
+from spr_cli.runs.votes import AnnotatorQuality, ConsensusDataset
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +29,16 @@ class Selection:
     estimated_noise_rate: float | None
     assumption: str
     warnings: tuple[str, ...]
+    consensus: NDArray[Any] | None = None  # with `votes`: the labels that were judged, in the votes' own values
+    annotators: tuple[AnnotatorQuality, ...] = ()
 
 
 def select(
     features: Array,
-    labels: Array,
+    labels: Array = None,
     q: float | None = None,
     *,
+    votes: Array = None,
     verified: Answers | None = None,
     confidence: float | None = None,
     max_noise: float | None = None,
@@ -64,6 +68,8 @@ def select(
         features: n rows of numbers: an array, a memory map, an h5py data set, a data frame or a CPU tensor.
         labels: a number or a name for each row.
         q: the ceiling on the share of wrong labels among the selected rows; 0.1 unless given.
+        votes: several annotators' labels, in place of `labels`: an array of rows by annotators, or a data frame with a
+            column for each, or with the columns `row`, `annotator` and `label`. Their consensus is judged.
         verified: the true labels of a uniform random sample, as `{row: label}` or the path of a sheet.
         confidence: of the guarantee from `verified`; 0.95 unless given.
         max_noise: reject the input if more of all its labels are estimated to be wrong.
@@ -94,7 +100,9 @@ def select(
     options |= given(penalty=penalty, ridge=ridge, dims=dims, intercept=intercept, pieces=pieces)
     settings = select_settings(method, verified=verified is not None, **options)
     with running(seed, jobs, memory) as call:
-        run = run_select(call.open(features, labels, unlabelled, skip_bad_rows), settings, call, verified=verified)
+        run = run_select(
+            call.open(features, labels, unlabelled, skip_bad_rows, votes), settings, call, verified=verified
+        )
     if run.failure:
         raise run.failure
     dataset, decision, suggested = run.dataset, run.decision, None
@@ -112,4 +120,6 @@ def select(
         estimated_noise_rate=decision.estimated_noise_rate,
         assumption=decision.assumption,
         warnings=call.texts(),
+        consensus=None if votes is None else dataset.given.as_stored(dataset.stored_labels),
+        annotators=dataset.annotators if isinstance(dataset, ConsensusDataset) else (),
     )

@@ -14,6 +14,7 @@ import typer
 from typer.core import TyperGroup
 
 from spr_cli import __version__
+from spr_cli.cli.once import as_repeatable, is_single, only_value
 from spr_cli.cli.options import Group
 from spr_cli.cli.text_options import TextOptions
 
@@ -50,11 +51,14 @@ def _with_groups(command: Callable[..., None]) -> Callable[..., None]:
     text = inspect.signature(TextOptions).parameters
 
     def flat(**values: Any) -> None:
+        values |= {name: only_value(name, values[name]) for name in single}
         filled = {name: kinds[name](*map(values.pop, fields)) for name, fields in groups.items()}
         with TextOptions(*map(values.pop, text)).applied():
             command(**filled, **values)
 
     listed = [each for name in own for each in (groups[name].values() if name in groups else [own[name]])]
+    single = [each.name for each in listed if is_single(each)]
+    listed = [as_repeatable(each) if each.name in single else each for each in listed]
     listed += text.values()
     vars(flat)["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in listed])
     flat.__doc__ = command.__doc__

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from spr_cli.checking.sheets.read import count_answers
+from spr_cli.cli.options import Data
 from spr_cli.cli.session import Session
 from spr_cli.errors import InputError
 from spr_cli.sources import StoredLabels, open_dataset, read_index_list, read_labels
@@ -12,9 +13,18 @@ from spr_cli.sources.assemble import MOSTLY_SINGLE, unlabelled_warnings
 
 
 def read_given(
-    session: Session, sources: Sequence[str], labels: str | None, unlabelled: Sequence[str] | None, ids: str | None
+    session: Session,
+    sources: Sequence[str],
+    labels: str | None,
+    unlabelled: Sequence[str] | None,
+    ids: str | None,
+    votes: str | None = None,
 ) -> StoredLabels:
     """The labels that `select` would take from these sources, or those of a file that has no features."""
+    if votes is not None:
+        # `select` either skips the bad rows too, or refuses them.
+        data = Data(list(sources), labels, None if unlabelled is None else list(unlabelled), skip_bad_rows=True)
+        return session.open(data, ids=ids, votes=votes).given
     session.protect(*sources, labels, ids)
     if not sources:
         if labels is None:

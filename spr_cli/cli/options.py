@@ -83,6 +83,14 @@ Sources = Annotated[
 ]
 Q = Annotated[float | None, share("--q", "Ceiling on the share of wrong labels selected.  [default: 0.1]")]
 Labels = Annotated[str | None, source("--labels", "Where the labels are, if not beside the features.")]
+Votes = Annotated[
+    str | None,
+    source(
+        "--votes",
+        "Several annotators' labels, whose consensus takes the place of --labels: a column for each annotator, or "
+        "lines of row or id, annotator and label.",
+    ),
+]
 Truth = Annotated[str | None, source("--truth", "True labels, used only to measure the result.")]
 Unlabelled = Annotated[
     list[str] | None,

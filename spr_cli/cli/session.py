@@ -16,7 +16,7 @@ from spr_cli.cli import terminal
 from spr_cli.cli.app import WORDS
 from spr_cli.cli.options import Data, Resources
 from spr_cli.cli.progress import ProgressLine
-from spr_cli.errors import SprError
+from spr_cli.errors import InputError, SprError
 from spr_cli.messages import Message
 from spr_cli.publish.outputs import Output, Outputs
 from spr_cli.reports.json_report import write_json
@@ -87,9 +87,16 @@ class Session(RunContext):
         """Keep the outputs off the files that these sources name, before anything is read."""
         self._outputs.protect(file for source in sources if source for file in source_files(str(source)))
 
-    def open(self, data: Data, *others: str | None, ids: str | None = None) -> Dataset:
-        """`others` are the sources that will be read after it."""
-        self.protect(*data.sources, data.labels, ids, *others)
+    def open(self, data: Data, *others: str | None, ids: str | None = None, votes: str | None = None) -> Dataset:
+        """`others` are the sources that will be read after it. With `votes`, the labels are their consensus."""
+        self.protect(*data.sources, data.labels, ids, votes, *others)
+        if votes is not None:
+            from spr_cli.runs.votes import open_consensus
+
+            if data.labels is not None:
+                raise InputError("--votes takes the place of --labels; give only one of them.")
+            options = {"unlabelled": data.unlabelled, "skip_bad_rows": data.skip_bad_rows, "ids": ids}
+            return self.watch(open_consensus(data.sources, votes, self.runner, **options))
         return self.watch(open_dataset(**vars(data), ids=ids, runner=self.runner))
 
     def truth(self, source: str | None, dataset: Dataset, data: Data) -> Truth | None:

@@ -8,6 +8,7 @@ import numpy as np
 from spr_cli.reports.json_report import outcome
 from spr_cli.reports.tables import Column, Named
 from spr_cli.runs.select import ClassFigures, SelectionRun
+from spr_cli.runs.votes import ConsensusDataset
 
 if TYPE_CHECKING:
     from spr_cli.runs.knockoffs import KnockoffsRun
@@ -40,6 +41,7 @@ def select_report(run: SelectionRun, inputs: Mapping[str, object]) -> dict[str, 
         "details": decision.details,
         "confusions": run.confusions,
         "per_class": [_class_report(figures) for figures in run.per_class],
+        "consensus": dataset.figures() if isinstance(dataset, ConsensusDataset) else None,
     }
 
 

@@ -15,6 +15,7 @@ from spr_cli.methods.decision import Decision
 from spr_cli.methods.registry import Method, lost_classes
 from spr_cli.runs.context import RunContext, true_codes
 from spr_cli.runs.select_settings import SelectSettings
+from spr_cli.runs.votes import ConsensusDataset
 from spr_cli.sources.dataset import Dataset, Truth
 
 REPORTED_CONFUSIONS = 20
@@ -150,7 +151,10 @@ def run_select(
 
         checked = CheckedRows.read(verified, dataset, context.warn)  # first, so that a bad sheet costs no time
     warn_if_slow(dataset, settings.method, context)
-    decision = settings.method.decide(dataset.rows, dataset.labels, context.seed, context.runner)
+    if isinstance(dataset, ConsensusDataset):
+        decision = dataset.decide(settings.method)
+    else:
+        decision = settings.method.decide(dataset.rows, dataset.labels, context.seed, context.runner)
     if settings.guarantee:
         decision = checked.cut(decision, dataset.labels, settings.guarantee)
     return finish(dataset, settings, decision, context, true_labels, ids)

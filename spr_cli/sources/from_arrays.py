@@ -47,7 +47,7 @@ def _holds_rows(array: Any) -> bool:
     return isinstance(next(iter(array)), list | tuple | np.ndarray)
 
 
-def _entry(name: str, array: Any, numbers: bool = False) -> Entry:
+def array_entry(name: str, array: Any, numbers: bool = False) -> Entry:
     array = _sliceable(name, array)
     shape = tuple(int(size) for size in array.shape)
     dtype = as_numpy(getattr(array, "iloc", array)[:1]).dtype if shape else TEXT
@@ -57,15 +57,15 @@ def _entry(name: str, array: Any, numbers: bool = False) -> Entry:
 
 
 def _loader(name: str, labels: Any, rows: int) -> SourceLoader:
-    return SourceLoader(columns=[read_column(with_rows(_entry(name, labels).as_column(), rows, "labels"))])
+    return SourceLoader(columns=[read_column(with_rows(array_entry(name, labels).as_column(), rows, "labels"))])
 
 
 def rows_from_array(features: Any) -> Rows:
     """Every row of an array, unchecked."""
-    return _entry("features", features, numbers=True).rows()
+    return array_entry("features", features, numbers=True).rows()
 
 
-def _as_markers(unlabelled: Sequence[object] | None) -> list[str] | None:
+def as_markers(unlabelled: Sequence[object] | None) -> list[str] | None:
     if unlabelled is None:
         return None
     return [str(marker) for marker in ([unlabelled] if isinstance(unlabelled, str | int) else unlabelled)]
@@ -81,7 +81,7 @@ def dataset_from_arrays(
 ) -> Dataset:
     """Arrays, memory maps, h5py data sets, lists, pandas objects, sparse matrices or CPU tensors as a data set."""
     rows = rows_from_array(features)
-    given = _loader("labels", labels, rows.shape[0]).labels(_as_markers(unlabelled), ())
+    given = _loader("labels", labels, rows.shape[0]).labels(as_markers(unlabelled), ())
     leaks = leak_warnings(rows, given, alone=True, names=list(map(str, getattr(features, "columns", ()))))
     return assemble(
         [("features", rows)],
@@ -93,9 +93,9 @@ def dataset_from_arrays(
 
 
 def truth_from_array(truth: Any, dataset: Dataset, *, unlabelled: Sequence[object] | None = None) -> Truth:
-    return match_truth(_loader("truth", truth, dataset.stored_rows), dataset.given, _as_markers(unlabelled))
+    return match_truth(_loader("truth", truth, dataset.stored_rows), dataset.given, as_markers(unlabelled))
 
 
 def groups_from_array(groups: Any, rows: int) -> NDArray[Any]:
     """A group for each row, as text."""
-    return np.concatenate(list(texts(with_rows(_entry("groups", groups).as_column(), rows, "values"))))
+    return np.concatenate(list(texts(with_rows(array_entry("groups", groups).as_column(), rows, "values"))))

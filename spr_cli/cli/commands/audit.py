@@ -26,6 +26,7 @@ def draw(
     ] = None,
     size: Annotated[int, typer.Option("--size", "-n", min=1, metavar="N", help="Rows to draw.")] = 1000,
     labels: options.Labels = None,
+    votes: options.Votes = None,
     unlabelled: options.Unlabelled = None,
     ids: options.Ids = None,
     answers: Annotated[str | None, value("--answers", "SHEET", "Copy in the answers of an earlier sheet.")] = None,
@@ -43,7 +44,7 @@ def draw(
         output = session.output(out)
         session.protect(listed, ids, answers)
         protect_answers(out)
-        given = read_given(session, sources or [], labels, unlabelled, ids)
+        given = read_given(session, sources or [], labels, unlabelled, ids, votes)
         run = run_draw(given, size, seed, session, listed=listed, answers=answers)
         with output.binary() as file:
             write_sheet(file, run, session.ids(ids, given))

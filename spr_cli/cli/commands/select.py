@@ -47,6 +47,7 @@ class SelectOptions(options.Group):
 def command(
     *,
     data: options.Data,
+    votes: options.Votes = None,
     truth: options.Truth = None,
     verified: Annotated[
         str | None,
@@ -99,7 +100,7 @@ def command(
         table = session.optional_output(scores, "--scores", score_table.FORMATS)
         report_files = session.reports(reports, (".json", ".html", ".htm"))
 
-        dataset = session.open(data, truth, verified, ids=ids)
+        dataset = session.open(data, truth, verified, ids=ids, votes=votes)
         true_labels, row_ids = session.truth(truth, dataset, data), session.ids(ids, dataset)
         if row_ids is not None:
             session.warn(*list_format.check(row_ids, dataset.index))
@@ -107,7 +108,7 @@ def command(
 
         for report in report_files:
             if report.suffix == ".json":
-                inputs = vars(data) | {"truth": truth, "ids": ids, "verified": verified}
+                inputs = vars(data) | {"votes": votes, "truth": truth, "ids": ids, "verified": verified}
                 session.write_reports([report], select_report(run, inputs))
             else:
                 from spr_cli.reports.html import write_html

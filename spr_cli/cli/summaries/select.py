@@ -3,6 +3,7 @@
 from spr_cli.checking.proof import proof_of
 from spr_cli.cli import terminal
 from spr_cli.cli.session import Session
+from spr_cli.cli.summaries.votes import describe_votes, worst_annotators
 from spr_cli.evaluation.measures import Measured
 from spr_cli.runs.select import SelectionRun
 from spr_cli.text import shorten
@@ -34,7 +35,7 @@ def summarise(run: SelectionRun, session: Session) -> None:
     width = max(len(name) for name, _ in facts)
     for name, fact in facts:
         session.say(*terminal.wrap(fact, f"  {name:{width}}  "))
-    session.say(*(f"  {line}" for line in _worst_classes(run)))
+    session.say(*(f"  {line}" for line in (*_worst_classes(run), *worst_annotators(run.dataset))))
 
 
 def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
@@ -54,6 +55,7 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
         ("Measured", describe_measured(run.measured) if run.measured else None),
         ("Undecided", f"{undecided:,} rows" if undecided else None),
         ("Label -> likely", confusions),
+        ("Consensus", describe_votes(run.dataset)),
         ("Read", run.dataset.taken),
         ("Assumption", decision.assumption),
     ]

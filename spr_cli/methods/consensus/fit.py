@@ -104,7 +104,9 @@ def _learn(votes: Votes, listed: Shortlist, classes: int, runner: Runner) -> tup
     """Take turns: the annotators from the posterior, then the features' power and the posterior from them."""
     annotators, power = Annotators.empty(votes, listed, classes), 1.0
     cells, prior = annotators.cells(votes, listed), listed.prior(power)
-    posterior: Floats = prior + np.add.reduceat(cells.voted, votes.starts[:-1]) / votes.counts[:, None].astype(np.float32)
+    posterior: Floats = prior + np.add.reduceat(cells.voted, votes.starts[:-1]) / votes.counts[:, None].astype(
+        np.float32
+    )
     posterior /= posterior.sum(axis=1, keepdims=True)
     for done in range(ROUNDS):
         runner.progress("Learning the annotators", done, ROUNDS)

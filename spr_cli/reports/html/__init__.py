@@ -8,6 +8,7 @@ from spr_cli import __version__
 from spr_cli.checking.proof import percent, proof_of
 from spr_cli.messages import with_flags
 from spr_cli.reports.html import chart, matrix, tables
+from spr_cli.reports.html.annotators import annotator_table
 from spr_cli.reports.html.words import count, share
 from spr_cli.runs.select import SelectionRun
 from spr_cli.text import printable, shorten
@@ -35,6 +36,7 @@ def write_html(file: IO[bytes], run: SelectionRun, command: str) -> None:
         classes=tables.class_table(run),
         suspects=tables.suspect_table(run),
         confusions=tables.confusion_table(run),
+        annotators=annotator_table(run),
         matrices=matrix.matrices(run),
         version=__version__,
     )

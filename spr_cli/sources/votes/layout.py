@@ -9,11 +9,13 @@ from spr_cli.errors import InputError
 from spr_cli.sources.discovery import names
 from spr_cli.sources.formats.container import Entry, listing
 
-WHO = frozenset("annotator worker rater labeller labeler coder judge voter user rule lf".split())
-WHAT = frozenset("label vote answer class annotation response rating choice category".split())
-ROW = frozenset("row index idx".split())
-ITEM = frozenset("task item example sample".split())
-SUFFIXES = frozenset("id name".split())
+WHO = frozenset(
+    ["annotator", "worker", "rater", "labeller", "labeler", "coder", "judge", "voter", "user", "rule", "lf"]
+)
+WHAT = frozenset(["label", "vote", "answer", "class", "annotation", "response", "rating", "choice", "category"])
+ROW = frozenset(["row", "index", "idx"])
+ITEM = frozenset(["task", "item", "example", "sample"])
+SUFFIXES = frozenset(["id", "name"])
 
 
 @dataclass(frozen=True)

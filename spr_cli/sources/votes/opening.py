@@ -84,13 +84,17 @@ def open_votes(
 
     reader, places = VoteReader(rows, unlabelled, identifiers), []
     for container, layout in _tables(votes, origins):
-        places.append(layout.labels[0].where if len(layout.labels) == 1 and not layout.annotator else container.file.name)
+        places.append(
+            layout.labels[0].where if len(layout.labels) == 1 and not layout.annotator else container.file.name
+        )
         reader.add(places[-1], layout)
         loader.track(container)
     where = and_others(places[0], len(places))
     table = reader.finish(where)
     warnings = (*loader.capped_warnings(), *blank.warnings)
-    given = _first_votes(table, replace(blank, taken=where, warnings=warnings, inputs=tuple(dict.fromkeys(loader.inputs))))
+    given = _first_votes(
+        table, replace(blank, taken=where, warnings=warnings, inputs=tuple(dict.fromkeys(loader.inputs)))
+    )
     unwritten, more = unwritten_rows([(shard.where, shard.rows) for shard in opened], given.codes, skip_bad_rows)
     dataset = assemble(
         [(shard.origin.file.name, shard.rows) for shard in opened],
@@ -122,7 +126,12 @@ def _tables(source: str, origins: Sequence[Origin]) -> Iterator[tuple[Container,
 
 
 def votes_from_arrays(
-    features: Any, votes: Any, *, unlabelled: Sequence[object] | None = None, skip_bad_rows: bool = False, runner: Runner
+    features: Any,
+    votes: Any,
+    *,
+    unlabelled: Sequence[object] | None = None,
+    skip_bad_rows: bool = False,
+    runner: Runner,
 ) -> VotedRows:
     """`votes` is an array of rows by annotators, or a data frame or a dictionary of columns, wide or long."""
     rows = rows_from_array(features)
@@ -134,12 +143,14 @@ def votes_from_arrays(
     reader.add("votes", layout)
     table = reader.finish("votes")
     given = _first_votes(table, StoredLabels(table.classes.labels, (), "votes"))
-    dataset = assemble([("features", rows)], given, taken="arrays in memory", skip_bad_rows=skip_bad_rows, runner=runner)
+    dataset = assemble(
+        [("features", rows)], given, taken="arrays in memory", skip_bad_rows=skip_bad_rows, runner=runner
+    )
     return _voted(dataset, table, given)
 
 
 def _columns(votes: Any) -> list[Entry]:
-    if isinstance(votes, Mapping) or hasattr(votes, "iloc") and hasattr(votes, "columns"):
+    if isinstance(votes, Mapping) or (hasattr(votes, "iloc") and hasattr(votes, "columns")):
         return [replace(array_entry("votes", column), name=str(name)) for name, column in votes.items()]
     if hasattr(votes, "tocsr"):
         text = "The votes are a sparse matrix, whose zeros would count as votes; give columns row, annotator and label."

@@ -100,7 +100,12 @@ class VoteReader:
         rank = np.zeros(len(voted), np.int32)
         rank[[self._annotators[name] for name in annotators]] = np.arange(len(annotators))
         votes, warnings = _by_row(where, self._rows, rows, rank[who], labels)
-        return VoteTable(votes, tuple(annotators), replace(classes, labels=Labels(labels[:0], classes.labels.names)), (*classes.warnings, *notes, *warnings))
+        return VoteTable(
+            votes,
+            tuple(annotators),
+            replace(classes, labels=Labels(labels[:0], classes.labels.names)),
+            (*classes.warnings, *notes, *warnings),
+        )
 
     def _numbered(self, annotators: NDArray[Any]) -> Ints:
         known = self._annotators
