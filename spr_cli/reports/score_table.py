@@ -1,6 +1,7 @@
 """The table of `--scores`: a line for every stored row, built a block at a time."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from spr_cli.reports import hdf5
 from spr_cli.reports.tables import Column, Named, Shares, write_csv
 from spr_cli.runs.select import SelectionRun
 from spr_cli.runtime.passes import Progress
+from spr_cli.text import printable
 
-FORMATS = (".csv", *hdf5.SUFFIXES)
+FORMATS = (".csv", ".parquet", *hdf5.SUFFIXES)
 STATUSES = ("rejected", "selected", "undecided", "skipped", "unlabelled")
 BLOCK_ROWS = 1 << 17
 
@@ -32,11 +34,37 @@ def write_scores(file: IO[bytes], suffix: str, run: SelectionRun, progress: Prog
                     store.put(name, start, hdf5.free_text(column.tolist()) if name == "id" else stored)
         return
     texts = {"label": names, "suggested_label": names, "status": STATUSES, "file": files}
+    if suffix == ".parquet":
+        _write_parquet(file, texts, (block for _, block in _blocks(run, progress)))
+        return
     for start, block in _blocks(run, progress):
         columns: dict[str, Column] = {
             name: Named(column, texts[name]) if name in texts else column for name, column in block.items()
         }
         write_csv(file, columns | {"p_clean": Shares(block["p_clean"])}, header=not start)
+
+
+def _write_parquet(file: IO[bytes], texts: Mapping[str, Sequence[str]], blocks: Iterator[Block]) -> None:
+    """Labels are whole numbers where the HDF5 table has them so. A missing value is a null."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    values = {
+        name: pa.array(map(printable, names) if name == "file" else names, pa.string()) for name, names in texts.items()
+    }
+    if all(map(hdf5.PLAIN_INTEGER.fullmatch, texts["label"])):
+        values |= dict.fromkeys(("label", "suggested_label"), values["label"].cast(pa.int64()))
+
+    def column(name: str, cells: NDArray[Any]) -> Any:
+        if name in values:
+            return values[name].take(pa.array(cells, mask=cells < 0))
+        return pa.array(cells.tolist(), pa.string()) if name == "id" else pa.array(cells, from_pandas=True)
+
+    tables = (pa.table({name: column(name, cells) for name, cells in block.items()}) for block in blocks)
+    first = next(tables)
+    with parquet.ParquetWriter(file, first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
 
 
 def _blocks(run: SelectionRun, progress: Progress) -> Iterator[tuple[int, Block]]:

@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,8 +17,8 @@ from spr_cli.sources.assemble import assemble
 from spr_cli.sources.checks.finite import FiniteRows
 from spr_cli.sources.checks.leaks import leak_warnings
 from spr_cli.sources.checks.unwritten import unwritten_rows
-from spr_cli.sources.columns import with_ids
-from spr_cli.sources.dataset import Dataset, FromFiles, paths_of
+from spr_cli.sources.columns import read_labels, with_ids
+from spr_cli.sources.dataset import Dataset, FromFiles, StoredLabels, paths_of
 from spr_cli.sources.discovery.arrays import LABELS
 from spr_cli.sources.discovery.names import natural
 from spr_cli.sources.id_sources import ids_beside, own_ids, same_files, stated_ids
@@ -85,6 +86,21 @@ def _labelled_shards(
     loader.add_label_file(source, sum(shard.rows.shape[0] for shard in opened))
     loader.warnings += _order_warnings(files, source.file)
     return opened
+
+
+def open_labels(
+    sources: Sequence[str], *, labels: str | None, unlabelled: Sequence[str] | None, ids: str | None
+) -> StoredLabels:
+    """The labels that `open_dataset` would take, with no look at the features' values. Data with none will do too."""
+    loader = SourceLoader()
+    try:
+        opened = _labelled_shards(_addresses(sources), parse_address(labels or ":"), ids, loader)
+    except InputError:
+        if sources and (labels is None or labels.startswith(":")):
+            with suppress(InputError):
+                return read_labels([source + (labels or "") for source in sources], unlabelled=unlabelled, ids=ids)
+        raise
+    return with_ids(loader.labels(unlabelled, [shard.origin for shard in opened]), ids)
 
 
 def open_dataset(

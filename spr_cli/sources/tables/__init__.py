@@ -1,0 +1,1 @@
+"""Files read with every column as it is stored, for copying rows out of them."""
