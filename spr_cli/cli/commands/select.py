@@ -8,7 +8,7 @@ import typer
 
 from spr_cli.cli import options
 from spr_cli.cli.options import closed_share, file, number, share, switch, value
-from spr_cli.errors import InputError
+from spr_cli.errors import InputError, import_extra
 
 _chance = number(lambda chance: 0 <= chance < 1, "a chance of at least 0 and below 1")
 _rows = number(lambda n: n >= 0 and (n < 1 or n.is_integer()), "a whole number of rows, or a share below 1")
@@ -65,7 +65,9 @@ def command(
     ids: options.Ids = None,
     null: Annotated[bool, typer.Option("-0", "--null", help="End each item with a NUL, for xargs -0.")] = False,
     out: Annotated[Path | None, file("--out", "Write the list here: as text, or as .npy or .h5.")] = None,
-    scores: Annotated[Path | None, file("--scores", "Write p_clean and suggested labels, as .csv or .h5.")] = None,
+    scores: Annotated[
+        Path | None, file("--scores", "Write p_clean and suggested labels, as .csv, .parquet or .h5.")
+    ] = None,
     reports: Annotated[list[Path] | None, file("--report", "Write a .json or .html report. May be repeated.")] = None,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
@@ -98,6 +100,8 @@ def command(
         listed = session.output(out)
         list_format = ListFormat(listed.suffix, null)
         table = session.optional_output(scores, "--scores", score_table.FORMATS)
+        if table and table.suffix == ".parquet":
+            import_extra("pyarrow", "parquet", "Writing Parquet")
         report_files = session.reports(reports, (".json", ".html", ".htm"))
 
         dataset = session.open(data, truth, verified, ids=ids, votes=votes)
