@@ -24,7 +24,6 @@ def leaks(dataset):
         ({"mean_price": 0.37 * CODES**2}, SORTED, "column 'mean_price' repeats"),
         (pd.get_dummies(FISH, "is", dtype=int), slice(None), "'is_bream', 'is_perch', 'is_pike', 'is_smelt' repeat"),
         ({"is_pike": 1 * (CODES == 0)}, SORTED, "column 'is_pike' repeats"),
-        ({"serial": np.argsort(SORTED)}, SORTED, "column 'serial' gives each class its own range"),
         ({"serial": np.argsort(SORTED)}, slice(None), "column 'serial' gives each class its own range"),
         ({"seconds": np.argsort(SORTED) / 7}, SORTED, "column 'seconds' gives each class its own range"),
     ],
@@ -53,3 +52,10 @@ def test_fair_columns_get_no_warning(column):
 
 def test_a_word_that_only_a_class_of_one_row_has_is_no_leak():
     assert not leaks(dataset_from_arrays(TABLE.assign(d=1 * (np.arange(3000) == 0)), ["eel", *FISH[1:]]))
+
+
+def test_a_row_number_in_a_sorted_array_is_named_by_its_place(tmp_path):
+    np.save(tmp_path / "x.npy", np.c_[TABLE, np.arange(3000)])
+    np.save(tmp_path / "y.npy", CODES[SORTED])
+    (warning,) = leaks(open_dataset([str(tmp_path / "x.npy")], labels=str(tmp_path / "y.npy")))
+    assert "column 3 gives each class its own range" in warning
