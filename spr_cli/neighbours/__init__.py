@@ -1,1 +1,4 @@
-"""Rows that are copies of each other, or nearly. `copies.find_copies` is the entry point."""
+"""Rows that are very close to another, or far from all.
+
+`copies.find_copies` gives the methods a key for each row. `duplicates` and `outliers` give users their lists.
+"""

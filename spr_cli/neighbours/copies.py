@@ -1,18 +1,20 @@
 """Finding copies of a row, so that they stay on one side of every split and count once."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
-from spr_cli.linear.scaling import Scaling, probe
+from spr_cli.linear.scaling import probe
 from spr_cli.neighbours.fingerprint import Fingerprint, Keys
-from spr_cli.neighbours.near_copies import first_near_copies
+from spr_cli.neighbours.graph import spanning_links
+from spr_cli.neighbours.near_copies import Screen, near_sets
+from spr_cli.neighbours.sketch import Sketch
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 
 SEARCH_ROWS = 1 << 20
-FARTHEST = 1e12  # where extreme rows are held, so that their place in the grid is finite in float32
 COMMON_VALUE_ROWS = 20
 COMMON_VALUE_SHARE = 0.05
 
@@ -21,18 +23,12 @@ COMMON_VALUE_SHARE = 0.05
 class KeyMaker:
     """Gives any rows a key each, equal for copies."""
 
-    scaling: Scaling | None  # None for rows that come scaled
+    sketch: Sketch
     fingerprint: Fingerprint
     joined: tuple[Keys, Keys] | None = None  # the fingerprints of near copies, ascending, and the key that each got
 
-    @classmethod
-    def fit(cls, rows: Rows, rng: np.random.Generator) -> "KeyMaker":
-        sample = probe(rows)
-        scaling = Scaling.guess(sample)
-        return cls(scaling, Fingerprint.fit(_bounded(scaling, sample), rng))
-
     def __call__(self, block: Floats) -> Keys:
-        keys = self.fingerprint(block if self.scaling is None else _bounded(self.scaling, block))
+        keys = self.fingerprint(self.sketch(block))
         if self.joined is None:
             return keys
         place = np.searchsorted(self.joined[0][:-1], keys)
@@ -43,23 +39,37 @@ class KeyMaker:
 
 
 def find_copies(
-    rows: Rows, rng: np.random.Generator, runner: Runner, *, scaled: Floats | None = None, near: int | None = None
+    rows: Rows, rng: np.random.Generator, runner: Runner, *, classes: int = 2, sample: Floats | None = None
 ) -> tuple[Keys, KeyMaker]:
-    """A key for each row, equal for copies, and what gives other rows the keys of their copies among these.
+    """A key for each row, equal for copies and near copies, and what gives other rows the keys of their copies.
 
-    `scaled` says that the rows are scaled already, and is their `probe`. With `near`, near copies share a key too,
-    unless that would leave fewer than so many different rows.
+    The number of `classes` tells tight classes from sets of copies. `sample` is the rows' `probe`, if it is at hand.
+    One pass finds the exact copies, and shows whether near ones are common enough to be worth a second.
     """
-    maker = KeyMaker.fit(rows, rng) if scaled is None else KeyMaker(None, Fingerprint.fit(scaled, rng))
-    keys = maker.keys(rows, runner)
-    if near is None or (first := first_near_copies(rows, near, rng.spawn(1)[0], runner)) is None:
+    sample = probe(rows) if sample is None else sample
+    sketch = Sketch.fit(sample, rng)
+    some = sketch(sample)
+    maker, screen, search_rng = KeyMaker(sketch, Fingerprint.fit(some, rng)), Screen.of(some), rng.spawn(1)[0]
+    keys, counts, start = np.empty(rows.shape[0], np.uint64), screen(some[:0]), 0
+    work = partial(_keys_and_counts, maker, screen)
+    for part, seen in runner.scan("Finding copies", rows, work, width=screen.probes.shape[1]):
+        keys[start : start + len(part)] = part
+        counts += seen
+        start += len(part)
+    if not screen.finds_copies(counts):
         return keys, maker
-    fingerprints, index = np.unique(keys, return_index=True)
-    return keys[first], replace(maker, joined=(fingerprints, keys[first[index]]))
+    fingerprints, distinct, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    links = spanning_links(sketch.of_all(rows, runner), np.sort(distinct), search_rng, runner)
+    joined = keys[near_sets(links, distinct[inverse], screen.scale, classes)]
+    moved = joined[distinct] != fingerprints
+    if np.count_nonzero(moved) < 2:  # as in the screen, one close pair may be chance
+        return keys, maker
+    return joined, replace(maker, joined=(fingerprints[moved], joined[distinct[moved]]))
 
 
-def row_keys(rows: Rows, rng: np.random.Generator, runner: Runner) -> Keys:
-    return find_copies(rows, rng, runner)[0]
+def _keys_and_counts(maker: KeyMaker, screen: Screen, block: Floats) -> tuple[Keys, Ints]:
+    points = maker.sketch(block)
+    return maker.fingerprint(points), screen(points)
 
 
 def count_copies(keys: Keys, rng: np.random.Generator) -> tuple[Ints, Mask]:
@@ -93,9 +103,3 @@ def common_values(sizes: Ints) -> Mask:
     A value that a large share of the rows have, as with a few yes-or-no columns, is one that new rows will have too.
     """
     return sizes > max(COMMON_VALUE_ROWS, COMMON_VALUE_SHARE * int(sizes.sum()))
-
-
-def _bounded(scaling: Scaling, block: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        scaled = scaling(block)
-    return np.clip(scaled, -FARTHEST, FARTHEST, out=scaled)

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats
+from spr_cli.neighbours.sketch import distances_within, finite_quantile, spaced
 
 Keys = NDArray[np.uint64]
 
 DIRECTIONS = 12
 CELL = 1 / 32  # of the usual distance from a row to its nearest neighbour
-NEIGHBOUR_ROWS = 256
 FINEST_CELL = 1e-18
 FOLD_BITS = np.uint64(16)
 FOLD_CYCLE = np.uint64(55440)  # divides evenly by every usual number of folds
@@ -22,7 +22,7 @@ FOLD_CYCLE = np.uint64(55440)  # divides evenly by every usual number of folds
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """Gives each scaled row a key: its cell in a grid over a few random directions.
+    """Gives each row's sketch a key: its cell in a grid over a few random directions.
 
     The low bits come from the first direction alone, so near copies that straddle a wall in
     another direction still share a fold.
@@ -32,14 +32,15 @@ class Fingerprint:
     salt: Keys
 
     @classmethod
-    def fit(cls, scaled: Floats, rng: np.random.Generator) -> "Fingerprint":
-        directions = rng.standard_normal((scaled.shape[1], DIRECTIONS))
-        cell = max(CELL * _neighbour_distance(scaled[rng.permutation(len(scaled))[:NEIGHBOUR_ROWS]]), FINEST_CELL)
+    def fit(cls, points: Floats, rng: np.random.Generator) -> "Fingerprint":
+        directions = rng.standard_normal((points.shape[1], DIRECTIONS))
+        neighbour = finite_quantile(distances_within(spaced(points)).min(axis=1), 0.75)
+        cell = max(CELL * neighbour, FINEST_CELL)
         salt = rng.integers(1 << 63, size=DIRECTIONS, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
         return cls((directions / cell).astype(np.float32), salt)
 
-    def __call__(self, scaled: Floats) -> Keys:
-        cells = np.floor(np.clip(scaled @ self.directions, -1e18, 1e18)).astype(np.int64).view(np.uint64)
+    def __call__(self, points: Floats) -> Keys:
+        cells = np.floor(np.clip(points @ self.directions, -1e18, 1e18)).astype(np.int64).view(np.uint64)
         first = (cells[:, 0] + self.salt[0]) % FOLD_CYCLE
         keys: Keys = _mix(cells @ self.salt) << FOLD_BITS | first
         return keys
@@ -53,16 +54,6 @@ def fold_of(keys: Keys, folds: int) -> NDArray[np.uint8]:
 def priority_of(keys: Keys) -> Floats:
     """A number in [0, 1) for each row, as good as random, for drawing samples."""
     return (keys >> np.uint64(40)).astype(np.float32) / np.float32(1 << 24)
-
-
-def _neighbour_distance(sample: Floats) -> float:
-    wide = sample.astype(np.float64)
-    lengths = (wide**2).sum(axis=1)
-    squares = lengths[:, None] + lengths - 2 * wide @ wide.T
-    squares[squares <= 1e-8 * (lengths[:, None] + lengths)] = np.inf
-    nearest = squares.min(axis=1)
-    nearest = nearest[np.isfinite(nearest)]
-    return float(np.sqrt(np.sort(nearest)[3 * len(nearest) // 4])) if len(nearest) else 1.0
 
 
 def _mix(keys: Keys) -> Keys:

@@ -1,61 +1,117 @@
-"""Finding rows that are far closer to each other than rows usually are, such as two crops of one image.
+"""Which close rows are near copies: a set that is small across, and stands apart from all other rows.
 
-This compares every pair, so it is for small inputs. That is where it matters most: the fewer the rows, the
-more each one moves the fit.
+Rows that merely lie close all over, as features with few dimensions do, have no such gap around them.
 """
 
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
-from spr_cli.rows import Rows
-from spr_cli.runtime.passes import Runner
+from spr_cli.neighbours.graph import Links, components
+from spr_cli.neighbours.sketch import FARTHEST, distances_within, finite_quantile, spaced
 
-MOST_ROWS = 20_000
-DIRECTIONS = 48  # with fewer features than this, distinct rows lie close by chance
-NEAR = 1 / 3  # of the usual distance to the nearest of a few random rows
-FEW_ROWS = 64
-LARGEST_SET = 50  # more rows than this at one point are a tight class, not copies
-APART = 3  # within this many times a copy's distance there are no more than that either
-LEAST_SHARE = 0.1  # any data has some close pairs, and a smaller share than this hardly moves the FSR
-STEP = 256
-
-
-def first_near_copies(rows: Rows, fewest: int, rng: np.random.Generator, runner: Runner) -> Ints | None:
-    """For each row, the first of its near copies. None if they are rare, or would leave under `fewest` rows."""
-    total, width = rows.shape
-    if not fewest < total <= MOST_ROWS or width < DIRECTIONS:
-        return None
-    directions = np.linalg.qr(rng.standard_normal((width, DIRECTIONS)))[0].astype(np.float32)
-    points = runner.gather("Finding copies", rows, partial(_project, directions))
-    few = points[rng.permutation(total)[:FEW_ROWS]]
-    apart = np.sort(np.linalg.norm(few[:, None] - few, axis=2), axis=1)[:, 1]
-    radius = NEAR * float(np.sort(apart)[len(apart) // 2])
-    halves = np.vecdot(points, points) / 2
-    first = np.concatenate(list(runner.map(partial(_first_near, points, halves, radius), range(0, total, STEP))))
-    while not np.array_equal(first, first[first]):
-        first = first[first]
-    first = np.where(np.bincount(first)[first] > LARGEST_SET, np.arange(total), first)
-    left = np.count_nonzero(first == np.arange(total))
-    return first if fewest <= left <= (1 - LEAST_SHARE) * total else None
+NEAR = 1 / 4  # the longest link within a set, as a share of the usual distance between two rows
+VERY_NEAR = 1 / 32  # the same, for a set as large as a class
+FINEST = 2.0**-10  # of the usual distance; float32 products cannot tell shorter ones apart
+APART = 2  # the gap around a set, in lengths of its longest link
+CHANCE = 0.001  # in few dimensions the gap must be wider, so that unrelated rows have one this seldom
+CLASS_SIZED = 1 / 3  # of the rows of an average class
+SETS_PER_CLASS = 3  # fewer sets than this are the classes themselves
+RARE = 0.01  # a smaller share of rows with near copies is not worth a search
+COMMON = 0.1
+BINS_PER_DOUBLING = 4
 
 
-def _project(directions: Floats, block: Floats) -> Floats:
-    return block @ directions
+@dataclass(frozen=True)
+class Scale:
+    usual: float  # the median distance between two different rows
+    apart: float
+
+    @classmethod
+    def of(cls, points: Floats) -> "Scale":
+        usual = finite_quantile(distances_within(spaced(points)), 0.5)
+        return cls(max(usual, 1 / FARTHEST), max(APART, CHANCE ** (-1 / points.shape[1])))
 
 
-def _first_near(points: Floats, halves: Floats, radius: float, start: int) -> Ints:
-    """For each of `STEP` rows, the first row that it is a near copy of, or else itself."""
-    stop = start + STEP
-    nearness = points[start:stop] @ points[:stop].T
-    nearness -= halves[:stop]
-    near = nearness >= (halves[start:stop] - radius**2 / 2)[:, None]
-    np.fill_diagonal(near[:, start:], True)
-    first: Ints = near.argmax(axis=1)
-    # Features that a network learnt lie close all over. Copies stand apart from the rows around them.
-    rows = start + np.flatnonzero(first != np.arange(start, start + len(first)))
-    reach = APART * np.linalg.norm(points[rows] - points[first[rows - start]], axis=1)
-    around = np.count_nonzero(points[rows] @ points.T - halves >= (halves[rows] - reach**2 / 2)[:, None], axis=1)
-    first[rows[around > LARGEST_SET] - start] = rows[around > LARGEST_SET]
-    return first
+@dataclass(frozen=True)
+class Screen:
+    """Tells whether near copies are rare, from the distances of a few of the rows to all of them."""
+
+    probes: Floats  # directions by probes
+    scale: Scale
+
+    @classmethod
+    def of(cls, points: Floats) -> "Screen":
+        scale = Scale.of(points)
+        return cls(np.ascontiguousarray(spaced(points).T), scale)
+
+    def __call__(self, points: Floats) -> Ints:
+        """For each probe, a count of the rows in each band of distance from it, as far out as a gap could lie."""
+        usual, probes = self.scale.usual, self.probes.shape[1]
+        reach, bins = APART * NEAR * usual, self._bin(APART * NEAR) + 1
+        # With two more columns, one product gives half the squared distances.
+        halves = (self.probes**2).sum(axis=0) / 2
+        ours = np.column_stack([points, np.vecdot(points, points) / 2, np.ones(len(points), np.float32)])
+        squares = (ours @ np.vstack([-self.probes, np.ones_like(halves), halves])).ravel()
+        near = np.flatnonzero(squares < reach**2 / 2)
+        shares = np.sqrt(np.maximum(2 * squares[near] / usual**2, FINEST**2))
+        bands = np.minimum(BINS_PER_DOUBLING * np.log2(shares / FINEST), bins - 1).astype(np.intp)
+        return np.bincount(near % probes * bins + bands, minlength=probes * bins).reshape(probes, bins)
+
+    def finds_copies(self, counts: Ints) -> bool:
+        """Whether enough probes have a row near them beside themselves, and then none for a stretch."""
+        gap = int(BINS_PER_DOUBLING * np.log2(self.scale.apart))
+        within, inner = counts.cumsum(axis=1), np.arange(self._bin(NEAR) + 1)
+        outer = np.minimum(inner + gap, counts.shape[1] - 1)
+        copied = ((within[:, inner] > 1) & (within[:, outer] == within[:, inner])).any(axis=1)
+        return bool(copied.sum() >= max(RARE * len(copied), 3))  # one close pair may be chance
+
+    @staticmethod
+    def _bin(share: float) -> int:
+        return int(BINS_PER_DOUBLING * np.log2(share / FINEST))
+
+
+def near_sets(links: Links, equal: Ints, scale: Scale, classes: int) -> Ints:
+    """For each row, the first row of its set. `equal` is its first exact copy, and `links` span those rows."""
+    class_sized = CLASS_SIZED * len(equal) / classes
+    first, longest = _sets_apart(links, equal, scale, np.inf, 0)
+    sizes = np.bincount(first, minlength=len(first))
+    large = np.count_nonzero(sizes >= max(class_sized, 3))
+    if np.count_nonzero(sizes) < SETS_PER_CLASS * classes or 2 * large > classes:
+        # The classes are tight, so the usual distance is the one within a class.
+        within = float(np.median(longest[np.argsort(-sizes)[: min(classes, np.count_nonzero(sizes))]]))
+        return _sets_apart(links, equal, Scale(within, scale.apart), class_sized, 0)[0] if within else equal
+    if not large:
+        return first
+    # A set as large as a class may be one, unless it is no looser than the many sets of copies beside it.
+    small = (sizes < class_sized) & (longest > 0)
+    loosest = VERY_NEAR * scale.usual
+    if sizes[small].sum() >= COMMON * len(equal):
+        loosest = max(loosest, APART * float(np.median(longest[small])))
+    return _sets_apart(links, equal, scale, class_sized, loosest)[0]
+
+
+def _sets_apart(links: Links, equal: Ints, scale: Scale, class_sized: float, loosest: float) -> tuple[Ints, Floats]:
+    """The largest sets that stand apart, and at each set's first row its longest link.
+
+    A set of `class_sized` rows or more may have no link longer than `loosest`.
+    Cutting the links at a ladder of lengths, each `apart` times the next, meets every such set on some rung.
+    """
+    total = len(equal)
+    weights = np.bincount(equal, minlength=total)
+    first, longest, is_open = np.arange(total), np.zeros(total, np.float32), np.ones(total, bool)
+    cut = NEAR * scale.usual
+    while cut >= FINEST * scale.usual / scale.apart and (short := links.length <= cut).any():
+        inner, outer = links.where(short), links.where(~short)
+        part = components(total, inner.one, inner.other)
+        widest, gap = np.zeros(total, np.float32), np.full(total, np.inf, np.float32)
+        np.maximum.at(widest, part[inner.one], inner.length)
+        for ends in (outer.one, outer.other):
+            np.minimum.at(gap, part[ends], outer.length)
+        plausible = (np.bincount(part, weights, total) < max(class_sized, 3)) | (widest <= loosest)
+        settled = is_open & (plausible & (gap >= scale.apart * widest))[part]
+        first[settled], longest[settled], is_open[settled] = part[settled], widest[part[settled]], False
+        links = links.where(is_open[links.one] | is_open[links.other])
+        cut /= scale.apart
+    return first[equal], longest

@@ -10,7 +10,7 @@ from spr_cli.arrays import Floats, Ints
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
-from spr_cli.neighbours.copies import KeyMaker
+from spr_cli.neighbours.duplicates import find_matches
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 from spr_cli.validation import splits
@@ -88,12 +88,10 @@ def _test_warnings(problem: Problem, name: str, rows: Rows, labels: Labels, runn
         yield Message("unseen_classes", text, classes=labels.mention(unseen))
     if not shows_copies(rows):
         return
-    training = problem.embeddings[name]
-    maker = KeyMaker.fit(training, np.random.default_rng(0))
-    seen = np.isin(maker.keys(rows, runner), maker.keys(training, runner))
-    if seen.mean() > NOTABLE_COPIES:
+    matches = find_matches(rows, problem.embeddings[name], np.random.default_rng(0), runner, classes=labels.classes)
+    if len(matches.one) > NOTABLE_COPIES * rows.shape[0]:
         text = "{count:,} of {total:,} test rows are copies of training rows, so the test error may flatter."
-        yield Message("test_copies", text, count=int(seen.sum()), total=len(seen))
+        yield Message("test_copies", text, count=len(matches.one), total=rows.shape[0])
 
 
 def _tally_model(model: LinearModel, rows: Rows, codes: Ints, truth: Ints | None, loss: Loss, runner: Runner) -> Floats:

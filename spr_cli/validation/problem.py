@@ -36,7 +36,7 @@ class Problem:
         alone: Ints = np.arange(len(labels.codes))
         # What counts as a copy should not change with the user's seed.
         searched = filter(shows_copies, embeddings.values())
-        keys = (find_copies(rows, np.random.default_rng(0), runner)[0] for rows in searched)
+        keys = (find_copies(rows, np.random.default_rng(0), runner, classes=labels.classes)[0] for rows in searched)
         units = reduce(join_units, map(copy_units, keys), alone)
         copies = len(units) - int(units.max()) - 1
         if groups is not None:

@@ -83,7 +83,7 @@ def run_knockoffs(
     rows: Rows, labels: Labels, settings: KnockoffSettings, rng: np.random.Generator, runner: Runner
 ) -> KnockoffRun:
     """The decision, with every row's statistics and the thresholds behind it."""
-    half = split_halves(rows, rng, runner)
+    half = split_halves(rows, labels.classes, rng, runner)
     fewest = np.minimum(*(np.bincount(labels.codes[half == side], minlength=labels.classes) for side in (0, 1)))
     small = fewest < FEWEST_IN_A_HALF
     if np.count_nonzero(~small) < 2:

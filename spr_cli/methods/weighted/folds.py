@@ -13,7 +13,6 @@ from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 
 HELD_ROWS = 1 << 17  # so few will all be in the sample, so one read can serve every pass
-DISTINCT_PER_CLASS = 10  # fewer clusters of near copies are the classes themselves
 FOLDS = 5
 SMALL_INPUT_ROWS, SMALL_INPUT_FOLDS = 5000, 10
 
@@ -47,9 +46,8 @@ class Splitter:
 
     def assign(self, stored: Rows, rng: np.random.Generator, runner: Runner) -> FoldAssignment:
         """Any rows of the same columns. A copy of a row that was fitted to gets its fold, and so never its label."""
-        rows = MappedRows(stored, self.features)
-        keys = self.key_maker.keys(rows, runner)
-        return self.with_keys(rows, keys, *count_copies(keys, rng))
+        keys = self.key_maker.keys(stored, runner)
+        return self.with_keys(MappedRows(stored, self.features), keys, *count_copies(keys, rng))
 
     def with_keys(self, rows: Rows, keys: Keys, copies: Ints, is_representative: Mask) -> FoldAssignment:
         rows = MappedRows(rows, self.products) if self.products else rows
@@ -60,11 +58,14 @@ def assign_folds(stored: Rows, classes: int, rng: np.random.Generator, runner: R
     """Fit a splitter to these rows, and assign them."""
     some = probe(stored)
     features = FeatureMap.fit(some, rng)
+    is_small = stored.shape[0] <= HELD_ROWS
+    if is_small and 16 * stored.shape[0] * stored.shape[1] <= runner.memory // 2:  # room for the mapped rows too
+        stored = runner.hold(stored)
+    keys, key_maker = find_copies(stored, rng, runner, classes=classes, sample=some)
     some = features(some)
     rows: Rows = MappedRows(stored, features)
-    if stored.shape[0] <= HELD_ROWS:
+    if is_small:
         rows = runner.hold(rows)
-    keys, key_maker = find_copies(rows, rng, runner, scaled=some, near=DISTINCT_PER_CLASS * classes)
     copies, is_representative = count_copies(keys, rng)
     distinct = int(np.count_nonzero(is_representative))
     fold_count = SMALL_INPUT_FOLDS if distinct <= SMALL_INPUT_ROWS else FOLDS

@@ -91,8 +91,8 @@ def test_copies_do_not_vouch_for_each_other(jitter, monkeypatch):
     assert mean_fsr_and_recall(draws)[0] > 2 * Q
 
 
-def test_exact_copies_are_found_in_an_input_too_large_to_compare_in_pairs(monkeypatch):
-    monkeypatch.setattr("spr_cli.neighbours.near_copies.MOST_ROWS", 0)
+def test_exact_copies_are_found_without_the_search_for_near_ones(monkeypatch):
+    monkeypatch.setattr("spr_cli.neighbours.near_copies.RARE", 2)
     draw = [np.tile(a.T, 5).T for a in overlapping(0, "uniform", 400, 200, rate=0.3, spread=9)]
     fsr, recall = mean_fsr_and_recall([draw])
     assert fsr <= Q
@@ -161,7 +161,7 @@ def test_classes_that_look_alike_get_a_warning(seed, warning):
     features, labels, _ = overlapping(seed, "uniform", rows=4000, rate=0.1, spread=5)
     assert not spr_cli.select(features, labels).warnings
     with pytest.warns(spr_cli.SprWarning, match=warning):
-        spr_cli.select(features, np.where((labels == 0) & (np.arange(4000) % 2 == 0), 6, labels))
+        spr_cli.select(features, np.where((labels == 0) & (np.arange(4000) % 2 == 0), 6, labels), seed=seed)
 
 
 def test_fifty_rows_get_a_sound_list():

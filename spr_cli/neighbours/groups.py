@@ -1,0 +1,55 @@
+"""Rows that the user says belong together, such as the frames of a clip or the scans of a patient."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.arrays import Ints
+from spr_cli.errors import InputError
+from spr_cli.labels import UNLABELLED
+from spr_cli.neighbours.fingerprint import Keys
+from spr_cli.neighbours.graph import components
+
+AGREEMENT = 0.9
+
+
+@dataclass(frozen=True)
+class Groups:
+    first: Ints  # for each row, the first row of its group
+    labelled_once: bool  # a group's rows share their label, right or wrong, and so count as one row, as copies do
+
+    @classmethod
+    def of(cls, codes: Ints, labels: Ints) -> "Groups":
+        """A row whose code is UNLABELLED stands alone."""
+        every = np.arange(len(codes))
+        first = np.where(codes == UNLABELLED, every, _first_equal(codes))
+        followers = np.flatnonzero(first != every)
+        agree = np.count_nonzero(labels[followers] == labels[first[followers]])
+        return cls(first, bool(agree >= AGREEMENT * len(followers)))
+
+    def part(self, index: Ints) -> "Groups":
+        return Groups(_first_equal(self.first[index]), self.labelled_once)
+
+    def with_copies(self, keys: Keys) -> Ints:
+        """For each row, the first that its group or a copy ties it to."""
+        every = np.arange(len(keys))
+        return components(len(keys), np.r_[every, every], np.r_[self.first, _first_equal(keys)])
+
+
+def balanced_folds(first: Ints, most: int, rng: np.random.Generator) -> NDArray[np.uint8]:
+    """Up to `most` folds of about equal size, each of whole sets. Folds by chance would leave some empty."""
+    _, sets, sizes = np.unique(first, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        text = "All rows are in one group, or tied by copies, so none can be judged by others; check {option.groups}."
+        raise InputError.of("one_group", text)
+    count, fold = min(most, len(sizes)), np.empty(len(sizes), np.uint8)
+    turn = np.arange(len(sizes)) % (2 * count)  # dealt there and back, the largest first
+    fold[np.lexsort((rng.random(len(sizes)), -sizes))] = np.minimum(turn, 2 * count - 1 - turn)
+    return fold[sets]
+
+
+def _first_equal(values: NDArray[Any]) -> Ints:
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+    return first[inverse]
