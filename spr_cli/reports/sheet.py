@@ -1,25 +1,63 @@
-"""A sheet for a person to fill in."""
+"""Sheets for a person to fill in: a random sample, and a review queue."""
 
-from typing import IO
+from collections.abc import Mapping, Sequence
 
-from spr_cli.arrays import Ids
+import numpy as np
+
+from spr_cli.arrays import Ids, Ints
 from spr_cli.checking.sheets.marking import classes_of
+from spr_cli.checking.sheets.queue import P_CLEAN, SUGGESTED
 from spr_cli.checking.sheets.read import ANSWER, ID, LABEL, ROW, STAMP
-from spr_cli.checking.sheets.spelling import as_text
+from spr_cli.checking.sheets.spelling import as_text, key
 from spr_cli.checking.sheets.stamp import Stamp, line_check
-from spr_cli.reports.tables import Column, Named, write_csv
+from spr_cli.labels import UNLABELLED
 from spr_cli.runs.audit import Draw
+from spr_cli.runs.review import Queue
+from spr_cli.sources import StoredLabels
+from spr_cli.sources.shown import Shown
+
+Columns = Mapping[str, Sequence[object]]
 
 
-def write_sheet(file: IO[bytes], draw: Draw, ids: Ids | None) -> None:
-    given, rows = draw.given, draw.rows
-    classes, codes = classes_of(given), given.codes[rows]
-    columns: dict[str, Column] = {ROW: rows, LABEL: Named(codes, [classes.cell(k) for k in range(len(given.names))])}
-    if ids is not None:
-        columns[ID] = [as_text(name) for name in ids[rows].tolist()]
-    columns[ANSWER] = [draw.answers.get(row, "") for row in rows.tolist()]
-    columns[STAMP] = [
-        str(Stamp(draw.pool, draw.seed, place, len(rows), line_check(row, given.names[code], place)))
-        for place, (row, code) in enumerate(zip(rows.tolist(), codes.tolist(), strict=True), 1)
+def sample_sheet(draw: Draw, ids: Ids | None, shown: Sequence[Shown] = ()) -> Columns:
+    given, rows = draw.given, draw.rows.tolist()
+    stamps = [
+        str(Stamp(draw.pool, draw.seed, place, len(rows), line_check(row, given.names[given.codes[row]], place)))
+        for place, row in enumerate(rows, 1)
     ]
-    write_csv(file, columns)
+    answers = [draw.answers.get(row, "") for row in rows]
+    return {**_first_columns(given, draw.rows, ids), **_shown_columns(shown), ANSWER: answers, STAMP: stamps}
+
+
+def queue_sheet(queue: Queue, ids: Ids | None, shown: Sequence[Shown] = ()) -> Columns:
+    return {
+        **_first_columns(queue.given, queue.rows, ids),
+        SUGGESTED: _class_cells(queue.given, queue.suggested),
+        P_CLEAN: ["" if np.isnan(chance) else f"{chance:.6f}" for chance in queue.p_clean.tolist()],
+        **_shown_columns(shown),
+        ANSWER: [""] * len(queue.rows),
+    }
+
+
+def _first_columns(given: StoredLabels, rows: Ints, ids: Ids | None) -> Columns:
+    columns: Columns = {ROW: rows.tolist(), LABEL: _class_cells(given, given.codes[rows])}
+    return columns if ids is None else {**columns, ID: [as_text(name) for name in ids[rows].tolist()]}
+
+
+def _class_cells(given: StoredLabels, codes: Ints) -> list[str]:
+    classes = classes_of(given)
+    cells = {code: "" if code == UNLABELLED else classes.cell(code) for code in set(codes.tolist())}
+    return [cells[code] for code in codes.tolist()]
+
+
+def _shown_columns(shown: Sequence[Shown]) -> Columns:
+    """Each under its own name, unless the sheet's reader would take that for another column's."""
+    columns: dict[str, Sequence[object]] = {}
+    taken = {ROW, LABEL, ID, SUGGESTED, P_CLEAN, ANSWER, STAMP}
+    for column in shown:
+        name = column.name
+        while (spelling := key(name).replace(" ", "_")) in taken:
+            name = f"shown_{name}"
+        taken.add(spelling)
+        columns[name] = column.cells
+    return columns

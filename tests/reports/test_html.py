@@ -1,19 +1,18 @@
 """The HTML report, read as text and in a real browser."""
 
 import json
-import os
 import re
-import shutil
 from html import unescape
 
 import h5py
 import numpy as np
 import pytest
+from browser_tools import chromium
+from PIL import Image
 
 from spr_cli.reports.html.matrix import SHOWN_CLASSES
 
 NAMES = ["<script>", "</td><img src=x onerror=\"document.title='hit'\">", "{{ 7*7 }} &amp; \u202eevil", "long " * 40]
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 
 
 @pytest.fixture
@@ -93,17 +92,9 @@ def test_the_page_stays_small_with_many_classes(report, make_noisy, tmp_path):
 
 @pytest.fixture
 def page():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        assert not os.environ.get("CI"), "CI needs Chromium on PATH"
-        pytest.skip("Chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+    with chromium() as browser:
         # Without the page's own policy, only the escaping stands between a label and the browser.
         yield browser.new_page(offline=True, bypass_csp=True, viewport={"width": 1100, "height": 800})
-        browser.close()
 
 
 def test_in_a_browser_labels_stay_text_and_the_page_needs_nothing_else(page, report, spr, noisy, tmp_path):
@@ -125,7 +116,7 @@ def test_in_a_browser_labels_stay_text_and_the_page_needs_nothing_else(page, rep
     assert page.locator(".matrix.estimated tbody th").first.inner_text() == "<script>"
 
     worst = spr("select", file, "--invert").indices[:100].tolist()
-    assert page.locator("#suspects tbody tr:visible").count() == 20
+    assert page.locator("#suspects tbody tr:visible").count() == 12
     page.locator("#suspects summary").click()
     assert page.locator("#suspects tbody td:nth-child(2)").all_inner_texts() == [ids[row] for row in worst]
 
@@ -135,4 +126,39 @@ def test_in_a_browser_labels_stay_text_and_the_page_needs_nothing_else(page, rep
     assert page.locator("polyline.measured").evaluate(near, [float(dot.get_attribute(xy)) for xy in ("cx", "cy")])
     assert page.evaluate("[...document.querySelectorAll('.scroll')].every(box => box.scrollWidth <= box.clientWidth)")
     page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_the_suspects_come_first_with_their_texts_and_images(page, report, spr, noisy, tmp_path):
+    worst = spr("select", noisy.write(tmp_path / "plain.h5"), "--invert").indices[:100].tolist()
+    for row in worst[1:]:
+        Image.new("L", (row + 1, 1)).save(tmp_path / f"{row}.png")
+    columns = {"text": [f"<b>{row}</b>\nmore" for row in range(600)], "image": [f"{row}.png" for row in range(600)]}
+    file = noisy.write(tmp_path / "data.h5", **{name: np.array(cells, "S") for name, cells in columns.items()})
+    outcome, _, figures = report(file, "--show", ":text", "--show", ":image")
+    assert f"'{worst[0]}.png' (not found)" in outcome.stderr
+    assert "images_missing" in figures["warning_kinds"]
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.locator("section:not(#warnings)").first.get_attribute("id") == "suspects"
+    page.locator("#suspects summary").click()
+    assert page.locator("#suspects .shown").all_inner_texts() == [columns["text"][row] for row in worst]
+    assert page.locator("#suspects .refused").all_inner_texts() == [f"Image {worst[0]}.png: not found"]
+    widths = page.locator("#suspects img").evaluate_all("images => images.map(image => image.naturalWidth)")
+    assert widths == [min(row + 1, 224) for row in worst[1:]]
+
+
+@pytest.mark.parametrize("show", [[], ["--show", ":labels"]])
+def test_no_class_name_is_broken_within_a_word(page, report, noisy, tmp_path, show):
+    names = ["T-shirt/top", "card_payment_wrong_exchange_rate", "balance_not_updated_after_cheque_or_cash_deposit", "x"]
+    report(noisy.write(tmp_path / "data.h5", class_names=np.array(names, "S")), "--truth", ":true_labels", *show)
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto((tmp_path / "report.html").as_uri())
+    lines = """names => names.flatMap(name => [...name.childNodes].filter(node => node.data)).map(word => {
+        const range = new Range();
+        range.selectNodeContents(word);
+        return [word.data, range.getClientRects().length];
+    })"""
+    found = set(map(tuple, page.locator("td bdi:visible, dd bdi:visible").evaluate_all(lines)))
+    assert {("T-shirt/top", 1), ("exchange_", 1), ("deposit", 1)} < found
+    assert {lines for _, lines in found} == {1}
     assert page.evaluate("document.documentElement.scrollWidth") == 375

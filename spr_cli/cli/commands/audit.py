@@ -5,8 +5,11 @@ from typing import Annotated
 import typer
 
 from spr_cli.cli import options
+from spr_cli.cli.answering import PAGE_SUFFIXES, SheetOut, Show, command_line, nothing_shown
 from spr_cli.cli.options import source, value
 from spr_cli.errors import InputError
+
+SAVED_AS = "answers.csv"  # by the page
 
 command = typer.Typer(
     no_args_is_help=True,
@@ -30,31 +33,46 @@ def draw(
     unlabelled: options.Unlabelled = None,
     ids: options.Ids = None,
     answers: Annotated[str | None, value("--answers", "SHEET", "Copy in the answers of an earlier sheet.")] = None,
-    out: options.Out = None,
+    show: Show = None,
+    out: SheetOut = None,
     seed: Annotated[int | None, value("--seed", "N", "Seed: 0, or that of --answers.", min=0, max=2**64)] = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Write a random sample of rows as a CSV sheet, with an empty true_label column to fill in."""
+    """Write a random sample of rows as a sheet to fill in, or as a page to answer in a browser."""
     from spr_cli.cli.audit_inputs import protect_answers, read_given
     from spr_cli.cli.session import Session
-    from spr_cli.reports.sheet import write_sheet
+    from spr_cli.reports.sheet import sample_sheet
+    from spr_cli.reports.tables import write_csv
     from spr_cli.runs.audit import run_draw
+    from spr_cli.sources.shown import read_shown
 
     with Session(options.Resources(quiet=quiet)) as session:
         output = session.output(out)
-        session.protect(listed, ids, answers)
+        session.protect(listed, ids, answers, *show or ())
         protect_answers(out)
         given = read_given(session, sources or [], labels, unlabelled, ids, votes)
         run = run_draw(given, size, seed, session, listed=listed, answers=answers)
+        row_ids, shown = session.ids(ids, given), read_shown(show or (), given, run.rows, session.warn)
         with output.binary() as file:
-            write_sheet(file, run, session.ids(ids, given))
+            if output.suffix in PAGE_SUFFIXES:
+                from spr_cli.reports.html.answer_page import write_sample_page
+
+                session.warn(nothing_shown(show))
+                data = {"labels": labels, "votes": votes, "unlabelled": unlabelled, "ids": ids}
+                then = command_line("select", *sources or ["FEATURES"], **data, verified=SAVED_AS) + " > clean.txt"
+                then = command_line("audit", "certify", SAVED_AS) if listed else then
+                write_sample_page(file, run, row_ids, shown, session, saved_as=SAVED_AS, then=then)
+                advice = f"Open {out} in a browser. It saves {SAVED_AS}; then run {then}"
+            else:
+                write_csv(file, sample_sheet(run, row_ids, shown))
+                then = "spr audit certify SHEET" if listed else "spr select with --verified SHEET"
+                advice = f"Write each row's true class under true_label, and delete no line. Then run {then}."
         session.publish()
         drawn = "all" if len(run.rows) == run.pool.rows else f"{len(run.rows):,} of"
         origin = "rows of the list" if listed else "labelled rows"
         copied = f"; {len(run.answers):,} are answered already" * bool(run.answers)
         session.say(f"Drew {drawn} {run.pool.rows:,} {origin}{copied}.", bold=True)
-        then = "spr audit certify SHEET" if listed else "spr select with --verified SHEET"
-        session.say(f"Write each row's true class under true_label, and delete no line. Then run {then}.")
+        session.say(advice)
 
 
 @command.command()

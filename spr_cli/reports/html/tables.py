@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spr_cli.arrays import Ints
 from spr_cli.labels import UNLABELLED
 from spr_cli.reports.html.words import count, share
 from spr_cli.runs.select import ClassFigures, SelectionRun
 
 MOST_CLASSES, OPEN_CLASSES = 1000, 20
-MOST_SUSPECTS, OPEN_SUSPECTS = 100, 20
+MOST_SUSPECTS, OPEN_SUSPECTS = 100, 12
 OPEN_CONFUSIONS = 5
 EMPTY = share(None)
 
@@ -72,10 +73,17 @@ def confusion_table(run: SelectionRun) -> Table:
     return Table(columns, len(pairs), OPEN_CONFUSIONS)
 
 
-def suspect_table(run: SelectionRun) -> Table:
+def _suspect_count(run: SelectionRun) -> int:
+    return int(np.count_nonzero(~(run.decision.selected | run.decision.undecided)))
+
+
+def worst_rows(run: SelectionRun) -> Ints:
+    """The decision's rows that the page lists as suspects."""
+    return run.rejected()[: min(_suspect_count(run), MOST_SUSPECTS)]
+
+
+def suspect_table(run: SelectionRun, worst: Ints) -> Table:
     dataset, decision, names = run.dataset, run.decision, run.dataset.labels.names
-    total = int(np.count_nonzero(~(decision.selected | decision.undecided)))
-    worst = run.rejected()[: min(total, MOST_SUSPECTS)]
     stored = dataset.index[worst]
 
     def named(code: int) -> str:
@@ -94,4 +102,4 @@ def suspect_table(run: SelectionRun) -> Table:
             columns.append(Column(name, [named(code) for code in codes[worst].tolist()], "text"))
     if decision.p_clean is not None:
         columns.append(Column("Chance label is right", [share(chance) for chance in decision.p_clean[worst].tolist()]))
-    return Table(columns, total, OPEN_SUSPECTS)
+    return Table(columns, _suspect_count(run), OPEN_SUSPECTS)

@@ -1,0 +1,26 @@
+"""What `spr audit draw` and `spr review` share: the choice of a sheet or a page, and the command to run next."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from spr_cli.cli.options import file, source
+from spr_cli.messages import Message
+
+PAGE_SUFFIXES = (".html", ".htm")
+
+Show = Annotated[list[str] | None, source("--show", "Texts, or paths of images, to display. May be repeated.")]
+SheetOut = Annotated[Path | None, file("--out", "Write the sheet here. With .html, a page to answer in a browser.")]
+
+
+def nothing_shown(show: Sequence[str] | None) -> Message | None:
+    text = "The page shows no text or image to judge a row by; name them, as in {option.show::text}."
+    return None if show else Message("nothing_shown", text)
+
+
+def command_line(*words: str, **options: str | Sequence[str] | None) -> str:
+    """An `spr` command, with each option once for each of its values."""
+    values = {name: [given] if isinstance(given, str) else given or () for name, given in options.items()}
+    flags = [word for name, each in values.items() for value in each for word in (f"--{name}", value)]
+    return shlex.join(["spr", *words, *flags])

@@ -1,0 +1,103 @@
+"""One page on which a person answers a sheet by keyboard. It needs no server and no other file."""
+
+import hashlib
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import IO
+
+from spr_cli.arrays import Ids, Ints
+from spr_cli.checking.sheets.marking import classes_of
+from spr_cli.checking.sheets.read import ANSWER
+from spr_cli.checking.sheets.spelling import NO_CLASS_ANSWER
+from spr_cli.reports.html.content import row_contents
+from spr_cli.reports.html.templates import render
+from spr_cli.reports.html.words import share
+from spr_cli.reports.sheet import Columns, queue_sheet, sample_sheet
+from spr_cli.reports.tables import write_csv
+from spr_cli.runs.audit import Draw
+from spr_cli.runs.context import RunContext
+from spr_cli.runs.review import Queue
+from spr_cli.sources import StoredLabels
+from spr_cli.sources.shown import Shown
+from spr_cli.text import printable
+
+IMAGE_SIDE = 384
+
+Record = dict[str, object]
+
+
+def write_sample_page(
+    file: IO[bytes],
+    draw: Draw,
+    ids: Ids | None,
+    shown: Sequence[Shown],
+    context: RunContext,
+    *,
+    saved_as: str,
+    then: str,
+) -> None:
+    """The page holds no suggestion or score, which would sway the answers.
+
+    `saved_as` is the name of the sheet that it saves, and `then` the command that reads it.
+    """
+    rows = _rows(draw.given, draw.rows, ids, shown, context)
+    _write(file, draw.given, sample_sheet(draw, ids), rows, is_sample=True, saved_as=saved_as, then=then)
+
+
+def write_queue_page(
+    file: IO[bytes],
+    queue: Queue,
+    ids: Ids | None,
+    shown: Sequence[Shown],
+    context: RunContext,
+    *,
+    saved_as: str,
+    then: str,
+) -> None:
+    rows = _rows(queue.given, queue.rows, ids, shown, context)
+    for row, suggested, chance, copies in zip(rows, queue.suggested, queue.p_clean, queue.copies, strict=True):
+        row.update(suggested=int(suggested), chance=share(chance) if chance == chance else "", copies=int(copies))
+    _write(file, queue.given, queue_sheet(queue, ids), rows, is_sample=False, saved_as=saved_as, then=then)
+
+
+def _rows(
+    given: StoredLabels, rows: Ints, ids: Ids | None, shown: Sequence[Shown], context: RunContext
+) -> list[Record]:
+    return [
+        {
+            "row": row,
+            "id": "" if ids is None else printable(ids[row]),
+            "label": int(given.codes[row]),
+            "contents": list(map(asdict, contents)),
+        }
+        for row, contents in zip(rows.tolist(), row_contents(shown, len(rows), IMAGE_SIDE, context), strict=True)
+    ]
+
+
+def _write(file: IO[bytes], given: StoredLabels, sheet: Columns, rows: list[Record], **fields: object) -> None:
+    """The script gets every cell as CSV already, so that the rules for spelling and quoting stay in one place."""
+    classes = classes_of(given)
+    cells = [_csv(classes.cell(code)) for code in range(len(classes.names))]
+    earlier = [str(answer) for answer in sheet[ANSWER]]
+    meanings = classes.read(filter(None, earlier))
+    for row, line, answer in zip(rows, zip(*sheet.values(), strict=True), earlier, strict=True):
+        meant = meanings.get(answer, [])
+        row.update(cells=list(map(_csv, line)), answer=cells[meant[0]] if len(meant) == 1 else _csv(answer))
+    data = {
+        "classes": [{"name": printable(name), "cell": cell} for name, cell in zip(classes.names, cells, strict=True)],
+        "noClass": _csv(NO_CLASS_ANSWER),
+        "header": list(sheet),
+        "answerColumn": list(sheet).index(ANSWER),
+        "rows": rows,
+    }
+    # A browser keeps the answers under this key, so a page of other rows or contents never inherits them.
+    data["key"] = "spr:" + hashlib.sha256(json.dumps(data).encode()).hexdigest()[:32]
+    render(file, "answer.html", data=data, source=given.taken, **fields)
+
+
+def _csv(cell: object) -> str:
+    with io.BytesIO() as file:
+        write_csv(file, {"": [cell]}, header=False)
+        return file.getvalue().decode().removesuffix("\n")

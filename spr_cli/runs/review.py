@@ -1,0 +1,79 @@
+"""`review`: the rows that a person should look at first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spr_cli.arrays import Floats, Ints
+from spr_cli.checking.trusted import read_trusted
+from spr_cli.errors import NothingSelected
+from spr_cli.labels import UNLABELLED
+from spr_cli.messages import Message
+from spr_cli.neighbours.copies import common_values, find_copies
+from spr_cli.runs.context import RunContext
+from spr_cli.runs.select import SelectionRun, run_select
+from spr_cli.runs.select_settings import select_settings
+from spr_cli.sources import Dataset, StoredLabels
+
+
+@dataclass(frozen=True)
+class Queue:
+    """An item of each array for each row, the likeliest error first."""
+
+    given: StoredLabels
+    rows: Ints  # numbered as they are stored
+    suggested: Ints  # UNLABELLED where the row could not be judged
+    p_clean: Floats  # NaN there
+    copies: Ints  # the size of the row's set of copies
+    answered: int  # rows that have an answer already
+
+    @property
+    def estimated_wrong(self) -> float:
+        return float(np.nansum(1 - self.p_clean))
+
+
+def run_review(
+    dataset: Dataset, size: int, context: RunContext, *, trusted: Sequence[str] = (), verified: str | None = None
+) -> Queue:
+    """Only the ranking is used, so it does not matter whether any list would hold q."""
+    answered = _answered_rows(dataset, trusted, verified, context)
+    run = run_select(dataset, select_settings(verified=verified is not None), context, verified=verified)
+    decision = run.decision
+    if decision.p_clean is None or decision.suggested is None or decision.undecided.all():
+        text = (
+            "The rows cannot be ranked, so there is no queue. {reason} spr audit draw gives a random sample to check."
+        )
+        raise NothingSelected(Message("no_ranking", text, reason=decision.refusal))
+    sets, sizes = _sets_of_copies(dataset, context)
+    order = _most_suspect_first(run)
+    order = order[~np.isin(sets[order], sets[answered])]
+    rows = order[np.sort(np.unique(sets[order], return_index=True)[1])[:size]]
+    if not len(rows):
+        raise NothingSelected(Message("all_answered", "Every row, or a copy of it, is answered; there is no queue."))
+    suggested = np.where(decision.undecided[rows], UNLABELLED, decision.suggested[rows])
+    return Queue(dataset.given, dataset.index[rows], suggested, decision.p_clean[rows], sizes[rows], len(answered))
+
+
+def _answered_rows(dataset: Dataset, trusted: Sequence[str], verified: str | None, context: RunContext) -> Ints:
+    answered = np.isin(dataset.index, read_trusted(trusted, dataset.given, context.warn).rows)
+    if verified is not None:
+        from spr_cli.checking.verified import CheckedRows  # loads SciPy
+
+        sample = CheckedRows.read(verified, dataset, context.warn).sample
+        answered[sample.rows[sample.right | sample.wrong]] = True
+    return np.flatnonzero(answered)
+
+
+def _most_suspect_first(run: SelectionRun) -> Ints:
+    """As `rejected`, and then on into the list."""
+    listed = np.flatnonzero(run.decision.selected)
+    return np.concatenate([run.rejected(), listed[np.argsort(-run.decision.suspicion[listed], kind="stable")]])
+
+
+def _sets_of_copies(dataset: Dataset, context: RunContext) -> tuple[Ints, Ints]:
+    """For each row, the first row of its set, and the size of that set."""
+    keys, _ = find_copies(dataset.rows, context.rng(), context.runner, classes=dataset.labels.classes)
+    _, first, place, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    alone = common_values(sizes)[place]
+    return np.where(alone, np.arange(len(keys)), first[place]), np.where(alone, 1, sizes[place])
