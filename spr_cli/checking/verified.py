@@ -47,10 +47,11 @@ class CheckedRows:
         """Refuse a sample that is plainly not uniform, and warn of one that is strange."""
         rows = self.sample.rows
         if not self.drawn and (leaning := lopsided(decision, labels, rows)):
-            raise InputError(
-                f"The rows of {self.name} are not a uniform sample of all labelled rows: {leaning}. "
-                "Draw one with spr audit draw; a sample of a list is for spr audit certify."
+            text = (
+                "The rows of {sheet} are not a uniform sample of all labelled rows: {leaning}. Draw one with spr audit "
+                "draw. A sample of a list is for spr audit certify, and a review queue for {option.trusted}."
             )
+            raise InputError.of("bad_input", text, sheet=self.name, leaning=leaning)
         if not self.drawn and bunched(rows, len(labels.codes)):
             text = (
                 "The rows of {sheet} crowd into a part of the input, so the guarantee holds only if the input is in "

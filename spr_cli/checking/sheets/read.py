@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from spr_cli.arrays import Answers
 from spr_cli.checking.sheets.identifiers import check_agree, rows_by_id
+from spr_cli.checking.sheets.queue import refuse_queue
 from spr_cli.checking.sheets.spelling import key, whole_number
 from spr_cli.checking.sheets.stamp import Pool, Stamp
 from spr_cli.errors import InputError
@@ -127,6 +128,7 @@ def check_whole(sheet: Sheet) -> list[Message]:
     """Refuse a drawn sheet that has gained or lost lines, since what is left is no uniform sample. Gives warnings."""
     stamps = [line.stamp for line in sheet.lines if line.stamp]
     if not stamps:
+        refuse_queue(sheet.name, sheet.columns)
         return []
     if added := [line.row for line in sheet.lines if not line.stamp]:
         raise InputError(

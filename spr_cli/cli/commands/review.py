@@ -57,7 +57,8 @@ def command(
             words = ["select", *data.sources, *["--skip-bad-rows"] * data.skip_bad_rows]
             sheets = {"verified": verified, "trusted": [*(trusted or ()), sheet]}
             return (
-                command_line(*words, labels=data.labels, votes=votes, unlabelled=data.unlabelled, ids=ids, **sheets) + " > clean.txt"
+                command_line(*words, labels=data.labels, votes=votes, unlabelled=data.unlabelled, ids=ids, **sheets)
+                + " > clean.txt"
             )
 
         with output.binary() as file:

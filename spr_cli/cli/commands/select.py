@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from spr_cli.cli import options
-from spr_cli.cli.options import closed_share, file, number, share, switch, value
+from spr_cli.cli.options import closed_share, file, number, share, source, switch, value
 from spr_cli.errors import InputError, import_extra
 
 _chance = number(lambda chance: 0 <= chance < 1, "a chance of at least 0 and below 1")
@@ -69,6 +69,9 @@ def command(
         Path | None, file("--scores", "Write p_clean and suggested labels, as .csv, .parquet or .h5.")
     ] = None,
     reports: Annotated[list[Path] | None, file("--report", "Write a .json or .html report. May be repeated.")] = None,
+    show: Annotated[
+        list[str] | None, source("--show", "Texts, or paths of images, for the .html report. May be repeated.")
+    ] = None,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
     resources: options.Resources,
@@ -90,6 +93,7 @@ def command(
     from spr_cli.reports.select import select_report
     from spr_cli.runs.select import run_select
     from spr_cli.runs.select_settings import select_settings
+    from spr_cli.sources.shown import check_shown
 
     settings = select_settings(verified=verified is not None, **choice.given(), **knockoffs.given(), **spr.given())
     if scheduler is not None and choice.method != "weighted" and not spr.pieces:
@@ -103,11 +107,15 @@ def command(
         if table and table.suffix == ".parquet":
             import_extra("pyarrow", "parquet", "Writing Parquet")
         report_files = session.reports(reports, (".json", ".html", ".htm"))
+        if show and all(report.suffix == ".json" for report in report_files):
+            raise InputError("--show is for the HTML report; add --report FILE.html, or leave it out.")
+        session.protect(*show or ())
 
         dataset = session.open(data, truth, verified, ids=ids, votes=votes)
         true_labels, row_ids = session.truth(truth, dataset, data), session.ids(ids, dataset)
         if row_ids is not None:
             session.warn(*list_format.check(row_ids, dataset.index))
+        check_shown(show or (), dataset)
         run = run_select(dataset, settings, session, verified=verified, truth=true_labels, ids=row_ids)
 
         for report in report_files:
@@ -118,7 +126,7 @@ def command(
                 from spr_cli.reports.html import write_html
 
                 with report.binary() as page:
-                    write_html(page, run, session.command)
+                    write_html(page, run, session.command, show or (), session)
         session.stop_at(run.failure)
         if table:
             with table.binary() as stream:
