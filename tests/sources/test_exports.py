@@ -46,6 +46,9 @@ def test_spark_vectors_dense_and_sparse():
     ]
     parquet.write_table(pa.table({"features": vectors, "label": Y * 1.0}), "a")
     check("a", x=x)
+    sparing = [{key: value for key, value in vector.items() if value is not None} for vector in vectors]
+    pd.DataFrame({"features": sparing, "label": Y}).to_json("a.json", orient="records", lines=True)
+    check("a.json", x=x)
     parquet.write_table(pa.table({"features": [*vectors[:7], None, *vectors[8:]], "label": Y}), "a")
     refused("NaN.*7", "a")
     vectors[3]["indices"][0] = -1
@@ -180,3 +183,15 @@ def test_an_obvious_header_draws_no_warning(header):
     assert not check(npy("x.npy", X), labels=raw("y.csv", header + "\n" + "".join(rows)) + ":4", names=queues).warnings
     assert not check("x.npy", labels=raw("y.csv", "".join(rows)) + ":4", names=queues).warnings
     refused("119 labels", "x.npy", labels=raw("y.csv", header + "\n" + "".join(rows[1:])) + ":4")
+
+
+def test_json_lines_under_another_line_are_not_cut_at_commas():
+    lines = pd.DataFrame({"embedding": X.tolist(), "label": Y}).to_json(orient="records", lines=True)
+    check(raw("a", "# made at night\n// by embed.py\n" + lines))
+    refused("Line 1 .* JSON", raw("a", "Loading the model\n" + lines))
+
+
+def test_a_stray_control_character_leaves_a_file_text():
+    rows = "".join(f"{k},{label},a note\n" for k, label in enumerate(Y))
+    check(npy("x.npy", X), labels=raw("y", "id,label,note\n" + rows.replace(" ", "\x07", 1)))
+    refused("NUL bytes", "x.npy", labels=raw("y", "id,label,note\n" + rows.replace(" ", "\0", 1)))

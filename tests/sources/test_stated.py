@@ -30,7 +30,8 @@ def test_a_mark_that_nothing_explains():
     assert read(content, decimal=".") == [[874, 3], [1.588, 2]]
     assert read(content.replace(";", ",")) == [[874, 3], [1.588, 2]]
     assert read(content + "0.5;1\n") == [[874, 3], [1.588, 2], [0.5, 1]]
-    assert read('area,rooms\n874,3\n"1,588.5",2\n', decimal=".") == [[874, 3], [1588.5, 2]]
+    assert read('area,rooms\n874,3\n"1,588.5",2\n') == [[874, 3], [1588.5, 2]]
+    assert read('area,rooms\n874,3\n"1,588",2\n', decimal=".") == [[874, 3], [1588, 2]]
 
 
 @pytest.mark.parametrize("cell", ["1.588", "1,588"])

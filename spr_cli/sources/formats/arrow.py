@@ -14,6 +14,7 @@ from spr_cli.errors import InputError, SprError, import_extra
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats.container import TEXT, Container, Entry, is_counter
+from spr_cli.sources.formats.sparse import SPARK_VECTOR, dense_vector
 from spr_cli.sources.storage.decoded import DecodedStream
 from spr_cli.sources.storage.files import InputFile
 from spr_cli.sources.storage.layouts import FlatRows, join, transpose
@@ -87,27 +88,17 @@ def _is_list(kind: Any) -> bool:
 def _is_spark_vector(kind: Any) -> bool:
     from pyarrow import types
 
-    return bool(types.is_struct(kind)) and [field.name for field in kind] == ["type", "size", "indices", "values"]
+    return bool(types.is_struct(kind)) and [field.name for field in kind] == SPARK_VECTOR
 
 
 def _dense(vectors: Any) -> Any:
-    """Spark ML's vectors as lists. Each is dense, or sparse with a size and indices."""
+    """Spark ML's vectors as lists."""
     import pyarrow as pa
 
     _, sizes, indices, values = vectors.flatten()
     if sizes.null_count == len(sizes):
         return values
-    lists = []
-    for size, places, stored in zip(sizes.to_pylist(), indices.to_pylist(), values.to_pylist(), strict=True):
-        if size is not None and places is not None:
-            if size > size_limits.MAX_COLUMNS:
-                size_limits.check_shape("A sparse vector", 1, size)
-            if not all(place is not None and 0 <= place < size for place in places):
-                raise ValueError("a sparse vector has an index out of range")
-            stored, given = np.zeros(size), stored
-            stored[places] = given
-        lists.append(stored)
-    return pa.array(lists, values.type)
+    return pa.array(map(dense_vector, sizes.to_pylist(), indices.to_pylist(), values.to_pylist()), values.type)
 
 
 def _bare(kind: Any) -> Any:

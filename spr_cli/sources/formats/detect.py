@@ -86,7 +86,8 @@ def as_text_file(file: InputFile, head: bytes) -> "TextFile":
 
 def _open_text(file: InputFile, head: bytes, name: str | None, lengths: Sequence[int]) -> Container:
     text = as_text_file(file, head)
-    if head.decode(text.encoding, "ignore").lstrip("\ufeff \r\n\t").startswith(("[", "{")):
+    start = head.decode(text.encoding, "ignore").lstrip("\ufeff \r\n\t")
+    if start.startswith(("[", "{")) or "\n{" in start or "\r{" in start:
         from spr_cli.sources.formats.text.json_files import open_json
 
         if container := open_json(text):

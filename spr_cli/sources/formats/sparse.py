@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Floats
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows, widen
+from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats.container import Entry, Store, Unreadable
 from spr_cli.sources.storage.in_memory import ArrayStore
 
 PARTS = ("data", "indices", "indptr")
+SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,19 @@ def sparse_entry(file: str, name: str, kind: str, shape: tuple[int, ...], parts:
         store = Unreadable(f"{where} is a sparse matrix in {kind.upper()} form; save it again after .tocsr().")
     dtype = parts["data"].dtype if "data" in parts else np.dtype(float)
     return Entry(file, name, shape, dtype, store, layout=f"sparse ({kind})")
+
+
+def dense_vector(size: int | None, indices: list[int] | None, values: Any) -> Any:
+    """The values of one of Spark ML's vectors, which is sparse if it has a size and indices."""
+    if size is None or indices is None:
+        return values
+    if size > size_limits.MAX_COLUMNS:
+        size_limits.check_shape("A sparse vector", 1, size)
+    if not all(isinstance(index, int) and 0 <= index < size for index in indices):
+        raise ValueError("a sparse vector has an index out of range")
+    dense = np.zeros(size)
+    dense[indices] = values
+    return dense.tolist()
 
 
 def gather_npz(entries: list[Entry]) -> list[Entry]:

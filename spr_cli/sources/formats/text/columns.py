@@ -101,11 +101,11 @@ class _ColumnStore:
         decimal = self.decimal or decimal_mark([cell]) or (None if EITHER.fullmatch(cell) else ".")
         with suppress(ValueError):
             if decimal:
-                return parse(cell, decimal, grouped=bool(stated) or decimal == ",")
+                return parse(cell, decimal, grouped=bool(stated) or decimal in (",", decimal_mark([cell])))
         if not stated and re.fullmatch(r"[-+−]?[0-9.,]*[0-9]", cell):
             text = (
-                "Line {line:,} of {file} has {cell!r}, and the file does not show whether its marks set apart "
-                "thousands or decimals; give the decimal mark, as in {option.decimal:,} or {option.decimal:.}."
+                "Line {line:,} of {file} has {cell!r}, whose marks may set apart thousands or decimals; "
+                "give the decimal mark, as in {option.decimal:,} or {option.decimal:.}."
             )
             place = {"line": self.table.line_of(row), "file": self.table.text.file.name}
             raise InputError.of("decimal_mark_in_doubt", text, cell=cell[:40], **place)

@@ -46,7 +46,8 @@ def detect_encoding(head: bytes, stated: str | None = None) -> str | None:
         encoding = "utf-16-le" if odd > even else "utf-16-be"
         if not {"\n", "\r"} & set(head.decode(encoding, "ignore")):
             return None
-    return None if CONTROL.search(head.decode(encoding, "ignore")) else encoding
+    # A stray one does not make a file binary, but one byte in ten of packed numbers is a control character.
+    return None if len(CONTROL.findall(head.decode(encoding, "ignore"))) > len(head) // 500 else encoding
 
 
 @dataclass(frozen=True)

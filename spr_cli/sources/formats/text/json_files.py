@@ -3,9 +3,10 @@
 import itertools
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from types import NoneType
+from types import NoneType, UnionType
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats.container import TEXT, Container, Entry, is_counter
+from spr_cli.sources.formats.sparse import SPARK_VECTOR, dense_vector
 from spr_cli.sources.formats.text.decoding import TextFile
 from spr_cli.sources.storage.decoded import DecodedStream
 from spr_cli.sources.storage.layouts import FlatRows
@@ -25,6 +27,10 @@ FLOAT = np.dtype(np.float64)
 Records = Callable[[], Iterator[Any]]
 
 
+def _is_filled(line: str) -> bool:
+    return line.lstrip()[:1] not in ("", "#") and not line.startswith("//")
+
+
 @dataclass(frozen=True)
 class _Lines:
     text: TextFile
@@ -32,7 +38,7 @@ class _Lines:
     def __call__(self) -> Iterator[Any]:
         for number, line in enumerate(self.text.lines(), 1):
             try:
-                if line.strip():
+                if _is_filled(line):
                     yield json.loads(line)
             except (ValueError, RecursionError) as error:
                 raise InputError(
@@ -41,7 +47,11 @@ class _Lines:
 
 
 def _cell(record: Any, key: str | None) -> Any:
-    return record if key is None else record.get(key) if isinstance(record, dict) else None
+    cell = record if key is None else record.get(key) if isinstance(record, dict) else None
+    if isinstance(cell, dict) and {"type", "values"} <= cell.keys() <= set(SPARK_VECTOR):
+        with suppress(ValueError, TypeError):  # as an object, it is refused where it is read
+            return dense_vector(cell.get("size"), cell.get("indices"), cell["values"])
+    return cell
 
 
 @dataclass(frozen=True)
@@ -122,20 +132,27 @@ class _ParsedRecords:
         return iter(self.items)
 
 
-def _is_lines(text: TextFile) -> bool:
-    filled = list(itertools.islice(filter(str.strip, text.lines()), 2))
+def _is_record(line: str, kinds: type | UnionType) -> bool:
     try:
-        return isinstance(json.loads(filled[0]), dict | list) and len(filled) > 1
-    except (ValueError, RecursionError, IndexError):
+        return isinstance(json.loads(line), kinds)
+    except (ValueError, RecursionError):
         return False
 
 
+def _is_lines(text: TextFile) -> bool:
+    """Objects under a stray line count too: cut at their commas, they would pass for a table."""
+    filled = list(itertools.islice(filter(_is_filled, text.lines()), 8))
+    return len(filled) > 1 and (_is_record(filled[0], dict | list) or all(_is_record(x, dict) for x in filled[-2:]))
+
+
 def open_json(text: TextFile) -> Container | None:
-    """None for text that only starts like JSON."""
+    """None for text that only looks like JSON."""
     name = text.file.name
     first = next(text.blocks(whole_lines=False), "")
     if "\n" in first.strip() and _is_lines(text):
-        return _table(text, "JSON Lines", _Lines(text), sum(1 for line in text.lines() if line.strip()))
+        return _table(text, "JSON Lines", _Lines(text), sum(map(_is_filled, text.lines())))
+    if not first.lstrip().startswith(("[", "{")):
+        return None
     if text.file.size > LARGEST_DOCUMENT:
         raise InputError(f"{name} is past the limit of {LARGEST_DOCUMENT:,} bytes for JSON; write it as JSON Lines.")
     try:
