@@ -1,7 +1,6 @@
 """Sources, as the user typed them, opened as features and labels."""
 
 import itertools
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -35,7 +34,10 @@ def _addresses(sources: Sequence[str]) -> list[Address]:
 
 
 def _order_warnings(files: Sequence[str], labels: str) -> list[Message]:
-    """A shell puts part-10 before part-2, and one file of labels is unlikely to."""
+    """A shell puts part-10 before part-2, and one file of labels is unlikely to. Partitions regroup the rows."""
+    if len(folders := {Path(file).parent for file in files}) > 1 and all("=" in folder.name for folder in folders):
+        text = "The rows are read a partition at a time, from {first} on; check that {labels} is in that order too."
+        return [Message("partition_order", text, first=files[0], labels=labels)]
     for one, other in itertools.pairwise(files):
         if one < other and natural(one) > natural(other) and re.sub(r"\d+", "", one) == re.sub(r"\d+", "", other):
             text = "{first} is read before {second}; check that {labels} is in that order too."
@@ -75,7 +77,7 @@ def _labelled_shards(
     addresses: Sequence[Address], source: Address, ids: str | None, loader: SourceLoader
 ) -> list[OpenShard]:
     files = [address.file for address in addresses]
-    if not source.file or [os.path.realpath(source.file)] == list(map(os.path.realpath, files)):
+    if not source.file or same_files(source.matches(), addresses):
         return open_shards(addresses, lambda k: shards.with_own_labels(addresses[k], source, loader), loader)
     if opened := _joined_shards(addresses, source, ids, loader):
         return opened

@@ -98,3 +98,13 @@ def test_folders_that_are_not_one_table(files, match):
         Path("out", name).parent.mkdir(parents=True, exist_ok=True)
         raw(f"out/{name}", "content")
     refused(match, "out")
+
+
+def test_labels_named_in_the_same_folder_are_no_feature():
+    parts(3, pd.DataFrame(X[:, :3], columns=list("abc")).assign(kind=Y))
+    check("out", labels="out:kind", x=X[:, :3])
+
+
+def test_partitions_beside_labels_that_are_matched_by_position():
+    FRAME[["embedding"]].assign(day=np.arange(ROWS) % 2).to_parquet("out", partition_cols=["day"])
+    assert [warning.kind for warning in open_dataset(["out"], labels=npy("y.npy", Y)).warnings] == ["partition_order"]
