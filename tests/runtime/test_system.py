@@ -28,7 +28,7 @@ WITHOUT_POSIX = f"""
 import os, signal, sys, subprocess, tempfile, concurrent.futures.thread
 for name in {POSIX_NAMES.split()}:
     vars(os).pop(name, None)
-del signal.SIGHUP
+vars(signal).pop("SIGHUP", None)
 tempfile._O_TMPFILE_WORKS = False
 sys.modules.update(fcntl=None, resource=None)
 """
