@@ -1,0 +1,116 @@
+"""`--votes`, from a table of votes to a checked list."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from vote_tools import long_votes, wide_votes
+
+import spr_cli
+
+DATA = ("x.npy", "--votes", "votes.csv")
+CLASSES = np.array(["ant", "bee", "cat", "dog"])
+
+
+@pytest.fixture
+def crowd(make_noisy, tmp_path, monkeypatch):
+    """The features, the votes and the true names. Row 7 has no vote, and annotator <b>w4 guesses."""
+    monkeypatch.chdir(tmp_path)
+    data = make_noisy(800, spread=2.2)
+    wide = wide_votes(data.true_labels, 4, [0.9, 0.8, 0.8, 0.7, 0.25], each=2)
+    wide[7] = -1
+    votes = long_votes(wide).replace({"w4": "<b>w4"})
+    votes["label"] = CLASSES[votes.label]
+    votes.to_csv("votes.csv", index=False)
+    np.save("x.npy", data.features)
+    np.savetxt("truth.txt", CLASSES[data.true_labels], "%s")
+    return data.features, votes, CLASSES[data.true_labels]
+
+
+def test_select_reports_the_consensus_and_the_annotators(spr, crowd, tmp_path):
+    features, votes, truth = crowd
+    outputs = "--scores", "s.csv", "--report", "r.json", "--report", "r.html", "--truth", "truth.txt"
+    done = spr("select", *DATA, "--q", 0.05, *outputs)
+    scores, report = pd.read_csv("s.csv"), json.loads((tmp_path / "r.json").read_text())
+    assert done.status == 0 and len(done.indices) > 400
+    assert np.mean(scores.label[done.indices] != truth[done.indices]) == pytest.approx(report["fsr"])
+    assert report["fsr"] <= 0.05 and scores.status[7] == "unlabelled" and report["warning_kinds"] == ["unvoted_rows"]
+
+    agreement = (votes.label == scores.label[votes.row].to_numpy()).groupby(votes.annotator).agg(["mean", "size"])
+    listed = pd.DataFrame(report["consensus"]["annotators"]).set_index("annotator").loc[agreement.index]
+    np.testing.assert_allclose(listed[["agreement", "votes"]], agreement)
+    counts = pd.crosstab(votes.row, votes.label)
+    outvoted = sum(counts.at[row, scores.label[row]] < counts.loc[row].max() for row in counts.index)
+    assert report["consensus"]["outvoted_rows"] == outvoted > 0
+    assert done.stderr.split("est. accuracy")[1].split()[0] == "<b>w4"
+    page = (tmp_path / "r.html").read_text()
+    assert "&lt;b&gt;w4" in page and "<b>w4" not in page
+
+    with pytest.warns(spr_cli.SprWarning, match="1 of 800 rows have no vote"):
+        result = spr_cli.select(features, votes=votes, q=0.05)
+    np.testing.assert_array_equal(result.indices, done.indices)
+    assert result.consensus.tolist() == scores.label.fillna("").tolist()
+    assert [vars(each) for each in result.annotators] == report["consensus"]["annotators"]
+
+
+def test_neither_the_seed_nor_the_order_of_lines_changes_the_consensus(spr, crowd):
+    spr("select", *DATA, "--scores", "one.csv")
+    crowd[1].sample(frac=1, random_state=0).to_csv("votes.csv", index=False)
+    spr("select", *DATA, "--scores", "two.csv", "--seed", 5, "--jobs", 1, "--memory", "16M")
+    assert pd.read_csv("one.csv").label.equals(pd.read_csv("two.csv").label)
+
+
+def answered(outcome, truth, path):
+    sheet = pd.read_csv(io.StringIO(outcome.stdout))
+    sheet.assign(true_label=truth[sheet.row]).to_csv(path, index=False)
+    return sheet
+
+
+def test_a_drawn_sample_proves_a_list_of_consensus_labels(spr, crowd):
+    truth = crowd[2]
+    sheet = answered(spr("audit", "draw", *DATA, "--size", 400, "--seed", 3), truth, "answers.csv")
+    done = spr("select", *DATA, "--verified", "answers.csv", "--scores", "s.csv")
+    labels = pd.read_csv("s.csv").label
+    assert done.status == 0 and "Guarantee" in done.stderr
+    assert sheet.label.tolist() == labels[sheet.row].tolist()
+    wrong = set(sheet.row[sheet.label != truth[sheet.row]])
+    assert wrong and wrong.isdisjoint(done.indices)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (("select", "x.npy", "--labels", "truth.txt", "--labels", "votes.csv"), "with --votes"),
+        (("audit", "draw", "--labels", "truth.txt", "--labels", "votes.csv"), "with --votes"),
+        (("select", *DATA, "--votes", "votes.csv"), "--votes is given 2 times"),
+        (("select", *DATA, "--labels", "truth.txt"), "only one of them"),
+        (("select", *DATA, "--method", "spr"), "--votes does not apply"),
+        (("select", *DATA, "--out", "votes.csv"), "votes.csv"),
+        (("audit", "draw", "--votes", "votes.csv"), "needs the features"),
+    ],
+)
+def test_bad_usage(spr, crowd, words, said):
+    done = spr(*words)
+    assert (done.status, done.stdout) == (2, "") and said in done.stderr
+
+
+def test_python_needs_labels_or_votes(crowd):
+    features, votes, truth = crowd
+    with pytest.raises(spr_cli.InputError, match="only one"):
+        spr_cli.select(features, truth, votes=votes)
+    with pytest.raises(spr_cli.InputError, match="No labels"):
+        spr_cli.select(features)
+
+
+def test_rules_and_outvoted_classes_are_warned_of(spr, make_noisy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = make_noisy()
+    rules = np.where(data.labels[:, None] == np.arange(4), np.arange(4), -1)
+    rules = np.c_[rules, rules, np.where(np.arange(600) == 0, -7, -1)]
+    data.write("data.h5", votes=rules)
+    done = spr("select", "data.h5", "--votes", ":votes", "--report", "r.json", "--scores", "s.csv")
+    assert done.status == 0
+    assert json.loads((tmp_path / "r.json").read_text())["warning_kinds"] == ["outvoted_classes", "votes_from_rules"]
+    assert np.mean(pd.read_csv("s.csv").label == data.true_labels) > 0.79
