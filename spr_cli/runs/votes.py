@@ -87,11 +87,10 @@ def _warnings(consensus: Consensus, labels: Labels, annotators: tuple[AnnotatorQ
         yield Message("majority_only", text)
     elif rows := int(np.count_nonzero(consensus.undecided)):
         text = (
-            "Too few different rows have a majority for {classes} to learn from, so those {rows:,} row(s) keep "
-            "their majority, and are undecided."
+            "Too few different rows have a majority for {classes} to learn from. {rows:,} row(s) that may belong "
+            "there keep their majority, and are undecided."
         )
-        small = np.unique(consensus.labels[consensus.undecided])
-        yield Message("small_classes", text, rows=rows, classes=labels.mention(small))
+        yield Message("small_classes", text, rows=rows, classes=labels.mention(consensus.unlearnt))
     if len(lost := np.flatnonzero(labels.counts == 0)):
         text = "Some classes have votes, but are the consensus of no row: {classes}."
         yield Message("outvoted_classes", text, classes=labels.mention(lost))

@@ -107,10 +107,11 @@ def test_python_needs_labels_or_votes(crowd):
 def test_rules_and_outvoted_classes_are_warned_of(spr, make_noisy, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     data = make_noisy()
-    rules = np.where(data.labels[:, None] == np.arange(4), np.arange(4), -1)
-    rules = np.c_[rules, rules, np.where(np.arange(600) == 0, -7, -1)]
+    rules = [np.where(labels[:, None] == np.arange(4), np.arange(4), -1) for labels in (data.labels, data.true_labels)]
+    rules[0][0] = rules[1][0]
+    rules = np.c_[*rules, np.where(np.arange(600) == 0, -7, -1)]
     data.write("data.h5", votes=rules)
     done = spr("select", "data.h5", "--votes", ":votes", "--report", "r.json", "--scores", "s.csv")
     assert done.status == 0
     assert json.loads((tmp_path / "r.json").read_text())["warning_kinds"] == ["outvoted_classes", "votes_from_rules"]
-    assert np.mean(pd.read_csv("s.csv").label == data.true_labels) > 0.79
+    assert np.mean(pd.read_csv("s.csv").label == data.true_labels) > 0.95

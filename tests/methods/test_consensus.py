@@ -92,9 +92,12 @@ def test_q_holds_when_annotators_err_together_and_only_with_the_allowance(make_n
     found = consensus_of(data.features, wide_votes(seen, 4, [0.9] * 10, each=5), 4)
     wrong = found.labels != data.true_labels
     allowed, naive = (selected(found, 4, q=0.05, assume=assume) for assume in ("hard-rows", "class-noise"))
-    assert wrong[allowed.selected].mean() <= 0.05 < 0.08 < wrong[naive.selected].mean()
+    luck = 2 * np.sqrt(0.05 * 0.95 / allowed.selected.sum())  # q is a ceiling on the mean of many such lists
+    assert wrong[allowed.selected].mean() <= 0.05 + luck < 0.08 < wrong[naive.selected].mean()
     assert allowed.selected.mean() > 0.5
-    assert allowed.estimated_fsr == pytest.approx((1 + np.sum(1 - allowed.p_clean[allowed.selected])) / allowed.selected.sum())
+    assert allowed.estimated_fsr == pytest.approx(
+        (1 + np.sum(1 - allowed.p_clean[allowed.selected])) / allowed.selected.sum()
+    )
     assert allowed.curve.threshold_at(0.05) == allowed.threshold
 
     each = selected(found, 4, q=0.05, per_class=True)
@@ -139,6 +142,14 @@ def test_a_class_too_small_to_learn_keeps_its_majority(make_noisy):
     found = consensus_of(data.features, wide, 4)
     assert found.labels[:2].tolist() == [3, 3] and np.flatnonzero(found.undecided).tolist() == [0, 1]
     assert not selected(found, 4).selected[:2].any()
+
+
+def test_a_misspelt_vote_does_not_win_by_its_rarity(make_noisy):
+    data = make_noisy(600, 8, 3, spread=2.0)
+    wide = wide_votes(data.true_labels, 3, [0.8] * 3)
+    wide[:20] = np.c_[data.true_labels[:20], data.true_labels[:20], 3 + np.arange(20)]
+    found = consensus_of(data.features, wide, 23)
+    assert (found.labels[:20] == data.true_labels[:20]).all() and not found.undecided.any()
 
 
 def test_features_in_another_order_select_nothing(make_noisy):

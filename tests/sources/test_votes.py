@@ -13,7 +13,7 @@ from spr_cli.sources.votes.opening import open_votes, votes_from_arrays
 ROWS = 40
 FEATURES = np.random.default_rng(0).standard_normal((ROWS, 10))
 WIDE = wide_votes(np.arange(ROWS) % 3, 3, [0.8] * 4, each=2)
-WIDE[[5, 39]] = -1
+WIDE[[5, 30]] = -1
 IDS = np.array([f"t-{k * 7 % ROWS}" for k in range(ROWS)])
 NAMES = np.array(["ant", "bee", "cat", None], object)
 FRAME = pd.DataFrame(WIDE, columns=[f"w{k}" for k in range(4)])
@@ -50,11 +50,13 @@ WAYS = {
     "transposed.npy": lambda path: np.save(path, WIDE.T),
     "nan.npy": lambda path: np.save(path, np.where(WIDE < 0, np.nan, WIDE)),
     "text.npy": lambda path: np.save(path, np.array(["ant", "bee", "cat", ""])[WIDE]),
+    "text.npz": lambda path: np.savez_compressed(path, np.array(["ant", "bee", "cat", ""])[WIDE]),
     "v.npz": lambda path: np.savez(path, votes=WIDE, true_labels=WIDE[:, 0]),
     "long.npz": lambda path: np.savez(path, row=LONG.row, worker=LONG.annotator.to_numpy("U"), label=LONG.label),
     "v.h5:crowd": lambda path: hdf5(path, crowd=WIDE, other=WIDE + 1),
     "text.h5": lambda path: hdf5(path, votes=np.array([b"ant", b"bee", b"cat", b""], object)[WIDE]),
     "group.h5:crowd": lambda path: hdf5(path, other=WIDE, **{f"crowd__{name}": FRAME[name] for name in FRAME}),
+    "fixed.h5": lambda path: hdf5(path, votes=np.array([b"ant", b"bee", b"cat", b""])[WIDE]),
     "wide.csv": lambda path: FRAME.to_csv(path, index=False),
     "bare.csv": lambda path: FRAME.to_csv(path, index=False, header=False),
     "indexed.csv": lambda path: FRAME.to_csv(path),
@@ -62,6 +64,7 @@ WAYS = {
     "shuffled.parquet": lambda path: FRAME.sample(frac=1, random_state=0).to_parquet(path),
     "blanks.csv": lambda path: FRAME.where(FRAME >= 0).to_csv(path, index=False),
     "words.csv": lambda path: WORDS.to_csv(path, index=False),
+    "people.csv": lambda path: WORDS.set_axis(["ann", "bo", "cy", "di"], axis=1).to_csv(path, index=False),
     "abstain.tsv": lambda path: WORDS.fillna("ABSTAIN").to_csv(path, index=False, sep="\t"),
     "keyed.csv": lambda path: WORDS.assign(row=range(ROWS), true_label="ant")[::-1].to_csv(path, index=False),
     "notes.csv:w*": lambda path: WORDS.assign(text=IDS, row=range(ROWS))[::-1].to_csv(path, index=False),
@@ -81,7 +84,8 @@ def test_each_way_to_store_votes(source):
     voted = read(source)
     np.testing.assert_array_equal(as_wide(voted), WIDE)
     assert voted.classes.names in (("0", "1", "2"), ("ant", "bee", "cat"))
-    assert [(each.kind, each.fields["count"]) for each in voted.dataset.warnings] == [("unvoted_rows", 2)]
+    warnings = [each for each in voted.dataset.warnings if each.kind != "empty_lines_counted"]
+    assert [(each.kind, each.fields["count"]) for each in warnings] == [("unvoted_rows", 2)]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +146,7 @@ def test_another_mark_for_abstaining():
         (FRAME[:-1], "x.npy", "votes_mismatch"),
         (FRAME * 0 - 1, "x.npy", "no_votes"),
         (WORDS.assign(text=[f"a text {k}" for k in range(ROWS)]), "x.npy", "not_votes"),
-        (LONG.assign(row=LONG.row + 2), "x.npy", "vote_outside_rows"),
+        (LONG.assign(row=LONG.row + 1), "x.npy", "vote_outside_rows"),
         (LONG.assign(row=LONG.row - 1), "x.npy", "vote_outside_rows"),
         (LONG.drop(columns="row"), "x.npy", "votes_without_rows"),
         (LONG.assign(annotator=LONG.annotator.where(LONG.row > 0)), "x.npy", "vote_without_annotator"),

@@ -44,7 +44,8 @@ class Verdicts:
 @dataclass(frozen=True)
 class Consensus(Verdicts):
     majority: Ints
-    undecided: Mask  # rows that keep their majority, since the features have not learnt its class
+    undecided: Mask  # rows that keep their majority, since it or the consensus is a class too small to learn
+    unlearnt: Ints  # those classes
     refusal: Message | None = None  # why that is so for all rows
 
 
@@ -61,7 +62,6 @@ def find_consensus(rows: Rows, votes: Votes, names: tuple[str, ...], runner: Run
         return _majority_alone(votes, majority, model.refusal)
     shares = ((labels.counts + 1) / (len(majority) + classes)).astype(np.float32)
     shortlister = Shortlister(model.scorer, model.noise.calibration, model.classes, shares)
-    undecided = ~np.isin(majority, model.classes)
 
     index = _sample(votes, classes, rng)
     some, sampled = votes.take(index), mapped_subset(assigned.rows, index)
@@ -74,10 +74,12 @@ def find_consensus(rows: Rows, votes: Votes, names: tuple[str, ...], runner: Run
         for part in runner.scan("Weighing votes", assigned.rows, work, assigned.folds, cast(Any, votes), width=width):
             _put(verdicts, part, slice(row, row := row + len(part.labels)), slice(vote, vote := vote + len(part.right)))
         _put(verdicts, learnt, index, votes.places(index))
+    unlearnt = np.setdiff1d(np.arange(classes), model.classes)
+    undecided = np.isin(majority, unlearnt) | np.isin(verdicts.labels, unlearnt)
     verdicts.labels[undecided] = majority[undecided]
     unjudged = np.repeat(undecided, votes.counts)
     verdicts.right[unjudged] = np.nan
-    return Consensus(**vars(verdicts), majority=majority, undecided=undecided)
+    return Consensus(**vars(verdicts), majority=majority, undecided=undecided, unlearnt=unlearnt)
 
 
 def majority_vote(votes: Votes, classes: int, rng: np.random.Generator) -> Ints:
@@ -150,4 +152,4 @@ def _put(whole: Verdicts, part: Verdicts, rows: Ints | slice, votes: Ints | slic
 
 
 def _majority_alone(votes: Votes, majority: Ints, reason: Message) -> Consensus:
-    return Consensus(majority, *_room(votes)[1:], majority, np.ones(len(votes), bool), reason)
+    return Consensus(majority, *_room(votes)[1:], majority, np.ones(len(votes), bool), np.unique(majority), reason)

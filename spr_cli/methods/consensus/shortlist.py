@@ -45,9 +45,10 @@ class Shortlister:
 
     def __call__(self, block: Floats, folds: Ints, votes: Votes) -> Shortlist:
         odds = self.calibration.odds(self.scorer.scores(block, folds))
-        chances = np.tile(self.shares, (len(block), 1))
-        chances[:, self.learnt] = (odds * (self.shares[self.learnt].sum() / odds.sum(axis=0))).T
         total = len(self.shares)
+        # A class that is too rare to learn may be a slip of the pen, so it gets only the unforeseen share.
+        chances = np.zeros((len(block), total), np.float32)
+        chances[:, self.learnt] = (odds / odds.sum(axis=0)).T
         if total <= LISTED:
             classes = np.tile(np.arange(total, dtype=np.int32), (len(block), 1))
             return Shortlist(classes, chances + np.float32(TINY), self.shares[classes])

@@ -24,7 +24,7 @@ from spr_cli.sources.from_arrays import array_entry, as_markers, rows_from_array
 from spr_cli.sources.id_index import IdIndex
 from spr_cli.sources.id_sources import own_ids
 from spr_cli.sources.loader import SourceLoader, and_others, in_group
-from spr_cli.sources.storage.files import open_file
+from spr_cli.sources.storage.files import InputFile, open_file
 from spr_cli.sources.votes.ballots import Votes
 from spr_cli.sources.votes.layout import Layout, find_layout
 from spr_cli.sources.votes.table import VoteReader, VoteTable
@@ -114,8 +114,7 @@ def _tables(source: str, origins: Sequence[Origin]) -> Iterator[tuple[Container,
     files = [open_file(each.file) for each in address.matches()] if address.file else [o.file for o in origins]
     for file in files:
         origin = own.get(file.path)
-        lengths = [origin.rows if origin else sum(o.rows for o in origins)]
-        with open_container(file, None, lengths) as container:
+        with _open_table(file, origin, address.name, sum(o.rows for o in origins)) as container:
             name = in_group(container, address.name, origin.group) if origin else address.name
             layout = find_layout(file.name, container.entries, name, beside_features=origin is not None)
             taken = {*origin.columns, origin.name} if origin else set()
@@ -123,6 +122,21 @@ def _tables(source: str, origins: Sequence[Origin]) -> Iterator[tuple[Container,
                 text = "{where} was also taken as a feature; name the features, as in '{file}:emb_*'."
                 raise InputError.of("votes_are_features", text, where=both[0].where, file=file.name)
             yield container, layout
+
+
+def _open_table(file: InputFile, origin: Origin | None, name: str | None, rows: int) -> Container:
+    """Annotators have no usual names, so a text's header is settled first, and only then fitted to the rows."""
+    if origin:
+        return open_container(file, name, [origin.rows])
+    container = open_container(file, name)
+    if not all(entry.from_text for entry in container.entries):
+        return container
+    layout = find_layout(file.name, container.entries, name, beside_features=False)
+    if (keyed := layout.row or layout.id) and not container.warnings:
+        return container
+    container.close()
+    titles = ",".join(entry.name for entry in container.entries if not entry.name.isdigit())
+    return open_container(file, titles or None, [] if keyed else [rows])
 
 
 def votes_from_arrays(

@@ -71,8 +71,9 @@ class VoteReader:
     def finish(self, where: str) -> VoteTable:
         if self._by_position not in (0, self._rows):
             text = (
-                "{where} has {lines:,} lines, but the data has {rows:,} rows. Give a line for each row, in order, "
-                "or name the columns: row or id, then annotator and label, or one for each annotator."
+                "{where} has {lines:,} lines, not counting empty ones at its end, but the data has {rows:,} rows. "
+                "Give a line for each row, in order, or add a column named row or id. A table with a line for each "
+                "vote needs the columns annotator and label too."
             )
             raise InputError.of("votes_mismatch", text, where=where, lines=self._by_position, rows=self._rows)
         rows, who, places = (np.concatenate(parts) for parts in zip(*self._cast, strict=True))
@@ -194,8 +195,10 @@ def _blocks(entry: Entry) -> Iterator[NDArray[Any]]:
     elif entry.numeric:
         rows, step = entry.rows(), max(READ_VALUES // 4 // entry.width, 1)
         yield from (rows.read(start, start + step).ravel() for start in range(0, entry.length, step))
+    elif not entry.flipped and entry.length >= entry.width:
+        yield from replace(entry, stored_shape=(entry.length * entry.width,), count=None).values()
     else:
-        text = "{where} is a table of text in one array; store a column for each annotator, or class numbers."
+        text = "{where} is a table of text that is stored by columns; store it with a line for each row."
         raise InputError.of("votes_not_readable", text, where=entry.where)
 
 
