@@ -34,9 +34,12 @@ def test_select_reports_the_consensus_and_the_annotators(spr, crowd, tmp_path):
     outputs = "--scores", "s.csv", "--report", "r.json", "--report", "r.html", "--truth", "truth.txt"
     done = spr("select", *DATA, "--q", 0.05, *outputs)
     scores, report = pd.read_csv("s.csv"), json.loads((tmp_path / "r.json").read_text())
-    assert done.status == 0 and len(done.indices) > 400
+    assert done.status == 0
+    assert len(done.indices) > 400
     assert np.mean(scores.label[done.indices] != truth[done.indices]) == pytest.approx(report["fsr"])
-    assert report["fsr"] <= 0.05 and scores.status[7] == "unlabelled" and report["warning_kinds"] == ["unvoted_rows"]
+    assert report["fsr"] <= 0.05
+    assert scores.status[7] == "unlabelled"
+    assert report["warning_kinds"] == ["unvoted_rows"]
 
     agreement = (votes.label == scores.label[votes.row].to_numpy()).groupby(votes.annotator).agg(["mean", "size"])
     listed = pd.DataFrame(report["consensus"]["annotators"]).set_index("annotator").loc[agreement.index]
@@ -46,7 +49,8 @@ def test_select_reports_the_consensus_and_the_annotators(spr, crowd, tmp_path):
     assert report["consensus"]["outvoted_rows"] == outvoted > 0
     assert done.stderr.split("est. accuracy")[1].split()[0] == "<b>w4"
     page = (tmp_path / "r.html").read_text()
-    assert "&lt;b&gt;w4" in page and "<b>w4" not in page
+    assert "&lt;b&gt;w4" in page
+    assert "<b>w4" not in page
 
     with pytest.warns(spr_cli.SprWarning, match="1 of 800 rows have no vote"):
         result = spr_cli.select(features, votes=votes, q=0.05)
@@ -73,10 +77,12 @@ def test_a_drawn_sample_proves_a_list_of_consensus_labels(spr, crowd):
     sheet = answered(spr("audit", "draw", *DATA, "--size", 400, "--seed", 3), truth, "answers.csv")
     done = spr("select", *DATA, "--verified", "answers.csv", "--scores", "s.csv")
     labels = pd.read_csv("s.csv").label
-    assert done.status == 0 and "Guarantee" in done.stderr
+    assert done.status == 0
+    assert "Guarantee" in done.stderr
     assert sheet.label.tolist() == labels[sheet.row].tolist()
     wrong = set(sheet.row[sheet.label != truth[sheet.row]])
-    assert wrong and wrong.isdisjoint(done.indices)
+    assert wrong
+    assert wrong.isdisjoint(done.indices)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +99,8 @@ def test_a_drawn_sample_proves_a_list_of_consensus_labels(spr, crowd):
 )
 def test_bad_usage(spr, crowd, words, said):
     done = spr(*words)
-    assert (done.status, done.stdout) == (2, "") and said in done.stderr
+    assert (done.status, done.stdout) == (2, "")
+    assert said in done.stderr
 
 
 def test_python_needs_labels_or_votes(crowd):

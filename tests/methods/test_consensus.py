@@ -101,9 +101,11 @@ def test_q_holds_when_annotators_err_together_and_only_with_the_allowance(make_n
     assert allowed.curve.threshold_at(0.05) == allowed.threshold
 
     each = selected(found, 4, q=0.05, per_class=True)
-    assert (each.class_estimated_fsr <= 0.05).all() and (each.class_estimated_fsr > 0.04).all()
+    assert (each.class_estimated_fsr <= 0.05).all()
+    assert (each.class_estimated_fsr > 0.04).all()
     refused = selected(found, 4, q=0.001)
-    assert refused.refusal.kind == "q_too_low" and selected(found, 4, q=refused.smallest_q).selected.any()
+    assert refused.refusal.kind == "q_too_low"
+    assert selected(found, 4, q=refused.smallest_q).selected.any()
 
 
 @pytest.mark.parametrize("classes", [4, 20])
@@ -140,7 +142,8 @@ def test_a_class_too_small_to_learn_keeps_its_majority(make_noisy):
     wide = wide_votes(data.true_labels, 3, [0.9] * 3)
     wide[:2] = 3
     found = consensus_of(data.features, wide, 4)
-    assert found.labels[:2].tolist() == [3, 3] and np.flatnonzero(found.undecided).tolist() == [0, 1]
+    assert found.labels[:2].tolist() == [3, 3]
+    assert np.flatnonzero(found.undecided).tolist() == [0, 1]
     assert not selected(found, 4).selected[:2].any()
 
 
@@ -149,7 +152,8 @@ def test_a_misspelt_vote_does_not_win_by_its_rarity(make_noisy):
     wide = wide_votes(data.true_labels, 3, [0.8] * 3)
     wide[:20] = np.c_[data.true_labels[:20], data.true_labels[:20], 3 + np.arange(20)]
     found = consensus_of(data.features, wide, 23)
-    assert (found.labels[:20] == data.true_labels[:20]).all() and not found.undecided.any()
+    assert (found.labels[:20] == data.true_labels[:20]).all()
+    assert not found.undecided.any()
 
 
 def test_features_in_another_order_select_nothing(make_noisy):
