@@ -122,3 +122,20 @@ def test_rules_and_outvoted_classes_are_warned_of(spr, make_noisy, tmp_path, mon
     assert done.status == 0
     assert json.loads((tmp_path / "r.json").read_text())["warning_kinds"] == ["outvoted_classes", "votes_from_rules"]
     assert np.mean(pd.read_csv("s.csv").label == data.true_labels) > 0.95
+
+
+def test_review_and_export_see_the_same_consensus(spr, crowd):
+    features, _, truth = crowd
+    spr("select", *DATA, "--q", 0.05, "--out", "clean.txt", "--scores", "s.csv")
+    labels, listed = pd.read_csv("s.csv").label.to_numpy(), np.loadtxt("clean.txt", int)
+    queue = answered(spr("review", *DATA, "--size", 60), truth, "fixes.csv")
+    assert queue.label.tolist() == labels[queue.row].tolist()
+    corrected = queue.row[queue.label != truth[queue.row]].to_numpy()
+    assert len(corrected) > 15
+
+    assert spr("export", *DATA, "--list", "clean.txt", "--trusted", "fixes.csv", "--out", "clean.npz").status == 0
+    rows, expected = np.union1d(listed, corrected), labels.copy()
+    expected[corrected] = truth[corrected]
+    with np.load("clean.npz") as file:
+        np.testing.assert_array_equal(file["features"], features[rows])
+        assert file["labels"].tolist() == expected[rows].tolist()

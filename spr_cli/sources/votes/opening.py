@@ -50,6 +50,7 @@ class VotedRows:
         stored[dataset.index] = labels.codes
         given = replace(
             classes,
+            taken=f"the consensus of {classes.taken}",
             labels=Labels(stored, labels.names),
             values=tuple(classes.values[k] for k in kept),
             absent=classes.absent | {classes.values[k]: classes.names[k] for k in lost},
