@@ -20,6 +20,7 @@ def command(
         value("--trusted", "SHEET", "Add the rows that these answers correct, with the new label. May be repeated."),
     ] = None,
     labels: options.Labels = None,
+    votes: options.Votes = None,
     unlabelled: options.Unlabelled = None,
     ids: options.Ids = None,
     quiet: options.Quiet = False,
@@ -30,6 +31,7 @@ def command(
       spr export tickets.parquet --list clean.txt --trusted fixes.csv --out clean.parquet
       spr select x.npy --labels y.csv | spr export x.npy --labels y.csv --list - --out clean.h5
     """
+    from spr_cli.cli.audit_inputs import read_given
     from spr_cli.cli.session import Session
     from spr_cli.reports.export import FORMATS, format_of, write_export
     from spr_cli.runs.export import run_export
@@ -40,7 +42,10 @@ def command(
         output = session.output(out, formats=list(FORMATS))
         form = format_of(output.suffix)
         session.protect(*sources, labels, ids, listed, *trusted or ())
-        given = session.watch(open_labels(sources, labels=labels, unlabelled=unlabelled, ids=ids))
+        if votes is None:
+            given = session.watch(open_labels(sources, labels=labels, unlabelled=unlabelled, ids=ids))
+        else:
+            given = read_given(session, sources, labels, unlabelled, ids, votes)
         apart = any(path.resolve() not in given.files for path in source_files(ids)) if ids else False
         run = run_export(given, listed, trusted or (), form, session, add_ids=apart)
         with output.binary() as stream:
