@@ -81,7 +81,7 @@ def select(
         knockoff, level, relax: as for `knockoffs`, and only with that method.
         keep, penalty, ridge, dims, intercept, pieces: likewise, and also with the method "spr".
         unlabelled: the labels that mean "no label", in place of -1 and -100.
-        skip_bad_rows: leave out the rows that hold NaN or infinity, rather than refuse them.
+        skip_bad_rows: leave out the rows that hold NaN or infinity, and rows of zeros among dense rows.
         seed: of every random choice.
         jobs, memory: the cores to use, and the memory budget in bytes.
 

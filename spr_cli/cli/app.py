@@ -18,7 +18,20 @@ from spr_cli.cli.once import as_repeatable, is_single, only_value
 from spr_cli.cli.options import Group
 from spr_cli.cli.text_options import TextOptions
 
-COMMANDS = ("select", "review", "audit", "export", "inspect", "evaluate", "corrupt", "cv", "path", "knockoffs")
+COMMANDS = (
+    "select",
+    "review",
+    "audit",
+    "export",
+    "inspect",
+    "duplicates",
+    "outliers",
+    "evaluate",
+    "corrupt",
+    "cv",
+    "path",
+    "knockoffs",
+)
 WORDS: ContextVar[Sequence[str]] = ContextVar("words", default=())  # the command line that is running
 
 

@@ -124,9 +124,9 @@ class Data(Group):
     sources: Sources
     labels: Labels = None
     unlabelled: Unlabelled = None
-    skip_bad_rows: Annotated[bool, switch("--skip-bad-rows", "Leave out rows whose features hold NaN or infinity.")] = (
-        False
-    )
+    skip_bad_rows: Annotated[
+        bool, switch("--skip-bad-rows", "Leave out rows with NaN or infinity, and failed rows of zeros.")
+    ] = False
 
 
 @dataclass(frozen=True)

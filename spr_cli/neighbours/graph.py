@@ -89,10 +89,12 @@ def _nearest_in_order(
     for run in range(runs):
         members = pool[order[cuts[run] : cuts[run + 1]]]
         theirs = np.take(points, members, axis=0)
+        centre = theirs[len(theirs) // 2].copy()  # near it, the products tell the shortest distances apart
+        theirs -= centre
         halves = np.vecdot(theirs, theirs) / 2
         for start in range(asked_cuts[run], asked_cuts[run + 1], RUN_ROWS):
             places = asked_order[start : min(start + RUN_ROWS, asked_cuts[run + 1])]
-            ours = theirs.copy() if asked is None else asked[places]
+            ours = theirs.copy() if asked is None else asked[places] - centre
             nearness = ours @ theirs.T
             nearness -= halves
             if asked is None:

@@ -11,11 +11,13 @@ from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
-from spr_cli.sources.checks.finite import FiniteRows, bad_rows, left_out
+from spr_cli.sources.checks.finite import FiniteRows, left_out
+from spr_cli.sources.checks.zeros import failed_embeddings, faulty_rows, zeros_warning
 from spr_cli.sources.dataset import Dataset, Shard, StoredLabels
 from spr_cli.sources.storage.layouts import join
 
 MOSTLY_SINGLE = 0.9
+OTHER_ZERO_WARNINGS = ("unwritten_rows", "zero_row_run")
 
 
 def unlabelled_warnings(given: StoredLabels) -> list[Message]:
@@ -73,11 +75,17 @@ def assemble(
     for span in unwritten:
         usable[span] = False
     if skip_bad_rows:
-        bad = np.flatnonzero(runner.gather("Checking", whole, bad_rows) & usable)
-        usable[bad] = False
+        bad, zero = (np.flatnonzero(faulty & usable) for faulty in faulty_rows(whole, runner))
+        usable[bad] = usable[zero] = False
         if len(bad):
             warnings.append(left_out(bad, "the features"))
+        if len(zero):
+            warnings.append(zeros_warning(zero, len(usable), skipped=True))
         given = _without(given, usable)
+    elif not any(warning.kind in OTHER_ZERO_WARNINGS for warning in warnings):
+        failed = failed_embeddings(whole, runner)
+        if len(failed := failed[usable[failed]]):
+            warnings.append(zeros_warning(failed, len(usable), skipped=False))
     everything = bool(usable.all())
     index = np.arange(len(usable), dtype=np.int32)
     index, labels = (index, given.labels) if everything else (index[usable], Labels(given.codes[usable], given.names))

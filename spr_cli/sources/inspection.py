@@ -109,7 +109,11 @@ def _survey(found: Inspection, features: Rows, runner: Runner) -> None:
         return
     if len(values.leaks) and not any(warning.kind == "label_leak" for warning in found.suspect):
         found.suspect.append(leak_warning(values.leaks.tolist()))
-    found.suspect = list(dict.fromkeys([*found.suspect, *_feature_findings(values, total)]))
+    findings = list(_feature_findings(values, total))
+    told = any(warning.kind == "zero_rows" for warning in found.suspect)
+    found.suspect = list(
+        dict.fromkeys([*found.suspect, *(f for f in findings if not (told and f.kind == "zero_rows"))])
+    )
     bad = values.bad if given is None else values.bad[given.codes[values.bad] != UNLABELLED]
     if len(bad):
         text = (

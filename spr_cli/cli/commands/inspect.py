@@ -12,7 +12,7 @@ def command(
     labels: options.Labels = None,
     unlabelled: options.Unlabelled = None,
     everything: Annotated[bool, typer.Option("--all", help="List every array and class, however many.")] = False,
-    quick: Annotated[bool, typer.Option("--quick", help="Skip the pass that checks the features' values.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Skip the passes that check the features' values.")] = False,
     out: options.Out = None,
     *,
     resources: options.Resources,
@@ -27,11 +27,11 @@ def command(
     """
     from spr_cli.cli.session import Session
     from spr_cli.cli.summaries.inspect import describe
-    from spr_cli.sources.inspection import inspect_sources
+    from spr_cli.runs.inspect import run_inspect
 
     with Session(resources) as session:
         output = session.output(out)
         session.protect(*sources, labels)
-        found = inspect_sources(sources, labels, unlabelled, session.runner, quick=quick)
+        found = run_inspect(sources, labels, unlabelled, session, quick=quick)
         with output.binary() as file:
             file.write(describe(found, everything, quick).encode())
