@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from spr_cli.arrays import Ints
-from spr_cli.checking.confident import rows_to_certify, upper_bound
+from spr_cli.checking.advice import rows_to_certify
+from spr_cli.checking.bounds import upper_bound
 from spr_cli.checking.proof import percent
 from spr_cli.checking.sheets.marking import check_covers, mark
 from spr_cli.checking.sheets.read import Sheet, mention_rows

@@ -1,17 +1,23 @@
 """What checked rows showed about a selection. Kept apart from the tests, so that reports need not load SciPy."""
 
+import math
+from typing import Literal
 from dataclasses import dataclass
 
 from spr_cli.errors import InputError
 from spr_cli.methods.decision import Decision
 
 
+GuaranteeKind = Literal["confident", "expected"]
+
+
 @dataclass(frozen=True)
 class Guarantee:
     """What the checked rows are to prove."""
 
+    kind: GuaranteeKind
     q: float
-    confidence: float
+    confidence: float  # of the guarantee, or with "expected" of the bound for the list in hand
     min_confidence: float = 0.0  # a floor on p_clean
 
 
@@ -23,38 +29,43 @@ def checked_confidence(confidence: float | None) -> float:
 
 @dataclass(frozen=True)
 class Rung:
-    """One list of the ladder, and what the sample found in it. `wrong` includes the unanswered rows."""
+    """The ranking down to one place, and what the sample found there. `wrong` includes the unanswered rows."""
 
     kept: int
     checked: int
     wrong: int
+    estimated_fsr: float  # of the list that it gives, once the answered rows are put in or taken out
 
 
 @dataclass(frozen=True)
 class Proof:
-    """What the checked rows showed. `verify` leaves it in the decision's details, under "verified"."""
+    """What the checked rows showed. It lies in the decision's details, under "verified"."""
 
+    guarantee: GuaranteeKind
     confidence: float
     checked: int
     wrong: int
     unanswered: int
     proved: Rung | None  # the widest list that passed
-    ladder: tuple[Rung, ...]  # some of its rungs, for a plot
-    removed: int = 0  # rows of the proved list that were checked and are wrong
-    added: int = 0  # rows outside it that were checked and are right
+    ladder: tuple[Rung, ...]  # some of the lists, for a plot
+    upper_bound: float | None = None  # on the share of wrong labels in the list, at `confidence`
+    removed: int = 0  # rows of the sample that rank within the list and are wrong or unanswered
+    added: int = 0  # confirmed rows that rank below it
     rows_needed: int | None = None  # with a refusal: about how large a sample would do, if any would
 
     def claim(self, q: float) -> str:
-        return f"with {percent(self.confidence)} confidence, at most {percent(q)} of the kept labels are wrong"
+        how = "on average" if self.guarantee == "expected" else f"with {percent(self.confidence)} confidence"
+        return f"{how}, at most {percent(q)} of the kept labels are wrong"
+
+    @property
+    def bound(self) -> str:
+        shown = math.ceil(1000 * (self.upper_bound or 0) - 1e-6) / 10
+        return f"at most {shown:g}% wrong, with {percent(self.confidence)} confidence"
 
     @property
     def evidence(self) -> str:
-        if self.proved is None:
-            return f"{self.checked:,} rows"
-        return (
-            f"{self.checked:,} rows; the {self.proved.checked:,} that rank high enough hold "
-            f"{self.proved.wrong:,} wrong{' or unanswered' * bool(self.unanswered)}"
-        )
+        faults = f"{self.wrong + self.unanswered:,} wrong{' or unanswered' * bool(self.unanswered)}"
+        return f"{self.checked:,} rows, {faults}; {self.removed:,} of those ranked high enough to be kept"
 
 
 def proof_of(decision: Decision) -> Proof | None:

@@ -1,14 +1,38 @@
 """Signs that checked rows are not a uniform sample. The answers play no part."""
 
+from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr
 
 from spr_cli.arrays import Floats, Ints
-from spr_cli.checking.confident import RUNGS, Ladder
+
 from spr_cli.labels import Labels
 from spr_cli.methods.decision import Decision
 
+RUNGS = 400
 FALSE_ALARM = 1e-5  # how often each test may doubt a sample that is truly uniform
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """Nested lists of the least suspect rows."""
+
+    order: Ints  # the rows that could be judged, least suspect first
+    sizes: Ints  # ascending; the last is all of them
+
+    @classmethod
+    def of(cls, decision: Decision) -> "Ladder":
+        judged = np.flatnonzero(~decision.undecided)
+        order = judged[np.argsort(decision.suspicion[judged], kind="stable")]
+        if not len(order):
+            return cls(order, order)
+        suspicion = decision.suspicion[order]
+        last = -(-np.arange(1, RUNGS + 1) * len(order) // RUNGS) - 1
+        return cls(order, np.unique(np.searchsorted(suspicion, suspicion[last], "right")))  # ties stay together
+
+    def count(self, rows: Ints) -> Ints:
+        """How many of these rows each list holds."""
+        return np.searchsorted(np.flatnonzero(np.isin(self.order, rows)), self.sizes)
 
 
 def lopsided(decision: Decision, labels: Labels, rows: Ints) -> str | None:

@@ -1,4 +1,4 @@
-"""Cutting a method's ranking where a uniform sample of checked rows says."""
+"""A sheet of checked rows, and whether it is the uniform sample that a guarantee needs."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spr_cli.arrays import Answers
-from spr_cli.checking.confident import verify
 from spr_cli.checking.proof import Guarantee
 from spr_cli.checking.sample import Sample
 from spr_cli.checking.sheets.marking import check_covers, mark
@@ -37,11 +36,11 @@ class CheckedRows:
         warn(*marks.warnings)
         return cls(sheet.name, marks.sample.within(dataset.index), sheet.pool is not None)
 
-    def cut(self, ranked: Decision, labels: Labels, guarantee: Guarantee) -> Decision:
+    def before_teaching(self, ranked: Decision, labels: Labels) -> Decision:
+        """The method's decision, with any doubts about the sample, and nothing that is about its own list."""
         warnings = [warning for warning in ranked.warnings if warning.kind not in THRESHOLD_WARNINGS]
         details = {name: value for name, value in ranked.details.items() if not name.startswith(("level", "threshold"))}
-        ranked = replace(ranked, details=details, warnings=(*warnings, *self._doubts(ranked, labels)))
-        return verify(ranked, self.sample, guarantee.q, guarantee.confidence, guarantee.min_confidence)
+        return replace(ranked, details=details, warnings=(*warnings, *self._doubts(ranked, labels)))
 
     def _doubts(self, decision: Decision, labels: Labels) -> Iterator[Message]:
         """Refuse a sample that is plainly not uniform, and warn of one that is strange."""

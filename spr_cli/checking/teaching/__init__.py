@@ -1,0 +1,1 @@
+"""Learning from answers which of the other labels are right."""
