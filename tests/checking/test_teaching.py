@@ -1,0 +1,164 @@
+"""Answers teach the ranking, and both guarantees survive it. Broken variants show that these tests can fail."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+from scipy.special import expit
+
+from spr_cli.checking import bounds
+from spr_cli.checking.answers import gather_answers, with_guarantee, with_trusted
+from spr_cli.checking.proof import Guarantee, proof_of
+from spr_cli.checking.sample import Sample, draw_places
+from spr_cli.checking.teaching import model, rounds
+from spr_cli.checking.trusted import Trusted
+from spr_cli.labels import Labels
+from spr_cli.methods.decision import Decision
+from spr_cli.rows import ArrayRows
+from spr_cli.runtime.passes import Runner
+
+ROWS, Q, SAMPLES = 500, 0.1, 200
+
+
+@dataclass(frozen=True)
+class World:
+    features: np.ndarray
+    labels: Labels
+    truth: np.ndarray
+    ranked: Decision
+
+    @property
+    def right(self):
+        return self.labels.codes == self.truth
+
+    def select(self, size, seed, kind="expected", trusted=None, confidence=0.9):
+        rows = draw_places(len(self.truth), size, seed, salt=1)
+        sample = Sample(rows, self.right[rows], ~self.right[rows], self.truth[rows])
+        fixes = None if trusted is None else self.fixes(trusted(rows))
+        answered = gather_answers(sample, fixes, np.arange(len(self.truth)), self.labels)
+        data, guarantee = (ArrayRows(self.features), self.labels, self.ranked), Guarantee(kind, Q, confidence)
+        return with_guarantee(*data, answered, sample, guarantee, np.random.default_rng(seed), Runner(1))
+
+    def fixes(self, rows):
+        return Trusted(np.sort(rows), self.truth[np.sort(rows)])
+
+    def fsr(self, decision):
+        return (decision.selected & ~self.right).sum() / max(decision.selected.sum(), 1)
+
+    def recall(self, decision):
+        return (decision.selected & self.right).sum() / self.right.sum()
+
+
+def world(kind, rows=ROWS):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=rows)
+    features = rng.standard_normal((rows, 12)) + 2.5 * np.eye(12)[truth]
+    doubt = rng.random(rows)
+    if kind == "rule":  # it gives one label to a whole region, and the method sees nothing amiss
+        labels = np.where(features[:, 5] > 0.3, 0, truth)
+    else:
+        chance = {"useless": 0.16, "ties": 0.04 + 0.15 * np.floor(3 * doubt), "copies": 0.5 * doubt**2}[kind]
+        labels = np.where(rng.random(rows) < chance, (truth + 1) % 3, truth)
+    if kind == "ties":
+        features, doubt = 0 * features, np.floor(3 * doubt) / 3
+    if kind == "copies":
+        features, labels, truth, doubt = (np.repeat(part[::10], 10, axis=0) for part in (features, labels, truth, doubt))
+    ranked = Decision("test", doubt < 0.7, doubt < 0, doubt, "", p_clean=1 - doubt / 2, suggested=labels)
+    return World(features.astype(np.float32), Labels(labels, ("a", "b", "c")), truth, ranked)
+
+
+def errors_over_q(shares):
+    return (np.mean(shares) - Q) / stats.sem(shares)
+
+
+@pytest.mark.parametrize("kind", ["rule", "ties", "copies", "useless"])
+def test_the_mean_fsr_holds_and_so_does_the_bound_for_each_list(kind):
+    data = world(kind)
+    lists = [data.select(30, seed) for seed in range(SAMPLES)]
+    shares = np.array([data.fsr(each) for each in lists])
+    assert Q / 5 < shares.mean() <= Q
+    missed = shares > [proof_of(each).upper_bound or 0 for each in lists]
+    assert missed.sum() <= stats.binom.ppf(0.995, SAMPLES, 0.1)
+
+
+def test_it_fails_without_the_one_that_is_added(monkeypatch):
+    def careless(rows, checked):
+        return bounds.expected_wrong(rows, checked) - bounds.expected_wrong(rows, checked)[0]
+
+    monkeypatch.setattr("spr_cli.checking.guarantee.expected_wrong", careless)
+    data = world("useless")
+    assert errors_over_q([data.fsr(data.select(30, seed)) for seed in range(40)]) > 4
+
+
+@pytest.mark.parametrize("kind", ["expected", "confident"])
+def test_it_fails_when_the_proving_answers_leak_into_the_ranking(monkeypatch, kind):
+    honest = rounds._plan_rounds
+    monkeypatch.setattr(rounds, "_plan_rounds", lambda lessons, known, *rest: honest(lessons, known | True, *rest))
+    data = world("useless")
+    assert errors_over_q([data.fsr(data.select(80, seed, kind)) for seed in range(40)]) > 4
+
+
+@pytest.mark.parametrize("kind", ["rule", "useless"])
+def test_the_confident_guarantee_holds_for_a_taught_ranking(kind):
+    data = world(kind)
+    shares = np.array([data.fsr(data.select(80, seed, "confident", confidence=0.7)) for seed in range(100)])
+    assert shares.any()
+    assert np.count_nonzero(shares > Q) <= stats.binom.ppf(0.995, 100, 0.3)
+
+
+def test_answers_find_errors_that_the_method_cannot_see():
+    data = world("rule", 3000)
+    assert data.fsr(data.ranked) > 2 * Q
+    lists = [data.select(100, seed) for seed in range(5)]
+    assert np.mean([data.recall(each) for each in lists]) > 0.85
+    assert np.mean([(each.suggested == data.truth)[~data.right].mean() for each in lists]) > 0.6
+    assert np.mean([(each.p_clean - data.right) ** 2 for each in lists]) < data.right.var() / 2
+
+
+def test_copying_the_samples_errors_among_the_fixes_hides_nothing():
+    data = world("rule")
+    with_fixes = data.select(80, 0, trusted=lambda rows: rows[~data.right[rows]])
+    np.testing.assert_array_equal(with_fixes.selected, data.select(80, 0).selected)
+
+
+def test_trusted_rows_beside_a_sample_keep_the_guarantee_and_are_final():
+    data = world("rule")
+    chosen = np.argsort(data.features[:, 5])[-100:]  # where the errors are
+    lists = [data.select(30, seed, trusted=lambda rows: chosen) for seed in range(100)]
+    assert np.mean([data.fsr(each) for each in lists]) <= Q
+    assert all((each.selected[chosen] == data.right[chosen]).all() for each in lists if not each.refusal)
+
+
+@pytest.mark.parametrize("chosen", ["any", "right", "wrong"])
+def test_trusted_rows_change_which_rows_are_kept_but_not_how_many(chosen):
+    data = world("rule", 3000)
+    rows = np.flatnonzero({"any": data.right | True, "right": data.right, "wrong": ~data.right}[chosen])[:150]
+    answered = gather_answers(None, data.fixes(rows), np.arange(3000), data.labels)
+    taught = with_trusted(
+        ArrayRows(data.features), data.labels, data.ranked, answered, False, np.random.default_rng(0), Runner(1)
+    )
+    kept, before = (np.delete(each.selected, rows) for each in (taught, data.ranked))
+    assert kept.sum() == before.sum()
+    assert np.delete(~data.right, rows)[kept].sum() < 0.7 * np.delete(~data.right, rows)[before].sum()
+    np.testing.assert_array_equal(taught.selected[rows], data.right[rows])
+
+
+def test_the_regression_finds_the_mode_of_the_likelihood_with_hidden_rows():
+    rng = np.random.default_rng(0)
+    design, pool, right = rng.standard_normal((60, 6)), rng.standard_normal((200, 6)), rng.random(60) < 0.8
+    mean, spread = np.append(model.PRIOR_MEAN, 0), np.append(model.PRIOR_SD, model.TRUSTED_SD)
+
+    def loss(weights):
+        seen = stats.bernoulli.logpmf(right, expit(design @ weights)).sum()
+        return -seen - 9 * np.log(expit(-pool @ weights).mean()) - stats.norm.logpdf(weights, mean, spread).sum()
+
+    np.testing.assert_allclose(model._logistic(design, right, pool, 9), optimize.minimize(loss, mean).x, atol=0.02)
+
+
+def test_each_answered_row_is_scored_as_a_fit_without_it_would():
+    rng = np.random.default_rng(0)
+    points, targets = rng.standard_normal((12, 20)), rng.standard_normal((12, 2))
+    kernel, rest = points @ points.T, np.arange(1, 12)
+    without_first = kernel[0, rest] @ np.linalg.solve(kernel[np.ix_(rest, rest)] + np.eye(11), targets[rest])
+    np.testing.assert_allclose(model._kernel_ridge(kernel, np.ones(12, bool), targets, 1.0)[1][0], without_first)
