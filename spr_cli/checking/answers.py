@@ -1,5 +1,6 @@
 """A method's decision, remade with the user's answers: they teach the ranking, are final, and may prove the list."""
 
+from spr_cli.arrays import Floats
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -41,7 +42,7 @@ def gather_answers(sample: Sample | None, trusted: Trusted | None, index: Ints, 
         for row, code in zip(sample.rows[given].tolist(), sample.truth[given].tolist(), strict=True):
             other = found.get(row, (code,))[0]
             if (other == labels.codes[row]) != (code == labels.codes[row]):
-                text = "{option.verified} and {option.trusted} differ on whether row {row} is right; settle on one answer."
+                text = "{option.verified} and {option.trusted} differ on whether row {row} is right; settle on one."
                 raise InputError.of("answers_conflict", text, row=int(index[row]))
             found[row] = other, False
     rows = np.array(sorted(found), np.int64)
@@ -85,7 +86,7 @@ def with_guarantee(
         assumption=ASSUMPTION,
         p_clean=p_clean,
         threshold=None,
-        estimated_fsr=cut.proof.proved and cut.proof.proved.estimated_fsr,
+        estimated_fsr=cut.proof.proved.estimated_fsr if cut.proof.proved else None,
         estimated_noise_rate=cut.proof.wrong / max(cut.proof.checked - cut.proof.unanswered, 1),
         class_estimated_fsr=None,
         refusal=cut.refusal,
@@ -143,8 +144,8 @@ def _contradicted(ranked: Decision, answered: Answered) -> Iterator[Message]:
     total, wrong = int(kept.sum()), int((kept & ~answered.right).sum())
     if ranked.estimated_fsr is not None and wrong and bdtrc(wrong - 1, total, ranked.estimated_fsr) < FALSE_ALARM:
         text = (
-            "{wrong:,} of the {total:,} trusted rows that the method would have kept are wrong. If they are typical, the "
-            "list is worse than estimated; only a random sample, given as {option.verified}, can tell."
+            "{wrong:,} of the {total:,} trusted rows that the method would have kept are wrong. If they are typical, "
+            "the list is worse than estimated; only a random sample, given as {option.verified}, can tell."
         )
         yield Message("trusted_contradict", text, wrong=wrong, total=total)
 
@@ -165,9 +166,10 @@ def _finished(decision: Decision, labels: Labels, answered: Answered, taught: Ta
     return replace(decision, class_estimated_noise=_class_doubt(decision, labels, ~undecided))
 
 
-def _class_doubt(decision: Decision, labels: Labels, rows: Mask) -> np.ndarray:
+def _class_doubt(decision: Decision, labels: Labels, rows: Mask) -> Floats:
     """The mean of 1 - p_clean over these rows of each class; NaN where it has none."""
     assert decision.p_clean is not None
     counts = np.bincount(labels.codes[rows], minlength=labels.classes)
-    doubt: np.ndarray = np.bincount(labels.codes[rows], 1 - decision.p_clean[rows], labels.classes)
-    return doubt / np.where(counts, counts, np.nan)
+    doubt = np.bincount(labels.codes[rows], 1 - decision.p_clean[rows], labels.classes)
+    means: Floats = doubt / np.where(counts, counts, np.nan)
+    return means

@@ -5,6 +5,7 @@ hypergeometric walk wherever the wrong rows lie, so the chance that it ever fall
 exactly. A bound from that boundary holds for all nested lists at once, also for one that the sample chose.
 """
 
+from functools import lru_cache
 from bisect import bisect_left
 
 import numpy as np
@@ -28,8 +29,9 @@ def expected_wrong(rows: int, checked: int) -> Floats:
     return (1.0 + np.arange(checked + 1)) * (rows - checked) / (checked + 1)
 
 
+@lru_cache(maxsize=16)
 def most_wrong(rows: int, checked: int, confidence: float, q: float, found: int = 0) -> Floats:
-    """By the number found: an upper bound on a list's unchecked wrong rows, for all lists at once.
+    """By the number found: an upper bound on a list's unchecked wrong rows, for all lists at once. Do not write to it.
 
     No risk is spent on bounds over q times all rows, which could prove nothing, unless they are for at most `found`.
     """

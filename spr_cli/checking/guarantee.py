@@ -83,8 +83,9 @@ def cut_ranking(
             bounds = most_wrong(rows, checked, guarantee.confidence, q, int(np.count_nonzero(expected <= q * rows + 1e-9)))
         unanswered = int(lists.sizes[found] - confirmed.sum())
         bound = min(float(bounds[found]), unanswered) / int(lists.sizes[found])
-        moved = {"removed": int((within & faults).sum()), "added": int((confirmed & ~within).sum())}
-        return Cut(within & eligible | confirmed, replace(proof, proved=rungs[found], upper_bound=bound, **moved))
+        removed, added = int((within & faults).sum()), int((confirmed & ~within).sum())
+        proof = replace(proof, proved=rungs[found], upper_bound=bound, removed=removed, added=added)
+        return Cut(within & eligible | confirmed, proof)
 
     nothing = np.zeros(rows, bool)
     if unfloored.widest(bounds, q) is not None:

@@ -9,7 +9,7 @@ from spr_cli.arrays import Ints, Mask
 
 @dataclass(frozen=True)
 class Sample:
-    """A uniform sample, with each row once. A row that is neither right nor wrong is unanswered, and counts as wrong."""
+    """A uniform sample, each row once. A row that is neither right nor wrong is unanswered, and counts as wrong."""
 
     rows: Ints
     right: Mask

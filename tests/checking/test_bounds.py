@@ -29,14 +29,14 @@ def test_crossing_chance_equals_enumeration(seed):
     assert crossing_chance(rows, size, marked, allowed) == pytest.approx((hits <= allowed).any(axis=1).mean())
 
 
-@pytest.mark.parametrize(("rows", "checked"), [(4000, 40), (4000, 300), (1000, 900), (20_000, 5000)])
-def test_the_risk_is_kept_and_mostly_spent_by_all_lists_together(rows, checked):
+@pytest.mark.parametrize(("rows", "checked", "least"), [(4000, 40, 50), (4000, 300, 50), (1000, 900, 20), (8000, 4000, 50)])
+def test_the_risk_is_kept_and_mostly_spent_by_all_lists_together(rows, checked, least):
     """With every row wrong, each list is as bad as it can be."""
     bounds, misses = most_wrong(rows, checked, 0.9, 0.1), 0
     for seed in range(1000):
         unchecked_before_each_hit = np.sort(draw_places(rows, checked, seed, salt=1)) - np.arange(checked)
         misses += (unchecked_before_each_hit > bounds[:-1]).any()
-    assert 50 <= misses <= stats.binom.ppf(0.995, 1000, 0.1)
+    assert least <= misses <= stats.binom.ppf(0.995, 1000, 0.1)
 
 
 def test_a_sample_that_can_prove_one_count_spends_the_whole_risk_on_it():

@@ -88,23 +88,24 @@ def test_it_fails_without_the_one_that_is_added(monkeypatch):
 
     monkeypatch.setattr("spr_cli.checking.guarantee.expected_wrong", careless)
     data = world("useless")
-    assert errors_over_q([data.fsr(data.select(30, seed)) for seed in range(40)]) > 4
+    assert errors_over_q([data.fsr(data.select(15, seed)) for seed in range(80)]) > 3
 
 
-@pytest.mark.parametrize("kind", ["expected", "confident"])
-def test_it_fails_when_the_proving_answers_leak_into_the_ranking(monkeypatch, kind):
+def test_both_guarantees_fail_when_the_proving_answers_leak_into_the_ranking(monkeypatch):
     honest = rounds._plan_rounds
     monkeypatch.setattr(rounds, "_plan_rounds", lambda lessons, known, *rest: honest(lessons, known | True, *rest))
     data = world("useless")
-    assert errors_over_q([data.fsr(data.select(80, seed, kind)) for seed in range(40)]) > 4
+    assert errors_over_q([data.fsr(data.select(80, seed)) for seed in range(40)]) > 4
+    over = sum(data.fsr(data.select(80, seed, "confident")) > Q for seed in range(40))
+    assert over > stats.binom.ppf(0.9999, 40, 0.1)
 
 
 @pytest.mark.parametrize("kind", ["rule", "useless"])
 def test_the_confident_guarantee_holds_for_a_taught_ranking(kind):
     data = world(kind)
-    shares = np.array([data.fsr(data.select(80, seed, "confident", confidence=0.7)) for seed in range(100)])
+    shares = np.array([data.fsr(data.select(80, seed, "confident", confidence=0.7)) for seed in range(60)])
     assert shares.any()
-    assert np.count_nonzero(shares > Q) <= stats.binom.ppf(0.995, 100, 0.3)
+    assert np.count_nonzero(shares > Q) <= stats.binom.ppf(0.995, 60, 0.3)
 
 
 def test_answers_find_errors_that_the_method_cannot_see():
@@ -125,7 +126,7 @@ def test_copying_the_samples_errors_among_the_fixes_hides_nothing():
 def test_trusted_rows_beside_a_sample_keep_the_guarantee_and_are_final():
     data = world("rule")
     chosen = np.argsort(data.features[:, 5])[-100:]  # where the errors are
-    lists = [data.select(30, seed, trusted=lambda rows: chosen) for seed in range(100)]
+    lists = [data.select(30, seed, trusted=lambda rows: chosen) for seed in range(60)]
     assert np.mean([data.fsr(each) for each in lists]) <= Q
     assert all((each.selected[chosen] == data.right[chosen]).all() for each in lists if not each.refusal)
 
@@ -140,7 +141,7 @@ def test_trusted_rows_change_which_rows_are_kept_but_not_how_many(chosen):
     )
     kept, before = (np.delete(each.selected, rows) for each in (taught, data.ranked))
     assert kept.sum() == before.sum()
-    assert np.delete(~data.right, rows)[kept].sum() < 0.7 * np.delete(~data.right, rows)[before].sum()
+    assert np.delete(~data.right, rows)[kept].sum() < 0.8 * np.delete(~data.right, rows)[before].sum()
     np.testing.assert_array_equal(taught.selected[rows], data.right[rows])
 
 

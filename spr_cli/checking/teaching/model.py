@@ -12,10 +12,10 @@ from scipy.special import expit
 
 from spr_cli.arrays import Floats, Ints, Mask
 
-# For the intercept, the method's log-odds and rank, the margin and the residual. Few answers leave the method in charge.
+# Intercept, the method's log-odds and rank, margin, residual. With few answers, the method leads.
 PRIOR_MEAN = np.array([0.0, 0.7, 0.3, 0.4, 0.5])
 PRIOR_SD = np.array([2.0, 0.3, 0.7, 0.7, 0.7])
-TRUSTED_SD = 20.0  # trusted rows have an intercept of their own, since they may have been chosen for being right or wrong
+TRUSTED_SD = 20.0  # trusted rows get their own intercept: they may have been chosen for being right, or wrong
 CLASS_RIDGE, RESIDUAL_RIDGE = 0.2, 1.0
 SAME_LABEL = 0.5  # added to the kernel, so that a label that is often wrong loses on all its rows
 RESIDUAL_SCALE = 4.0  # from a chance to log-odds, at even odds
@@ -75,9 +75,9 @@ class TaughtModel:
     def margin(self, class_scores: Floats, labels: Ints) -> Floats:
         """Standardised. It leaves minus infinity at each row's own label."""
         own = np.arange(len(labels)), self.column_of(labels)
-        margin: Floats = class_scores[own]
-        class_scores[own] = -np.inf
-        return (margin - np.nan_to_num(class_scores.max(axis=1), neginf=0) - self.margin_mean) / self.margin_sd
+        lead, class_scores[own] = class_scores[own], -np.inf
+        margin: Floats = (lead - np.nan_to_num(class_scores.max(axis=1), neginf=0) - self.margin_mean) / self.margin_sd
+        return margin
 
 
 def fit_taught(lessons: Lessons, known: Mask, reference: Table, remaining: Mask) -> TaughtModel:

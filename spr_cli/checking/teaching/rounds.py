@@ -76,7 +76,7 @@ def _untaught(ranked: Decision, rng: np.random.Generator) -> Floats:
 
 def _plan_rounds(lessons: Lessons, known: Mask, reference: Table, remaining: Mask) -> list[tuple[TaughtModel, float]]:
     """Each round's model, and the score under which rows leave in it."""
-    rounds = []
+    rounds: list[tuple[TaughtModel, float]] = []
     while True:
         model = fit_taught(lessons, known, reference, remaining)
         if known.all() or remaining.mean() <= LAST_SHARE or remaining.sum() < 1 / LEAVING:
