@@ -29,6 +29,8 @@ class Selection:
     estimated_noise_rate: float | None
     assumption: str
     warnings: tuple[str, ...]
+    basis: str = "estimated"  # or the guarantee that `verified` gives: "expected" or "confident"
+    upper_bound: float | None = None  # with `verified`: on the share of wrong labels in this list, at `confidence`
     consensus: NDArray[Any] | None = None  # with `votes`: the labels that were judged, in the votes' own values
     annotators: tuple[AnnotatorQuality, ...] = ()
 
@@ -40,7 +42,9 @@ def select(
     *,
     votes: Array = None,
     verified: Answers | None = None,
+    guarantee: Literal["confident", "expected"] | None = None,
     confidence: float | None = None,
+    trusted: Answers | Sequence[Answers] | None = None,
     max_noise: float | None = None,
     min_selected: float | None = None,
     method: Literal["weighted", "knockoffs", "spr"] = "weighted",
@@ -71,7 +75,10 @@ def select(
         votes: several annotators' labels, in place of `labels`: an array of rows by annotators, or a data frame with a
             column for each, or with the columns `row`, `annotator` and `label`. Their consensus is judged.
         verified: the true labels of a uniform random sample, as `{row: label}` or the path of a sheet.
-        confidence: of the guarantee from `verified`; 0.95 unless given.
+        guarantee: what `verified` proves. "confident", the default: this list holds q, at `confidence`.
+            "expected": q holds on average, from far fewer answers.
+        confidence: of that guarantee, and of `upper_bound`; 0.95 unless given.
+        trusted: true labels of any rows, in the forms of `verified`, or a list of such. They teach and are final.
         max_noise: reject the input if more of all its labels are estimated to be wrong.
         min_selected: reject the input if fewer rows pass. Below 1, a share of the labelled rows.
         method: the weighted knockoff filter, or one of the two published methods.
@@ -94,14 +101,19 @@ def select(
         >>> kept = select(features, labels, q=0.1).indices
         >>> clean_features, clean_labels = features[kept], labels[kept]
     """
-    options = given(q=q, confidence=confidence, max_noise=max_noise, min_selected=min_selected)
+    options = given(q=q, guarantee=guarantee, confidence=confidence, max_noise=max_noise, min_selected=min_selected)
     options |= given(min_confidence=min_confidence, assume=assume, per_class=per_class)
     options |= given(knockoff=knockoff, level=level, relax=relax, keep=keep)
     options |= given(penalty=penalty, ridge=ridge, dims=dims, intercept=intercept, pieces=pieces)
     settings = select_settings(method, verified=verified is not None, **options)
+    sheets = () if trusted is None else trusted if isinstance(trusted, list | tuple) else (trusted,)
     with running(seed, jobs, memory) as call:
         run = run_select(
-            call.open(features, labels, unlabelled, skip_bad_rows, votes), settings, call, verified=verified
+            call.open(features, labels, unlabelled, skip_bad_rows, votes),
+            settings,
+            call,
+            trusted=sheets,
+            verified=verified,
         )
     if run.failure:
         raise run.failure
@@ -119,6 +131,8 @@ def select(
         estimated_fsr=decision.estimated_fsr,
         estimated_noise_rate=decision.estimated_noise_rate,
         assumption=decision.assumption,
+        basis=run.basis,
+        upper_bound=run.proof.upper_bound if run.proof else None,
         warnings=call.texts(),
         consensus=None if votes is None else dataset.given.as_stored(dataset.stored_labels),
         annotators=dataset.annotators if isinstance(dataset, ConsensusDataset) else (),

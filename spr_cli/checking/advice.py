@@ -8,7 +8,7 @@ from scipy.special import bdtr, ndtri
 from spr_cli.arrays import Floats, Ints
 from spr_cli.checking.proof import Guarantee, Proof, percent
 from spr_cli.checking.sample import Sample
-from spr_cli.messages import Message, joined
+from spr_cli.messages import Message
 
 POWER = 0.8  # the chance of success that an advised sample size aims at
 BAD_LUCK = 0.05

@@ -1,13 +1,12 @@
 """A method's decision, remade with the user's answers: they teach the ranking, are final, and may prove the list."""
 
-from spr_cli.arrays import Floats
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import bdtrc, expit
 
-from spr_cli.arrays import Ints, Mask
+from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.checking.guarantee import cut_ranking
 from spr_cli.checking.proof import Guarantee
 from spr_cli.checking.sample import Answered, Sample

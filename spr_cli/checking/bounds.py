@@ -5,8 +5,8 @@ hypergeometric walk wherever the wrong rows lie, so the chance that it ever fall
 exactly. A bound from that boundary holds for all nested lists at once, also for one that the sample chose.
 """
 
-from functools import lru_cache
 from bisect import bisect_left
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import betaincinv, gammaln, xlog1py, xlogy
@@ -45,12 +45,16 @@ def most_wrong(rows: int, checked: int, confidence: float, q: float, found: int 
 
     def boundary(level: float) -> tuple[Ints, Ints]:
         """Any boundary would be valid. This one, from binomial tails, spends the risk about evenly."""
-        marked = np.maximum(np.ceil(rows * betaincinv(steps + 1, checked - steps, 1 - level)).astype(np.int64), steps + 1)
+        marked = np.maximum(
+            np.ceil(rows * betaincinv(steps + 1, checked - steps, 1 - level)).astype(np.int64), steps + 1
+        )
         useful = (marked - 1 - steps <= q * rows) | (np.append(-1, steps[:-1]) < found)
         return marked[useful], steps[useful]
 
     levels = np.geomspace((1 - confidence) / MOST_STEPS / 10, 0.5, LEVELS).tolist()
-    usable = bisect_left(levels, True, key=lambda level: crossing_chance(rows, checked, *boundary(level)) > 1 - confidence)
+    usable = bisect_left(
+        levels, True, key=lambda level: crossing_chance(rows, checked, *boundary(level)) > 1 - confidence
+    )
     if usable:
         marked, allowed = boundary(levels[usable - 1])
         covered = counts[: allowed[-1] + 1]

@@ -58,29 +58,33 @@ def cut_ranking(
     faults, in_sample = np.zeros((2, rows), bool)
     faults[sample.rows[~sample.right]] = in_sample[sample.rows] = True
     unfloored = lists = _Lists.of(order, faults, eligible, int(confirmed.sum()))
-    if not unfloored.tested.any():  # every row has its answer, so nothing is left to chance
+    if settled := not eligible.any():  # every row has its answer, so nothing is left to chance
         unfloored = lists = replace(lists, tested=lists.sizes > 0)
     elif allowed is not None:
         eligible = eligible & allowed
         lists = _Lists.of(order, faults, eligible, int(confirmed.sum()))
-    expected = expected_wrong(rows, checked) * bool(eligible.any())
+    expected = expected_wrong(rows, checked) * (not settled)
 
     def limits(level: float) -> Floats:
-        if guarantee.kind == "expected" or not eligible.any():
+        if guarantee.kind == "expected" or settled:
             return expected
         return most_wrong(rows, checked, guarantee.confidence, level)
 
     hits = np.searchsorted(np.flatnonzero(in_sample[order]), lists.ends)
     shares = np.minimum(expected[: len(hits)] / np.maximum(lists.sizes, 1), 1)
-    rungs = [Rung(int(end), int(hits[k]), k, float(shares[k])) for k, end in enumerate(lists.ends)]
+    rungs = [Rung(int(end), int(hits[k]), k, int(lists.sizes[k]), float(shares[k])) for k, end in enumerate(lists.ends)]
     ladder = tuple(rungs[:: -max(len(rungs) // REPORTED_RUNGS, 1)][::-1])
-    proof = Proof(guarantee.kind, guarantee.confidence, checked, int(sample.wrong.sum()), sample.unanswered, None, ladder)
+    proof = Proof(
+        guarantee.kind, guarantee.confidence, checked, int(sample.wrong.sum()), sample.unanswered, None, ladder
+    )
     bounds = limits(q)
     if (found := lists.widest(bounds, q)) is not None:
         within = np.zeros(rows, bool)
         within[order[: lists.ends[found]]] = True
-        if guarantee.kind == "expected" and eligible.any():
-            bounds = most_wrong(rows, checked, guarantee.confidence, q, int(np.count_nonzero(expected <= q * rows + 1e-9)))
+        if guarantee.kind == "expected" and not settled:
+            bounds = most_wrong(
+                rows, checked, guarantee.confidence, q, int(np.count_nonzero(expected <= q * rows + 1e-9))
+            )
         unanswered = int(lists.sizes[found] - confirmed.sum())
         bound = min(float(bounds[found]), unanswered) / int(lists.sizes[found])
         removed, added = int((within & faults).sum()), int((confirmed & ~within).sum())

@@ -1,12 +1,11 @@
 """What checked rows showed about a selection. Kept apart from the tests, so that reports need not load SciPy."""
 
 import math
-from typing import Literal
 from dataclasses import dataclass
+from typing import Literal
 
 from spr_cli.errors import InputError
 from spr_cli.methods.decision import Decision
-
 
 GuaranteeKind = Literal["confident", "expected"]
 
@@ -34,7 +33,8 @@ class Rung:
     kept: int
     checked: int
     wrong: int
-    estimated_fsr: float  # of the list that it gives, once the answered rows are put in or taken out
+    size: int  # of the list that it gives, once the answered rows are put in or taken out
+    estimated_fsr: float  # of that list
 
 
 @dataclass(frozen=True)

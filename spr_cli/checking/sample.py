@@ -23,7 +23,9 @@ class Sample:
     def within(self, index: Ints) -> "Sample":
         """The part that lies in an ascending index, numbered by its place there. It is still uniform."""
         inside = np.isin(self.rows, index)
-        return Sample(np.searchsorted(index, self.rows[inside]), self.right[inside], self.wrong[inside], self.truth[inside])
+        return Sample(
+            np.searchsorted(index, self.rows[inside]), self.right[inside], self.wrong[inside], self.truth[inside]
+        )
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """Signs that checked rows are not a uniform sample. The answers play no part."""
 
 from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import bdtr
 
 from spr_cli.arrays import Floats, Ints
-
 from spr_cli.labels import Labels
 from spr_cli.methods.decision import Decision
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spr_cli.arrays import Answers
-from spr_cli.checking.proof import Guarantee
 from spr_cli.checking.sample import Sample
 from spr_cli.checking.sheets.marking import check_covers, mark
 from spr_cli.checking.sheets.read import check_whole, read_sheet

@@ -13,7 +13,10 @@ from spr_cli.runs.votes import ConsensusDataset
 if TYPE_CHECKING:
     from spr_cli.runs.knockoffs import KnockoffsRun
 
-AUDIT_ADVICE = "For a bound that needs no such assumption, check a sample of rows with spr audit."
+UNCHECKED = (
+    "It counts only the errors that the features reveal; labels from rules or a language model hide theirs. To check "
+    "it, answer 200 rows from spr audit draw, then run spr select with --verified SHEET --guarantee expected."
+)
 
 
 def select_report(run: SelectionRun, inputs: Mapping[str, object]) -> dict[str, object]:
@@ -21,6 +24,7 @@ def select_report(run: SelectionRun, inputs: Mapping[str, object]) -> dict[str, 
     dataset, decision = run.dataset, run.decision
     return {
         **outcome(run.failure),
+        "basis": run.basis,
         "smallest_q": decision.smallest_q,
         "method": decision.method,
         "q": run.settings.q,
@@ -35,7 +39,7 @@ def select_report(run: SelectionRun, inputs: Mapping[str, object]) -> dict[str, 
         "estimated_noise_rate": decision.estimated_noise_rate,
         **(run.measured.figures() if run.measured else {}),
         "assumption": decision.assumption,
-        "audit": None if run.settings.guarantee else AUDIT_ADVICE,
+        "audit": None if run.settings.guarantee else f"This result is unchecked. {UNCHECKED}",
         "inputs": {**inputs, "taken": dataset.taken, "shards": dataset.shards},
         "settings": run.settings.options,
         "details": decision.details,

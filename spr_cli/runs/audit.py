@@ -7,8 +7,8 @@ import numpy as np
 
 from spr_cli.arrays import Ints
 from spr_cli.checking.certificate import Certificate, certificate
-from spr_cli.checking.confident import draw_places
 from spr_cli.checking.proof import checked_confidence
+from spr_cli.checking.sample import draw_places
 from spr_cli.checking.sheets.marking import check_belongs
 from spr_cli.checking.sheets.read import check_whole, distinct_lines, read_sheet
 from spr_cli.checking.sheets.stamp import Pool

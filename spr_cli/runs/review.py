@@ -38,7 +38,9 @@ def run_review(
 ) -> Queue:
     """Only the ranking is used, so it does not matter whether any list would hold q."""
     answered = _answered_rows(dataset, trusted, verified, context)
-    run = run_select(dataset, select_settings(verified=verified is not None), context, verified=verified)
+    run = run_select(
+        dataset, select_settings(verified=verified is not None), context, verified=verified, trusted=trusted
+    )
     decision = run.decision
     if decision.p_clean is None or decision.suggested is None or decision.undecided.all():
         text = (

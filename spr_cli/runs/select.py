@@ -1,12 +1,13 @@
 """`select`: the run, and the result that the summary, the reports and the Python function share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from spr_cli.arrays import Answers, Floats, Ids, Ints, Mask
+from spr_cli.checking.proof import Proof, proof_of
 from spr_cli.errors import InputRejected, NothingSelected, SprError
 from spr_cli.evaluation.measures import Measured, measure
 from spr_cli.labels import UNLABELLED
@@ -56,6 +57,15 @@ class SelectionRun:
     @cached_property
     def selected(self) -> int:
         return int(np.count_nonzero(self.decision.selected))
+
+    @property
+    def proof(self) -> Proof | None:
+        return proof_of(self.decision)
+
+    @property
+    def basis(self) -> str:
+        """What the result rests on: "estimated", or the guarantee that checked rows give."""
+        return self.settings.guarantee.kind if self.settings.guarantee else "estimated"
 
     @cached_property
     def failure(self) -> SprError | None:
@@ -140,23 +150,25 @@ def run_select(
     context: RunContext,
     *,
     verified: Answers | None = None,
+    trusted: Sequence[Answers] = (),
     truth: Truth | None = None,
     ids: Ids | None = None,
 ) -> SelectionRun:
-    """The method ranks the rows. It also cuts the ranking, unless the checked rows of `verified` do."""
+    """The method ranks the rows. Answers teach that ranking, and those of `verified` also say where to cut it."""
     true_labels = true_codes(truth, dataset, context)
-    if verified is not None:
-        # Imported here, since the guarantees need SciPy, which is slow to load.
-        from spr_cli.checking.verified import CheckedRows
+    answers = None
+    if verified is not None or trusted:
+        # Imported here, since teaching and the guarantees need SciPy, which is slow to load.
+        from spr_cli.runs.answers import UserAnswers
 
-        checked = CheckedRows.read(verified, dataset, context.warn)  # first, so that a bad sheet costs no time
+        answers = UserAnswers.read(verified, trusted, dataset, context)  # first, so that a bad sheet costs no time
     warn_if_slow(dataset, settings.method, context)
     if isinstance(dataset, ConsensusDataset):
         decision = dataset.decide(settings.method)
     else:
         decision = settings.method.decide(dataset.rows, dataset.labels, context.seed, context.runner)
-    if settings.guarantee:
-        decision = checked.cut(decision, dataset.labels, settings.guarantee)
+    if answers:
+        decision = answers.applied_to(decision, dataset, settings, context)
     return finish(dataset, settings, decision, context, true_labels, ids)
 
 

@@ -1,10 +1,11 @@
 """The options of `select`, checked before any data is read."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
-from spr_cli.checking.proof import Guarantee, checked_confidence
+from spr_cli.checking.proof import Guarantee, GuaranteeKind, checked_confidence
 from spr_cli.errors import InputError
+from spr_cli.messages import option
 from spr_cli.methods.registry import THRESHOLD_OPTIONS, Method, as_given, check_q, choose_method
 
 
@@ -26,7 +27,11 @@ class SelectSettings:
         if self.guarantee:
             options = {name: value for name, value in options.items() if name not in THRESHOLD_OPTIONS}
             options |= {name: value for name, value in vars(self.guarantee).items() if name in options}
-            options |= {"q": self.guarantee.q, "confidence": self.guarantee.confidence}
+            options |= {
+                "q": self.guarantee.q,
+                "confidence": self.guarantee.confidence,
+                "guarantee": self.guarantee.kind,
+            }
         return options | {"max_noise": self.max_noise, "min_selected": self.min_selected}
 
 
@@ -34,21 +39,22 @@ def select_settings(
     method: str = "weighted",
     *,
     verified: bool = False,
+    guarantee: GuaranteeKind | None = None,
     confidence: float | None = None,
     max_noise: float | None = None,
     min_selected: float | None = None,
     **options: Any,
 ) -> SelectSettings:
     """`options` are those of the method that were given."""
-    guarantee = None
+    promise = None
     if verified:
-        guarantee = _guarantee(options, confidence)
+        promise = _guarantee(guarantee or "confident", options, confidence)
         if method == "spr":
             options.pop("q", None)
-    elif confidence is not None:
-        text = "{option.confidence} applies only with {option.verified}; add that, or leave it out."
-        raise InputError.of("option_conflict", text)
-    settings = SelectSettings(choose_method(method, options), guarantee, max_noise, min_selected)
+    elif guarantee or confidence is not None:
+        text = "{given} applies only with {option.verified}; add that, or leave it out."
+        raise InputError.of("option_conflict", text, given=option("guarantee" if guarantee else "confidence"))
+    settings = SelectSettings(choose_method(method, options), promise, max_noise, min_selected)
     if max_noise is not None and method != "weighted":
         text = "{option.max_noise} does not apply to the {method} method, which gives no estimate; leave it out."
         raise InputError.of("option_conflict", text, method=method)
@@ -59,10 +65,19 @@ def select_settings(
     return settings
 
 
-def _guarantee(options: dict[str, Any], confidence: float | None) -> Guarantee:
+def _guarantee(kind: GuaranteeKind, options: dict[str, Any], confidence: float | None) -> Guarantee:
     """q then applies to every method, and there is no floor on p_clean unless one is given."""
     for name in THRESHOLD_OPTIONS:
         if name in options:
             text = "{given} does not apply with {option.verified}, which cuts one ranking; leave it out."
             raise InputError.of("option_conflict", text, given=as_given(name, options[name]))
-    return Guarantee(check_q(options.get("q", 0.1)), checked_confidence(confidence), options.get("min_confidence", 0.0))
+    if kind not in get_args(GuaranteeKind):
+        raise InputError.of(
+            "bad_option", "{option.guarantee} must be confident or expected, not {value!r}.", value=kind
+        )
+    if kind == "expected" and options.get("min_confidence"):
+        text = "{option.min_confidence} would spoil the proof of {option.guarantee:expected}; leave one of them out."
+        raise InputError.of("option_conflict", text)
+    return Guarantee(
+        kind, check_q(options.get("q", 0.1)), checked_confidence(confidence), options.get("min_confidence", 0.0)
+    )

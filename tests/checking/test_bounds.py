@@ -29,7 +29,9 @@ def test_crossing_chance_equals_enumeration(seed):
     assert crossing_chance(rows, size, marked, allowed) == pytest.approx((hits <= allowed).any(axis=1).mean())
 
 
-@pytest.mark.parametrize(("rows", "checked", "least"), [(4000, 40, 50), (4000, 300, 50), (1000, 900, 20), (8000, 4000, 50)])
+@pytest.mark.parametrize(
+    ("rows", "checked", "least"), [(4000, 40, 50), (4000, 300, 50), (1000, 900, 20), (8000, 4000, 50)]
+)
 def test_the_risk_is_kept_and_mostly_spent_by_all_lists_together(rows, checked, least):
     """With every row wrong, each list is as bad as it can be."""
     bounds, misses = most_wrong(rows, checked, 0.9, 0.1), 0

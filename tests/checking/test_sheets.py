@@ -147,16 +147,17 @@ def test_every_method_can_be_verified(audit, tmp_path, method):
 
 def test_errors_that_follow_the_features_fool_the_estimate_but_not_the_answers(audit, spr):
     lines = [line | {"true_label": "dog"} if line["true_label"] == "cat" else line for line in audit.filled()]
-    assert spr("select", audit.file).status == 0
-    assert refused(audit.select(lines), "prove no list", 3)
+    cats = np.array(NAMES)[audit.noisy.labels] == "cat"
+    assert cats[spr("select", audit.file).indices].mean() > 0.2
+    assert cats[audit.select(lines).indices].mean() < 0.1
 
 
-def test_features_that_say_nothing_leave_all_rows_to_pass_or_fail_as_one(spr, tmp_path, make_noisy):
+def test_features_that_say_nothing_leave_the_answers_to_decide(spr, tmp_path, make_noisy):
     audit = Audit(spr, tmp_path, make_noisy(spread=0, noise=0.04), NAMES)
     lines = audit.filled(size=300)
     outcome = audit.select(lines, "--report", tmp_path / "r.html")
     assert len(outcome.indices) == 600 - audit.wrong(lines)
-    assert "could not be ranked" in outcome.stderr
+    assert "could not rank the rows" in outcome.stderr
     assert refused(audit.select(lines, "--q", 0.01), "unlikely to help", 3)
 
 

@@ -63,7 +63,9 @@ def world(kind, rows=ROWS):
     if kind == "ties":
         features, doubt = 0 * features, np.floor(3 * doubt) / 3
     if kind == "copies":
-        features, labels, truth, doubt = (np.repeat(part[::10], 10, axis=0) for part in (features, labels, truth, doubt))
+        features, labels, truth, doubt = (
+            np.repeat(part[::10], 10, axis=0) for part in (features, labels, truth, doubt)
+        )
     ranked = Decision("test", doubt < 0.7, doubt < 0, doubt, "", p_clean=1 - doubt / 2, suggested=labels)
     return World(features.astype(np.float32), Labels(labels, ("a", "b", "c")), truth, ranked)
 

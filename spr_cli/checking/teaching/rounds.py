@@ -100,7 +100,9 @@ def _own_lead(lessons: Lessons, suggested: Ints) -> float:
 def _other_class(model: TaughtModel, scores: Floats, labels: Ints, suggested: Ints, lead: float) -> Ints:
     """`scores` are the classifier's, with minus infinity at each row's label."""
     rows, best = np.arange(len(labels)), scores.argmax(axis=1)
-    behind = np.nan_to_num(scores[rows, best], neginf=0) - np.nan_to_num(scores[rows, model.column_of(suggested)], neginf=0)
+    behind = np.nan_to_num(scores[rows, best], neginf=0) - np.nan_to_num(
+        scores[rows, model.column_of(suggested)], neginf=0
+    )
     learnt = np.append(model.classes, UNLABELLED)[best]
     return np.where((suggested != labels) & ((behind <= lead) | (learnt == UNLABELLED)), suggested, learnt)
 

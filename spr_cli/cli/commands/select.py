@@ -17,6 +17,15 @@ _rows = number(lambda n: n >= 0 and (n < 1 or n.is_integer()), "a whole number o
 @dataclass(frozen=True)
 class SelectOptions(options.Group):
     q: options.Q = None
+    guarantee: Annotated[
+        Literal["confident", "expected"] | None,
+        value(
+            "--guarantee",
+            "KIND",
+            "What --verified proves. confident: this list holds q, at --confidence. expected: q holds on average, "
+            "from far fewer answers.  [default: confident]",
+        ),
+    ] = None
     confidence: options.Confidence = None
     min_selected: Annotated[
         float | None,
@@ -58,6 +67,15 @@ def command(
             "uniform random sample of all labelled rows, as spr audit draw writes.",
         ),
     ] = None,
+    trusted: Annotated[
+        list[str] | None,
+        value(
+            "--trusted",
+            "SHEET",
+            "Answers for any rows, however chosen. They teach the ranking and are final, but prove nothing. "
+            "May be repeated.",
+        ),
+    ] = None,
     choice: SelectOptions,
     knockoffs: options.KnockoffOptions,
     spr: options.SprOptions,
@@ -83,6 +101,7 @@ def command(
 
     \b
       spr select feats.h5 --q 0.1 > clean.txt
+      spr select feats.h5 --verified answers.csv --guarantee expected > clean.txt
       spr select x.npy --labels y.csv --out clean.txt --report report.html
       spr select dump/part-*.h5 --invert | head
     """
@@ -111,16 +130,24 @@ def command(
             raise InputError("--show is for the HTML report; add --report FILE.html, or leave it out.")
         session.protect(*show or ())
 
-        dataset = session.open(data, truth, verified, ids=ids, votes=votes)
+        dataset = session.open(data, truth, verified, *trusted or (), ids=ids, votes=votes)
         true_labels, row_ids = session.truth(truth, dataset, data), session.ids(ids, dataset)
         if row_ids is not None:
             session.warn(*list_format.check(row_ids, dataset.index))
         check_shown(show or (), dataset)
-        run = run_select(dataset, settings, session, verified=verified, truth=true_labels, ids=row_ids)
+        run = run_select(
+            dataset, settings, session, verified=verified, trusted=trusted or (), truth=true_labels, ids=row_ids
+        )
 
         for report in report_files:
             if report.suffix == ".json":
-                inputs = vars(data) | {"votes": votes, "truth": truth, "ids": ids, "verified": verified}
+                inputs = vars(data) | {
+                    "votes": votes,
+                    "truth": truth,
+                    "ids": ids,
+                    "verified": verified,
+                    "trusted": trusted,
+                }
                 session.write_reports([report], select_report(run, inputs))
             else:
                 from spr_cli.reports.html import write_html

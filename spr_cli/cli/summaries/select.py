@@ -1,10 +1,10 @@
 """The few lines that `select` leaves on the terminal."""
 
-from spr_cli.checking.proof import proof_of
 from spr_cli.cli import terminal
 from spr_cli.cli.session import Session
 from spr_cli.cli.summaries.votes import describe_votes, worst_annotators
 from spr_cli.evaluation.measures import Measured
+from spr_cli.reports.select import UNCHECKED
 from spr_cli.runs.select import SelectionRun
 from spr_cli.text import shorten
 
@@ -26,9 +26,13 @@ def describe_measured(measured: Measured) -> str:
 def summarise(run: SelectionRun, session: Session) -> None:
     labelled, classes = len(run.dataset.index), run.dataset.labels.classes
     level = "" if run.settings.q is None else f" at q = {run.settings.q:g}"
+    basis = "an estimate, not checked"
+    if run.proof:
+        confidence = f"with {100 * run.proof.confidence:.10g}% confidence"
+        basis = f"proved {'on average' if run.basis == 'expected' else confidence}"
     session.say(
         f"Kept {run.selected:,} of {labelled:,} labelled rows ({run.selected / labelled:.1%}) "
-        f"in {classes:,} classes{level}.",
+        f"in {classes:,} classes{level}: {basis}.",
         bold=True,
     )
     facts = [(name, fact) for name, fact in _facts(run) if fact]
@@ -45,9 +49,10 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
         f"{shorten(pair.label)} -> {shorten(pair.suggested_label)} ({pair.rows:,})"
         for pair in (run.confusions or [])[:CONFUSIONS]
     )
-    proof = proof_of(decision)
+    proof = run.proof
     return [
         ("Guarantee", proof.claim(run.settings.q) if proof and run.settings.q else None),
+        ("This list", proof.bound if proof else None),
         ("Checked", proof.evidence if proof else None),
         ("Estimated FSR", None if fsr is None else f"{fsr:.1%} of the kept labels are wrong"),
         ("Estimated noise", None if noise is None else f"{noise:.1%} of all labels are wrong"),
@@ -58,6 +63,7 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
         ("Consensus", describe_votes(run.dataset)),
         ("Read", run.dataset.taken),
         ("Assumption", decision.assumption),
+        ("Not checked", None if proof else UNCHECKED),
     ]
 
 

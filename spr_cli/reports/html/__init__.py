@@ -8,6 +8,7 @@ from spr_cli.reports.html import chart, matrix, tables
 from spr_cli.reports.html.annotators import annotator_table
 from spr_cli.reports.html.content import row_contents
 from spr_cli.reports.html.templates import render
+from spr_cli.reports.select import UNCHECKED
 from spr_cli.runs.context import RunContext
 from spr_cli.runs.select import SelectionRun
 from spr_cli.sources.shown import read_shown
@@ -25,6 +26,7 @@ def write_html(file: IO[bytes], run: SelectionRun, command: str, show: Sequence[
         "page.html",
         run=run,
         command=command,
+        unchecked=UNCHECKED,
         decision=run.decision,
         labelled=len(run.dataset.index),
         ranked=bool(judged.size and judged.min() < judged.max()),  # a method may give up before it ranks the rows

@@ -116,6 +116,5 @@ def _checked(run: SelectionRun) -> Curve | None:
     proof = proof_of(run.decision)
     if proof is None:
         return None
-    rungs = [rung for rung in proof.ladder if rung.checked >= min(FEWEST_ROWS, proof.checked // 4 + 1)]
-    shares = np.array([rung.wrong / rung.checked for rung in rungs])
-    return Curve("checked", np.array([rung.kept for rung in rungs]), shares)
+    rungs = [rung for rung in proof.ladder if rung.size]
+    return Curve("checked", np.array([rung.size for rung in rungs]), np.array([rung.estimated_fsr for rung in rungs]))

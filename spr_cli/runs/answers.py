@@ -1,0 +1,42 @@
+"""The step of `select` that reads the user's answers, and applies them to a method's decision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spr_cli.arrays import Answers
+from spr_cli.checking.answers import gather_answers, with_guarantee, with_trusted
+from spr_cli.checking.sample import Answered
+from spr_cli.checking.trusted import read_trusted
+from spr_cli.checking.verified import CheckedRows
+from spr_cli.methods.decision import Decision
+from spr_cli.runs.context import RunContext
+from spr_cli.runs.select_settings import SelectSettings
+from spr_cli.sources import Dataset
+
+
+@dataclass(frozen=True)
+class UserAnswers:
+    checked: CheckedRows | None
+    answered: Answered
+
+    @classmethod
+    def read(
+        cls, verified: Answers | None, trusted: Sequence[Answers], dataset: Dataset, context: RunContext
+    ) -> "UserAnswers":
+        checked = None if verified is None else CheckedRows.read(verified, dataset, context.warn)
+        fixes = read_trusted(trusted, dataset.given, context.warn)
+        return cls(checked, gather_answers(checked.sample if checked else None, fixes, dataset.index, dataset.labels))
+
+    def applied_to(self, ranked: Decision, dataset: Dataset, settings: SelectSettings, context: RunContext) -> Decision:
+        rows, labels, runner = dataset.rows, dataset.labels, context.runner
+        # A stream of its own, since the user may have drawn the sample with the same seed.
+        rng = np.random.default_rng([context.seed, *b"teach"])
+        if self.checked and settings.guarantee:
+            ranked = self.checked.before_teaching(ranked, labels)
+            return with_guarantee(
+                rows, labels, ranked, self.answered, self.checked.sample, settings.guarantee, rng, runner
+            )
+        per_class = bool(settings.method.options.get("per_class"))
+        return with_trusted(rows, labels, ranked, self.answered, per_class, rng, runner)
