@@ -24,6 +24,7 @@ from spr_cli.sources.id_sources import ids_beside, own_ids, same_files, stated_i
 from spr_cli.sources.join import find_join
 from spr_cli.sources.loader import SourceLoader, and_others, mismatch
 from spr_cli.sources.shards import OpenShard, open_shards
+from spr_cli.sources.storage.files import open_file
 from spr_cli.sources.storage.layouts import join
 
 
@@ -77,6 +78,8 @@ def _labelled_shards(
     addresses: Sequence[Address], source: Address, ids: str | None, loader: SourceLoader
 ) -> list[OpenShard]:
     files = [address.file for address in addresses]
+    # A pipe gives its bytes once, and its copy lasts only while it is held.
+    _held = [open_file(address.file) for address in (*addresses, *source.matches())] if source.file else []
     if not source.file or same_files(source.matches(), addresses):
         return open_shards(addresses, lambda k: shards.with_own_labels(addresses[k], source, loader), loader)
     if opened := _joined_shards(addresses, source, ids, loader):

@@ -121,6 +121,17 @@ def test_a_named_pipe():
     writer.join()
 
 
+def test_features_and_labels_from_two_pipes():
+    contents = {
+        "x": Path(npy("x.npy", X)).read_bytes(),
+        "y": "id,label\n" + "".join(f"{k},{y}\n" for k, y in enumerate(Y)),
+    }
+    for name, content in contents.items():
+        os.mkfifo(name)
+        threading.Thread(target=raw, args=(name, content), daemon=True).start()
+    check("x", labels="y", travels=False)
+
+
 def test_no_temporary_folder(monkeypatch):
     def fail(**_):
         raise FileNotFoundError("No usable temporary directory")
