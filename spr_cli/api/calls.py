@@ -23,7 +23,7 @@ from spr_cli.sources import Dataset, dataset_from_arrays
 Array = Any
 
 NUMBERS = ("q", "keep", "ridge", "min_confidence", "confidence", "max_noise", "min_selected", "holdout", "delta")
-SWITCHES = ("per_class", "relax", "intercept", "pieces", "nested")
+SWITCHES = ("per_class", "relax", "intercept", "pieces", "nested", "drop_outliers")
 
 
 class Call(RunContext):

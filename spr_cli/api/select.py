@@ -13,6 +13,7 @@ from spr_cli.labels import UNLABELLED
 from spr_cli.runs.select import run_select
 from spr_cli.runs.select_settings import select_settings
 from spr_cli.runs.votes import AnnotatorQuality, ConsensusDataset
+from spr_cli.sources import groups_from_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class Selection:
     upper_bound: float | None = None  # with `verified`: on the share of wrong labels in this list, at `confidence`
     consensus: NDArray[Any] | None = None  # with `votes`: the labels that were judged, in the votes' own values
     annotators: tuple[AnnotatorQuality, ...] = ()
+    outliers: Mask | None = None  # with `drop_outliers`, the labelled rows that were left out
 
 
 def select(
@@ -45,6 +47,8 @@ def select(
     guarantee: Literal["confident", "expected"] | None = None,
     confidence: float | None = None,
     trusted: Answers | Sequence[Answers] | None = None,
+    groups: Array = None,
+    drop_outliers: bool = False,
     max_noise: float | None = None,
     min_selected: float | None = None,
     method: Literal["weighted", "knockoffs", "spr"] = "weighted",
@@ -79,6 +83,8 @@ def select(
             "expected": q holds on average, from far fewer answers.
         confidence: of that guarantee, and of `upper_bound`; 0.95 unless given.
         trusted: true labels of any rows, in the forms of `verified`, or a list of such. They teach and are final.
+        groups: a group for each row, such as its video. The rows of a group do not vouch for each other.
+        drop_outliers: never select a row that is unlike all the rest.
         max_noise: reject the input if more of all its labels are estimated to be wrong.
         min_selected: reject the input if fewer rows pass. Below 1, a share of the labelled rows.
         method: the weighted knockoff filter, or one of the two published methods.
@@ -102,19 +108,16 @@ def select(
         >>> clean_features, clean_labels = features[kept], labels[kept]
     """
     options = given(q=q, guarantee=guarantee, confidence=confidence, max_noise=max_noise, min_selected=min_selected)
+    options |= given(drop_outliers=drop_outliers)
     options |= given(min_confidence=min_confidence, assume=assume, per_class=per_class)
     options |= given(knockoff=knockoff, level=level, relax=relax, keep=keep)
     options |= given(penalty=penalty, ridge=ridge, dims=dims, intercept=intercept, pieces=pieces)
     settings = select_settings(method, verified=verified is not None, **options)
     sheets = () if trusted is None else trusted if isinstance(trusted, list | tuple) else (trusted,)
     with running(seed, jobs, memory) as call:
-        run = run_select(
-            call.open(features, labels, unlabelled, skip_bad_rows, votes),
-            settings,
-            call,
-            trusted=sheets,
-            verified=verified,
-        )
+        opened = call.open(features, labels, unlabelled, skip_bad_rows, votes)
+        names = None if groups is None else groups_from_array(groups, opened.stored_rows)
+        run = run_select(opened, settings, call, trusted=sheets, verified=verified, groups=names)
     if run.failure:
         raise run.failure
     dataset, decision, suggested = run.dataset, run.decision, None
@@ -124,13 +127,14 @@ def select(
     return Selection(
         indices=dataset.index[decision.selected].astype(np.int64),
         selected=for_all_rows(dataset, decision.selected, False),
-        undecided=for_all_rows(dataset, decision.undecided, False),
+        undecided=for_all_rows(dataset, decision.undecided_by_method, False),
         suspects=dataset.index[run.rejected()].astype(np.int64),
         p_clean=None if decision.p_clean is None else for_all_rows(dataset, decision.p_clean, np.nan),
         suggested_label=suggested,
         estimated_fsr=decision.estimated_fsr,
         estimated_noise_rate=decision.estimated_noise_rate,
         assumption=decision.assumption,
+        outliers=None if decision.outliers is None else for_all_rows(dataset, decision.outliers, False),
         basis=run.basis,
         upper_bound=run.proof.upper_bound if run.proof else None,
         warnings=call.texts(),

@@ -44,3 +44,8 @@ class Decision:
     smallest_q: float | None = None  # with a refusal: the lowest level that would select
     warnings: tuple[Message, ...] = ()
     details: Mapping[str, object] = field(default_factory=dict)  # the method's own figures, ready for JSON
+    outliers: Mask | None = None  # if they were dropped; they are among the undecided
+
+    @property
+    def undecided_by_method(self) -> Mask:
+        return self.undecided if self.outliers is None else self.undecided & ~self.outliers

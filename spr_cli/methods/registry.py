@@ -12,6 +12,7 @@ from spr_cli.messages import Message, option
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.weighted import WeightedSettings, weighted_filter
 from spr_cli.methods.weighted.settings import ASSUMPTIONS
+from spr_cli.neighbours.groups import Groups
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 
@@ -25,7 +26,7 @@ THRESHOLD_OPTIONS = ("per_class", "level", "relax")  # these only say where a me
 FEWEST_CLEAN_ROWS = 2  # a class with fewer has nothing to lose
 LEAST_DUE = 0.8  # of the share that all rows keep
 
-Filter = Callable[[Rows, Labels, Any, np.random.Generator, Runner], Decision]
+Filter = Callable[..., Decision]  # of rows, labels, its settings, a generator and a runner
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,14 @@ class Method:
         path = options.pop("path", {})
         return {name: value for name, value in (options | path).items() if name in OPTIONS[self.name]}
 
-    def decide(self, rows: Rows, labels: Labels, seed: int, runner: Runner) -> Decision:
-        return self.filter(rows, labels, self.settings, np.random.default_rng(seed), runner)
+    def decide(
+        self, rows: Rows, labels: Labels, seed: int, runner: Runner, *, groups: Groups | None = None
+    ) -> Decision:
+        if groups and self.name == "spr":
+            text = "{option.groups} does not apply to the spr method, which splits no rows; leave it out."
+            raise InputError.of("option_conflict", text)
+        grouped = {"groups": groups} if groups else {}
+        return self.filter(rows, labels, self.settings, np.random.default_rng(seed), runner, **grouped)
 
 
 def choose_method(name: str, options: Mapping[str, Any]) -> Method:

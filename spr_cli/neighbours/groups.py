@@ -1,7 +1,6 @@
 """Rows that the user says belong together, such as the frames of a clip or the scans of a patient."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED
+from spr_cli.neighbours.copies import common_values
 from spr_cli.neighbours.fingerprint import Keys
 from spr_cli.neighbours.graph import components
 
@@ -24,18 +24,18 @@ class Groups:
     def of(cls, codes: Ints, labels: Ints) -> "Groups":
         """A row whose code is UNLABELLED stands alone."""
         every = np.arange(len(codes))
-        first = np.where(codes == UNLABELLED, every, _first_equal(codes))
+        _, firsts, group = np.unique(codes, return_index=True, return_inverse=True)
+        first = np.where(codes == UNLABELLED, every, firsts[group])
         followers = np.flatnonzero(first != every)
         agree = np.count_nonzero(labels[followers] == labels[first[followers]])
         return cls(first, bool(agree >= AGREEMENT * len(followers)))
 
-    def part(self, index: Ints) -> "Groups":
-        return Groups(_first_equal(self.first[index]), self.labelled_once)
-
     def with_copies(self, keys: Keys) -> Ints:
-        """For each row, the first that its group or a copy ties it to."""
+        """For each row, the first that its group or a copy ties it to. A common value ties nothing."""
         every = np.arange(len(keys))
-        return components(len(keys), np.r_[every, every], np.r_[self.first, _first_equal(keys)])
+        _, first, sets, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        copy = np.where(common_values(sizes)[sets], every, first[sets])
+        return components(len(keys), np.r_[every, every], np.r_[self.first, copy])
 
 
 def balanced_folds(first: Ints, most: int, rng: np.random.Generator) -> NDArray[np.uint8]:
@@ -48,8 +48,3 @@ def balanced_folds(first: Ints, most: int, rng: np.random.Generator) -> NDArray[
     turn = np.arange(len(sizes)) % (2 * count)  # dealt there and back, the largest first
     fold[np.lexsort((rng.random(len(sizes)), -sizes))] = np.minimum(turn, 2 * count - 1 - turn)
     return fold[sets]
-
-
-def _first_equal(values: NDArray[Any]) -> Ints:
-    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
-    return first[inverse]

@@ -15,7 +15,7 @@ from spr_cli.runtime.passes import Progress
 from spr_cli.text import printable
 
 FORMATS = (".csv", ".parquet", *hdf5.SUFFIXES)
-STATUSES = ("rejected", "selected", "undecided", "skipped", "unlabelled")
+STATUSES = ("rejected", "selected", "undecided", "skipped", "unlabelled", "outlier")
 BLOCK_ROWS = 1 << 17
 
 Block = dict[str, NDArray[Any]]
@@ -83,6 +83,8 @@ def _block(run: SelectionRun, start: int, stop: int) -> Block:
 
     status = np.where(label == UNLABELLED, STATUSES.index("unlabelled"), STATUSES.index("skipped"))
     status[places] = np.where(undecided, STATUSES.index("undecided"), decision.selected[used])
+    if decision.outliers is not None:
+        status[places[decision.outliers[used]]] = STATUSES.index("outlier")
     p_clean, suggested = np.full(len(rows), np.nan, np.float32), np.full(len(rows), UNLABELLED)
     if decision.p_clean is not None:
         p_clean[places] = decision.p_clean[used]

@@ -15,6 +15,7 @@ from spr_cli.messages import Message, joined
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.registry import Method, lost_classes
 from spr_cli.runs.context import RunContext, true_codes
+from spr_cli.runs.select_rows import row_groups, with_outliers, without_outliers
 from spr_cli.runs.select_settings import SelectSettings
 from spr_cli.runs.votes import ConsensusDataset
 from spr_cli.sources.dataset import Dataset, Truth
@@ -112,7 +113,7 @@ class SelectionRun:
             labels.names,
             labels.counts.tolist(),
             count(decision.selected),
-            count(decision.undecided),
+            count(decision.undecided_by_method),
             known(decision.class_estimated_fsr),
             known(decision.class_estimated_noise),
             self._measures[1] if self._measures else known(None),
@@ -153,9 +154,14 @@ def run_select(
     trusted: Sequence[Answers] = (),
     truth: Truth | None = None,
     ids: Ids | None = None,
+    groups: Ids | None = None,
 ) -> SelectionRun:
     """The method ranks the rows. Answers teach that ranking, and those of `verified` also say where to cut it."""
     true_labels = true_codes(truth, dataset, context)
+    whole, outliers = dataset, None
+    if settings.drop_outliers:
+        dataset, outliers = without_outliers(dataset, context)
+    grouped = row_groups(groups, dataset)
     answers = None
     if verified is not None or trusted:
         # Imported here, since teaching and the guarantees need SciPy, which is slow to load.
@@ -166,10 +172,12 @@ def run_select(
     if isinstance(dataset, ConsensusDataset):
         decision = dataset.decide(settings.method)
     else:
-        decision = settings.method.decide(dataset.rows, dataset.labels, context.seed, context.runner)
+        decision = settings.method.decide(dataset.rows, dataset.labels, context.seed, context.runner, groups=grouped)
     if answers:
         decision = answers.applied_to(decision, dataset, settings, context)
-    return finish(dataset, settings, decision, context, true_labels, ids)
+    if outliers is not None:
+        decision = with_outliers(decision, outliers)
+    return finish(whole, settings, decision, context, true_labels, ids)
 
 
 def finish(

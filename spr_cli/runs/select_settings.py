@@ -15,6 +15,7 @@ class SelectSettings:
     guarantee: Guarantee | None = None  # with checked rows, it takes the place of the method's own threshold
     max_noise: float | None = None
     min_selected: float | None = None  # rows, or below 1 a share of the labelled rows
+    drop_outliers: bool = False
 
     @property
     def q(self) -> float | None:
@@ -32,6 +33,7 @@ class SelectSettings:
                 "confidence": self.guarantee.confidence,
                 "guarantee": self.guarantee.kind,
             }
+        options |= {"drop_outliers": True} if self.drop_outliers else {}
         return options | {"max_noise": self.max_noise, "min_selected": self.min_selected}
 
 
@@ -43,6 +45,7 @@ def select_settings(
     confidence: float | None = None,
     max_noise: float | None = None,
     min_selected: float | None = None,
+    drop_outliers: bool = False,
     **options: Any,
 ) -> SelectSettings:
     """`options` are those of the method that were given."""
@@ -54,7 +57,7 @@ def select_settings(
     elif guarantee or confidence is not None:
         text = "{given} applies only with {option.verified}; add that, or leave it out."
         raise InputError.of("option_conflict", text, given=option("guarantee" if guarantee else "confidence"))
-    settings = SelectSettings(choose_method(method, options), promise, max_noise, min_selected)
+    settings = SelectSettings(choose_method(method, options), promise, max_noise, min_selected, drop_outliers)
     if max_noise is not None and method != "weighted":
         text = "{option.max_noise} does not apply to the {method} method, which gives no estimate; leave it out."
         raise InputError.of("option_conflict", text, method=method)

@@ -34,6 +34,7 @@ class SelectOptions(options.Group):
     max_noise: Annotated[
         float | None, share("--max-noise", "Exit with 4 if more of all labels are estimated wrong.", closed_share)
     ] = None
+    drop_outliers: Annotated[bool, switch("--drop-outliers", "Never select a row that spr outliers flags.")] = False
     method: Annotated[
         Literal["weighted", "knockoffs", "spr"],
         value("--method", "NAME", "weighted (the weighted knockoff filter), or the published knockoffs or spr."),
@@ -76,6 +77,9 @@ def command(
             "May be repeated.",
         ),
     ] = None,
+    groups: Annotated[
+        str | None, source("--groups", "A group for each row. The rows of a group do not vouch for each other.")
+    ] = None,
     choice: SelectOptions,
     knockoffs: options.KnockoffOptions,
     spr: options.SprOptions,
@@ -112,6 +116,7 @@ def command(
     from spr_cli.reports.select import select_report
     from spr_cli.runs.select import run_select
     from spr_cli.runs.select_settings import select_settings
+    from spr_cli.sources import read_groups
     from spr_cli.sources.shown import check_shown
 
     settings = select_settings(verified=verified is not None, **choice.given(), **knockoffs.given(), **spr.given())
@@ -130,24 +135,36 @@ def command(
             raise InputError("--show is for the HTML report; add --report FILE.html, or leave it out.")
         session.protect(*show or ())
 
-        dataset = session.open(data, truth, verified, *trusted or (), ids=ids, votes=votes)
+        dataset = session.open(data, truth, groups, verified, *trusted or (), ids=ids, votes=votes)
         true_labels, row_ids = session.truth(truth, dataset, data), session.ids(ids, dataset)
         if row_ids is not None:
             session.warn(*list_format.check(row_ids, dataset.index))
         check_shown(show or (), dataset)
+        names = None if groups is None else read_groups(groups, dataset, session.warn)
         run = run_select(
-            dataset, settings, session, verified=verified, trusted=trusted or (), truth=true_labels, ids=row_ids
+            dataset,
+            settings,
+            session,
+            verified=verified,
+            trusted=trusted or (),
+            truth=true_labels,
+            ids=row_ids,
+            groups=names,
         )
 
         for report in report_files:
             if report.suffix == ".json":
-                inputs = vars(data) | {
-                    "votes": votes,
-                    "truth": truth,
-                    "ids": ids,
-                    "verified": verified,
-                    "trusted": trusted,
-                }
+                inputs = (
+                    vars(data)
+                    | {"groups": groups}
+                    | {
+                        "votes": votes,
+                        "truth": truth,
+                        "ids": ids,
+                        "verified": verified,
+                        "trusted": trusted,
+                    }
+                )
                 session.write_reports([report], select_report(run, inputs))
             else:
                 from spr_cli.reports.html import write_html

@@ -59,6 +59,7 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
         ("Level used", f"{level:.3g}" if isinstance(level, float) else None),
         ("Measured", describe_measured(run.measured) if run.measured else None),
         ("Undecided", f"{undecided:,} rows" if undecided else None),
+        ("Outliers", None if decision.outliers is None else f"{decision.outliers.sum():,} rows are left out"),
         ("Label -> likely", confusions),
         ("Consensus", describe_votes(run.dataset)),
         ("Read", run.dataset.taken),

@@ -13,6 +13,7 @@ from spr_cli.methods.published.path.design import Design, best_other, least_squa
 from spr_cli.methods.published.path.settings import Penalty
 from spr_cli.methods.published.spr import SprSettings, keep_share
 from spr_cli.neighbours.copies import common_values, find_copies
+from spr_cli.neighbours.groups import Groups, balanced_folds
 from spr_cli.rows import Rows, subset
 from spr_cli.runtime.passes import Runner
 
@@ -38,9 +39,13 @@ class Statistics:
         return w
 
 
-def split_halves(rows: Rows, classes: int, rng: np.random.Generator, runner: Runner) -> Ints:
+def split_halves(
+    rows: Rows, classes: int, rng: np.random.Generator, runner: Runner, groups: Groups | None = None
+) -> Ints:
     """Two random halves. Copies of a row stay together, or one would vouch for the other."""
     keys, _ = find_copies(rows, rng, runner, classes=classes)
+    if groups:
+        return balanced_folds(groups.with_copies(keys), 2, rng).astype(np.int8)
     values, repeats = np.unique(keys, return_counts=True)
     cell, common = keys.astype(np.uint16), np.isin(keys, values[common_values(repeats)])
     cell[common] = rng.integers(1 << 16, size=np.count_nonzero(common))

@@ -16,6 +16,7 @@ from spr_cli.methods.published.knockoff_statistics import KnockoffKind, Statisti
 from spr_cli.methods.published.knockoff_threshold import HIGHEST_LEVEL, Cut, cut, suspicion
 from spr_cli.methods.published.path.settings import PathSettings, check_choice, check_share
 from spr_cli.methods.published.spr import SprSettings
+from spr_cli.neighbours.groups import Groups
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 
@@ -74,16 +75,26 @@ class KnockoffRun:
 
 
 def knockoff_filter(
-    rows: Rows, labels: Labels, settings: KnockoffSettings, rng: np.random.Generator, runner: Runner
+    rows: Rows,
+    labels: Labels,
+    settings: KnockoffSettings,
+    rng: np.random.Generator,
+    runner: Runner,
+    groups: Groups | None = None,
 ) -> Decision:
-    return run_knockoffs(rows, labels, settings, rng, runner).decision
+    return run_knockoffs(rows, labels, settings, rng, runner, groups).decision
 
 
 def run_knockoffs(
-    rows: Rows, labels: Labels, settings: KnockoffSettings, rng: np.random.Generator, runner: Runner
+    rows: Rows,
+    labels: Labels,
+    settings: KnockoffSettings,
+    rng: np.random.Generator,
+    runner: Runner,
+    groups: Groups | None = None,
 ) -> KnockoffRun:
     """The decision, with every row's statistics and the thresholds behind it."""
-    half = split_halves(rows, labels.classes, rng, runner)
+    half = split_halves(rows, labels.classes, rng, runner, groups)
     fewest = np.minimum(*(np.bincount(labels.codes[half == side], minlength=labels.classes) for side in (0, 1)))
     small = fewest < FEWEST_IN_A_HALF
     if np.count_nonzero(~small) < 2:

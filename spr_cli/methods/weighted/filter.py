@@ -19,14 +19,20 @@ from spr_cli.methods.weighted.noise.scenarios import scenarios
 from spr_cli.methods.weighted.settings import ASSUMPTIONS, WeightedSettings
 from spr_cli.methods.weighted.threshold import decide
 from spr_cli.methods.weighted.weights import KnockoffWeights
+from spr_cli.neighbours.groups import Groups
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 
 
 def weighted_filter(
-    rows: Rows, labels: Labels, settings: WeightedSettings, rng: np.random.Generator, runner: Runner
+    rows: Rows,
+    labels: Labels,
+    settings: WeightedSettings,
+    rng: np.random.Generator,
+    runner: Runner,
+    groups: Groups | None = None,
 ) -> Decision:
-    assigned = assign_folds(rows, labels.classes, rng, runner)
+    assigned = assign_folds(rows, labels.classes, rng, runner, groups)
     try:
         model = fit_model(assigned, labels, runner)
     except NothingSelected as error:

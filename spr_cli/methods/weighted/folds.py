@@ -1,6 +1,6 @@
 """What the features alone decide: the scaling, the copies and the folds. No row's label has a say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from spr_cli.linear.scaling import probe
 from spr_cli.methods.weighted.scorers.features import FeatureMap, MappedRows, Products, fit_products, mapped_subset
 from spr_cli.neighbours.copies import KeyMaker, count_copies, find_copies
 from spr_cli.neighbours.fingerprint import Keys, fold_of, priority_of
+from spr_cli.neighbours.groups import Groups, balanced_folds
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 
@@ -54,7 +55,9 @@ class Splitter:
         return FoldAssignment(self, rows, fold_of(keys, self.fold_count), priority_of(keys), copies, is_representative)
 
 
-def assign_folds(stored: Rows, classes: int, rng: np.random.Generator, runner: Runner) -> FoldAssignment:
+def assign_folds(
+    stored: Rows, classes: int, rng: np.random.Generator, runner: Runner, groups: Groups | None = None
+) -> FoldAssignment:
     """Fit a splitter to these rows, and assign them."""
     some = probe(stored)
     features = FeatureMap.fit(some, rng)
@@ -66,8 +69,13 @@ def assign_folds(stored: Rows, classes: int, rng: np.random.Generator, runner: R
     rows: Rows = MappedRows(stored, features)
     if is_small:
         rows = runner.hold(rows)
-    copies, is_representative = count_copies(keys, rng)
+    tied = groups.with_copies(keys) if groups else None
+    as_copies = tied.astype(np.uint64) if groups and groups.labelled_once and tied is not None else keys
+    copies, is_representative = count_copies(as_copies, rng)
     distinct = int(np.count_nonzero(is_representative))
     fold_count = SMALL_INPUT_FOLDS if distinct <= SMALL_INPUT_ROWS else FOLDS
+    folds = None if tied is None else balanced_folds(tied, fold_count, rng)
+    fold_count = fold_count if folds is None else int(folds.max()) + 1
     splitter = Splitter(features, fit_products(some, distinct), key_maker, fold_count)
-    return splitter.with_keys(rows, keys, copies, is_representative)
+    assigned = splitter.with_keys(rows, keys, copies, is_representative)
+    return assigned if folds is None else replace(assigned, folds=folds)

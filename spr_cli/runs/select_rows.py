@@ -1,0 +1,65 @@
+"""The steps of `select` that say which rows a method gets, and which of them belong together."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.arrays import Ids, Mask
+from spr_cli.errors import InputError
+from spr_cli.labels import UNLABELLED, Labels
+from spr_cli.messages import option
+from spr_cli.methods.decision import Decision
+from spr_cli.neighbours.groups import Groups
+from spr_cli.rows import subset
+from spr_cli.runs.context import RunContext
+from spr_cli.runs.neighbours import Searched, run_outliers
+from spr_cli.runs.votes import ConsensusDataset
+from spr_cli.sources import Dataset
+from spr_cli.sources.validation_inputs import group_codes
+
+
+def row_groups(names: Ids | None, dataset: Dataset) -> Groups | None:
+    """`names` has a group for each stored row."""
+    if names is None:
+        return None
+    _refuse_votes(dataset, "groups")
+    return Groups.of(group_codes(names)[dataset.index], dataset.labels.codes)
+
+
+def without_outliers(dataset: Dataset, context: RunContext) -> tuple[Dataset, Mask]:
+    """The other rows, and which were left out. They go before the fit, so that q is about the rows that stay."""
+    _refuse_votes(dataset, "drop_outliers")
+    outliers = np.isin(dataset.index, run_outliers(Searched.of_dataset(dataset, context), context).rows)
+    if outliers.all():
+        text = "Every labelled row is an outlier among the unlabelled ones; leave out {option.drop_outliers:True}."
+        raise InputError.of("no_usable_rows", text)
+    kept = np.flatnonzero(~outliers)
+    labels = Labels(dataset.labels.codes[kept], dataset.labels.names)
+    return replace(dataset, rows=subset(dataset.rows, kept), labels=labels, index=dataset.index[kept]), outliers
+
+
+def with_outliers(decision: Decision, outliers: Mask) -> Decision:
+    """Put them back, as rows that were not judged."""
+
+    def padded(values: NDArray[Any], others: float) -> NDArray[Any]:
+        whole = np.full(len(outliers), others, values.dtype)
+        whole[~outliers] = values
+        return whole
+
+    return replace(
+        decision,
+        selected=padded(decision.selected, False),
+        undecided=padded(decision.undecided, True),
+        suspicion=padded(decision.suspicion, decision.suspicion.max()),
+        p_clean=None if decision.p_clean is None else padded(decision.p_clean, np.nan),
+        suggested=None if decision.suggested is None else padded(decision.suggested.astype(np.int32), UNLABELLED),
+        outliers=outliers,
+    )
+
+
+def _refuse_votes(dataset: Dataset, name: str) -> None:
+    if isinstance(dataset, ConsensusDataset):
+        text = "{given} does not apply with {option.votes}; leave one of them out."
+        raise InputError.of("option_conflict", text, given=option(name))
