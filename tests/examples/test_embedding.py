@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 pytestmark = pytest.mark.torch
-EXAMPLES = Path(__file__).parents[2] / "examples"
+ROOT = Path(__file__).parents[2]
 THINGS = ("sofa", "kettle", "laptop", "lamp", "jacket", "bicycle", "printer", "mattress", "watch", "blender")
 REQUESTS = {
     "refund": ("I want my money back for the {}", "Refund the {}, please", "You charged me twice\nfor the {}"),
@@ -26,9 +27,11 @@ REQUESTS = {
 def example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def run(name, *words):
-        monkeypatch.setattr(sys, "argv", [name, *words])
-        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+    def run(name):
+        """As docs/walkthrough.md does."""
+        words = re.search(f"python (examples/{name} .*)", (ROOT / "docs/walkthrough.md").read_text("utf-8"))[1].split()
+        monkeypatch.setattr(sys, "argv", words)
+        runpy.run_path(str(ROOT / words[0]), run_name="__main__")
 
     return run
 
@@ -46,7 +49,7 @@ def test_from_a_csv_of_texts_to_its_wrong_labels(example, spr):
     with open("tickets.csv", "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("ticket_id", "text", "label"), *lines])
 
-    example("embed_texts.py", "tickets.csv", "--text", "text", "--out", "tickets.parquet")
+    example("embed_texts.py")
 
     assert [tuple(line.values())[:3] for line in pq.read_table("tickets.parquet").to_pylist()] == lines
     queue = queue_of(spr("review", "tickets.parquet", "--size", 3, "--show", ":text"))
@@ -64,11 +67,10 @@ def test_from_a_folder_of_images_to_the_misfiled_ones(example, spr):
         folder.mkdir(parents=True, exist_ok=True)
         image.save(folder / f"{shape}{number}.png")
     Path("photos/disc/notes.txt").write_text("not an image")
-    Path("made").mkdir()
 
-    example("embed_images.py", "photos", "--out", "made/photos.parquet")
+    example("embed_images.py")
 
-    queue = queue_of(spr("review", "made/photos.parquet", "--size", 2, "--show", ":path"))
-    assert {line["path"] for line in queue} == {"../photos/triangle/disc0.png", "../photos/disc/triangle1.png"}
-    assert "warning" not in spr("review", "made/photos.parquet", "--show", ":path", "--out", "fix.html").stderr.lower()
+    queue = queue_of(spr("review", "photos.parquet", "--size", 2, "--show", ":path"))
+    assert {line["path"] for line in queue} == {"photos/triangle/disc0.png", "photos/disc/triangle1.png"}
+    assert "warning" not in spr("review", "photos.parquet", "--show", ":path", "--out", "fix.html").stderr.lower()
     assert Path("fix.html").read_text("utf-8").count("data:image/png") == 60

@@ -281,7 +281,10 @@ $("back").onclick = () => go(place - 1);
 $("skip").onclick = () => go(place + 1);
 $("resume").onclick = () => go(nextOpen(0));
 $("save").onclick = $("finish").onclick = save;
+const invitation = $("search").placeholder;
 $("search").oninput = drawClasses;
+$("search").onfocus = () => ($("search").placeholder = "Type a class, or press Esc");
+$("search").onblur = () => ($("search").placeholder = invitation);
 addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault()); // keeps the focus
 addEventListener("beforeunload", (event) => !saved && !$("no-storage").hidden && event.preventDefault());
 addEventListener("storage", (event) => {
