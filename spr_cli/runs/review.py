@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
-from spr_cli.checking.trusted import read_trusted
 from spr_cli.errors import NothingSelected
 from spr_cli.labels import UNLABELLED
 from spr_cli.messages import Message
@@ -48,7 +47,7 @@ def run_review(
         )
         raise NothingSelected(Message("no_ranking", text, reason=decision.refusal))
     sets, sizes = _sets_of_copies(dataset, context)
-    order = _most_suspect_first(run)
+    order = _most_suspect_first(run, decision.p_clean)
     order = order[~np.isin(sets[order], sets[answered])]
     rows = order[np.sort(np.unique(sets[order], return_index=True)[1])[:size]]
     if not len(rows):
@@ -58,19 +57,17 @@ def run_review(
 
 
 def _answered_rows(dataset: Dataset, trusted: Sequence[str], verified: str | None, context: RunContext) -> Ints:
-    answered = np.isin(dataset.index, read_trusted(trusted, dataset.given, context.warn).rows)
-    if verified is not None:
-        from spr_cli.checking.verified import CheckedRows  # loads SciPy
+    if verified is None and not trusted:
+        return np.empty(0, np.int64)
+    from spr_cli.runs.answers import UserAnswers  # loads SciPy
 
-        sample = CheckedRows.read(verified, dataset, context.warn).sample
-        answered[sample.rows[sample.right | sample.wrong]] = True
-    return np.flatnonzero(answered)
+    return UserAnswers.read(verified, trusted, dataset, context).answered.rows
 
 
-def _most_suspect_first(run: SelectionRun) -> Ints:
+def _most_suspect_first(run: SelectionRun, p_clean: Floats) -> Ints:
     """As `rejected`, and then on into the list."""
     listed = np.flatnonzero(run.decision.selected)
-    return np.concatenate([run.rejected(), listed[np.argsort(-run.decision.suspicion[listed], kind="stable")]])
+    return np.concatenate([run.rejected(), listed[np.argsort(p_clean[listed], kind="stable")]])
 
 
 def _sets_of_copies(dataset: Dataset, context: RunContext) -> tuple[Ints, Ints]:

@@ -73,6 +73,16 @@ def test_rows_with_an_answer_are_skipped_and_those_without_come_back(spr, noisy,
     assert "would be lost" in spr("review", noisy_file, "--out", "a.csv").stderr
 
 
+def test_answers_teach_the_queue_an_error_that_is_made_steadily(spr, make_noisy):
+    noisy = make_noisy(rows=2000, classes=5, noise=0.05, spread=5)
+    true_labels, labels = np.where(noisy.true_labels == 4, 1, noisy.true_labels), noisy.labels % 4
+    file = noisy.write("data.h5", labels=labels, true_labels=true_labels)  # a cluster of class 1 is labelled 0
+    Path("fixes.csv").write_text("row,true_label\n" + "".join(f"{row},{true_labels[row]}\n" for row in range(100)))
+    before, after = (rows_of(spr("review", file, "--size", 300, *more)) for more in ([], ["--trusted", "fixes.csv"]))
+    assert np.mean((labels != true_labels)[before]) < 0.6
+    assert np.mean((labels != true_labels)[after]) > 0.9
+
+
 def test_a_set_of_copies_is_shown_once(spr, make_noisy):
     noisy = make_noisy(rows=300)
     file = noisy.write("copies.h5", **{name: np.concatenate([values] * 3) for name, values in vars(noisy).items()})

@@ -138,6 +138,7 @@ def test_a_queue_takes_suggestions_and_its_sheet_is_trusted_but_never_verified(p
     refused = spr("select", pets, "--verified", "fixes.csv")
     assert (refused.status, "--trusted" in refused.stderr) == (2, True)
     assert first not in spr("select", pets).indices
+    assert first in spr("select", pets, "--trusted", "fixes.csv").indices
 
     visit("review", pets, "--size", 20, "--show", ":texts", "--trusted", "fixes.csv")
     assert save(page) == "fixes-2.csv"

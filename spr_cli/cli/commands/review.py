@@ -18,7 +18,7 @@ def command(
     show: Show = None,
     trusted: Annotated[
         list[str] | None,
-        value("--trusted", "SHEET", "Skip the rows that this sheet answers. May be repeated."),
+        value("--trusted", "SHEET", "Learn from these answers, and skip their rows. May be repeated."),
     ] = None,
     verified: Annotated[str | None, value("--verified", "SHEET", "The same for an answered random sample.")] = None,
     ids: options.Ids = None,
