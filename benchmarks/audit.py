@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import binom, sem
 
-from spr_cli.arrays import Ints
+from spr_cli.arrays import Ints, Mask
 from spr_cli.checking.answers import gather_answers, with_guarantee
 from spr_cli.checking.proof import Guarantee, proof_of
 from spr_cli.checking.sample import Sample
@@ -43,9 +43,9 @@ class Study:
         answered, rng = gather_answers(sample, None, index, labels), np.random.default_rng(seed)
         return with_guarantee(self.dataset.rows, labels, self.ranked, answered, sample, guarantee, rng, Runner())
 
-    def score(self, decision: Decision) -> tuple[float, float]:
+    def score(self, selected: Mask) -> tuple[float, float]:
         """FSR and recall. A refusal has 0 for both."""
-        clean, selected = self.truth == self.dataset.labels.codes, decision.selected
+        clean = self.truth == self.dataset.labels.codes
         return (selected & ~clean).sum() / max(selected.sum(), 1), (selected & clean).sum() / clean.sum()
 
 
@@ -60,7 +60,9 @@ def prepare(sources: list[str], labels: str | None, truth: str, method: str = "w
 
 def line(study: Study, size: int, guarantee: Guarantee, repeats: int) -> tuple[list[str], bool]:
     lists = (study.select(size, guarantee, seed) for seed in range(repeats))
-    fsr, recall, bound = np.array([(*study.score(each), proof_of(each).upper_bound) for each in lists], float).T
+    fsr, recall, bound = np.array(
+        [(*study.score(each.selected), proof_of(each).upper_bound) for each in lists], float
+    ).T
     given, missed = ~np.isnan(bound), int((fsr > bound).sum())
     broken = binom.sf(missed - 1, repeats, 1 - guarantee.confidence) < FALSE_ALARM
     broken |= fsr.mean() > guarantee.q + 3 * sem(fsr)
@@ -84,7 +86,7 @@ def main() -> int:
         study = prepare(args.sources, args.labels, args.truth, args.method)
     except SprError as error:
         parser.error(str(error))
-    print("Unchecked: FSR {:.3f}, recall {:.2f}.".format(*study.score(study.ranked)), end=" ")
+    print("Unchecked: FSR {:.3f}, recall {:.2f}.".format(*study.score(study.ranked.selected)), end=" ")
     print(f"Counts are out of {args.repeats} samples.\n")
     guarantees = [Guarantee(kind, args.q, args.confidence) for kind in ("expected", "confident")]
     lines = [line(study, size, guarantee, args.repeats) for guarantee in guarantees for size in args.size]

@@ -8,7 +8,7 @@ from scipy.special import bdtrc, expit
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.checking.guarantee import cut_ranking
-from spr_cli.checking.proof import Guarantee
+from spr_cli.checking.proof import Guarantee, Proof
 from spr_cli.checking.sample import Answered, Sample
 from spr_cli.checking.teaching.rounds import Taught, teach
 from spr_cli.checking.trusted import Trusted
@@ -24,6 +24,7 @@ ASSUMPTION = (
     "Nothing is assumed about how the wrong labels arose."
 )
 FALSE_ALARM = 0.001
+LOOSE_BOUND = 3  # times q
 
 
 def gather_answers(sample: Sample | None, trusted: Trusted | None, index: Ints, labels: Labels) -> Answered:
@@ -91,8 +92,18 @@ def with_guarantee(
         refusal=cut.refusal,
         smallest_q=cut.smallest_q,
         details={**ranked.details, "verified": cut.proof},
+        warnings=(*ranked.warnings, *_loosely_bounded(cut.proof, guarantee.q)),
     )
     return _finished(decision, labels, answered, taught)
+
+
+def _loosely_bounded(proof: Proof, q: float) -> Iterator[Message]:
+    """Where most samples would be refused, the rare list that passes can be far over q."""
+    if (proof.upper_bound or 0) > LOOSE_BOUND * q:
+        text = (
+            "q holds on average, but the sample says little about this list: {bound}. More answers would tighten that."
+        )
+        yield Message("loose_bound", text, bound=proof.bound)
 
 
 def with_trusted(

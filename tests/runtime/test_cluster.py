@@ -83,6 +83,17 @@ def test_select_matches_over_shards_of_several_formats(spr, cluster, make_noisy,
     until(lambda: not cluster.tasks(), "the cluster to forget the run")
 
 
+def test_answers_teach_and_prove_alike(spr, cluster, large, tmp_path):
+    with h5py.File(large) as file:
+        rows = np.random.default_rng(0).choice(24_000, 100, False)
+        answers = np.c_[rows, file["true_labels"][:][rows]]
+    np.savetxt(tmp_path / "a.csv", answers, "%d", ",", header="row,true_label", comments="")
+    words = ["select", large, "--verified", tmp_path / "a.csv", "--guarantee", "expected", "--quiet"]
+    local, remote = spr(*words), spr(*words, "--scheduler", cluster.address)
+    assert len(local.indices) > 15_000
+    assert len(np.setxor1d(local.indices, remote.indices)) <= 10
+
+
 def test_cv_matches(spr, cluster, noisy_file):
     words = ["cv", noisy_file, "--dims", "2,8", "--q", "none,0.1", "--folds", 2, "--quiet"]
     local, remote = (

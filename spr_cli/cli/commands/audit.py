@@ -65,7 +65,7 @@ def draw(
                 advice = f"Open {out} in a browser. It saves {SAVED_AS}; then run {then}"
             else:
                 write_csv(file, sample_sheet(run, row_ids, shown))
-                then = "spr audit certify SHEET" if listed else "spr select with --verified SHEET"
+                then = "spr audit certify SHEET" if listed else "spr select with --verified SHEET --guarantee expected"
                 advice = f"Write each row's true class under true_label, and delete no line. Then run {then}."
         session.publish()
         drawn = "all" if len(run.rows) == run.pool.rows else f"{len(run.rows):,} of"

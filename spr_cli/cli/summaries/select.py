@@ -29,7 +29,7 @@ def summarise(run: SelectionRun, session: Session) -> None:
     basis = "an estimate, not checked"
     if run.proof:
         confidence = f"with {100 * run.proof.confidence:.10g}% confidence"
-        basis = f"proved {'on average' if run.basis == 'expected' else confidence}"
+        basis = f"guaranteed {'on average' if run.basis == 'expected' else confidence}"
     session.say(
         f"Kept {run.selected:,} of {labelled:,} labelled rows ({run.selected / labelled:.1%}) "
         f"in {classes:,} classes{level}: {basis}.",

@@ -1,0 +1,131 @@
+"""--guarantee and --trusted, as a user meets them."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+
+import spr_cli
+
+NAMES = np.array(["cat", "deer", "horse", "sheep"])
+
+
+@pytest.fixture
+def data(noisy, tmp_path):
+    return noisy.write(tmp_path / "data.h5", labels=NAMES[noisy.labels].astype("S"))
+
+
+@pytest.fixture
+def sheet(tmp_path):
+    def write(answers, name="sheet.csv"):
+        lines = (f"{row},{answer}\n" for row, answer in answers.items())
+        (tmp_path / name).write_text("row,true_label\n" + "".join(lines))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def sample(noisy):
+    return {int(row): NAMES[noisy.true_labels[row]] for row in np.random.default_rng(0).choice(600, 100, False)}
+
+
+def scores(spr, data, *words):
+    outcome = spr("select", data, *words, "--scores", data.with_name("scores.csv"))
+    assert outcome.status == 0, outcome.stderr
+    return outcome, list(csv.DictReader(data.with_name("scores.csv").read_text().splitlines()))
+
+
+@pytest.mark.parametrize("method", ["weighted", "knockoffs", "spr"])
+def test_the_expected_guarantee_works_with_every_method_and_in_python(spr, data, noisy, sheet, sample, method):
+    outcome = spr("select", data, "--method", method, "--verified", sheet(sample), "--guarantee", "expected")
+    found = spr_cli.select(noisy.features, NAMES[noisy.labels], method=method, verified=sample, guarantee="expected")
+    assert found.indices.tolist() == outcome.indices.tolist()
+    assert noisy.clean[found.indices].sum() > 0.9 * noisy.clean.sum()
+    assert found.basis == "expected"
+    assert 1 - noisy.clean[found.indices].mean() < found.upper_bound < 0.25
+    assert f"at most {np.ceil(1000 * found.upper_bound) / 10:g}% wrong, with 95% confidence" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "basis", "phrase"),
+    [
+        ("", "estimated", "not checked"),
+        ("--trusted {}", "estimated", "not checked"),
+        ("--verified {}", "confident", "with 95% confidence"),
+        ("--verified {} --guarantee expected", "expected", "on average"),
+    ],
+)
+def test_every_result_says_what_it_rests_on(spr, data, sheet, sample, words, basis, phrase):
+    report, page = data.with_name("r.json"), data.with_name("r.html")
+    outcome = spr("select", data, *words.format(sheet(sample)).split(), "--report", report, "--report", page)
+    assert json.loads(report.read_text())["basis"] == basis
+    assert phrase in next(line for line in outcome.stderr.splitlines() if not line.startswith("warning"))
+    assert phrase in page.read_text().split("<h1>")[1].split("</h1>")[0]
+    for text in (outcome.stderr, page.read_text()):
+        assert ("rules or a language model" in text) == (basis == "estimated")
+
+
+def test_trusted_answers_are_final_and_stand_in_the_score_table(spr, data, sheet):
+    _, before = scores(spr, data)
+    by_chance = sorted(before, key=lambda line: float(line["p_clean"]))
+    worst, (second, best) = by_chance[0], [line for line in by_chance if line["label"] == "horse"][-2:]
+    sheets = sheet({worst["row"]: worst["label"]}, "a.csv"), sheet({best["row"]: "Deer", second["row"]: "(no class)"})
+    outcome, after = scores(spr, data, "--trusted", sheets[0], "--trusted", sheets[1])
+    shown = [
+        [after[int(line["row"])][key] for key in ("status", "p_clean", "suggested_label")]
+        for line in (worst, best, second)
+    ]
+    assert shown == [
+        ["selected", "1.000000", worst["label"]],
+        ["rejected", "0.000000", "deer"],
+        ["rejected", "0.000000", ""],
+    ]
+    assert outcome.indices.tolist() == [int(line["row"]) for line in after if line["selected"] == "1"]
+
+
+def test_a_samples_answers_stand_in_the_score_table_beside_trusted_ones(spr, data, noisy, sheet, sample):
+    fixes = {row: NAMES[noisy.true_labels[row]] for row in np.flatnonzero(~noisy.clean)[:40]}
+    _, table = scores(spr, data, "--verified", sheet(sample), "--trusted", sheet(fixes, "fixes.csv"))
+    for row, answer in (sample | fixes).items():
+        line, right = table[row], noisy.clean[row]
+        assert (line["suggested_label"], float(line["p_clean"]), int(line["selected"])) == (answer, right, right)
+
+
+def test_a_confirmed_row_of_a_class_too_small_to_judge_is_kept(noisy):
+    labels = np.r_[9, 9, noisy.labels[2:]]
+    with pytest.warns(spr_cli.SprWarning, match="cannot be judged"):
+        found = spr_cli.select(noisy.features, labels, trusted={0: 9})
+    assert (found.selected[:2].tolist(), found.undecided[:2].tolist()) == ([True, False], [False, True])
+
+
+def test_trusted_rows_that_contradict_the_estimate_get_a_warning(spr, data, sheet):
+    fixes = dict.fromkeys(spr("select", data).indices[:20], "(no class)")
+    assert (
+        "20 of the 20 trusted rows that the method would have kept"
+        in spr("select", data, "--trusted", sheet(fixes)).stderr
+    )
+
+
+def test_a_list_that_few_answers_back_gets_a_warning(spr, make_noisy, tmp_path, sheet):
+    clean = make_noisy(noise=0)
+    answers = {row: clean.labels[row] for row in range(0, 600, 60)}
+    words = "--verified", sheet(answers), "--guarantee", "expected", "--quiet", "--confidence", 0.99
+    outcome = spr("select", clean.write(tmp_path / "clean.h5"), *words)
+    assert (len(outcome.indices), "says little about this list" in outcome.stderr) == (600, True)
+
+
+def test_faults_name_their_cause(spr, data, noisy, sheet, sample):
+    row = next(row for row in sample if noisy.clean[row])
+    verified, other = ("--verified", sheet(sample)), sheet({row: "(no class)"}, "other.csv")
+    for words, phrases in [
+        (["--trusted", sheet({1: "cat", 2: "hrose"}, "typo.csv")], ["Line 3 of", "the nearest is 'horse'"]),
+        (["--trusted", other, "--trusted", verified[1]], [f"give row {row} different answers"]),
+        (["--trusted", other, *verified], [f"--verified and --trusted differ on whether row {row}"]),
+        (["--guarantee", "expected"], ["--guarantee applies only with --verified"]),
+        ([*verified, "--guarantee", "expected", "--min-confidence", 0.5], ["--min-confidence would spoil"]),
+    ]:
+        outcome = spr("select", data, *words)
+        assert (outcome.status, outcome.raw) == (2, b"")
+        assert all(phrase in outcome.stderr for phrase in phrases), outcome.stderr
