@@ -20,7 +20,7 @@ from spr_cli.sources.columns import read_labels, with_ids
 from spr_cli.sources.dataset import Dataset, FromFiles, StoredLabels, paths_of
 from spr_cli.sources.discovery.arrays import LABELS
 from spr_cli.sources.discovery.names import natural
-from spr_cli.sources.id_sources import ids_beside, own_ids, same_files, stated_ids
+from spr_cli.sources.id_sources import check_same_order, ids_beside, own_ids, same_files, stated_ids
 from spr_cli.sources.join import find_join
 from spr_cli.sources.loader import SourceLoader, and_others, mismatch
 from spr_cli.sources.shards import OpenShard, open_shards
@@ -93,6 +93,15 @@ def _labelled_shards(
     return opened
 
 
+def _given(
+    loader: SourceLoader, opened: Sequence[OpenShard], unlabelled: Sequence[str] | None, ids: str | None
+) -> StoredLabels:
+    given = loader.labels(unlabelled, [shard.origin for shard in opened])
+    if loader.join and loader.join.ours.stated:  # read already
+        return replace(given, ids=loader.join.ours.stored, ids_name=loader.join.ours.name)
+    return with_ids(given, ids)
+
+
 def open_labels(
     sources: Sequence[str], *, labels: str | None, unlabelled: Sequence[str] | None, ids: str | None
 ) -> StoredLabels:
@@ -105,7 +114,7 @@ def open_labels(
             with suppress(InputError):
                 return read_labels([source + (labels or "") for source in sources], unlabelled=unlabelled, ids=ids)
         raise
-    return with_ids(loader.labels(unlabelled, [shard.origin for shard in opened]), ids)
+    return _given(loader, opened, unlabelled, ids)
 
 
 def open_dataset(
@@ -120,7 +129,7 @@ def open_dataset(
     """The rows of one or more files in order, with labels from beside them or from `labels`."""
     loader = SourceLoader()
     opened = _labelled_shards(_addresses(sources), parse_address(":" if labels is None else labels), ids, loader)
-    given = with_ids(loader.labels(unlabelled, [shard.origin for shard in opened]), ids)
+    given = _given(loader, opened, unlabelled, ids)
     unwritten, warnings = unwritten_rows([(shard.where, shard.rows) for shard in opened], given.codes, skip_bad_rows)
     warnings += leak_warnings(opened[0].rows, given, alone=len(opened) == 1, names=opened[0].origin.columns)
     dataset = assemble(
@@ -147,14 +156,21 @@ class Features(FiniteRows, FromFiles):
         return paths_of(self.inputs)
 
 
-def open_features(source: str | Sequence[str], *, rows: int | None = None) -> Features:
-    """Every stored row of one or more files, with no labels. With `rows`, any other number of them is an error."""
+def open_features(
+    source: str | Sequence[str], *, rows: int | None = None, beside: StoredLabels | None = None
+) -> Features:
+    """Every stored row of one or more files, with no labels. With `rows`, any other number of them is an error.
+
+    `beside` is the data that they go with by position. Identifiers that show another order are an error too.
+    """
     addresses, loader = _addresses([source] if isinstance(source, str) else source), SourceLoader()
     each = rows if len(addresses) == 1 else None
     opened = open_shards(addresses, lambda k: shards.without_labels(addresses[k], loader, each), loader)
     whole, taken = join([shard.rows for shard in opened]), and_others(opened[0].phrase, len(opened))
     if rows is not None and whole.shape[0] != rows:
         raise mismatch(taken, whole.shape[0], "rows", rows)
+    if beside:
+        check_same_order(beside, [shard.origin for shard in opened], loader.warnings)
     sizes = tuple((shard.origin.file.name, shard.rows.shape[0]) for shard in opened)
     remedy = "mend them, or mark them as unlabelled"
     return Features(whole, None, sizes, remedy, taken, tuple(loader.capped_warnings()), inputs=tuple(loader.inputs))

@@ -20,7 +20,7 @@ class IdIndex:
     """
 
     def __init__(self, ids: Ids | Sequence[str]) -> None:
-        self.ids = _stripped(ids)
+        self.ids = stripped(ids)
         self._salt = ""
         while True:
             hashes = self._hashes(self.ids)
@@ -53,7 +53,7 @@ class IdIndex:
 
     def find(self, ids: Ids | Sequence[str]) -> Ints:
         """The first row that has each identifier, or NOT_FOUND."""
-        texts = _stripped(ids)
+        texts = stripped(ids)
         rows = self._find(texts)
         # A data frame writes whole numbers so, once their column has had a gap.
         again = np.flatnonzero((rows == NOT_FOUND) & np.strings.endswith(texts, ".0"))
@@ -88,6 +88,6 @@ class IdIndex:
         return rows
 
 
-def _stripped(ids: Ids | Sequence[str]) -> Ids:
+def stripped(ids: Ids | Sequence[str]) -> Ids:
     texts = ids if isinstance(ids, np.ndarray) and ids.dtype.kind == "T" else np.array(ids, STRINGS)
     return np.strings.strip(texts)

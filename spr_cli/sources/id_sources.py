@@ -1,6 +1,7 @@
 """Where the identifiers for a join are: beside the data, in a source that the user named, or in the other file."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,14 +9,16 @@ import numpy as np
 
 from spr_cli.arrays import Ids
 from spr_cli.errors import InputError
+from spr_cli.messages import Message
 from spr_cli.sources.address import Address
 from spr_cli.sources.dataset import Origin, StoredLabels
 from spr_cli.sources.discovery import arrays
 from spr_cli.sources.formats.detect import open_container
 from spr_cli.sources.id_index import STRINGS
-from spr_cli.sources.join import IdColumn, id_columns, texts
+from spr_cli.sources.join import IdColumn, find_join, id_columns, texts
 from spr_cli.sources.loader import and_others, in_group, mismatch
 from spr_cli.sources.storage.files import InputFile, open_file
+from spr_cli.text import shorten
 
 
 def same_files(these: Sequence[Address], those: Sequence[Address]) -> bool:
@@ -39,15 +42,22 @@ def _read(places: Sequence[tuple[InputFile, str | None, str]], rows: int | None 
     return ids
 
 
-def _column(files: Sequence[InputFile], name: str, rows: int) -> IdColumn:
-    read = partial(_read, [(file, name, "") for file in files], rows)
-    return IdColumn(name.rpartition("/")[2], and_others(f"{files[0].name}:{name}", len(files)), read)
+def _column(origins: Sequence[Origin], name: str) -> IdColumn:
+    first, rows = origins[0], sum(origin.rows for origin in origins)
+    read = partial(_read, [(origin.file, name, "") for origin in origins], rows)
+    where = and_others(f"{first.file.name}:{name}", len(origins))
+    return IdColumn(name.rpartition("/")[2], where, read, head=partial(_head, first.file, name, first.rows))
+
+
+def _head(file: InputFile, name: str, rows: int) -> Ids:
+    with open_container(file, name, [rows]) as container:
+        return next(texts(next(entry.as_column() for entry in container.entries if entry.name == name)))
 
 
 def own_ids(origins: Sequence[Origin]) -> list[IdColumn]:
     """The identifiers that every one of these files has."""
     shared = [name for name in origins[0].id_columns if all(name in o.id_columns for o in origins)] if origins else []
-    return [_column([o.file for o in origins], name, sum(o.rows for o in origins)) for name in shared]
+    return [_column(origins, name) for name in shared]
 
 
 def stated_ids(address: Address, origins: Sequence[Origin]) -> IdColumn:
@@ -76,7 +86,22 @@ def ids_of(given: StoredLabels) -> list[IdColumn]:
 
 
 def _in_row_order(column: IdColumn, given: StoredLabels) -> IdColumn:
-    return IdColumn(column.name, column.where, lambda: np.append(column.ids, np.array([""], STRINGS))[given.partners])
+    return replace(column, read=lambda: np.append(column.ids, np.array([""], STRINGS))[given.partners])
+
+
+def check_same_order(given: StoredLabels, origins: Sequence[Origin], warnings: list[Message]) -> None:
+    """Tables of numbers are read as a stream, so they cannot be put in the data's order as labels can."""
+    if [origin.file for origin in origins] == [origin.file for origin in given.origins]:
+        return
+    join = find_join(ids_of(given), own_ids(origins), warnings)
+    if join and len(moved := np.flatnonzero((join.lines != join.firsts) & (join.ours.ids != ""))):
+        text = (
+            "Row {row} is {one!r} in {ours}, but {other!r} in {theirs}. Tables of numbers are matched by position, "
+            "so save both in one order."
+        )
+        row, ours, theirs = int(moved[0]), join.ours, join.theirs
+        fields = {"one": shorten(ours.ids[row], 80), "other": shorten(theirs.ids[row], 80)}
+        raise InputError.of("rows_in_another_order", text, row=row, ours=ours.where, theirs=theirs.where, **fields)
 
 
 def ids_beside(

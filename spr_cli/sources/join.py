@@ -14,7 +14,7 @@ from spr_cli.errors import InputError
 from spr_cli.messages import Message
 from spr_cli.sources.discovery import names
 from spr_cli.sources.formats.container import Container, Entry, Unreadable
-from spr_cli.sources.id_index import NOT_FOUND, STRINGS, IdIndex
+from spr_cli.sources.id_index import NOT_FOUND, STRINGS, IdIndex, stripped
 from spr_cli.sources.labels.classes import category
 from spr_cli.sources.labels.values import as_text
 from spr_cli.text import shorten
@@ -32,8 +32,10 @@ def texts(entry: Entry) -> Iterator[NDArray[Any]]:
             elif block.dtype.kind in "iuU":
                 yield block.astype(block.dtype.newbyteorder("=")).astype(STRINGS)
             else:
-                cells = map(str.strip if entry.from_text else as_text, block.tolist())
-                yield np.array(list(cells), STRINGS)
+                cells = block.tolist()
+                if entry.from_text or set(map(type, cells)) != {str}:
+                    cells = list(map(str.strip if entry.from_text else as_text, cells))
+                yield np.array(cells, STRINGS)
         except (UnicodeError, TypeError) as error:
             raise InputError(f"{entry.where} holds text that is not valid Unicode; write it as UTF-8.") from error
 
@@ -65,10 +67,15 @@ class IdColumn:
     where: str
     read: Callable[[], Ids]
     stated: bool = False  # by the user, as the data's identifiers
+    head: Callable[[], Ids] | None = None  # reads only the first few
+
+    @cached_property
+    def stored(self) -> Ids:
+        return self.read()
 
     @cached_property
     def ids(self) -> Ids:
-        return np.strings.strip(self.read())
+        return stripped(self.stored)
 
     @cached_property
     def serial(self) -> Ints | None:

@@ -237,6 +237,15 @@ def test_a_respelt_label_cell_makes_no_row_wrong(spr, tmp_path, noisy, name, res
         assert float(audit.certify(lines, *words).stdout) == bound(audit.wrong(lines), 200)
 
 
+def test_classes_that_differ_only_in_case_stay_apart(spr, tmp_path, noisy):
+    audit = Audit(spr, tmp_path, noisy, ["dog", "DOG", "a", "b"])
+    lines = audit.filled()
+    assert any({line["label"], line["true_label"]} == {"dog", "DOG"} for line in lines)
+    for words in ([], ["--labels", audit.file]):
+        assert float(audit.certify(lines, *words).stdout) == bound(audit.wrong(lines), 200)
+    assert refused(audit.certify([line | {"label": line["label"].lower()} for line in lines]), "--labels")
+
+
 def test_stored_class_numbers_are_answers_too(spr, noisy, tmp_path):
     file = noisy.write(tmp_path / "named.h5", class_names=np.array(NAMES, "S"))
     lines = parse(spr("audit", "draw", file).stdout)

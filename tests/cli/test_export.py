@@ -3,6 +3,9 @@
 import datetime
 import decimal
 import json
+import os
+import subprocess
+import sysconfig
 from pathlib import Path
 
 import h5py
@@ -286,3 +289,14 @@ def test_scores_as_parquet_equal_those_as_csv(spr, noisy):
         assert spr("select", "in.h5", "--ids", ":ids", "--scores", name).status == 0
     found = pd.read_parquet("s.parquet").astype({"selected": int})
     pd.testing.assert_frame_equal(found, pd.read_csv("s.csv"), check_dtype=False, atol=1e-6)
+
+
+def test_the_commands_of_the_docs_run(sample):
+    page = (sample.parents[1] / "docs" / "export.md").read_text(encoding="utf-8")
+    Path("sample_data").symlink_to(sample.parent)
+    path = {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+    code = page.split("```sh")[1].split("```")[0]
+    subprocess.run(["bash", "-eo", "pipefail", "-c", code], check=True, env=os.environ | path)
+    with h5py.File(sample) as file:
+        assert load("clean.h5")["labels"] == file["labels"][:][np.loadtxt("clean.txt", int)].tolist()
+    assert list(load("clean.npz")) == ["features", "labels"]

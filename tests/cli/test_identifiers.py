@@ -222,3 +222,10 @@ def test_a_counter_in_both_files_yields_to_real_ids(table, noisy):
     frame.assign(id=range(N)).to_csv("y.csv", index=False)
     pd.read_parquet("x.parquet").assign(id=range(N)).to_parquet("x.parquet")
     assert open_dataset(["x.parquet"], labels="y.csv").stored_labels.tolist() == noisy.labels.tolist()
+
+
+def test_another_embedding_in_another_order_is_refused(spr, table):
+    table()
+    pd.read_parquet("x.parquet")[::-1].to_parquet("other.parquet", index=False)
+    assert refused(spr("cv", "t.parquet", "--versus", "other.parquet"), "Row 0", TEXT_IDS[0], TEXT_IDS[-1])
+    assert spr("cv", "t.parquet", "--versus", "x.parquet").status == 0
