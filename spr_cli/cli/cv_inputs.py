@@ -21,7 +21,8 @@ def open_embeddings(data: Data, others: list[str], session: Session) -> tuple[Da
     for source in others:
         in_each_shard = not parse_address(source).file
         parts = [parse_address(shard).file + source for shard in shards] if in_each_shard else [source]
-        stored.append((source, session.watch(open_features(parts, rows=dataset.stored_rows)).whole))
+        features = open_features(parts, rows=dataset.stored_rows, beside=dataset.given)
+        stored.append((source, session.watch(features).whole))
     dataset, embeddings = with_embeddings(dataset, stored, data.skip_bad_rows, session.runner)
     session.warn(*dataset.warnings)
     return dataset, dict(zip(names, embeddings, strict=True))

@@ -21,10 +21,10 @@ Columns = Mapping[str, Sequence[object]]
 
 def sample_sheet(draw: Draw, ids: Ids | None, shown: Sequence[Shown] = ()) -> Columns:
     given, rows = draw.given, draw.rows.tolist()
-    stamps = [
-        str(Stamp(draw.pool, draw.seed, place, len(rows), line_check(row, given.names[given.codes[row]], place)))
-        for place, row in enumerate(rows, 1)
-    ]
+    classes, stamps = classes_of(given), []
+    for place, (row, code) in enumerate(zip(rows, given.codes[rows].tolist(), strict=True), 1):
+        check = line_check(row, given.names[code], place, exact=classes.has_twin(code))
+        stamps.append(str(Stamp(draw.pool, draw.seed, place, len(rows), check)))
     answers = [draw.answers.get(row, "") for row in rows]
     return {**_first_columns(given, draw.rows, ids), **_shown_columns(shown), ANSWER: answers, STAMP: stamps}
 
