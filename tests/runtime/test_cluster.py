@@ -94,6 +94,20 @@ def test_answers_teach_and_prove_alike(spr, cluster, large, tmp_path):
     assert len(np.setxor1d(local.indices, remote.indices)) <= 10
 
 
+def test_workers_read_text_as_it_was_stated(spr, cluster, noisy, tmp_path):
+    rows = (
+        ":".join([*(f"{value:.3f}" for value in row), "猫" * (k + 1)])
+        for row, k in zip(noisy.features, noisy.labels, strict=True)
+    )
+    header = ":".join([*(f"e{j}" for j in range(noisy.features.shape[1])), "label"])
+    (tmp_path / "a.txt").write_text("\n".join([header, *rows]).replace(".", ","), encoding="utf-16-be")
+    words = ["select", tmp_path / "a.txt", "--delimiter", ":", "--decimal", ",", "--encoding", "utf-16-be", "--quiet"]
+    local, remote = spr(*words), spr(*words, "--scheduler", cluster.address)
+    assert (remote.status, remote.stderr) == (0, local.stderr)
+    assert len(local.indices) > len(noisy.labels) / 2
+    assert len(np.setxor1d(local.indices, remote.indices)) <= 2
+
+
 def test_cv_matches(spr, cluster, noisy_file):
     words = ["cv", noisy_file, "--dims", "2,8", "--q", "none,0.1", "--folds", 2, "--quiet"]
     local, remote = (

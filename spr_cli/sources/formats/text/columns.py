@@ -28,7 +28,7 @@ from spr_cli.sources.storage.layouts import FlatRows
 
 FLOAT, INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 SAMPLE_CELLS = 1 << 15
-SWAP_MARKS = str.maketrans(".,", ",.")
+FOR_NUMPY = {",": str.maketrans(".,", ",."), None: str.maketrans(".", ",")}  # by decimal mark
 TRUTH_VALUES = {"false": 0, "true": 1}
 FORMATS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "text with bars", SPACES: "text with spaces"}
 
@@ -75,8 +75,7 @@ class _ColumnStore:
                 return np.array(cells, FLOAT)
         else:
             # The other mark becomes a comma, so that NumPy fails on it and each cell is looked at.
-            lines = batch if self.decimal == "." else [line.translate(SWAP_MARKS) for line in batch]
-            lines = lines if self.decimal else [line.replace(".", ",") for line in batch]
+            lines = batch if self.decimal == "." else [line.translate(FOR_NUMPY[self.decimal]) for line in batch]
             with suppress(ValueError):
                 if all(batch):  # loadtxt would skip an empty line
                     return np.loadtxt(lines, FLOAT, comments=None, delimiter=NUL, usecols=self.columns, ndmin=2)
