@@ -82,13 +82,13 @@ def check_not_ids(name: str, numbers: Ints, given: StoredLabels, warn: Callable[
         index = IdIndex(column.ids) if (column.head or column.read)()[0].strip().isdecimal() else None
         if index is None or index.repeated.any() or NOT_FOUND in (rows := index.find(numbers.astype(STRINGS))):
             continue
-        if _ascends(rows) and not _same(rows, numbers):
+        if (_ascends(rows) or not _ascends(numbers)) and not _same(rows, numbers):
             text = (
                 "The numbers in {list} could also be those of {column}, which would mean other rows. "
                 "If they are, name that column with {option.ids}; if they are row indices, write {source}:row."
             )
             source = "-" if name == "standard input" else name
             message = Message("list_may_be_ids", text, list=name, column=column.where, source=source)
-            if not _ascends(numbers):
+            if _ascends(rows) and not _ascends(numbers):
                 raise InputError(message)
             warn(message)

@@ -177,6 +177,13 @@ def test_a_correction_has_the_labels_own_type(export, stored):
             np.testing.assert_array_equal(found["features"][:], np.float16(X).reshape(N, 3, 3)[KEPT], strict=True)
 
 
+def test_a_column_vector_becomes_a_plain_column(export):
+    np.savez("in.npz", features=X, labels=Y[:, None])
+    answer({1: 0})
+    export("in.npz", "out.csv")
+    assert load("out.csv")["labels"] == [0, 0, 2, 1, 1, 2]
+
+
 def test_dates_are_corrected_as_dates(export):
     days = [datetime.date(2020, 1, 1 + k) for k in range(3)]
     pq.write_table(pa.table({"embedding": list(X), "label": [days[k] for k in Y]}), "in.parquet")

@@ -75,6 +75,9 @@ def test_numbers_that_could_be_either_are_never_read_in_silence(spr, table):
     for listed in ("rows:row", "ids:id", "ids"):
         assert figures(evaluate(spr, listed, "--ids", ":image_id")) == figures(plain)
 
+    Path("unordered").write_text("\n".join(map(str, ORDER[49::-1])))
+    assert "could also be" in evaluate(spr, "unordered").stderr
+
     table(np.arange(N) + 1)
     Path("middle").write_text("3\n4\n9\n")
     assert "could also be" in evaluate(spr, "middle").stderr

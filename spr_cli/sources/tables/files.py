@@ -10,7 +10,7 @@ from spr_cli.sources.formats.container import Container, Entry
 from spr_cli.sources.formats.detect import open_container
 from spr_cli.sources.tables import arrays
 from spr_cli.sources.tables.table import Form, Table, batch_rows, unique_name
-from spr_cli.sources.tables.values import UNKNOWN, Batch
+from spr_cli.sources.tables.values import UNKNOWN, Batch, Values, is_arrow
 
 Batches = Callable[[Sequence[str]], Iterator[Batch]]
 
@@ -40,10 +40,16 @@ def open_table(origins: Sequence[Origin], labels: Origin | None, form: Form, ren
         asked = [names[name] for name in wanted if names[name] in empty] or list(empty)[:1]
         for batch in batches(asked):
             batch |= {name: np.full(len(batch[asked[0]]), value, object) for name, value in constant.items()}
-            yield {name: batch[names[name]] for name in wanted}
+            yield {name: _shaped(batch[names[name]], form) for name in wanted}
 
-    columns = {name: empty.get(old, UNKNOWN) for name, old in names.items()}
+    columns = {name: _shaped(empty.get(old, UNKNOWN), form) for name, old in names.items()}
     return Table(first.file.name, first.rows, columns, read, classes, schema, left_out)
+
+
+def _shaped(values: Values, form: Form) -> Values:
+    """In a table, a column vector, as MATLAB keeps labels, is a plain column."""
+    is_vector = not is_arrow(values) and set(values.shape[1:]) == {1}
+    return values.reshape(-1) if is_vector and form != "arrays" else values
 
 
 def _open(origin: Origin) -> Container:
