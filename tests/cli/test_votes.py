@@ -2,6 +2,9 @@
 
 import io
 import json
+import re
+import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -94,6 +97,8 @@ def test_a_drawn_sample_proves_a_list_of_consensus_labels(spr, crowd):
         (("select", *DATA, "--labels", "truth.txt"), "only one of them"),
         (("select", *DATA, "--method", "spr"), "--votes does not apply"),
         (("select", *DATA, "--out", "votes.csv"), "votes.csv"),
+        (("select", *DATA, "--groups", "truth.txt"), "--votes"),
+        (("select", *DATA, "--drop-outliers"), "--votes"),
         (("audit", "draw", "--votes", "votes.csv"), "needs the features"),
     ],
 )
@@ -139,3 +144,21 @@ def test_review_and_export_see_the_same_consensus(spr, crowd):
     with np.load("clean.npz") as file:
         np.testing.assert_array_equal(file["features"], features[rows])
         assert file["labels"].tolist() == expected[rows].tolist()
+
+
+def test_the_commands_of_the_docs(spr, crowd):
+    truth, page = crowd[2], (Path(__file__).parents[2] / "docs" / "votes.md").read_text(encoding="utf-8")
+    for line in re.findall(r"^spr (.*)", page, re.MULTILINE):
+        words, _, listed = line.partition(" > ")
+        done = spr(*shlex.split(words, comments=True))
+        assert done.status == 0, done.stderr
+        if listed:
+            Path(listed).write_bytes(done.raw)
+        elif sheet := re.search(r"--out (\w+\.csv)", line):
+            lines = pd.read_csv(sheet[1])
+            lines.assign(true_label=truth[lines.row]).to_csv(sheet[1], index=False)
+    with np.load("clean.npz") as file:
+        rows = np.flatnonzero(np.isin(crowd[0][:, 0], file["features"][:, 0]))
+        assert len(rows) > 600
+        assert np.mean(file["labels"] != truth[rows]) < 0.1
+    assert spr("select", "x.npy", "--labels", "scores.csv:label", "--verified", "answers.csv", "--q", 0.2).status == 0
