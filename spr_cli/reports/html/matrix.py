@@ -32,7 +32,7 @@ def matrices(run: SelectionRun) -> list[Matrix]:
     known: dict[str, NoiseMatrix] = {}
     if decision.noise is not None:
         known["estimated"] = decision.noise
-    elif decision.suggested is not None:
+    elif decision.suggested is not None and (decision.suggested != labels.codes).any():  # a consensus suggests itself
         judged = ~decision.undecided
         known["suggested"] = _counted(decision.suggested[judged], labels.codes[judged], labels.classes)
     if run.truth is not None:
