@@ -24,3 +24,9 @@ def command_line(*words: str, **options: str | Sequence[str] | None) -> str:
     values = {name: [given] if isinstance(given, str) else given or () for name, given in options.items()}
     flags = [word for name, each in values.items() for value in each for word in (f"--{name}", value)]
     return shlex.join(["spr", *words, *flags])
+
+
+def select_line(*words: str, **options: str | Sequence[str] | None) -> str:
+    """It asks a sample for the guarantee that a few hundred answers can give."""
+    guarantee = "expected" if options.get("verified") else None
+    return f"{command_line('select', *words, **options, guarantee=guarantee)} > clean.txt"

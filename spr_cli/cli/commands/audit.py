@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from spr_cli.cli import options
-from spr_cli.cli.answering import PAGE_SUFFIXES, SheetOut, Show, command_line, nothing_shown
+from spr_cli.cli.answering import PAGE_SUFFIXES, SheetOut, Show, command_line, nothing_shown, select_line
 from spr_cli.cli.options import source, value
 from spr_cli.errors import InputError
 
@@ -59,7 +59,7 @@ def draw(
 
                 session.warn(nothing_shown(show))
                 data = {"labels": labels, "votes": votes, "unlabelled": unlabelled, "ids": ids}
-                then = command_line("select", *sources or ["FEATURES"], **data, verified=SAVED_AS) + " > clean.txt"
+                then = select_line(*sources or ["FEATURES"], **data, verified=SAVED_AS)
                 then = command_line("audit", "certify", SAVED_AS) if listed else then
                 write_sample_page(file, run, row_ids, shown, session, saved_as=SAVED_AS, then=then)
                 advice = f"Open {out} in a browser. It saves {SAVED_AS}; then run {then}"

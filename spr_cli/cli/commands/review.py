@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from spr_cli.cli import options
-from spr_cli.cli.answering import PAGE_SUFFIXES, SheetOut, Show, command_line, nothing_shown
+from spr_cli.cli.answering import PAGE_SUFFIXES, SheetOut, Show, nothing_shown, select_line
 from spr_cli.cli.options import value
 
 
@@ -54,12 +54,9 @@ def command(
         shown = read_shown(show or (), dataset, queue.rows, session.warn)
 
         def then(sheet: str) -> str:
-            words = ["select", *data.sources, *["--skip-bad-rows"] * data.skip_bad_rows]
-            sheets = {"verified": verified, "trusted": [*(trusted or ()), sheet]}
-            return (
-                command_line(*words, labels=data.labels, votes=votes, unlabelled=data.unlabelled, ids=ids, **sheets)
-                + " > clean.txt"
-            )
+            words = [*data.sources, *["--skip-bad-rows"] * data.skip_bad_rows]
+            reading = {"labels": data.labels, "votes": votes, "unlabelled": data.unlabelled, "ids": ids}
+            return select_line(*words, **reading, trusted=[*(trusted or ()), sheet], verified=verified)
 
         with output.binary() as file:
             if output.suffix in PAGE_SUFFIXES:

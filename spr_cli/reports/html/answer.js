@@ -115,8 +115,8 @@ function figureOf(content, alone) {
 function drawRow() {
   const row = rows[place];
   const figures = row.contents.map((content) => figureOf(content, row.contents.length === 1));
-  const bare = { text: `${row.id || `Row ${row.row}`}\n\nTo see its text or image here, run spr with --show.` };
-  $("contents").replaceChildren(...(figures.length ? figures : [figureOf(bare, true)]));
+  const bare = { name: "To see its text or image here, run spr with --show.", text: row.id || `Row ${row.row}` };
+  $("contents").replaceChildren(...(figures.length ? figures : [figureOf(bare, false)]));
   $("contents").scrollTop = 0;
   const about = [
     `${count(place + 1)} of ${count(rows.length)}`,
