@@ -54,7 +54,7 @@ def flags(command, name="spr"):
     found = {name: set()}
     for option in command.params:
         for flag in option.opts if option.param_type_name == "option" else ():
-            found[name].add(flag if option.is_flag else f"{flag} VALUE{'...' * option.multiple}")
+            found[name] |= {flag} if option.is_flag else {f"{flag} VALUE", f"{flag} VALUE{'...' * option.multiple}"}
             found[name] |= {f"{flag} {choice}" for choice in getattr(option.type, "choices", ())}
     for word, child in getattr(command, "commands", {}).items():
         found |= flags(child, f"{name} {word}")

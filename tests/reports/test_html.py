@@ -64,7 +64,7 @@ def test_the_measured_matrix_is_the_share_of_each_true_class(report, noisy, nois
 
 def test_a_verified_run_gives_its_guarantee(report, noisy, noisy_file, tmp_path):
     html = report(noisy_file, "--method", "spr", "--verified", sheet_for(noisy, tmp_path / "s.csv", 300))[1]
-    assert "with 95% confidence, at most 10% of their labels are wrong" in text_of(html, "<h1.*</h1>")
+    assert "with 95% confidence, at most 10% of the kept labels are wrong" in text_of(html, "<h1.*</h1>")
     assert curves(html) == ["checked"]
 
 
