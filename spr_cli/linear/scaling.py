@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.arrays import Floats, Ints
 from spr_cli.messages import Message
 from spr_cli.rows import Rows, take
 
@@ -45,11 +45,8 @@ class Scaling:
 
     @classmethod
     def guess(cls, sample: Floats) -> "Scaling":
+        sample = ordinary_rows(sample)
         ordered = np.sort(sample.T, axis=1)
-        extreme = _extreme_rows(sample, ordered)
-        if 0 < np.count_nonzero(extreme) < MOST_EXTREME * len(sample):
-            sample = sample[~extreme]
-            ordered = np.sort(sample.T, axis=1)
         centre = ordered[:, len(sample) // 2].copy()
         # A few extreme rows must not set the scale, unless a column has nothing else to show.
         trim = (len(sample) + 80) // 100
@@ -76,13 +73,13 @@ class Scaling:
         return wide if block.dtype == np.float32 else np.clip(wide, -FARTHEST, FARTHEST, out=wide)
 
 
-def _extreme_rows(sample: Floats, ordered: Floats) -> Mask:
-    """The rows that are far out in most columns, as fill values are."""
-    low, centre, high = ordered[:, np.arange(1, 4) * len(sample) // 4].T
+def ordinary_rows(sample: Floats) -> Floats:
+    """Without the few rows that are far out in most columns, as fill values are."""
+    low, centre, high = np.sort(sample.T, axis=1)[:, np.arange(1, 4) * len(sample) // 4].T
     with np.errstate(over="ignore"):
         far = np.abs(sample - centre) > np.where(high > low, EXTREME_VALUE * (high - low), np.inf)
-    extreme: Mask = 2 * np.count_nonzero(far, axis=1) > sample.shape[1]
-    return extreme
+    extreme = 2 * np.count_nonzero(far, axis=1) > sample.shape[1]
+    return sample[~extreme] if 0 < np.count_nonzero(extreme) < MOST_EXTREME * len(sample) else sample
 
 
 def swamped(spreads: Floats) -> bool:

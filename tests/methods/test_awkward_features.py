@@ -29,9 +29,10 @@ def test_the_default_method_sees_past_fill_values_in_a_twentieth_of_the_rows(noi
     assert noisy.clean[chosen].sum() > 0.9 * noisy.clean.sum()
 
 
-def test_rows_that_are_fill_values_in_large_part_get_a_reason(noisy):
-    with pytest.raises(spr_cli.NothingSelected, match="features that differ more"):
-        spr_cli.select(filled(noisy.features, np.float32(3e38), 5), noisy.labels)
+def test_fill_values_in_a_fifth_of_the_rows_leave_the_others_a_sound_list(noisy):
+    chosen = spr_cli.select(filled(noisy.features, np.float32(3e38), 5), noisy.labels).indices
+    assert noisy.clean[chosen].mean() > 0.9
+    assert noisy.clean[chosen].sum() > 0.7 * noisy.clean.sum()
 
 
 @pytest.mark.parametrize("fill", FILLS)

@@ -54,15 +54,18 @@ class KnockoffCounter:
 
     def __call__(self, block: Floats, labels: Ints, folds: Ints, copies: Ints) -> tuple[Floats, Ints, Ints, Floats]:
         noise, labels = self.calibration.noise, labels.astype(np.intp)
-        odds = self.calibration.odds(self.scorer.scores(block, folds))
-        likeliest, every = 1 / odds.sum(axis=0), np.arange(len(labels))
+        scores = self.scorer.scores(block, folds)
+        odds, alphas = self.calibration.odds(scores), self.hard_rows.alphas(scores.max(axis=0))
+        del scores
+        total, every = odds.sum(axis=0), np.arange(len(labels))
         right = noise.label_chances(odds)  # classes by rows; below, the chance that each label would be right under M
         np.divide(odds, right, out=right)
         right *= noise.diagonal.astype(np.float32)[:, None]
 
         def p_clean_of(knockoffs: Ints, rows: Ints) -> Floats:
-            confirmed = self.hard_rows.confirmed(odds[knockoffs, rows] * likeliest[rows], likeliest[rows])
-            return np.minimum(right[knockoffs, rows], 1) * confirmed
+            doubt = 1 - odds[knockoffs, rows] / total[rows]
+            p_clean: Floats = np.minimum(right[knockoffs, rows], 1) * (1 - alphas[rows] * doubt)
+            return p_clean
 
         suggested, doubted = labels.astype(np.int32), np.flatnonzero(right[labels, every] < 0.5)
         suggested[doubted] = (odds.take(doubted, axis=1) * noise.columns(labels[doubted])).argmax(axis=0)

@@ -65,12 +65,18 @@ def _judge(
         reason = model.refusal or Message("no_known_class", "No row is of a class that the model has learnt.")
         return _unjudged(total, reason, settings)
     weights = tuple(KnockoffWeights.of(noise) for noise in scenarios(anchors, settings.per_class))
-    hard = HardRows.of(anchors) if settings.assume == "hard-rows" else HardRows()
+    hard = model.noise.hard_rows if settings.assume == "hard-rows" else HardRows()
     counter = KnockoffCounter(model.scorer, calibration, hard, weights, settings.min_confidence, settings.per_class)
     count = counter.count(assigned.rows, labels.codes, assigned.folds, assigned.copies, runner)
     distinct = max(assigned.distinct, 1)
     decision = decide(count, labels, total / distinct, settings)
-    details = {"distinct_rows": distinct, "alpha": hard.alpha, **decision.details}
+    scorer = {"scorer": model.scorer.name, "ranked_columns": len(model.splitter.features.ranks.columns)}
+    details = {
+        "distinct_rows": distinct,
+        **scorer,
+        "alpha": hard.alpha,
+        **decision.details,
+    }
     return replace(decision, noise=calibration.noise, warnings=model.warnings, details=details)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.linear.scaling import probe
-from spr_cli.methods.weighted.scorers.features import FeatureMap, MappedRows, Products, fit_products, mapped_subset
+from spr_cli.methods.weighted.scorers.features import FeatureMap, MappedRows, mapped_subset
 from spr_cli.neighbours.copies import KeyMaker, count_copies, find_copies
 from spr_cli.neighbours.fingerprint import Keys, fold_of, priority_of
 from spr_cli.neighbours.groups import Groups, balanced_folds
@@ -41,7 +41,6 @@ class FoldAssignment:
 @dataclass(frozen=True)
 class Splitter:
     features: FeatureMap
-    products: Products | None
     key_maker: KeyMaker
     fold_count: int
 
@@ -51,7 +50,6 @@ class Splitter:
         return self.with_keys(MappedRows(stored, self.features), keys, *count_copies(keys, rng))
 
     def with_keys(self, rows: Rows, keys: Keys, copies: Ints, is_representative: Mask) -> FoldAssignment:
-        rows = MappedRows(rows, self.products) if self.products else rows
         return FoldAssignment(self, rows, fold_of(keys, self.fold_count), priority_of(keys), copies, is_representative)
 
 
@@ -65,7 +63,6 @@ def assign_folds(
     if is_small and 16 * stored.shape[0] * stored.shape[1] <= runner.memory // 2:  # room for the mapped rows too
         stored = runner.hold(stored)
     keys, key_maker = find_copies(stored, rng, runner, classes=classes, sample=some)
-    some = features(some)
     rows: Rows = MappedRows(stored, features)
     if is_small:
         rows = runner.hold(rows)
@@ -76,6 +73,6 @@ def assign_folds(
     fold_count = SMALL_INPUT_FOLDS if distinct <= SMALL_INPUT_ROWS else FOLDS
     folds = None if tied is None else balanced_folds(tied, fold_count, rng)
     fold_count = fold_count if folds is None else int(folds.max()) + 1
-    splitter = Splitter(features, fit_products(some, distinct), key_maker, fold_count)
+    splitter = Splitter(features, key_maker, fold_count)
     assigned = splitter.with_keys(rows, keys, copies, is_representative)
     return assigned if folds is None else replace(assigned, folds=folds)

@@ -10,16 +10,16 @@ from spr_cli.errors import NothingSelected
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
 from spr_cli.methods.weighted.folds import FoldAssignment, Splitter
-from spr_cli.methods.weighted.noise.anchors import Anchors
 from spr_cli.methods.weighted.noise.model import NoiseModel, fit_noise
 from spr_cli.methods.weighted.sample import Sample, take_sample
-from spr_cli.methods.weighted.scorers.linear import fit_linear
+from spr_cli.methods.weighted.scorers.choice import fit_best
 from spr_cli.methods.weighted.scorers.protocol import Scorer
 from spr_cli.runtime.passes import Runner
 
 MIN_CLASS_ROWS = 4
 SIGNIFICANT = 4.5  # standard errors; folds train on each other, which makes chance agreement vary more
-MIN_MINORITY_ROWS = 12  # with fewer outside the largest class, even flawless predictions may not be significant
+MIN_MINORITY_ROWS = 12  # with fewer outside the largest class, a few lucky predictions would look significant
+NOTABLE_DOUBT = 0.03
 WEAK_IMPURITY = 0.1  # with less pure anchors, the count leans on the model more than on the labels
 
 FitScorer = Callable[[Sample, Runner], Scorer]
@@ -36,7 +36,7 @@ class Model:
     warnings: tuple[Message, ...]
 
 
-def fit_model(assigned: FoldAssignment, labels: Labels, runner: Runner, fit_scorer: FitScorer = fit_linear) -> Model:
+def fit_model(assigned: FoldAssignment, labels: Labels, runner: Runner, fit_scorer: FitScorer = fit_best) -> Model:
     """Fit a scorer, then the noise. Raises `NothingSelected` where there are not two classes to learn."""
     sizes = np.bincount(labels.codes[assigned.is_representative], minlength=labels.classes)
     names, classes = labels.names, np.flatnonzero(sizes >= MIN_CLASS_ROWS)
@@ -50,8 +50,8 @@ def fit_model(assigned: FoldAssignment, labels: Labels, runner: Runner, fit_scor
     sample = take_sample(assigned, labels, runner)
     scorer = fit_scorer(sample, runner)
     noise = fit_noise(scorer, sample, runner)
-    refusal = _no_better_than_chance(labels, assigned) if noise.anchors.significance() < SIGNIFICANT else None
-    warnings = () if refusal else tuple(_warnings(noise.anchors, labels))
+    refusal = _refusal(noise, labels, assigned)
+    warnings = () if refusal else tuple(_warnings(noise, labels))
     return Model(assigned.splitter, names, classes, scorer, noise, refusal, warnings)
 
 
@@ -63,7 +63,16 @@ def rows_of_classes(labels: Labels, classes: Ints) -> tuple[Ints, Labels]:
     return index, Labels(codes[labels.codes[index]], tuple(labels.names[k] for k in classes))
 
 
-def _warnings(anchors: Anchors, labels: Labels) -> Iterator[Message]:
+def _warnings(noise: NoiseModel, labels: Labels) -> Iterator[Message]:
+    anchors = noise.anchors
+    unconfirmed = anchors.evidence.top_score <= noise.hard_rows.least_score
+    # Weighted by doubt, since the rows of a class that is nearly everything cannot agree more often than chance.
+    if (anchors.evidence.uncertainty * unconfirmed).mean() > NOTABLE_DOUBT:
+        text = (
+            "On about {share:.0%} of the rows, the features say next to nothing about the label. These rows may "
+            "belong to none of the classes; look at the rejected rows, or check with spr audit."
+        )
+        yield Message("unconfirmed_rows", text, share=float(unconfirmed.mean()))
     if anchors.mean_impurity > WEAK_IMPURITY:
         text = (
             "The features are weak: even of the surest rows, about {share:.0%} are put in the wrong class. "
@@ -78,7 +87,7 @@ def _warnings(anchors: Anchors, labels: Labels) -> Iterator[Message]:
         yield Message("indistinct_classes", text, classes=labels.mention(indistinct))
 
 
-def _no_better_than_chance(labels: Labels, assigned: FoldAssignment) -> Message:
+def _refusal(noise: NoiseModel, labels: Labels, assigned: FoldAssignment) -> Message | None:
     sizes = np.bincount(labels.codes[assigned.is_representative])
     if (others := int(sizes.sum() - sizes.max())) < MIN_MINORITY_ROWS:
         text = (
@@ -87,6 +96,8 @@ def _no_better_than_chance(labels: Labels, assigned: FoldAssignment) -> Message:
         )
         advice = _more_rows(assigned, "bring more rows of the smaller classes")
         return Message("too_few_minority_rows", text, rows=others, advice=advice)
+    if noise.anchors.significance() >= SIGNIFICANT:
+        return None
     text = (
         "The features do not predict the labels better than chance: check that rows and labels are in the "
         "same order, or {advice}."

@@ -26,6 +26,7 @@ class Sample:
     classes: int
     fold_count: int
     all_rows: int
+    units: Floats  # what 1 in each column stands for in the user's own numbers
 
     def first(self, size: int) -> "Sample":
         """A uniform sample of at most this size, in which no label had a say."""
@@ -49,4 +50,4 @@ def take_sample(assigned: FoldAssignment, labels: Labels, runner: Runner) -> Sam
     if isinstance(rows, MappedRows):  # the others are in memory already
         rows = runner.hold(rows)
     columns = labels.codes[index].astype(np.int32), assigned.folds[index], priority[index]
-    return Sample(rows, *columns, share, classes, assigned.splitter.fold_count, total)
+    return Sample(rows, *columns, share, classes, assigned.splitter.fold_count, total, assigned.splitter.features.units)

@@ -258,6 +258,8 @@ def test_other_rows_may_lack_a_class_or_bring_a_new_one():
 
 
 class GivenLogits:
+    name = "given"
+
     def scores(self, block, folds):
         return np.ascontiguousarray(block.T)
 

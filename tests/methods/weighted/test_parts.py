@@ -97,14 +97,16 @@ def test_the_binned_count_equals_a_count_at_each_threshold(per_class, make_noisy
     rows, folds, model = fitted(data.features, data.labels)
     calibration, (noise, dense) = model.noise.calibration, random_noise()
     scenarios = (weights.KnockoffWeights.of(noise),)
-    counter = KnockoffCounter(model.scorer, calibration, HardRows(0.1, 0.4), scenarios, 0.0, per_class)
+    counter = KnockoffCounter(model.scorer, calibration, HardRows(0.3, 0.5), scenarios, 0.0, per_class)
     count = counter.count(rows, data.labels, folds, np.full(700, 2), Runner(2, memory=1))
 
-    p = calibration.odds(model.scorer.scores(rows.read(0, 700), folds)).T.astype(np.float64)
+    scores = model.scorer.scores(rows.read(0, 700), folds)
+    assert 0 < (scores.max(axis=0) <= 0.5).mean() < 1
+    p = calibration.odds(scores).T.astype(np.float64)
     matrix = calibration.noise.table(np.arange(9))
     right, w = np.diag(matrix) * p / (p @ matrix), (np.eye(9) - np.diag(dense) * np.linalg.inv(dense))[data.labels]
     p /= p.sum(axis=1, keepdims=True)
-    right *= 1 - np.where(p.max(axis=1, keepdims=True) < 0.5, 0.4, 0.1) * (1 - p)
+    right *= 1 - np.where(scores.max(axis=0) <= 0.5, 1, 0.3)[:, None] * (1 - p)
     assert np.allclose(count.p_clean, right[np.arange(700), data.labels], atol=1e-5)
     assert np.array_equal(count.suggested, (p * matrix.T[data.labels]).argmax(axis=1))
     for place in (450, 500, 545, 570):
@@ -131,5 +133,5 @@ def test_the_noise_matrix_is_recovered(diffuse, make_noisy):
 
 def test_hardness_ranks_rows_within_their_class_however_many_classes_there_are():
     predicted, doubt = np.repeat([65_540, 4], 1000), np.r_[np.linspace(0, 0.1, 1000), np.linspace(0.9, 0.2, 1000)]
-    found = Evidence(predicted, predicted, doubt, doubt < 0, np.zeros(70_000), np.zeros(70_000)).hardness()
+    found = Evidence(predicted, predicted, doubt, doubt, doubt < 0, np.zeros(70_000), np.zeros(70_000)).hardness()
     assert np.allclose(found, np.r_[np.linspace(0, 1, 1000), np.linspace(1, 0, 1000)], atol=0.01)

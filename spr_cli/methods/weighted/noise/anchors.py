@@ -65,13 +65,15 @@ class Anchors:
 
     def significance(self) -> float:
         """By how many standard errors prediction and label agree more often than chance has it."""
-        evidence = self.evidence
-        frequency = np.bincount(evidence.labels, minlength=len(self.sizes)) / len(evidence.labels)
         scores = []
         for rows in (self.hardness < ANCHOR_SHARE, self.hardness < np.inf):
-            predicted = evidence.predicted[rows]
-            chance, agreed = frequency[predicted], np.count_nonzero(predicted == evidence.labels[rows])
-            scores.append((agreed - chance.sum() - 0.5) / np.sqrt(chance @ (1 - chance) + 1))
+            both = self.evidence.predicted[rows], self.evidence.labels[rows]
+            count, agreed = len(both[0]), np.count_nonzero(both[0] == both[1])
+            one, other = (np.bincount(codes, minlength=len(self.sizes)) / max(count, 1) for codes in both)
+            # The variance of Cohen's kappa under chance. A binomial one would drown a rare class in the large ones.
+            chance = one @ other
+            variance = count * (chance + chance**2 - (one * other) @ (one + other))
+            scores.append((agreed - count * chance - 0.5) / np.sqrt(variance + 1))
         return float(max(scores))
 
     def _uncapped(self, factor: float, errors: float) -> NoiseMatrix:

@@ -34,13 +34,16 @@ class Calibration:
 
 def calibrate(scores: Floats, labels: Ints, neighbours: Ints, rounds: int) -> Calibration:
     """Take turns: the noise matrix from the surest rows, then the scale and biases that fit best with it."""
-    scores = scores - scores.max(axis=0)
+    top = scores.max(axis=0)
+    scores = scores - top
     sizes = np.log(np.bincount(labels, minlength=len(scores)) + 2.0)
     scale = max(0.7, -2 / min(float(scores.mean()), -1e-6))
 
     def noise_at(scale: float, bias: Floats, factor: float) -> NoiseMatrix:
         odds = _odds(scores, scale, bias)
-        return Anchors.find(Evidence.of(odds, labels, far_limits(odds)), neighbours).noise(factor, reset=factor > 0)
+        return Anchors.find(Evidence.of(odds, top, labels, far_limits(odds)), neighbours).noise(
+            factor, reset=factor > 0
+        )
 
     calibration = Calibration(scale, sizes, noise_at(scale, sizes, 0))
     for remaining in reversed(range(rounds)):

@@ -16,13 +16,14 @@ SMALL_CLASS = 4  # among fewer predicted rows than this, a rank says less than t
 class Evidence:
     labels: Ints
     predicted: Ints
+    top_score: Floats  # the highest of the scorer's own scores
     uncertainty: Floats  # the chance that the predicted class is not the true one
     far: Mask  # whether the row is far from the class of its label
     far_rows: Floats  # for each class, how many rows are far from it
     far_impurity: Floats  # and how many of those are expected to belong to it all the same
 
     @classmethod
-    def of(cls, odds: Floats, labels: Ints, limits: Floats) -> "Evidence":
+    def of(cls, odds: Floats, top_score: Floats, labels: Ints, limits: Floats) -> "Evidence":
         predicted, rows = odds.argmax(axis=0), np.arange(len(labels))
         far = odds <= limits[:, None]
         # Left out of the sum, since the 1 would swallow the small odds that order the surest rows.
@@ -31,16 +32,16 @@ class Evidence:
         odds[predicted, rows] = 1
         far_rows = np.count_nonzero(far, axis=1).astype(np.float64)
         impurity = ((odds * far) @ (1 / (1 + against))).astype(np.float64)
-        return cls(labels, predicted, against / (1 + against), far[labels, rows], far_rows, impurity)
+        return cls(labels, predicted, top_score, against / (1 + against), far[labels, rows], far_rows, impurity)
 
     @classmethod
     def join(cls, parts: Iterable["Evidence"]) -> "Evidence":
         by_row, far_rows, far_impurity = [], np.zeros(()), np.zeros(())
         for part in parts:
-            by_row.append((part.labels, part.predicted, part.uncertainty, part.far))
+            by_row.append((part.labels, part.predicted, part.top_score, part.uncertainty, part.far))
             far_rows, far_impurity = far_rows + part.far_rows, far_impurity + part.far_impurity
-        labels, predicted, uncertainty, far = (np.concatenate(column) for column in zip(*by_row, strict=True))
-        return cls(labels, predicted, uncertainty, far, far_rows, far_impurity)
+        labels, predicted, top_score, uncertainty, far = map(np.concatenate, zip(*by_row, strict=True))
+        return cls(labels, predicted, top_score, uncertainty, far, far_rows, far_impurity)
 
     def hardness(self) -> Floats:
         """Each row's rank by uncertainty among the rows predicted for the same class, from 0 (surest) to 1."""

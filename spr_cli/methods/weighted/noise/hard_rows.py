@@ -8,24 +8,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from spr_cli.arrays import Floats
-from spr_cli.methods.weighted.constants import ALPHA, NO_CLASS, TELLING_CLASSES, UNEVEN
+from spr_cli.methods.weighted.constants import ALPHA, CONFIRMING, LUCK, TELLING_CLASSES, UNEVEN
 from spr_cli.methods.weighted.noise.anchors import Anchors
 
 
 @dataclass(frozen=True)
 class HardRows:
+    """The defaults allow for no such errors."""
+
     alpha: float = 0.0
-    no_class_alpha: float = 0.0  # for the rows on which no class has a chance of NO_CLASS
+    least_score: float = -np.inf  # a row whose highest score is no higher is unconfirmed, and has an α of 1
 
     @classmethod
-    def of(cls, anchors: Anchors, alpha: float = ALPHA) -> "HardRows":
-        """Evenly spread errors say nothing about rows that may be of no class, so those keep all of α."""
-        return cls(alpha * unevenness(anchors), alpha)
+    def of(cls, anchors: Anchors) -> "HardRows":
+        return cls(ALPHA * unevenness(anchors), _least_score(anchors))
 
-    def confirmed(self, chance: Floats, likeliest: Floats) -> Floats:
-        """1 − α(1 − p), for a class with this chance on a row whose likeliest class has that one."""
-        alpha = np.where(likeliest < NO_CLASS, np.float32(self.no_class_alpha), np.float32(self.alpha))
-        return 1 - alpha * (1 - chance)
+    def alphas(self, top_scores: Floats) -> Floats:
+        return np.where(top_scores <= self.least_score, np.float32(1), np.float32(self.alpha))
 
 
 def unevenness(anchors: Anchors) -> float:
@@ -40,3 +39,16 @@ def unevenness(anchors: Anchors) -> float:
     favoured = float(noise.prior[noise.true] @ noise.pair_excess)
     gap = max(min(near - far, favoured), far - near) + anchors.standard_error
     return float(np.clip(gap / (UNEVEN * near), np.interp(classes, TELLING_CLASSES, (1, 0)), 1))
+
+
+def _least_score(anchors: Anchors) -> float:
+    """The score up to which predictions agree with the labels hardly more often than chance, as on rows of no class.
+
+    Going up from the lowest score, it is where agreement has fallen furthest behind the bar, less a margin for luck.
+    """
+    evidence, order = anchors.evidence, np.argsort(anchors.evidence.top_score, kind="stable")
+    chance = np.bincount(evidence.labels, minlength=len(anchors.sizes)) / len(order)
+    bar = (chance + CONFIRMING * (anchors.noise(1).diagonal - chance))[evidence.predicted[order]]
+    behind = np.cumsum(bar - (evidence.predicted == evidence.labels)[order])
+    behind -= LUCK * np.sqrt(np.cumsum(bar * (1 - bar)) + 1)
+    return float(evidence.top_score[order[behind.argmax()]]) if behind.max() > 0 else -np.inf

@@ -9,6 +9,7 @@ from spr_cli.arrays import Floats, Ints
 from spr_cli.methods.weighted.noise.anchors import Anchors
 from spr_cli.methods.weighted.noise.calibration import Calibration, calibrate
 from spr_cli.methods.weighted.noise.evidence import Evidence, far_limits
+from spr_cli.methods.weighted.noise.hard_rows import HardRows
 from spr_cli.methods.weighted.sample import Sample
 from spr_cli.methods.weighted.scorers.protocol import Scorer
 from spr_cli.runtime.passes import Runner
@@ -22,6 +23,7 @@ CALIBRATION_ROUNDS = 4
 class NoiseModel:
     calibration: Calibration  # with the best estimate of M
     anchors: Anchors  # which give the other plausible ones
+    hard_rows: HardRows
 
 
 def fit_noise(scorer: Scorer, sample: Sample, runner: Runner) -> NoiseModel:
@@ -35,10 +37,11 @@ def fit_noise(scorer: Scorer, sample: Sample, runner: Runner) -> NoiseModel:
     work = partial(_evidence, scorer, calibration, far_limits(calibration.odds(scores)))
     parts = runner.scan("Estimating the noise", many.rows, work, many.labels, many.folds, width=sample.classes)
     anchors = Anchors.find(Evidence.join(parts), neighbours)
-    return NoiseModel(replace(calibration, noise=anchors.noise(1)), anchors)
+    return NoiseModel(replace(calibration, noise=anchors.noise(1)), anchors, HardRows.of(anchors))
 
 
 def _evidence(
     scorer: Scorer, calibration: Calibration, limits: Floats, block: Floats, labels: Ints, folds: Ints
 ) -> Evidence:
-    return Evidence.of(calibration.odds(scorer.scores(block, folds)), labels, limits)
+    scores = scorer.scores(block, folds)
+    return Evidence.of(calibration.odds(scores), scores.max(axis=0), labels, limits)

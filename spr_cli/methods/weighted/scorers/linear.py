@@ -31,6 +31,10 @@ Refits = dict[int, tuple[Discriminant, Calibration]]  # by fold: the model that 
 class LinearScorer:
     models: tuple[Discriminant, ...]
 
+    @property
+    def name(self) -> str:
+        return "linear"
+
     def scores(self, block: Floats, folds: Ints) -> Floats:
         scores = np.empty((len(block), len(self.models[0].bias)), np.float32)
         for fold, model in enumerate(self.models):
