@@ -23,7 +23,7 @@ docs: $(VENV)/has-spr
 	$(BIN)/python docs/make_commands.py
 
 # Runs them all, and fails at the end if any missed a target. BENCH=speed runs one.
-BENCH ?= speed speed_cluster formats paths validation
+BENCH ?= speed neighbours speed_cluster formats paths validation
 bench: $(VENV)/has-test $(VENV)/has-bench
 	@status=0; for name in $(BENCH); do \
 		printf '\n== benchmarks/%s.py\n' $$name; $(BIN)/python benchmarks/$$name.py || status=1; \

@@ -52,7 +52,7 @@ def find_copies(
     maker, screen, search_rng = KeyMaker(sketch, Fingerprint.fit(some, rng)), Screen.of(some), rng.spawn(1)[0]
     keys, counts, start = np.empty(rows.shape[0], np.uint64), screen(some[:0]), 0
     work = partial(_keys_and_counts, maker, screen)
-    for part, seen in runner.scan("Finding copies", rows, work, width=screen.probes.shape[1]):
+    for part, seen in runner.scan("Finding copies", rows, work):
         keys[start : start + len(part)] = part
         counts += seen
         start += len(part)

@@ -21,6 +21,7 @@ SETS_PER_CLASS = 3  # fewer sets than this are the classes themselves
 RARE = 0.01  # a smaller share of rows with near copies is not worth a search
 COMMON = 0.1
 BINS_PER_DOUBLING = 4
+CACHED_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,14 @@ class Screen:
         # With two more columns, one product gives half the squared distances.
         halves = (self.probes**2).sum(axis=0) / 2
         ours = np.column_stack([points, np.vecdot(points, points) / 2, np.ones(len(points), np.float32)])
-        squares = (ours @ np.vstack([-self.probes, np.ones_like(halves), halves])).ravel()
-        near = np.flatnonzero(squares < reach**2 / 2)
-        shares = np.sqrt(np.maximum(2 * squares[near] / usual**2, FINEST**2))
-        bands = np.minimum(BINS_PER_DOUBLING * np.log2(shares / FINEST), bins - 1).astype(np.intp)
-        return np.bincount(near % probes * bins + bands, minlength=probes * bins).reshape(probes, bins)
+        theirs, counts = np.vstack([-self.probes, np.ones_like(halves), halves]), np.zeros(probes * bins, np.int64)
+        for start in range(0, len(points), CACHED_ROWS):
+            squares = (ours[start : start + CACHED_ROWS] @ theirs).ravel()
+            near = np.flatnonzero(squares < reach**2 / 2)
+            shares = np.sqrt(np.maximum(2 * squares[near] / usual**2, FINEST**2))
+            bands = np.minimum(BINS_PER_DOUBLING * np.log2(shares / FINEST), bins - 1).astype(np.intp)
+            np.add.at(counts, near % probes * bins + bands, 1)
+        return counts.reshape(probes, bins)
 
     def finds_copies(self, counts: Ints) -> bool:
         """Whether enough probes have a row near them beside themselves, and then none for a stretch."""

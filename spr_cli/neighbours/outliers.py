@@ -1,4 +1,4 @@
-"""Rows that have few others near them: the distance to the k-th nearest row (Ramaswamy, Rastogi and Shim 2000).
+"""Rows that have few others near them: by the distances to their k nearest rows (Angiulli and Pizzuti 2002).
 
 Each row is compared with a sample, and only until enough rows near it have been met, which for most is soon.
 """
@@ -9,20 +9,22 @@ from functools import partial
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
-from spr_cli.linear.scaling import Scaling
+from spr_cli.linear.scaling import Scaling, probe
 from spr_cli.neighbours.copies import find_copies
 from spr_cli.neighbours.fingerprint import Keys
-from spr_cli.neighbours.sketch import bounded
+from spr_cli.neighbours.sketch import Sketch, bounded
 from spr_cli.rows import Rows, subset
 from spr_cli.runtime.passes import Runner
 
-NEIGHBOURS = 5
-FENCE = 1.5  # interquartile ranges above the upper quartile, as in Tukey's box plot
-LEAST_SCORE = 1.2  # where all rows are about equally far apart, the fence alone would flag some that are not far
+NEIGHBOURS = 10
+FENCE = 1.8  # interquartile ranges above the upper quartile, as in a box plot
+LEAST_SCORE = 1.15  # where all rows are about equally far apart, the fence alone would flag some that are not far
 SAMPLE_ROWS, SAMPLE_VALUES, FEWEST_ROWS = 8192, 1 << 24, 512
 FENCE_ROWS = 2048
 FIRST_STEP, LONGEST_STEP = 128, 1024
 MOST_SAMPLES = 4
+EMBEDDING_COLUMNS, EMBEDDING_SCALES = 64, 8  # at least so many columns, whose scales mostly differ by at most so much
+LENGTH_RATIO = 1.25
 
 
 @dataclass(frozen=True)
@@ -30,30 +32,52 @@ class Outliers:
     """The flagged rows, farthest first."""
 
     rows: Ints
-    score: Floats  # the distance to the k-th nearest row, over the median of that distance
+    score: Floats  # the root mean square distance to the k nearest rows, over its median
+
+
+@dataclass(frozen=True)
+class _Space:
+    """Where distances are measured. An embedding's direction is what counts, so lengths are evened out."""
+
+    scaling: Scaling
+    length: float | None  # the usual one, if the rows look like embeddings
+
+    @classmethod
+    def of(cls, sample: Floats, sketch: Sketch) -> "_Space":
+        low, high = np.quantile(sketch.scaling.factor, [0.05, 0.95])
+        if sample.shape[1] < EMBEDDING_COLUMNS or high / EMBEDDING_SCALES > low or sketch.shortcut is None:
+            return cls(sketch.scaling, None)
+        length = float(np.median(_lengths(sample)))
+        return cls(sketch.scaling, length if 0 < length < np.inf else None)
+
+    def __call__(self, block: Floats) -> Floats:
+        if self.length:
+            with np.errstate(over="ignore"):
+                block = block / np.clip(_lengths(block) / self.length, 1 / LENGTH_RATIO, LENGTH_RATIO)[:, None]
+        return bounded(self.scaling, block)
 
 
 @dataclass(frozen=True)
 class _Sample:
-    scaling: Scaling
+    space: _Space
     rows: Floats  # scaled, in random order
     halves: Floats  # of their squared lengths
     keys: Keys
 
     @classmethod
     def draw(
-        cls, rows: Rows, keys: Keys, among: Ints, scaling: Scaling, rng: np.random.Generator, runner: Runner
+        cls, rows: Rows, keys: Keys, among: Ints, space: _Space, rng: np.random.Generator, runner: Runner
     ) -> "_Sample":
         """Of the rows `among`, with one row for a set of copies."""
         distinct = among[np.unique(keys[among], return_index=True)[1]]
         size = min(len(distinct), SAMPLE_ROWS, max(SAMPLE_VALUES // rows.shape[1], FEWEST_ROWS))
         index, order = np.sort(rng.choice(distinct, size, replace=False)), rng.permutation(size)
-        scaled = runner.gather("Sampling", subset(rows, index), partial(bounded, scaling))[order]
-        return cls(scaling, scaled, np.vecdot(scaled, scaled) / 2, keys[index[order]])
+        scaled = runner.gather("Sampling", subset(rows, index), space)[order]
+        return cls(space, scaled, np.vecdot(scaled, scaled) / 2, keys[index[order]])
 
-    def closest(self, scaled: Floats, keys: Keys, known: Floats, enough: float = 0) -> Floats:
-        """The k shortest distances of each row, counting those `known`. A row stops once all are within `enough`."""
-        closest, halves = known**2 / 2, np.vecdot(scaled, scaled) / 2
+    def closest(self, scaled: Floats, keys: Keys, known: Floats, enough: float = -np.inf) -> Floats:
+        """Each row's k least squared distances, counting those `known`. It stops once their mean is `enough`."""
+        closest, halves = known / 2, np.vecdot(scaled, scaled) / 2
         by_key = np.argsort(self.keys)
         own = by_key[np.searchsorted(self.keys[by_key[:-1]], keys)]
         own[self.keys[own] != keys] = -1
@@ -67,40 +91,47 @@ class _Sample:
             both = np.concatenate([closest[far], squares], axis=1)
             both.partition(NEIGHBOURS - 1, axis=1)
             closest[far] = both[:, :NEIGHBOURS]
-            if not (still := both[:, NEIGHBOURS - 1] > enough**2 / 2).all():
+            if not (still := both[:, :NEIGHBOURS].mean(axis=1) > enough / 2).all():
                 far, scaled = far[still], scaled[still]
             start, step = start + step, min(2 * step, LONGEST_STEP)
-        distances: Floats = np.sqrt(2 * np.maximum(closest, 0))
-        return distances
+        return 2 * np.maximum(closest, 0)
 
 
 def find_outliers(rows: Rows, rng: np.random.Generator, runner: Runner, *, classes: int = 2) -> Outliers:
     """Copies count once, so that those of an outlier do not hide it."""
-    keys, maker = find_copies(rows, rng, runner, classes=classes)
-    far, scaling = np.arange(rows.shape[0]), maker.sketch.scaling
-    sample = _Sample.draw(rows, keys, far, scaling, rng, runner)
+    probed = probe(rows)
+    keys, maker = find_copies(rows, rng, runner, classes=classes, sample=probed)
+    far, space = np.arange(rows.shape[0]), _Space.of(probed, maker.sketch)
+    sample = _Sample.draw(rows, keys, far, space, rng, runner)
     closest = np.broadcast_to(np.float32(np.inf), (len(far), NEIGHBOURS))
     some = slice(min(FENCE_ROWS, len(sample.rows)))
-    reach = sample.closest(sample.rows[some], sample.keys[some], closest[some]).max(axis=1)
+    reach = sample.closest(sample.rows[some], sample.keys[some], closest[some]).mean(axis=1)
     if not 0 < (usual := float(np.median(reach))) < np.inf:  # too few different rows
         return Outliers(far[:0], reach[:0])
-    lower, upper = np.quantile(reach, [0.25, 0.75])
-    fence = float(max(upper + FENCE * (upper - lower), LEAST_SCORE * usual))
+    power = 1 if space.length else 0.5  # between rows of one length, the squared distance is the cosine distance
+    lower, upper = np.quantile(reach**power, [0.25, 0.75])
+    fence = max(float(upper + FENCE * (upper - lower)) ** (1 / power), LEAST_SCORE**2 * usual)
     sampled = sample.keys
     for _ in range(MOST_SAMPLES):
         work = partial(_closest_in_block, sample, fence)
         closest = runner.gather("Finding outliers", subset(rows, far), work, keys[far], closest, width=LONGEST_STEP)
-        still = closest.max(axis=1) > fence
+        still = closest.mean(axis=1) > fence
         far, closest = far[still], closest[still]
         # The first sample may have missed a rare class, whose rows are then near each other among those left.
         if not len(fresh := far[~np.isin(keys[far], sampled)]):
             break
-        sample = _Sample.draw(rows, keys, fresh, scaling, rng, runner)
+        sample = _Sample.draw(rows, keys, fresh, space, rng, runner)
         sampled = np.r_[sampled, sample.keys]
-    score = closest.max(axis=1) / np.float32(usual)
+    score = np.sqrt(closest.mean(axis=1) / np.float32(usual))
     order = np.argsort(-score, kind="stable")
     return Outliers(far[order], score[order])
 
 
 def _closest_in_block(sample: _Sample, fence: float, block: Floats, keys: Keys, known: Floats) -> Floats:
-    return sample.closest(bounded(sample.scaling, block), keys, known, fence)
+    return sample.closest(sample.space(block), keys, known, fence)
+
+
+def _lengths(block: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        lengths: Floats = np.sqrt(np.vecdot(block, block))
+    return lengths

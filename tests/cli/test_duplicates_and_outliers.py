@@ -108,22 +108,22 @@ def test_outliers_come_farthest_first_and_copies_do_not_hide_one(spr, x, y):
     assert "17 of 404 rows have a copy or a near copy, in 4 group(s); labels disagree in 2. spr duplicates" in shown
 
 
-def test_the_score_is_the_distance_to_the_fifth_neighbour_over_its_median(spr):
+def test_the_score_is_the_distance_to_ten_neighbours_over_its_median(spr):
     x = np.random.default_rng(0).uniform(-1, 1, (1000, 24))
     x[0] *= 3
-    fifth = np.sort(cdist(x, x), axis=1)[:, 5]
+    reach = np.sqrt((np.sort(cdist(x, x), axis=1)[:, 1:11] ** 2).mean(axis=1))
     first = lines(spr("outliers", npy("x.npy", x)))[0]
-    assert (first["row"], float(first["score"])) == ("0", pytest.approx(fifth[0] / np.median(fifth), rel=1e-3))
+    assert (first["row"], float(first["score"])) == ("0", pytest.approx(reach[0] / np.median(reach), rel=1e-3))
 
 
 def test_a_rare_class_that_the_sample_missed_is_not_flagged(spr, make_noisy, monkeypatch):
     monkeypatch.setattr("spr_cli.neighbours.outliers.SAMPLE_ROWS", 100)
     x = make_noisy(rows=3000, dims=40).features
-    x[:20] += 4
+    x[:20] = 4 + x[:20] / 2
     x[20] -= 4
     rows = column(spr("outliers", npy("x.npy", x)), "row")
     assert rows[0] == 20
-    assert len(set(rows) & set(range(20))) <= 3
+    assert not set(rows) & set(range(20))
     monkeypatch.setattr("spr_cli.neighbours.outliers.MOST_SAMPLES", 1)
     assert set(column(spr("outliers", "x.npy"), "row")) >= set(range(20))
 
@@ -135,3 +135,9 @@ def test_real_rows_with_their_columns_shuffled_are_outliers(spr, sample):
     rows = column(spr("outliers", npy("x.npy", x)), "row")
     assert sorted(rows[:20]) == list(range(20))
     assert len(rows) < 50
+
+
+def test_an_embedding_is_flagged_for_its_length_only_if_that_is_far_off(spr):
+    x = np.random.default_rng(0).standard_normal((500, 200)) + 2
+    x[:3] *= np.array([[1.24], [3], [0]])
+    assert sorted(column(spr("outliers", npy("x.npy", x)), "row")) == [1, 2]

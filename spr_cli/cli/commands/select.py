@@ -154,17 +154,14 @@ def command(
 
         for report in report_files:
             if report.suffix == ".json":
-                inputs = (
-                    vars(data)
-                    | {"groups": groups}
-                    | {
-                        "votes": votes,
-                        "truth": truth,
-                        "ids": ids,
-                        "verified": verified,
-                        "trusted": trusted,
-                    }
-                )
+                inputs = vars(data) | {
+                    "votes": votes,
+                    "truth": truth,
+                    "ids": ids,
+                    "verified": verified,
+                    "trusted": trusted,
+                    "groups": groups,
+                }
                 session.write_reports([report], select_report(run, inputs))
             else:
                 from spr_cli.reports.html import write_html
