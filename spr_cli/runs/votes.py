@@ -22,6 +22,7 @@ from spr_cli.sources.votes.opening import VotedRows, open_votes, votes_from_arra
 __all__ = ["AnnotatorQuality", "ConsensusDataset", "consensus_from_arrays", "open_consensus"]
 
 MOSTLY_RULES = 0.5
+FEW_OVERLAPS = 0.05  # of the rows have several votes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,12 +73,19 @@ def _with_consensus(voted: VotedRows, runner: Runner) -> ConsensusDataset:
         np.add.reduceat(votes.labels == np.repeat(labels, votes.counts), votes.starts[:-1], dtype=np.int32)
         for labels in (consensus.labels, consensus.majority)
     ]
+    outvoted = int(np.count_nonzero(backing[0] < backing[1]))
     warnings = (*dataset.warnings, *_warnings(consensus, Labels(consensus.labels, names), annotators))
+    if outvoted and np.mean(votes.counts > 1) < FEW_OVERLAPS:
+        text = (
+            "Hardly any row has two votes, so the annotators' errors cannot be told from the features' own. The "
+            "features overrule the vote on {rows:,} rows, perhaps wrongly; {option.labels} would change no label."
+        )
+        warnings += (Message("single_votes", text, rows=outvoted),)
     return ConsensusDataset(
         **vars(replace(dataset, warnings=warnings)),
         consensus=consensus,
         annotators=annotators,
-        outvoted=int(np.count_nonzero(backing[0] < backing[1])),
+        outvoted=outvoted,
     )
 
 

@@ -162,3 +162,9 @@ def test_the_commands_of_the_docs(spr, crowd):
         assert len(rows) > 600
         assert np.mean(file["labels"] != truth[rows]) < 0.1
     assert spr("select", "x.npy", "--labels", "scores.csv:label", "--verified", "answers.csv", "--q", 0.2).status == 0
+
+
+def test_one_vote_a_row_is_warned_of(noisy):
+    with pytest.warns(spr_cli.SprWarning, match="Hardly any row has two votes") as caught:
+        result = spr_cli.select(noisy.features, votes=noisy.labels[:, None])
+    assert caught[0].message.fields["rows"] == np.count_nonzero(result.consensus != noisy.labels)
