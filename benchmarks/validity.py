@@ -17,7 +17,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 from validity_cases import SMALL, Data, draw, settings
-from validity_report import FIELDS, LEVELS, plot, summarise, tables, write_summary
+from validity_report import FIELDS, LEVELS, plot, read_summary, summarise, tables, write_summary
 
 from spr_cli.errors import InputError
 from spr_cli.labels import Labels
@@ -111,6 +111,7 @@ def main() -> None:
     parser.add_argument("files", type=Path, nargs="*", default=[SAMPLE_FILE])
     parser.add_argument("--out", type=Path, default=Path("build/validity"), help="a folder for the results")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--others", type=Path, help="an earlier validity.csv, for the methods that are not run")
     parser.add_argument("--repeats", type=int, default=20)
     parser.add_argument("--large-repeats", type=int, default=3, help=f"for settings of over {SMALL:,} rows")
     parser.add_argument("--jobs", type=int, default=Runner().jobs)
@@ -118,6 +119,8 @@ def main() -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     study(args.files, args.methods, (args.repeats, args.large_repeats), args.out / "runs.csv", Runner(args.jobs))
     lines = summarise(args.out / "runs.csv")
+    if args.others:
+        lines += [line for line in read_summary(args.others) if line.method not in args.methods]
     write_summary(lines, args.out / "validity.csv")
     print(tables(lines))
     plot(lines, args.out / "validity.png")

@@ -14,6 +14,7 @@ from spr_cli.runs.select import run_select
 from spr_cli.runs.select_settings import select_settings
 from spr_cli.runs.votes import AnnotatorQuality, ConsensusDataset
 from spr_cli.sources import groups_from_array
+from spr_cli.sources.probabilities import probabilities_from_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,7 @@ def select(
     confidence: float | None = None,
     trusted: Answers | Sequence[Answers] | None = None,
     groups: Array = None,
+    probs: Array = None,
     drop_outliers: bool = False,
     max_noise: float | None = None,
     min_selected: float | None = None,
@@ -83,6 +85,8 @@ def select(
             "expected": q holds on average, from far fewer answers.
         confidence: of that guarantee, and of `upper_bound`; 0.95 unless given.
         trusted: true labels of any rows, in the forms of `verified`, or a list of such. They teach and are final.
+        probs: your own out-of-sample class probabilities, as a second opinion: a column for each class, named for it
+            or in the order of the sorted labels.
         groups: a group for each row, such as its video. The rows of a group do not vouch for each other.
         drop_outliers: never select a row that is unlike all the rest.
         max_noise: reject the input if more of all its labels are estimated to be wrong.
@@ -117,7 +121,8 @@ def select(
     with running(seed, jobs, memory) as call:
         opened = call.open(features, labels, unlabelled, skip_bad_rows, votes)
         names = None if groups is None else groups_from_array(groups, opened.stored_rows)
-        run = run_select(opened, settings, call, trusted=sheets, verified=verified, groups=names)
+        second = None if probs is None else probabilities_from_array(probs, opened)
+        run = run_select(opened, settings, call, trusted=sheets, verified=verified, groups=names, probs=second)
     if run.failure:
         raise run.failure
     dataset, decision, suggested = run.dataset, run.decision, None

@@ -25,8 +25,9 @@ from spr_cli.runtime import limits
 from spr_cli.runtime.blas import blas_threads
 from spr_cli.runtime.passes import Runner
 from spr_cli.sources import Dataset, Features, StoredLabels, Truth, open_dataset, read_ids, read_truth, source_files
+from spr_cli.sources.probabilities import Probabilities
 
-Read = TypeVar("Read", bound=Dataset | Features | StoredLabels | Truth)
+Read = TypeVar("Read", bound=Dataset | Features | StoredLabels | Truth | Probabilities)
 
 
 class Session(RunContext):

@@ -15,10 +15,12 @@ from spr_cli.messages import Message, joined
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.registry import Method, lost_classes
 from spr_cli.runs.context import RunContext, true_codes
+from spr_cli.runs.probabilities import with_probabilities
 from spr_cli.runs.select_rows import row_groups, with_outliers, without_outliers
 from spr_cli.runs.select_settings import SelectSettings
 from spr_cli.runs.votes import ConsensusDataset
 from spr_cli.sources.dataset import Dataset, Truth
+from spr_cli.sources.probabilities import Probabilities
 
 REPORTED_CONFUSIONS = 20
 
@@ -155,6 +157,7 @@ def run_select(
     truth: Truth | None = None,
     ids: Ids | None = None,
     groups: Ids | None = None,
+    probs: Probabilities | None = None,
 ) -> SelectionRun:
     """The method ranks the rows. Answers teach that ranking, and those of `verified` also say where to cut it."""
     true_labels = true_codes(truth, dataset, context)
@@ -162,6 +165,7 @@ def run_select(
     if settings.drop_outliers:
         dataset, outliers = without_outliers(dataset, context)
     grouped = row_groups(groups, dataset)
+    method = with_probabilities(settings.method, probs, dataset)
     answers = None
     if verified is not None or trusted:
         # Imported here, since teaching and the guarantees need SciPy, which is slow to load.
@@ -172,7 +176,7 @@ def run_select(
     if isinstance(dataset, ConsensusDataset):
         decision = dataset.decide(settings.method)
     else:
-        decision = settings.method.decide(dataset.rows, dataset.labels, context.seed, context.runner, groups=grouped)
+        decision = method.decide(dataset.rows, dataset.labels, context.seed, context.runner, groups=grouped)
     if answers:
         decision = answers.applied_to(decision, dataset, settings, context)
     if outliers is not None:

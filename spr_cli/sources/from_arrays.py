@@ -60,9 +60,9 @@ def _loader(name: str, labels: Any, rows: int) -> SourceLoader:
     return SourceLoader(columns=[read_column(with_rows(array_entry(name, labels).as_column(), rows, "labels"))])
 
 
-def rows_from_array(features: Any) -> Rows:
+def rows_from_array(features: Any, name: str = "features") -> Rows:
     """Every row of an array, unchecked."""
-    return array_entry("features", features, numbers=True).rows()
+    return array_entry(name, features, numbers=True).rows()
 
 
 def as_markers(unlabelled: Sequence[object] | None) -> list[str] | None:

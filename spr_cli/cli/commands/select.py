@@ -77,6 +77,9 @@ def command(
             "May be repeated.",
         ),
     ] = None,
+    probs: Annotated[
+        str | None, source("--probs", "Your own out-of-sample class probabilities, as a second opinion.")
+    ] = None,
     groups: Annotated[
         str | None, source("--groups", "A group for each row. The rows of a group do not vouch for each other.")
     ] = None,
@@ -117,6 +120,7 @@ def command(
     from spr_cli.runs.select import run_select
     from spr_cli.runs.select_settings import select_settings
     from spr_cli.sources import read_groups
+    from spr_cli.sources.probabilities import read_probabilities
     from spr_cli.sources.shown import check_shown
 
     settings = select_settings(verified=verified is not None, **choice.given(), **knockoffs.given(), **spr.given())
@@ -135,7 +139,7 @@ def command(
             raise InputError("--show is for the HTML report; add --report FILE.html, or leave it out.")
         session.protect(*show or ())
 
-        dataset = session.open(data, truth, groups, verified, *trusted or (), ids=ids, votes=votes)
+        dataset = session.open(data, truth, probs, groups, verified, *trusted or (), ids=ids, votes=votes)
         true_labels, row_ids = session.truth(truth, dataset, data), session.ids(ids, dataset)
         if row_ids is not None:
             session.warn(*list_format.check(row_ids, dataset.index))
@@ -150,6 +154,7 @@ def command(
             truth=true_labels,
             ids=row_ids,
             groups=names,
+            probs=None if probs is None else session.watch(read_probabilities(probs, dataset)),
         )
 
         for report in report_files:
@@ -161,6 +166,7 @@ def command(
                     "verified": verified,
                     "trusted": trusted,
                     "groups": groups,
+                    "probs": probs,
                 }
                 session.write_reports([report], select_report(run, inputs))
             else:

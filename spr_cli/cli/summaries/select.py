@@ -63,6 +63,7 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
         ("Label -> likely", confusions),
         ("Consensus", describe_votes(run.dataset)),
         ("Read", run.dataset.taken),
+        ("Scorer", None if (scorer := decision.details.get("scorer", "linear")) == "linear" else str(scorer)),
         ("Assumption", decision.assumption),
         ("Not checked", None if proof else UNCHECKED),
     ]

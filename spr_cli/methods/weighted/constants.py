@@ -1,22 +1,69 @@
 """The statistical constants of the default method, each with its reason. Limits on cost stay with their code."""
 
-# Hard rows
-ALPHA = 0.42  # the chance that the true class is a fresh draw from p; fitted by benchmarks/constants.py
-CONFIRMING = 0.25  # of the way from chance to the surest rows: the agreement that shows rows to be of some class
-LUCK = 2.0  # standard errors
-UNEVEN = 0.2  # anchors and far rows that differ by this share of the noise rule out evenly spread errors
-TELLING_CLASSES = (5, 9)  # among five classes none is far from the others; from nine, far rows count in full
+LUCK = 2.0  # standard errors: the usual margin for chance
+
+# Folds, and what can be judged
+FOLDS = 5
+SMALL_INPUT_ROWS, SMALL_INPUT_FOLDS = 5000, 10  # a small input cannot spare a fifth of its rows
+MIN_CLASS_ROWS = 4  # so that other folds nearly always hold some of the class
+MIN_MINORITY_ROWS = 12  # with fewer outside the largest class, a few lucky predictions would look significant
+SIGNIFICANT = 4.5  # standard errors; folds train on each other, which makes chance agreement vary more
 
 # Columns
 HEAVY_TAIL = 20.0  # a column's range over its densest half: 5 if normal, 11 if exponential, 30 if log-normal
 FEW_VALUES = 64  # among fewer distinct values, some are close by chance, and the limit grows
 CLUSTER_VALUES = 4  # a fill value is one number; so many different ones beyond a gap are a cluster
+EXTREME = 8.0  # rows this many times longer than most are clipped, so that one cannot spoil the covariance
+
+# The linear scorer
+RIDGE = 0.04  # on the correlations, so that directions with no variance count for nothing
+RIDGE_PER_SHAPE = 8.0  # times d/n: a covariance from few rows is trusted less
+WITHIN_CLASS = 0.5  # the within-class covariance alone makes the scores overconfident
+REFITS = 3  # each wins less than the one before
+SETTLED = 0.01  # with a smaller share of labels in doubt, a refit has nothing to win
+LEAST_WEIGHT = 0.02  # so that no class loses all its rows
 
 # Nonlinear scorers
 ROWS_PER_PRODUCT = 30  # with fewer, the products of all pairs fit noise
-CENTRES = 64
-CENTRES_PER_CLASS = 4
+CENTRES = 64  # enough to trace a curved class, and few beside the columns of an embedding
+CENTRES_PER_CLASS = 4  # with many classes, each may still have several
 ROWS_PER_CENTRE = 20  # so that each cluster's labels say something
 OVERLAP = 1 / 8  # a typical row's membership falls by a factor of e over this share of the centres
 SHARED_UNIT = 10.0  # a column this many times wider than most is likely in another unit
 CLEAR_GAIN = 3.0  # standard errors by which another scorer must beat the linear one, which is cheaper and steadier
+
+# The user's probabilities
+BLEND_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)  # the likelihood is flat near its top, so a few will do
+LEAST_PROBABILITY = 1e-12
+REFUTED = 0.1  # the p_clean, by the features alone, under which a fair model should seldom agree with a label
+FEWEST_REFUTED = 20  # fewer such labels may all be the features' own mistakes
+FLAWLESS = 0.99  # agreement that needs both flawless labels and a flawless model, or a fit to those labels
+CLEARLY_BETTER = 0.05  # unless the features come this near to it, which shows the labels to be flawless
+
+# The noise matrix
+ANCHOR_SHARE = 0.3  # fewer anchors are purer, and more give steadier rates
+FAR_SHARE = 0.25  # likewise
+SMALL_CLASS = 4  # among fewer predicted rows than this, a rank says less than the rank among all rows
+NEIGHBOURS = 8  # the similar classes whose confusions are pooled
+FAVOURED = 3.0  # standard errors by which a label must be commoner in one class, not to count as random
+NEGLIGIBLE = 0.1  # an excess under this share of a label's random rate is not worth a place in the matrix
+LEAST_NOISE = 0.05  # of the anchors' disagreement: impurity never explains it all
+MOST_IMPURITY = 0.9  # correcting for impurity divides by what is left
+MAX_RATIO = 0.85  # of any wrong label's chance to the right one's, so that M has an inverse
+BIAS_PULL = 1.0  # of each bias toward the log of its class's size, as a precision: it steadies tiny classes
+
+# Hard rows
+ALPHA = 0.42  # the chance that the true class is a fresh draw from p; fitted by benchmarks/constants.py
+CONFIRMING = 0.25  # of the way from chance to the surest rows: the agreement that shows rows to be of some class
+UNEVEN = 0.2  # anchors and far rows that differ by this share of the noise rule out evenly spread errors
+TELLING_CLASSES = (5, 9)  # among five classes none is far from the others; from nine, far rows count in full
+
+# The knockoff count
+SUREST_SHARE = 0.1  # the rows whose disagreement is taken as the most that class noise can be
+IMPURITY = 4.0  # a softmax has lighter tails than real features: anchors are up to 4 times as impure as it expects
+
+# Warnings, which change no result
+WEAK_IMPURITY = 0.1  # with less pure anchors, the estimates lean on the model more than on the labels
+NOTABLE_DOUBT = 0.03  # the share of all labels that unconfirmed rows put in doubt
+INDISTINCT_RATIO = 0.75  # of another label's count to the class's own, on its anchors
+TELLING_ANCHORS = 40  # with fewer, that ratio is mostly chance

@@ -11,11 +11,14 @@ from spr_cli.errors import NothingSelected
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
+from spr_cli.methods.weighted.constants import MIN_CLASS_ROWS
 from spr_cli.methods.weighted.count import KnockoffCounter
 from spr_cli.methods.weighted.folds import FoldAssignment, assign_folds
-from spr_cli.methods.weighted.model import MIN_CLASS_ROWS, Model, fit_model, rows_of_classes
+from spr_cli.methods.weighted.model import Model, fit_model, learnable_classes, rows_of_classes
 from spr_cli.methods.weighted.noise.hard_rows import HardRows
 from spr_cli.methods.weighted.noise.scenarios import scenarios
+from spr_cli.methods.weighted.scorers.blend import WithProbabilities, fit_blend
+from spr_cli.methods.weighted.scorers.choice import fit_best
 from spr_cli.methods.weighted.settings import ASSUMPTIONS, WeightedSettings
 from spr_cli.methods.weighted.threshold import decide
 from spr_cli.methods.weighted.weights import KnockoffWeights
@@ -31,10 +34,14 @@ def weighted_filter(
     rng: np.random.Generator,
     runner: Runner,
     groups: Groups | None = None,
+    probs: Rows | None = None,
 ) -> Decision:
+    """`probs` are out-of-sample probabilities of the same rows, with a column for each class."""
     assigned = assign_folds(rows, labels.classes, rng, runner, groups)
+    if probs:
+        assigned = replace(assigned, rows=WithProbabilities(assigned.rows, probs, learnable_classes(assigned, labels)))
     try:
-        model = fit_model(assigned, labels, runner)
+        model = fit_model(assigned, labels, runner, fit_blend if probs else fit_best)
     except NothingSelected as error:
         return _unjudged(rows.shape[0], error.message, settings)
     return judge(model, assigned, labels, settings, runner)
@@ -70,10 +77,10 @@ def _judge(
     count = counter.count(assigned.rows, labels.codes, assigned.folds, assigned.copies, runner)
     distinct = max(assigned.distinct, 1)
     decision = decide(count, labels, total / distinct, settings)
-    scorer = {"scorer": model.scorer.name, "ranked_columns": len(model.splitter.features.ranks.columns)}
     details = {
         "distinct_rows": distinct,
-        **scorer,
+        "scorer": model.scorer.name,
+        "ranked_columns": len(model.splitter.features.ranks.columns),
         "alpha": hard.alpha,
         **decision.details,
     }

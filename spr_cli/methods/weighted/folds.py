@@ -6,6 +6,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.linear.scaling import probe
+from spr_cli.methods.weighted.constants import FOLDS, SMALL_INPUT_FOLDS, SMALL_INPUT_ROWS
 from spr_cli.methods.weighted.scorers.features import FeatureMap, MappedRows, mapped_subset
 from spr_cli.neighbours.copies import KeyMaker, count_copies, find_copies
 from spr_cli.neighbours.fingerprint import Keys, fold_of, priority_of
@@ -14,8 +15,6 @@ from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 
 HELD_ROWS = 1 << 17  # so few will all be in the sample, so one read can serve every pass
-FOLDS = 5
-SMALL_INPUT_ROWS, SMALL_INPUT_FOLDS = 5000, 10
 
 
 @dataclass(frozen=True)

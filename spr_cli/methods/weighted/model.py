@@ -9,18 +9,20 @@ from spr_cli.arrays import Ints
 from spr_cli.errors import NothingSelected
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
+from spr_cli.methods.weighted.constants import (
+    MIN_CLASS_ROWS,
+    MIN_MINORITY_ROWS,
+    NOTABLE_DOUBT,
+    SIGNIFICANT,
+    WEAK_IMPURITY,
+)
 from spr_cli.methods.weighted.folds import FoldAssignment, Splitter
 from spr_cli.methods.weighted.noise.model import NoiseModel, fit_noise
 from spr_cli.methods.weighted.sample import Sample, take_sample
+from spr_cli.methods.weighted.scorers.blend import Blend
 from spr_cli.methods.weighted.scorers.choice import fit_best
 from spr_cli.methods.weighted.scorers.protocol import Scorer
 from spr_cli.runtime.passes import Runner
-
-MIN_CLASS_ROWS = 4
-SIGNIFICANT = 4.5  # standard errors; folds train on each other, which makes chance agreement vary more
-MIN_MINORITY_ROWS = 12  # with fewer outside the largest class, a few lucky predictions would look significant
-NOTABLE_DOUBT = 0.03
-WEAK_IMPURITY = 0.1  # with less pure anchors, the count leans on the model more than on the labels
 
 FitScorer = Callable[[Sample, Runner], Scorer]
 
@@ -38,8 +40,7 @@ class Model:
 
 def fit_model(assigned: FoldAssignment, labels: Labels, runner: Runner, fit_scorer: FitScorer = fit_best) -> Model:
     """Fit a scorer, then the noise. Raises `NothingSelected` where there are not two classes to learn."""
-    sizes = np.bincount(labels.codes[assigned.is_representative], minlength=labels.classes)
-    names, classes = labels.names, np.flatnonzero(sizes >= MIN_CLASS_ROWS)
+    names, classes = labels.names, learnable_classes(assigned, labels)
     if len(classes) < 2:
         text = "Fewer than two classes have {least} different rows, too few to judge: {advice}."
         advice = _more_rows(assigned, "bring more rows")
@@ -52,7 +53,12 @@ def fit_model(assigned: FoldAssignment, labels: Labels, runner: Runner, fit_scor
     noise = fit_noise(scorer, sample, runner)
     refusal = _refusal(noise, labels, assigned)
     warnings = () if refusal else tuple(_warnings(noise, labels))
+    warnings += scorer.warnings if isinstance(scorer, Blend) else ()
     return Model(assigned.splitter, names, classes, scorer, noise, refusal, warnings)
+
+
+def learnable_classes(assigned: FoldAssignment, labels: Labels) -> Ints:
+    return np.flatnonzero(np.bincount(labels.codes[assigned.is_representative]) >= MIN_CLASS_ROWS)
 
 
 def rows_of_classes(labels: Labels, classes: Ints) -> tuple[Ints, Labels]:

@@ -7,8 +7,8 @@ import numpy as np
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
 from spr_cli.methods.weighted.folds import FoldAssignment
-from spr_cli.methods.weighted.scorers.features import MappedRows, mapped_subset
-from spr_cli.rows import Rows
+from spr_cli.methods.weighted.scorers.features import mapped_subset
+from spr_cli.rows import ArrayRows, Rows, Subset
 from spr_cli.runtime.passes import Runner
 
 SAMPLE_ROWS = 1 << 17
@@ -47,7 +47,7 @@ def take_sample(assigned: FoldAssignment, labels: Labels, runner: Runner) -> Sam
     class_share = np.exp2(np.floor(np.log2(ROWS_PER_CLASS / sizes))).astype(np.float32)
     index = np.flatnonzero(assigned.is_representative & ((priority < share) | (priority < class_share[labels.codes])))
     rows = mapped_subset(assigned.rows, index)
-    if isinstance(rows, MappedRows):  # the others are in memory already
+    if not isinstance(assigned.rows.whole if isinstance(assigned.rows, Subset) else assigned.rows, ArrayRows):
         rows = runner.hold(rows)
     columns = labels.codes[index].astype(np.int32), assigned.folds[index], priority[index]
     return Sample(rows, *columns, share, classes, assigned.splitter.fold_count, total, assigned.splitter.features.units)

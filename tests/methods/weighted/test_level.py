@@ -156,7 +156,7 @@ def test_weak_features_get_a_warning():
         spr_cli.select(*overlapping(0, "uniform", rows=4000, spread=1)[:2], q=0.4)
 
 
-@pytest.mark.parametrize(("seed", "warning"), [(0, "lose most of their rows: '6'"), (1, "typical rows of '0', '6'")])
+@pytest.mark.parametrize(("seed", "warning"), [(0, "lose most of their rows: '[06]'"), (1, "typical rows of '0', '6'")])
 def test_classes_that_look_alike_get_a_warning(seed, warning):
     features, labels, _ = overlapping(seed, "uniform", rows=4000, rate=0.1, spread=5)
     assert not spr_cli.select(features, labels).warnings

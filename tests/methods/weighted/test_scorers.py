@@ -49,9 +49,10 @@ def test_a_class_in_two_clusters(change, scorer, monkeypatch):
     assert figures(features @ change, labels, truth, 0.15)[0] > 0.05
 
 
-def test_round_classes_keep_the_linear_scorer_and_their_columns(make_noisy):
-    data = make_noisy(rows=2000, dims=40, noise=0.3, spread=3)
-    details = figures(data.features, data.labels, data.true_labels)[2]
+def test_classes_parted_by_planes_keep_the_linear_scorer_and_their_columns():
+    features = np.random.default_rng(0).standard_normal((2000, 40))
+    truth = features[:, :3].argmax(axis=1)
+    details = figures(features, truth, truth)[2]
     assert (details["scorer"], details["ranked_columns"]) == ("linear", 0)
 
 

@@ -11,12 +11,18 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.methods.noise_matrix import NoiseMatrix
-from spr_cli.methods.weighted.noise.evidence import SMALL_CLASS, Evidence
+from spr_cli.methods.weighted.constants import (
+    ANCHOR_SHARE,
+    INDISTINCT_RATIO,
+    LEAST_NOISE,
+    LUCK,
+    MAX_RATIO,
+    MOST_IMPURITY,
+    SMALL_CLASS,
+    TELLING_ANCHORS,
+)
+from spr_cli.methods.weighted.noise.evidence import Evidence
 from spr_cli.methods.weighted.noise.pooling import Confusions, confusions, diffuse_hits, pooled_rates
-
-ANCHOR_SHARE = 0.3
-MAX_RATIO = 0.85  # of any wrong label's chance to the right one's, so that M has an inverse
-INDISTINCT_RATIO = 0.75
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class Anchors:
 
     def indistinct(self) -> Mask:
         """The classes whose own label does not clearly lead on their anchors, though they have enough to tell."""
-        return (_max_noise_scale(self._uncapped(0, 0), INDISTINCT_RATIO) < 1) & (self.sizes >= 10 * SMALL_CLASS)
+        return (_max_noise_scale(self._uncapped(0, 0), INDISTINCT_RATIO) < 1) & (self.sizes >= TELLING_ANCHORS)
 
     def significance(self) -> float:
         """By how many standard errors prediction and label agree more often than chance has it."""
@@ -84,13 +90,13 @@ class Anchors:
         proven = np.maximum(others_rate * (1 - far_impurity) + min(errors, 0) * far_error, 0)
 
         observed = np.clip(self.disagreement + errors * self.standard_error, 1e-6, 1)
-        impurity = np.minimum(factor * self.impurity, 0.9)
+        impurity = np.minimum(factor * self.impurity, MOST_IMPURITY)
         purified = (observed - impurity * (1 - self.random_rate)) / (1 - impurity)
-        rate = np.maximum(purified, np.clip(proven, 0.05 * observed, observed))
+        rate = np.maximum(purified, np.clip(proven, LEAST_NOISE * observed, observed))
 
         # What the far rows prove stays diffuse. The rest is shared out as the anchors show it.
         diffuse = np.minimum(proven, rate)
-        unproven = others_rate - diffuse + (classes - 1) * pairs.unlisted + 1e-9
+        unproven = others_rate - diffuse + 1e-9
         part = (rate - diffuse) / (unproven + np.bincount(pairs.true, pairs.excess, classes))
         share = self.random_rate / self.random_rate.sum()
         diffuse = np.maximum(diffuse + part * unproven, 1e-3 * rate) / (1 - share)
@@ -121,13 +127,11 @@ def _max_noise_scale(noise: NoiseMatrix, ratio: float) -> Floats:
 
 
 def _random_rate(evidence: Evidence, anchor_hits: Floats, anchor_trials: Floats) -> Floats:
-    """Random labels are even over the classes, or follow their sizes: pool toward whichever fits better."""
+    """For each label, how often far rows get it, pooled with the other labels."""
     classes, exposure = len(evidence.far_rows), evidence.far_rows
-    hits = np.bincount(evidence.labels, evidence.far, classes)
+    hits = np.bincount(evidence.labels, evidence.far, classes).astype(np.float64)
     # A label that one distant class keeps getting is common on far rows too, yet it is not given at random.
-    hits = np.minimum(hits, exposure * (anchor_hits + 2 * np.sqrt(anchor_hits) + 2) / (anchor_trials + 1))
-    most = (anchor_hits.sum() + 2 * np.sqrt(anchor_hits.sum()) + 2) / (anchor_trials.sum() + 1) * exposure.sum()
+    hits = np.minimum(hits, exposure * (anchor_hits + LUCK * np.sqrt(anchor_hits) + 2) / (anchor_trials + 1))
+    most = (anchor_hits.sum() + LUCK * np.sqrt(anchor_hits.sum()) + 2) / (anchor_trials.sum() + 1) * exposure.sum()
     hits *= min(1, most / (hits.sum() + 1e-9))
-    shapes = np.ones(classes), np.bincount(evidence.labels, minlength=classes) + 1.0
-    rates = [shape * (hits.sum() + 0.5) / (shape @ (exposure + 1)) for shape in shapes]
-    return pooled_rates(hits, exposure, max(rates, key=lambda rate: float(hits @ np.log(rate))))
+    return pooled_rates(hits, exposure, np.full(classes, (hits.sum() + 0.5) / (exposure + 1).sum()))

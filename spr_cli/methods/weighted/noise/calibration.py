@@ -6,13 +6,13 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.methods.noise_matrix import NoiseMatrix
+from spr_cli.methods.weighted.constants import BIAS_PULL
 from spr_cli.methods.weighted.noise.anchors import Anchors
 from spr_cli.methods.weighted.noise.evidence import Evidence, far_limits
 
 LOWEST_LOGIT = -40.0  # keeps products clear of subnormal floats, which are slow
 STEPS = 4
 LONGEST_STEP = 0.7
-BIAS_PULL = 1.0  # toward the log of the class's size, as a precision
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,10 @@ class Calibration:
         joint *= self.noise.columns(labels)
         p_clean: Floats = joint[labels, np.arange(len(labels))] / joint.sum(axis=0)
         return p_clean
+
+    def log_likelihood(self, scores: Floats, labels: Ints) -> float:
+        odds = self.odds(scores)
+        return float(np.log((odds * self.noise.columns(labels)).sum(axis=0) / odds.sum(axis=0)).sum(dtype=np.float64))
 
 
 def calibrate(scores: Floats, labels: Ints, neighbours: Ints, rounds: int) -> Calibration:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.methods.weighted.constants import FAR_SHARE, SMALL_CLASS
 
-FAR_SHARE = 0.25
 FAR_LIMIT_ROWS = 1024
-SMALL_CLASS = 4  # among fewer predicted rows than this, a rank says less than the rank among all rows
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class NoiseModel:
 
 def fit_noise(scorer: Scorer, sample: Sample, runner: Runner) -> NoiseModel:
     """The scale and biases need a table of scores, so they use few rows. The noise matrix then uses many."""
-    few = sample.first(int(np.clip(CALIBRATION_SCORES // sample.classes, *CALIBRATION_ROWS)))
+    few = calibration_sample(sample)
     scores = np.concatenate(list(runner.scan("Calibrating", few.rows, scorer.scores, few.folds)), axis=1)
     neighbours = scorer.similar_classes()
     calibration = calibrate(scores, few.labels, neighbours, CALIBRATION_ROUNDS)
@@ -38,6 +38,10 @@ def fit_noise(scorer: Scorer, sample: Sample, runner: Runner) -> NoiseModel:
     parts = runner.scan("Estimating the noise", many.rows, work, many.labels, many.folds, width=sample.classes)
     anchors = Anchors.find(Evidence.join(parts), neighbours)
     return NoiseModel(replace(calibration, noise=anchors.noise(1)), anchors, HardRows.of(anchors))
+
+
+def calibration_sample(sample: Sample) -> Sample:
+    return sample.first(int(np.clip(CALIBRATION_SCORES // sample.classes, *CALIBRATION_ROWS)))
 
 
 def _evidence(

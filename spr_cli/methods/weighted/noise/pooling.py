@@ -5,12 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.methods.weighted.constants import FAVOURED, NEGLIGIBLE
 
-TIERS = (1, 2, 4)  # neighbours are pooled by nearness: the first, the second, the next two, and the rest
 TRIMS = 4
-FAVOURED = 3.0  # standard errors
-CLEAR = 5.0  # a rate this many standard errors from its pool is taken nearly as it is
-NEGLIGIBLE = 0.1  # an excess under this share of a label's random rate is not worth a place in the matrix
 
 
 @dataclass(frozen=True)
@@ -20,7 +17,6 @@ class Confusions:
     true: Ints
     given: Ints
     excess: Floats
-    unlisted: float  # the mean excess of the other pairs
 
 
 def pooled_rates(hits: Floats, trials: Floats, pool: Floats) -> Floats:
@@ -47,26 +43,23 @@ def diffuse_hits(predicted: Ints, labels: Ints, sizes: Floats) -> tuple[Floats, 
 
 def confusions(predicted: Ints, labels: Ints, sizes: Floats, random_rate: Floats, neighbours: Ints) -> Confusions:
     """Mistakes favour similar classes. Pooling the neighbours finds that even when each class has only a few rows."""
-    classes, width = neighbours.shape
+    classes = len(neighbours)
     wrong = predicted != labels
     seen, seen_hits = np.unique(predicted[wrong] * classes + labels[wrong], return_counts=True)
     near = (np.arange(classes)[:, None] * classes + neighbours).ravel()
     pairs, place = np.unique(np.r_[near, seen], return_inverse=True)
-    tier, hits = np.full(len(pairs), len(TIERS) + 1), np.zeros(len(pairs))
-    tier[place[: len(near)]] = np.tile(np.searchsorted(TIERS, np.arange(width), side="right"), classes)
+    similar, hits = np.zeros(len(pairs), bool), np.zeros(len(pairs))
+    similar[place[: len(near)]] = True
     hits[place[len(near) :]] = seen_hits
     true, given = np.divmod(pairs, classes)
     trials, base = sizes[true], random_rate[given]
 
     excess = np.zeros(len(pairs))
-    for level in range(len(TIERS) + 1):
-        these = tier == level
-        if these.any():
-            pooled = _excess_rate(hits[these].sum(), float(trials[these] @ base[these]), trials[these].sum())
-            excess[these] = pooled_rates(hits[these], trials[these], base[these] + pooled) - base[these]
+    pooled = _excess_rate(hits[similar].sum(), float(trials[similar] @ base[similar]), trials[similar].sum())
+    excess[similar] = pooled_rates(hits[similar], trials[similar], base[similar] + pooled) - base[similar]
 
     # Of the distant pairs only those that were seen are listed, so the sums for the unseen come by subtraction.
-    distant = tier > len(TIERS)
+    distant = ~similar
     unseen_trials = max(sizes.sum() * (classes - 1) - trials.sum(), 0)
     unseen_hits = max(sizes @ (random_rate.sum() - random_rate) - trials @ base, 0)
     hits, trials, base = hits[distant], trials[distant], base[distant]
@@ -76,8 +69,7 @@ def confusions(predicted: Ints, labels: Ints, sizes: Floats, random_rate: Floats
     weight = _own_weight(hits, trials, base + pooled, len(hits) + unseen, unseen_trials, unseen_hits)
     excess[distant] = weight * (hits / np.maximum(trials, 1) - base - pooled)
     listed = excess > NEGLIGIBLE * random_rate[given]
-    unlisted = pooled * (1 - float(weight.sum()) / max(len(weight), 1))
-    return Confusions(true[listed], given[listed], excess[listed], unlisted)
+    return Confusions(true[listed], given[listed], excess[listed])
 
 
 def _excess_rate(hits: float, expected: float, trials: float) -> float:
@@ -96,7 +88,5 @@ def _own_weight(
     tried = np.count_nonzero(trials) + cells - len(hits)
     surplus = max(squares.sum() + unseen_hits - tried, 0)
     correlation = min(surplus / (np.maximum(trials - 1, 0).sum() + unseen_trials + 1e-9), 0.5)
-    weight = trials * correlation / (trials * correlation + 1 - correlation)
-    clear = (squares > CLEAR**2) & (np.maximum(hits, trials * pool) >= CLEAR)
-    least: Floats = clear * (1 - 1 / np.maximum(np.minimum(squares, trials), 1))
-    return np.asarray(np.maximum(weight, least))
+    weight: Floats = trials * correlation / (trials * correlation + 1 - correlation)
+    return weight

@@ -11,13 +11,9 @@ import numpy as np
 from spr_cli.arrays import Floats, Ints
 from spr_cli.linear.axes import whitening
 from spr_cli.linear.sums import Moments
+from spr_cli.methods.weighted.constants import NEIGHBOURS, RIDGE, RIDGE_PER_SHAPE, WITHIN_CLASS
 
 CONSTANT_COLUMN = 1e-6  # of the mean square: a smaller variance is float32 rounding
-RIDGE = 0.04
-RIDGE_PER_SHAPE = 8.0  # times d/n: a covariance from few rows is trusted less
-# The full correction stretches the directions that part the classes well, and makes the scores overconfident.
-WITHIN_CLASS = 0.5
-NEIGHBOURS = 8
 SIMILARITY_ROWS = 1024
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.linear.scaling import Scaling, ordinary_rows
+from spr_cli.methods.weighted.constants import EXTREME
 from spr_cli.methods.weighted.scorers.ranks import NormalScores
 from spr_cli.rows import Rows, subset
 
 MAX_WIDTH = 4096  # wider rows are hashed onto this many columns, since the fit is d by d
-EXTREME = 8.0  # rows this many times longer than most are clipped, so that one cannot spoil the covariance
 
 
 class ColumnMap(Protocol):

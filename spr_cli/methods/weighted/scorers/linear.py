@@ -11,16 +11,14 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.linear.sums import Moments, group_sums
+from spr_cli.methods.weighted.constants import LEAST_WEIGHT, REFITS, SETTLED
 from spr_cli.methods.weighted.noise.calibration import Calibration, calibrate
 from spr_cli.methods.weighted.sample import Sample
 from spr_cli.methods.weighted.scorers.discriminant import Discriminant, Whitening
 from spr_cli.runtime.passes import Runner
 
-REFITS = 3
 REFIT_FLOPS = 4e11  # a few seconds, which any input may spend on refits
 SOFTMAX_FLOPS = 400  # what a score costs after the product that makes it
-SETTLED = 0.01  # with a smaller share of labels in doubt, a refit has nothing to win
-LEAST_WEIGHT = 0.02  # so that no class loses all its rows
 CALIBRATION_ROWS = 10_000
 CALIBRATION_SCORES = 1 << 20
 
