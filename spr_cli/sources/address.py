@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from spr_cli.errors import InputError
 from spr_cli.sources.discovery.names import natural
+from spr_cli.sources.formats.folders import as_parts, parts_of
 from spr_cli.sources.storage.files import STDIN, STDIN_PATH
 
 
@@ -20,12 +21,10 @@ class Address(NamedTuple):
             return [self]
         import glob
 
-        from spr_cli.sources.formats.folders import parts_of
-
         if not (paths := [self.file] if os.path.isdir(self.file) else sorted(glob.glob(self.file), key=natural)):
             raise InputError(f"No file matches {self.file}; check the pattern.")
         files = [file for path in paths for file in (parts_of(path) if os.path.isdir(path) else [path])]
-        return [Address(file, self.name) for file in files]
+        return [Address(file, self.name) for file in as_parts(files)]
 
 
 def parse_address(source: str) -> Address:
@@ -55,6 +54,12 @@ def file_address(source: str) -> Address:
     if not address.file:
         raise InputError(f"{source!r} names no file; write it as FILE{source}.")
     return address
+
+
+def all_matches(sources: Sequence[str]) -> list[Address]:
+    """The files of sources that are read as one table, as when a shell has expanded label=*/*.parquet."""
+    found = [address for source in sources for address in file_address(source).matches()]
+    return list(map(Address, as_parts([each.file for each in found]), (each.name for each in found)))
 
 
 def one_for_each(address: Address, shards: Sequence[str]) -> list[Address]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED
 from spr_cli.messages import Message
-from spr_cli.sources.address import Address, file_address, is_pattern, one_for_each, parse_address
+from spr_cli.sources.address import Address, all_matches, is_pattern, one_for_each, parse_address
 from spr_cli.sources.dataset import Dataset, StoredLabels, Truth
 from spr_cli.sources.discovery import arrays
 from spr_cli.sources.formats.container import Container, Entry
@@ -42,7 +42,7 @@ def read_labels(
     If `ids` names another file, and the labels carry those identifiers too, the rows are that file's.
     """
     loader, sources = SourceLoader(), [source] if isinstance(source, str) else source
-    addresses = [address for each in sources for address in file_address(each).matches()]
+    addresses = all_matches(sources)
     named = parse_address(ids) if ids else Address("", None)
     apart = named.file and not same_files(named.matches(), addresses)
     if apart and (theirs := ids_beside(addresses, arrays.LABELS, [named.name or ""])):

@@ -11,7 +11,7 @@ from spr_cli.errors import InputError
 from spr_cli.messages import Message
 from spr_cli.runtime.passes import Runner
 from spr_cli.sources import shards
-from spr_cli.sources.address import Address, file_address, is_pattern, one_for_each, parse_address
+from spr_cli.sources.address import Address, all_matches, is_pattern, one_for_each, parse_address
 from spr_cli.sources.assemble import assemble
 from spr_cli.sources.checks.finite import FiniteRows
 from spr_cli.sources.checks.leaks import leak_warnings
@@ -31,7 +31,7 @@ from spr_cli.sources.storage.layouts import join
 def _addresses(sources: Sequence[str]) -> list[Address]:
     if not sources:
         raise InputError("No features are given; name a file, or '-' for standard input.")
-    return [address for source in sources for address in file_address(source).matches()]
+    return all_matches(sources)
 
 
 def _order_warnings(files: Sequence[str], labels: str) -> list[Message]:

@@ -11,7 +11,7 @@ from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
-from spr_cli.sources.address import file_address, parse_address
+from spr_cli.sources.address import all_matches, parse_address
 from spr_cli.sources.checks.finite import mention_rows
 from spr_cli.sources.checks.leaks import label_numbers, leak_warning
 from spr_cli.sources.checks.survey import Survey, survey
@@ -127,7 +127,7 @@ def inspect_sources(
     sources: Sequence[str], labels: str | None, unlabelled: Sequence[str] | None, runner: Runner, *, quick: bool
 ) -> Inspection:
     """Raises InputError only if the first file cannot be listed. With `quick`, the features are not read."""
-    first = file_address(sources[0]).matches()[0]
+    first = all_matches(sources)[0]
     found = Inspection([_list(open_file(first.file), first.name, ())])
     other, apart = parse_address(labels or ":"), None
     if other.file not in ("", first.file):

@@ -35,7 +35,7 @@ def test_parts_come_in_order_without_their_markers():
 
 
 @pytest.mark.parametrize("labels", [WORDS, (5 * Y).tolist()], ids=["words", "numbers"])
-@pytest.mark.parametrize("source", ["out", "out/label=*/*/*.parquet"])
+@pytest.mark.parametrize("source", ["out", "out/label=*/*/*.parquet", "out/label=*"])
 def test_labels_in_the_names_of_folders(labels, source):
     FRAME.assign(label=labels, site=Y % 2, day=np.arange(ROWS) % 2).to_parquet("out", partition_cols=["label", "day"])
     dataset = open_dataset([source])
@@ -83,6 +83,7 @@ def test_a_part_of_text_with_no_rows():
     ("files", "match"),
     [
         (["train-0.parquet", "test-0.parquet"], "not named as the parts of one table"),
+        (["part-0.csv", "part-1.csv", "kept.parquet"], "not named as the parts of one table"),
         (["x.npy", "y.npy"], "not named as the parts of one table"),
         (["train/part-0.parquet", "test/part-0.parquet"], "name one, such as out/test"),
         (["a-00000-of-00003.parquet", "a-00002-of-00003.parquet"], "2 of 3 parts"),
@@ -108,3 +109,25 @@ def test_labels_named_in_the_same_folder_are_no_feature():
 def test_partitions_beside_labels_that_are_matched_by_position():
     FRAME[["embedding"]].assign(day=np.arange(ROWS) % 2).to_parquet("out", partition_cols=["day"])
     assert [warning.kind for warning in open_dataset(["out"], labels=npy("y.npy", Y)).warnings] == ["partition_order"]
+
+
+def test_partitions_that_a_shell_has_listed():
+    FRAME.assign(site=Y % 2).to_parquet("out", partition_cols=["label"])
+    files, order = sorted(map(str, Path("out").glob("*/*"))), np.argsort(Y, kind="stable")
+    check(*files, x=X[order], names=Y[order].astype(str).tolist())
+
+
+@pytest.mark.parametrize("folder", ["lr=0.1", "target=pets", "run_id=3/seed=1"])
+def test_a_folder_that_holds_the_whole_source_is_no_column(folder):
+    os.makedirs(folder)
+    frame = FRAME.rename(columns={"label": "animal"})
+    frame.to_parquet(f"{folder}/data.parquet")
+    frame[["id", "animal"]].to_csv(f"{folder}/y.csv", index=False)
+    pd.get_dummies(Y).add_prefix("is_").to_csv(f"{folder}/flags.csv", index=False)
+    check(f"{folder}/data.parquet")
+    check(npy("x.npy", X), labels=f"{folder}/y.csv")
+    check("x.npy", labels=f"{folder}/flags.csv", names=[f"is_{k}" for k in Y])
+    os.rename(parts(2, frame), f"{folder}/fold=0")
+    check(f"{folder}/fold=0")
+    check(f"{folder}/fold=0/*.parquet")
+    check(f"{folder}/fold=0/part-0.parquet", f"{folder}/fold=0/part-1.parquet")

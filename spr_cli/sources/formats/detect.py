@@ -8,6 +8,7 @@ from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats import refusals
 from spr_cli.sources.formats.compressed import uncompressed
 from spr_cli.sources.formats.container import Container
+from spr_cli.sources.formats.folders import PartName, partition_columns
 from spr_cli.sources.formats.metadata import apply_metadata
 from spr_cli.sources.formats.text.stated import STATED
 from spr_cli.sources.storage.files import InputFile
@@ -32,10 +33,8 @@ def open_container(file: InputFile, name: str | None = None, lengths: Sequence[i
     container = _open(uncompressed(file), name, lengths)
     try:
         container.entries = apply_metadata(container.entries, container.gather is not None)
-        if "=" in file.name:
-            from spr_cli.sources.formats.folders import partition_columns
-
-            container.entries += partition_columns(container)
+        if isinstance(file.name, PartName):
+            container.entries += partition_columns(container, file.name.columns)
     except BaseException:
         container.close()
         raise

@@ -1,9 +1,11 @@
 """A table that is kept as a folder of parts, as Spark, Hive, Dask and Hugging Face Datasets write it."""
 
+import itertools
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -24,17 +26,46 @@ SERIAL = re.compile(r"[0-9a-f_.-]")  # counters and UUIDs, by which the names of
 NUMBERED = re.compile(r"-[0-9]{5}-of-([0-9]{5})\b")
 
 
+class PartName(str):
+    """The name of a file that is read as a part of a table, and has some columns only in its path."""
+
+    columns: dict[str, str]
+
+
+def _partitions(file: str) -> dict[str, str]:
+    folders = itertools.takewhile(PARTITION.fullmatch, (folder.name for folder in PurePath(file).parents))
+    pairs = reversed([name.split("=", 1) for name in folders])
+    return {unquote(key): "" if value == NO_VALUE else unquote(value) for key, value in pairs}
+
+
+def _with_columns(file: str, columns: dict[str, str]) -> str:
+    name = PartName(file)
+    name.columns = getattr(file, "columns", {}) | columns
+    return name if name.columns else file
+
+
+def as_parts(files: Sequence[str]) -> list[str]:
+    """Files that are read together. A folder that all of them lie in, such as seed=1, is no column."""
+    found = [_partitions(file) for file in files]
+    keys = {key for key in set().union(*found) if len({each[key] for each in found if key in each}) > 1}
+    return [
+        _with_columns(file, {key: value for key, value in each.items() if key in keys})
+        for file, each in zip(files, found, strict=True)
+    ]
+
+
 def parts_of(folder: str) -> list[str]:
     """Partitions come in the order in which PyArrow and pandas read them, and within each, part-2 before part-10."""
     try:
         parts = list(_walk(folder))
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}); check its permissions.") from error
-    # Beside Parquet, other files are notes or results.
-    parts = [part for part in parts if part.endswith((".parquet", ".arrow"))] or parts
+    tables = [part for part in parts if part.endswith((".parquet", ".arrow"))]
+    # Beside Parquet, other files are notes or results, unless they make a longer series.
+    parts = tables if len(tables) >= max(Counter(map(_series, parts)).values(), default=0) else parts
     if not parts:
         raise InputError(f"{folder} is a folder with no data file in it; check the job that wrote it.")
-    series = {SERIAL.sub("", os.path.basename(part)): part for part in parts}
+    series = {_series(part): part for part in parts}
     if len(series) > 1:
         one, other, *_ = series.values()
         raise InputError(
@@ -43,7 +74,11 @@ def parts_of(folder: str) -> list[str]:
         )
     if (numbered := NUMBERED.search(os.path.basename(parts[0]))) and len(parts) < int(numbered[1]):
         raise InputError(f"{folder} is incomplete: it has {len(parts):,} of {int(numbered[1]):,} parts. Copy it again.")
-    return parts
+    return [_with_columns(part, _partitions(os.path.relpath(part, folder))) for part in parts]
+
+
+def _series(part: str) -> str:
+    return SERIAL.sub("", os.path.basename(part))
 
 
 def _walk(folder: str) -> Iterator[str]:
@@ -87,18 +122,14 @@ class _Constant:
         yield np.full(entry.length, self.value, TEXT)
 
 
-def partition_columns(table: Container) -> list[Entry]:
+def partition_columns(table: Container, columns: dict[str, str]) -> list[Entry]:
     """The columns that a part has only in its path, as `label` in label=cat/part-0.parquet."""
     names = {entry.name for entry in table.entries}
     if not table.gather or not names or names == {""}:
         return []
-    columns: list[Entry] = []
-    for folder in PurePath(table.file.name).parents:
-        if not (match := PARTITION.fullmatch(folder.name)):
-            break
-        name, store = unquote(match[1]), _Constant("" if match[2] == NO_VALUE else unquote(match[2]))
-        if name not in names:
-            shape = table.entries[0].shape[:1]
-            columns.insert(0, Entry(table.file.name, name, shape, TEXT, store, from_text=True, layout="folder name"))
-            names.add(name)
-    return columns
+    shape = table.entries[0].shape[:1]
+    return [
+        Entry(table.file.name, name, shape, TEXT, _Constant(value), from_text=True, layout="folder name")
+        for name, value in columns.items()
+        if name not in names
+    ]

@@ -13,7 +13,7 @@ from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.runtime.passes import Runner
 from spr_cli.sources import shards
-from spr_cli.sources.address import file_address, parse_address
+from spr_cli.sources.address import all_matches, parse_address
 from spr_cli.sources.assemble import assemble
 from spr_cli.sources.checks.unwritten import unwritten_rows
 from spr_cli.sources.columns import with_ids
@@ -70,7 +70,7 @@ def open_votes(
     """The rows of one or more files in order, with the votes that a source names."""
     if not sources:
         raise InputError.of("votes_need_features", "{option.votes} needs the features too; name their file first.")
-    loader, addresses = SourceLoader(), [each for source in sources for each in file_address(source).matches()]
+    loader, addresses = SourceLoader(), all_matches(sources)
     opened = shards.open_shards(addresses, lambda k: shards.without_labels(addresses[k], loader), loader)
     origins, rows = tuple(shard.origin for shard in opened), sum(shard.origin.rows for shard in opened)
     blank = with_ids(StoredLabels(Labels(np.full(rows, UNLABELLED, np.int32), ()), (), origins=origins), ids)
