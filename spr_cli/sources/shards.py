@@ -112,7 +112,7 @@ def open_shards(
         try:
             opened.append(open_one(place))
         except size_limits.NoRows as error:
-            if not str(error.fields["where"]).startswith(address.file) or len(empty) + 1 == len(addresses):
+            if not f"{error.fields['where']}:".startswith(f"{address.file}:") or len(empty) + 1 == len(addresses):
                 raise
             empty.append(address.file)
             loader.inputs.append(open_file(address.file))

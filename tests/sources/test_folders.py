@@ -131,3 +131,11 @@ def test_a_folder_that_holds_the_whole_source_is_no_column(folder):
     check(f"{folder}/fold=0")
     check(f"{folder}/fold=0/*.parquet")
     check(f"{folder}/fold=0/part-0.parquet", f"{folder}/fold=0/part-1.parquet")
+
+
+def test_an_empty_file_of_labels_does_not_drop_its_shard():
+    for name, rows in (("x0.npy", slice(60)), ("x1.npy", slice(60, None))):
+        npy(name, X[rows])
+    raw("x0.npy.txt", "\n".join(map(str, Y[:60])))
+    raw("x1.npy.txt", "\n")
+    refused("x1.npy.txt is empty", "x0.npy", "x1.npy", labels="*.txt")
