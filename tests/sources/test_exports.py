@@ -195,3 +195,15 @@ def test_a_stray_control_character_leaves_a_file_text():
     rows = "".join(f"{k},{label},a note\n" for k, label in enumerate(Y))
     check(npy("x.npy", X), labels=raw("y", "id,label,note\n" + rows.replace(" ", "\x07", 1)))
     refused("NUL bytes", "x.npy", labels=raw("y", "id,label,note\n" + rows.replace(" ", "\0", 1)))
+
+
+def test_long_lines_of_json():
+    frame = pd.DataFrame({"text": "a", "embedding": X.tolist(), "label": Y})
+    frame.loc[0, "text"] = "word " * 60_000
+    frame.to_json("a.jsonl", orient="records", lines=True)
+    check("a.jsonl")
+    frame.loc[0, "text"] = "word " * 1_000_000
+    frame.to_json("a.jsonl", orient="records", lines=True)
+    refused("line past the limit", "a.jsonl")
+    lists = (f'"{key}": {frame[key].to_json(orient="values")}' for key in ("embedding", "label", "text"))
+    check(raw("a.json", '{\n"note": "' + "a" * 300_000 + '",\n' + ",\n".join(lists) + "\n}"))

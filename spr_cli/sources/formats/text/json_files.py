@@ -22,6 +22,7 @@ from spr_cli.sources.storage.decoded import DecodedStream
 from spr_cli.sources.storage.layouts import FlatRows
 
 LARGEST_DOCUMENT = 1 << 27  # parsed whole, it takes several times its size
+SAMPLE_LINES = 8
 SAMPLE_ROWS = 256
 FLOAT = np.dtype(np.float64)
 Records = Callable[[], Iterator[Any]]
@@ -139,17 +140,26 @@ def _is_record(line: str, kinds: type | UnionType) -> bool:
         return False
 
 
-def _is_lines(text: TextFile) -> bool:
+def _head(text: TextFile) -> str:
+    """The first lines, cut off where a document's line is longer than a row's may be."""
+    head = ""
+    for block in text.blocks(whole_lines=False):
+        head += block
+        if head.count("\n") > SAMPLE_LINES or len(head) > size_limits.MAX_CELL_BYTES:
+            break
+    return head
+
+
+def _is_lines(head: str) -> bool:
     """Objects under a stray line count too: cut at their commas, they would pass for a table."""
-    filled = list(itertools.islice(filter(_is_filled, text.lines()), 8))
+    filled = list(itertools.islice(filter(_is_filled, head.split("\n")), SAMPLE_LINES))
     return len(filled) > 1 and (_is_record(filled[0], dict | list) or all(_is_record(x, dict) for x in filled[-2:]))
 
 
 def open_json(text: TextFile) -> Container | None:
     """None for text that only looks like JSON."""
-    name = text.file.name
-    first = next(text.blocks(whole_lines=False), "")
-    if "\n" in first.strip() and _is_lines(text):
+    name, first = text.file.name, _head(text)
+    if _is_lines(first):
         return _table(text, "JSON Lines", _Lines(text), sum(map(_is_filled, text.lines())))
     if not first.lstrip().startswith(("[", "{")):
         return None
@@ -158,6 +168,8 @@ def open_json(text: TextFile) -> Container | None:
     try:
         document = json.loads("".join(text.blocks(whole_lines=False)))
     except (ValueError, RecursionError) as error:
+        if "\n" not in first and getattr(error, "msg", "") == "Extra data":
+            next(text.lines())  # names the limit, if these are lines that are past it
         if first.lstrip("[ \n").startswith('{"') or first.count("\n") <= 1 or first.lstrip()[1:2] == "\n":
             raise InputError(f"{name} is damaged or incomplete JSON; write it again.") from error
         return None
