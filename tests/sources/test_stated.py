@@ -71,3 +71,23 @@ def test_a_stated_encoding(encoding, names):
 def test_a_stated_encoding_that_does_not_fit():
     with stating(Stated(encoding="utf-8")):
         refused("not UTF-8 text", npy("x.npy", X), labels=raw("y", "\n".join(["é", *NUMBERS[1:]]).encode("cp1252")))
+
+
+@pytest.mark.parametrize("encoding", ["shift_jis", "cp1251", "utf-16-le"])
+def test_our_own_sheet_is_read_as_it_was_written(encoding):
+    sheet = "row,label,true_label,ticket text\n" + "1,a,a,b\n" * 1000 + "7,кот,пёс,b\n"
+    with stating(Stated(delimiter=" ", encoding=encoding)):
+        assert read_table(raw("sheet", sheet)).rows[-1][1] == ["7", "кот", "пёс", "b"]
+        if encoding != "utf-16-le":  # as a spreadsheet saves it
+            assert read_table(raw("sheet", sheet.encode(encoding))).rows[-1][1] == ["7", "кот", "пёс", "b"]
+
+
+@pytest.mark.parametrize(("stated", "own"), [(";", ","), (",", ";"), (";", "\t")])
+def test_a_delimiter_that_is_meant_for_another_file(stated, own):
+    pd.DataFrame({"site": np.array(["a", "b"])[Y % 2], "label": Y}).to_csv("y.csv", sep=own, index=False)
+    with stating(Stated(delimiter=stated)):
+        check(npy("x.npy", X), labels="y.csv")
+
+
+def test_a_decimal_comma_that_is_meant_for_another_file():
+    assert read("a,b\n1.000,0.000\n0.125,0.875\n", decimal=",") == [[1, 0], [0.125, 0.875]]

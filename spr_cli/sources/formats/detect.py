@@ -1,6 +1,7 @@
 """A file's first bytes decide how it is read. Each reader is imported only when it is needed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from spr_cli.errors import InputError
@@ -72,12 +73,18 @@ def _open(file: InputFile, name: str | None, lengths: Sequence[int]) -> Containe
 
 def as_text_file(file: InputFile, head: bytes) -> "TextFile":
     """All text is opened here, with the encoding, delimiter and decimal mark that the user stated."""
-    from spr_cli.sources.formats.text.decoding import TextFile, detect_encoding
+    from spr_cli.sources.formats.text.decoding import TextFile, detect_encoding, is_utf8
 
     if reason := refusals.refusal(file.name, head):
         raise InputError(reason)
-    if encoding := detect_encoding(head, STATED.get().encoding):
-        return TextFile(file, encoding, STATED.get())
+    stated = STATED.get()
+    # Our own sheets and tables start so, and the options are not meant for them. A spreadsheet may have recoded one.
+    if head.startswith(b"row,"):
+        stated = replace(
+            stated, delimiter=None, encoding=None if stated.encoding and is_utf8(file) else stated.encoding
+        )
+    if encoding := detect_encoding(head, stated.encoding):
+        return TextFile(file, encoding, stated)
     if not any(head[:8]):
         raise InputError(f"{file.name} starts with zeros: it was never written, or is a bare array. {BARE}")
     raise InputError(f"{file.name} is not HDF5, NPY, NPZ, safetensors, Parquet, Arrow, MATLAB or text. {BARE}")

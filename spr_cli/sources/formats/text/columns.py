@@ -91,7 +91,7 @@ class _ColumnStore:
         return items
 
     def _number(self, row: int, cell: str) -> float:
-        cell, stated = cell.strip(), self.table.text.stated.decimal
+        cell, stated = cell.strip(), bool(self.decimal) and self.decimal == self.table.text.stated.decimal
         if self.decimal == "." and "_" not in cell:
             with suppress(ValueError):
                 return float(cell)
@@ -100,7 +100,7 @@ class _ColumnStore:
         decimal = self.decimal or decimal_mark([cell]) or (None if EITHER.fullmatch(cell) else ".")
         with suppress(ValueError):
             if decimal:
-                return parse(cell, decimal, grouped=bool(stated) or decimal in (",", decimal_mark([cell])))
+                return parse(cell, decimal, grouped=stated or decimal in (",", decimal_mark([cell])))
         if not stated and re.fullmatch(r"[-+−]?[0-9.,]*[0-9]", cell):
             text = (
                 "Line {line:,} of {file} has {cell!r}, whose marks may set apart thousands or decimals; "
@@ -154,6 +154,9 @@ def _decimal(table: TextTable, sample: list[Record], places: Sequence[int]) -> s
 def _gather(table: TextTable, sample: list[Record], columns: list[Entry]) -> Entry:
     places = tuple(entry.store.columns[0] for entry in columns if isinstance(entry.store, _ColumnStore))
     stated = table.text.stated.decimal
+    # Among commas, 0.5 shows that a stated comma is meant for another file.
+    if table.dialect.delimiter == "," and decimal_mark(record[j].strip() for record in sample for j in places) == ".":
+        stated = "."
     store = _ColumnStore(table, places, decimal=stated or _decimal(table, sample, places))
     gathered = tuple(entry.name for entry in columns)
     return Entry(table.text.file.name, "", (table.rows, len(places)), FLOAT, store, columns=gathered, layout="columns")

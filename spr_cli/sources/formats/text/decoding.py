@@ -89,5 +89,13 @@ class TextFile:
         return split_lines(self.blocks())
 
 
+def is_utf8(file: InputFile) -> bool:
+    try:
+        with file.stream() as stream:
+            return all(codecs.iterdecode(stream, "utf-8"))
+    except UnicodeError:
+        return False
+
+
 def split_lines(blocks: Iterable[str]) -> Iterator[str]:
     return itertools.chain.from_iterable(map(io.StringIO, blocks))

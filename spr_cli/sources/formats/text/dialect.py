@@ -108,9 +108,10 @@ def _splits_at_spaces(records: list[Record], wanted: Sequence[str]) -> bool:
 
 
 def stated_delimiter(lines: Sequence[str], wanted: Sequence[str], stated: str) -> str:
-    """One option serves all the files of a run, so a sheet that starts with row,label keeps its commas."""
+    """One option serves all the files of a run, so a header that lacks the mark, such as text,label, keeps its own."""
     first = lines[0] if lines and stated not in lines[0] else ""
-    return "," if sum(is_named(cell, wanted) for cell in first.split(",")) > 1 else stated
+    own = (mark for mark in DELIMITERS if mark in first and any(is_named(cell, wanted) for cell in first.split(mark)))
+    return next(own, stated)
 
 
 def detect_delimiter(lines: Sequence[str], wanted: Sequence[str]) -> str:
