@@ -207,3 +207,10 @@ def test_long_lines_of_json():
     refused("line past the limit", "a.jsonl")
     lists = (f'"{key}": {frame[key].to_json(orient="values")}' for key in ("embedding", "label", "text"))
     check(raw("a.json", '{\n"note": "' + "a" * 300_000 + '",\n' + ",\n".join(lists) + "\n}"))
+
+
+def test_whole_decimals_keep_their_digits():
+    ids = [10**20 + k for k in range(ROWS)]
+    whole = {"id": ids, "ticket": range(ROWS), "kind": Y.tolist()}
+    NARROW.assign(**{name: list(map(Decimal, values)) for name, values in whole.items()}).to_parquet("a")
+    assert read_ids(":id", check("a", x=X[:, :3])).tolist() == list(map(str, ids))

@@ -113,7 +113,7 @@ def _dtype(kind: Any) -> np.dtype[Any]:
     if _is_list(kind):
         return _dtype(kind.value_type)
     if types.is_decimal(kind):
-        return np.dtype(np.float64)
+        return np.dtype(np.float64 if kind.scale > 0 else np.int64)
     if types.is_floating(kind) or types.is_integer(kind):
         letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
         return np.dtype(f"{letter}{kind.bit_width // 8}")
@@ -202,8 +202,14 @@ class _Columns:
                 first, rows = k + 1, 0
 
     def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
+        from pyarrow import types
+
         for batch in self.source.batches(self.names, 1 << 16):
             column = batch[self.names[0]]
+            if types.is_decimal(column.type):  # warehouses store identifiers so, with more digits than a float has
+                exact = (c if c is None else int(c) if c == int(c) else float(c) for c in column.to_pylist())
+                yield np.fromiter(exact, TEXT, len(column))
+                continue
             if (
                 entry.numeric
                 and not _is_list(_bare(column.type))
@@ -237,7 +243,12 @@ def _samples(source: _Source, fields: list[Any]) -> dict[str, list[Any]]:
     """The first values of the columns that could be either labels or identifiers."""
     from pyarrow import types
 
-    kinds = (types.is_integer, types.is_string, types.is_large_string, types.is_string_view)
+    kinds = (
+        lambda kind: _dtype(kind).kind in "iu" and not _is_list(_bare(kind)),
+        types.is_string,
+        types.is_large_string,
+        types.is_string_view,
+    )
     names = tuple(field.name for field in fields if any(kind(field.type) for kind in kinds))
     names = names if len(names) <= 16 else names[:8] + names[-8:]
     for batch in source.batches(names, 4 * SAMPLE_ROWS) if names else ():
