@@ -214,3 +214,20 @@ def test_whole_decimals_keep_their_digits():
     whole = {"id": ids, "ticket": range(ROWS), "kind": Y.tolist()}
     NARROW.assign(**{name: list(map(Decimal, values)) for name, values in whole.items()}).to_parquet("a")
     assert read_ids(":id", check("a", x=X[:, :3])).tolist() == list(map(str, ids))
+
+
+def test_times_are_not_libsvm():
+    check(
+        npy("x.npy", X),
+        labels=raw("y", "".join(f"{label},2026-03-01 10:{k % 60:02}\n" for k, label in enumerate(Y))) + ":1",
+    )
+
+
+def test_one_feature_beside_vectors_of_its_size():
+    npy("truth.npy", Y)
+    check(npy("x.npy", X[:, 0].astype(float)), labels=npy("y.npy", Y), x=X[:, :1])
+
+
+def test_a_note_in_brackets_is_no_list():
+    NARROW.assign(label=Y, note="(none given)").to_csv("a.csv", index=False)
+    check("a.csv", x=X[:, :3])

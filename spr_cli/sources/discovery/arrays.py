@@ -155,7 +155,7 @@ def _is_embedding(vector: Entry) -> bool:
         return False
     beside = itertools.islice(Path(vector.file).parent.glob("*.npy"), 64)
     sizes = Counter(path.stat().st_size for path in beside if path.is_file())
-    return os.path.isfile(vector.file) and sizes[os.path.getsize(vector.file)] > 2
+    return os.path.isfile(vector.file) and sizes[os.path.getsize(vector.file)] > 8
 
 
 def _feature_candidates(container: Container, name: str | None, labels: Entry | None) -> list[Entry]:

@@ -34,7 +34,9 @@ SAVE = (
     "np.savez('converted.npz', **{str(k): %s for k, v in d.items()})"
 )
 TORCH_MARK = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"  # the number that opens a checkpoint in PyTorch's old format
-LIBSVM = re.compile(rb"(#.*\n)*([-+.,\de]+( qid:\d+)?( +\d+:[-+.\deE]+)+ *(#.*)?\r?\n){2}|[-+.\d]+( \d+:[-+.\deE]+){8}")
+LIBSVM = re.compile(
+    rb"(#.*\n)*([-+]?\d+(\.\d+|(,\d+)*)( qid:\d+)?( +\d+:[-+.\deE]+)+ *(#.*)?\r?\n){2}|[-+.\d]+( \d+:[-+.\deE]+){8}"
+)
 ARFF = re.compile(rb"(%.*\n|\s)*+@relation\s", re.IGNORECASE)
 IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 VERSIONED = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}

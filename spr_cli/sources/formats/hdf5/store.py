@@ -53,7 +53,8 @@ def _as_numpy_has_it(data: Any) -> bool:
 
 
 def _fill_value(data: Any) -> float:
-    return data.fillvalue.item() if data.dtype.kind in "iuf" else 0
+    chosen = data.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
+    return data.fillvalue.item() if chosen and data.dtype.kind in "iuf" else 0
 
 
 def _is_marker(fill: float, dtype: np.dtype[Any]) -> bool:

@@ -120,7 +120,7 @@ def _column(table: TextTable, j: int, name: str, sample: list[str]) -> Entry:
     cells = [cell for cell in sample if not _is_missing(cell)]
     binary = bool(cells) and all(cell.lower() in TRUTH_VALUES or number(cell) in (0, 1) for cell in set(cells))
     entry = partial(Entry, table.text.file.name, name, from_text=True, binary=binary, layout="column")
-    if cells and (items := list_items(cells[0])) and len(items) > 1 and _starts_numbers(items[0]):
+    if cells and (items := list_items(cells[0])) and len(items) > 1 and _starts_numbers(items):
         return entry((table.rows, len(items)), FLOAT, _ColumnStore(table, (j,), len(items)))
     if not cells or 2 * sum(map(bool, map(NUMBER_LIKE.fullmatch, cells))) <= len(cells) or _is_date(cells[0]):
         return entry((table.rows,), TEXT, _ColumnStore(table, (j,)), distinct=len(set(cells)) == len(cells))
@@ -130,8 +130,8 @@ def _column(table: TextTable, j: int, name: str, sample: list[str]) -> Entry:
     return entry((table.rows,), INTEGER if whole else FLOAT, _ColumnStore(table, (j,)), distinct=counter)
 
 
-def _starts_numbers(item: str) -> bool:
-    return bool(NUMBER_LIKE.fullmatch(item)) or _is_missing(item)
+def _starts_numbers(items: list[str]) -> bool:
+    return bool(NUMBER_LIKE.fullmatch(next(itertools.filterfalse(_is_missing, items), "0")))
 
 
 def _is_index(numbers: list[Any]) -> bool:
