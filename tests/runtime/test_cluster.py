@@ -222,6 +222,17 @@ def dask_setup(scheduler):
     refused(outcome, 2, "runs Dask 2025.1.0, but this is Dask 20", "install the same")
 
 
+def test_a_near_dask_version_is_named_only_if_the_run_fails(cluster, large, monkeypatch):
+    monkeypatch.setattr(
+        "distributed.versions.get_versions", lambda *_, **__: {"packages": {"distributed": "0.9"}, "host": {}}
+    )
+    rows = open_dataset([str(large)]).rows
+    with on_cluster(cluster.address, SMALL_BLOCKS) as runner:
+        np.testing.assert_allclose(runner.gather("", rows, partial(np.sum, axis=1)), rows.read(0, 24_000).sum(axis=1))
+        with pytest.raises(SprError, match=r"out of bounds.* runs Dask 20.*this is Dask 0\.9"):
+            runner.gather("", rows, partial(np.take, indices=10**9))
+
+
 def test_bad_rows_on_a_worker_read_as_they_do_here(spr, cluster, make_noisy, tmp_path):
     data = make_noisy(rows=20_000)
     data.features[700, 2] = np.nan  # between the rows that the client probes

@@ -45,17 +45,16 @@ class Connection:
         self._client: Any = None
         self._slots: list[str] = []  # a worker's address for each of its threads
         self._looked = 0.0
+        self._other_dask: InputError | None = None  # near versions work together, so it only explains a failure
         self._loop = asyncio.SelectorEventLoop()  # the kind that Dask needs, and not the default on Windows
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     def open(self) -> None:
         try:
             self._start(self._connect).result(CONNECT_SECONDS)
-        except InputError:
-            raise
         except Exception as error:
             cause = "" if isinstance(error, TimeoutError) else f" ({_brief(error)})"
-            raise SprError(
+            raise self._other_dask or SprError(
                 f"No Dask scheduler answers at {self.address}{cause}; check the address, which `dask scheduler` "
                 "prints as it starts, and that no firewall is in the way."
             ) from error
@@ -123,22 +122,24 @@ class Connection:
             self.address, asynchronous=True, set_as_default=False, direct_to_workers=False, timeout=timeout, name="spr"
         )
 
-        async def dask_version() -> Any:
+        async def ask_version() -> None:
             """A bare question, since a client's greeting differs between versions."""
+            security = self._client.connection_args
             async with self._distributed.rpc(self.address, timeout=timeout, connection_args=security) as scheduler:
-                return (await scheduler.versions())["packages"]["distributed"]
+                self._note_dask(f"The scheduler at {self.address}", await scheduler.versions())
 
-        security, ours = (
-            self._client.connection_args,
-            self._distributed.versions.get_versions()["packages"]["distributed"],
-        )
-        theirs, client = await asyncio.gather(dask_version(), self._client, return_exceptions=True)
-        if isinstance(theirs, str) and theirs != ours:
-            text = "The scheduler at {address} runs Dask {theirs}, but this is Dask {ours}; {remedy}"
-            fields = {"address": self.address, "theirs": theirs, "ours": ours, "remedy": SAME_EVERYWHERE}
-            raise InputError.of("dask_version", text, **fields)
+        _, client = await asyncio.gather(ask_version(), self._client, return_exceptions=True)
         if isinstance(client, BaseException):
             raise client
+
+    def _note_dask(self, peer: str, versions: Any) -> None:
+        theirs, ours = (
+            each["packages"]["distributed"] for each in (versions, self._distributed.versions.get_versions())
+        )
+        if theirs != ours and not self._other_dask:
+            text = "{peer} runs Dask {theirs}, but this is Dask {ours}; {remedy}"
+            fields = {"peer": peer, "theirs": theirs, "ours": ours, "remedy": SAME_EVERYWHERE}
+            self._other_dask = InputError.of("dask_version", text, **fields)
 
     async def _disconnect(self) -> None:
         if self._client is not None:
@@ -182,8 +183,12 @@ class Connection:
             except ImportError as error:
                 return error
 
+        whom = "A worker of the cluster"
+        stated = self._ask(lambda: self._client.scheduler.broadcast(msg={"op": "versions"}, on_error="ignore"), whom)
+        for worker, versions in stated.items():
+            self._note_dask(f"The worker at {worker}", versions)
         found = {f"The scheduler at {self.address}": self._ask(of_scheduler)}
-        workers = self._ask(lambda: self._client.run(code_version, on_error="return"), "A worker of the cluster")
+        workers = self._ask(lambda: self._client.run(code_version, on_error="return"), whom)
         found |= {f"The worker at {worker}": theirs for worker, theirs in workers.items()}
         for peer, theirs in found.items():
             if isinstance(theirs, OSError):  # it has just died, which costs the run nothing
@@ -200,6 +205,8 @@ class Connection:
                 "Workers died or ran out of memory on one part of the work; see their logs, "
                 "and lower {option.memory} or give them more.",
             )
+        if self._other_dask:
+            return InputError(f"The cluster failed ({_brief(error)}). {self._other_dask}")
         if isinstance(error, ImportError):
             return InputError(f"A worker cannot load what the work needs ({_brief(error)}); {SAME_EVERYWHERE}")
         lost = isinstance(error, OSError | concurrent.futures.CancelledError)

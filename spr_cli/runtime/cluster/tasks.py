@@ -1,7 +1,6 @@
 """What runs on a worker, or on the scheduler."""
 
 import hashlib
-import importlib
 import operator
 import threading
 from collections.abc import Callable
@@ -21,10 +20,10 @@ SAME_EVERYWHERE = "install the same spr and Dask on every machine, and start the
 @cache
 def code_version() -> str:
     """The version, and a digest of the code: two clones may differ and still state one version."""
-    digest, dask = hashlib.sha256(), importlib.import_module("distributed").__version__
+    digest = hashlib.sha256()
     for path in sorted(Path(spr_cli.__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())
-    return f"{spr_cli.__version__} (code {digest.hexdigest()[:8]}) with Dask {dask}"
+    return f"{spr_cli.__version__} (code {digest.hexdigest()[:8]})"
 
 
 def version_mismatch(peer: str, theirs: str, ours: str) -> InputError:
