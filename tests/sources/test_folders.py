@@ -139,3 +139,10 @@ def test_an_empty_file_of_labels_does_not_drop_its_shard():
     raw("x0.npy.txt", "\n".join(map(str, Y[:60])))
     raw("x1.npy.txt", "\n")
     refused("x1.npy.txt is empty", "x0.npy", "x1.npy", labels="*.txt")
+
+
+def test_a_part_of_json_lines_with_one_row():
+    os.mkdir("out")
+    FRAME[:-1].to_json("out/part-0.json", orient="records", lines=True)
+    FRAME[-1:].to_json("out/part-1.json", orient="records", lines=True)
+    check("out")

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -176,6 +177,9 @@ def open_json(text: TextFile) -> Container | None:
     if isinstance(document, list):
         return _table(text, "JSON", _ParsedRecords(document), len(document))
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
+    flat = not any(isinstance(item, list) for value in lists.values() for item in value[:1])
+    if os.path.basename(name).startswith("part-") and flat and len(lists) < len(document):  # Spark's, with one row
+        return _table(text, "JSON Lines", _ParsedRecords([document]), 1)
     if not lists:
         raise InputError(f"{name} is a JSON object with no list in it; write a list with a value for each row.")
     entries = [_column(name, key, _ParsedRecords(v), None, len(v), v[:SAMPLE_ROWS]) for key, v in lists.items()]
