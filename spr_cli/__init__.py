@@ -27,6 +27,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from spr_cli.api.classifier import CleanClassifier as CleanClassifier
     from spr_cli.api.cv import Candidate, Validation, cv
     from spr_cli.api.knockoffs import Knockoffs, knockoffs
     from spr_cli.api.path import Ranking, path
@@ -36,6 +37,11 @@ else:
     _HOMES = {"Ranking": "path", "Knockoffs": "knockoffs", "Selection": "select", "Candidate": "cv", "Validation": "cv"}
 
     def __getattr__(name: str) -> object:
+        if name == "CleanClassifier":  # not in __all__, since `import *` must work without scikit-learn
+            from spr_cli.errors import import_extra
+
+            import_extra("sklearn", "sklearn", name)
+            return importlib.import_module("spr_cli.api.classifier").CleanClassifier
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module(f"spr_cli.api.{_HOMES.get(name, name)}"), name)

@@ -1,13 +1,14 @@
 """`cv`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.api.calls import Array, given, running, whole_number
+from spr_cli.api.display import DataFrame, as_frame, one_line
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.runs.cv import run_cv
@@ -33,6 +34,21 @@ class Validation:
     warnings: tuple[str, ...]
     _model: LinearModel = field(repr=False)
     _classes: NDArray[Any] = field(repr=False)
+
+    def to_frame(self) -> DataFrame:
+        """A pandas data frame with a line for each candidate. What a candidate lacks is NaN."""
+        columns = {column.name: [getattr(one, column.name) for one in self.candidates] for column in fields(Candidate)}
+        filled = {name: [np.nan if value is None else value for value in values] for name, values in columns.items()}
+        return as_frame("candidate", **filled)
+
+    def __repr__(self) -> str:
+        best = self.chosen
+        return one_line(
+            self,
+            f"{len(self.candidates):,} candidate{'s' * (len(self.candidates) > 1)}",
+            f"chose {best.features}, dims={best.dims}, ridge={best.ridge:g}, q={best.q}",
+            f"validation error {best.e_val:.4f} (s.e. {best.se:.4f})",
+        )
 
     def predict(self, features: Array) -> NDArray[Any]:
         """A label for each row of the chosen embedding, in the given labels' own values."""

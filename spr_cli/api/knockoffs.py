@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.api.calls import Array, for_all_rows, given, running
+from spr_cli.api.display import DataFrame, as_frame, one_line
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.labels import UNLABELLED
 from spr_cli.methods.registry import choose_method
@@ -28,6 +29,16 @@ class Knockoffs:
     level: float  # the one that q asks for
     level_used: float | None  # None where no level selected anything, and the likelier half was kept
     warnings: tuple[str, ...]
+
+    def to_frame(self) -> DataFrame:
+        """A pandas data frame with a line for each row of the input."""
+        names = ("knockoff_label", "half", "z", "z_knockoff", "w", "selected")
+        return as_frame("row", **{name: getattr(self, name) for name in names})
+
+    def __repr__(self) -> str:
+        used = "no level held" if self.level_used is None else f"raised to {self.level_used:g}"
+        level = f"level {self.level:.3g}" + f", {used}" * (self.level_used != self.level)
+        return one_line(self, f"{len(self.indices):,} of {len(self.selected):,} rows selected", level)
 
 
 def knockoffs(

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from spr_cli.api.calls import Array, for_all_rows, given, running
+from spr_cli.api.display import DataFrame, as_frame, one_line
 from spr_cli.arrays import Floats, Ints
 from spr_cli.methods.registry import choose_method
 from spr_cli.runs.path import run_path
@@ -20,6 +21,14 @@ class Ranking:
     entry_lambda: Floats  # 0 for a row that never enters, NaN for one that was left out
     rank: Ints  # from 1; 0 for a row that was left out
     warnings: tuple[str, ...]
+
+    def to_frame(self) -> DataFrame:
+        """A pandas data frame with a line for each row of the input."""
+        return as_frame("row", entry_lambda=self.entry_lambda, rank=self.rank)
+
+    def __repr__(self) -> str:
+        first = ", ".join(map(str, self.order[:5].tolist()))
+        return one_line(self, f"{len(self.order):,} of {len(self.rank):,} rows ranked", f"most suspect: {first}")
 
 
 def path(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.api.calls import Array, for_all_rows, given, running
+from spr_cli.api.display import DataFrame, as_frame, one_line, percent
 from spr_cli.arrays import Answers, Floats, Ints, Mask
 from spr_cli.labels import UNLABELLED
 from spr_cli.runs.select import run_select
@@ -36,6 +37,21 @@ class Selection:
     consensus: NDArray[Any] | None = None  # with `votes`: the labels that were judged, in the votes' own values
     annotators: tuple[AnnotatorQuality, ...] = ()
     outliers: Mask | None = None  # with `drop_outliers`, the labelled rows that were left out
+
+    def to_frame(self) -> DataFrame:
+        """A pandas data frame with a line for each row of the input, and the columns that the method gives."""
+        names = ("selected", "undecided", "p_clean", "suggested_label", "consensus")
+        return as_frame("row", **{name: getattr(self, name) for name in names}, outlier=self.outliers)
+
+    def __repr__(self) -> str:
+        return one_line(
+            self,
+            f"{len(self.indices):,} of {len(self.selected):,} rows selected",
+            percent("estimated FSR", self.estimated_fsr),
+            percent("upper bound", self.upper_bound),
+            percent("estimated noise rate", self.estimated_noise_rate),
+            None if self.basis == "estimated" else f"{self.basis} guarantee",
+        )
 
 
 def select(
