@@ -48,7 +48,8 @@ def _least_score(anchors: Anchors) -> float:
     """
     evidence, order = anchors.evidence, np.argsort(anchors.evidence.top_score, kind="stable")
     chance = np.bincount(evidence.labels, minlength=len(anchors.sizes)) / len(order)
-    bar = (chance + CONFIRMING * (anchors.noise(1).diagonal - chance))[evidence.predicted[order]]
+    # Rows between two real classes agree half the time, so the bar must be the lower the higher chance is.
+    bar = (chance + CONFIRMING * (1 - chance) * (anchors.noise(1).diagonal - chance))[evidence.predicted[order]]
     behind = np.cumsum(bar - (evidence.predicted == evidence.labels)[order])
     behind -= LUCK * np.sqrt(np.cumsum(bar * (1 - bar)) + 1)
     return float(evidence.top_score[order[behind.argmax()]]) if behind.max() > 0 else -np.inf
