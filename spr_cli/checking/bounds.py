@@ -29,7 +29,7 @@ def expected_wrong(rows: int, checked: int) -> Floats:
     return (1.0 + np.arange(checked + 1)) * (rows - checked) / (checked + 1)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=128)
 def most_wrong(rows: int, checked: int, confidence: float, q: float, found: int = 0) -> Floats:
     """By the number found: an upper bound on a list's unchecked wrong rows, for all lists at once. Do not write to it.
 
