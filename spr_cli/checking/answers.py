@@ -23,6 +23,7 @@ ASSUMPTION = (
     "The checked rows are a uniform random sample of all labelled rows, and the answers are right. "
     "Nothing is assumed about how the wrong labels arose."
 )
+TRUSTED_ASSUMPTION = "The trusted rows were not sought out for being like the sample's wrong ones."
 FALSE_ALARM = 0.001
 LOOSE_BOUND = 3  # times q
 
@@ -45,6 +46,7 @@ def gather_answers(sample: Sample | None, trusted: Trusted | None, index: Ints, 
                 text = "{option.verified} and {option.trusted} differ on whether row {row} is right; settle on one."
                 raise InputError.of("answers_conflict", text, row=int(index[row]))
             found[row] = other, False
+        found |= {row: (found[row][0], False) for row in sample.rows[~given].tolist() if row in found}
     rows = np.array(sorted(found), np.int64)
     truth, kinds = np.array([found[row] for row in rows.tolist()], np.int32).reshape(-1, 2).T
     return Answered(rows, truth, truth == labels.codes[rows], kinds.astype(bool))
@@ -75,19 +77,20 @@ def with_guarantee(
     allowed = p_clean >= guarantee.min_confidence if guarantee.min_confidence else None
     cut = cut_ranking(order, sample, guarantee, confirmed, eligible, allowed)
 
-    # The list keeps the order that was tested. The rest are put in the order that all the answers give.
-    suspicion = expit(-taught.log_odds.astype(np.float64))
-    listed = order[cut.selected[order]]
-    suspicion[listed] = np.linspace(-1, 0, len(listed), endpoint=False)
+    # The suspects keep the order that was tested. Ranked by p_clean, they would lead a review to the rows most like
+    # the sample's hidden errors, and its fixes would then give those away.
+    suspicion = np.empty(len(p_clean))
+    suspicion[taught.order] = np.linspace(0, 1, len(p_clean), endpoint=False)
+    suspicion[cut.selected] -= 1
     decision = replace(
         ranked,
         selected=cut.selected,
         suspicion=suspicion,
-        assumption=ASSUMPTION,
+        assumption=f"{ASSUMPTION} {TRUSTED_ASSUMPTION}" if answered.trusted.any() else ASSUMPTION,
         p_clean=p_clean,
         threshold=None,
         estimated_fsr=cut.proof.proved.estimated_fsr if cut.proof.proved else None,
-        estimated_noise_rate=cut.proof.wrong / max(cut.proof.checked - cut.proof.unanswered, 1),
+        estimated_noise_rate=_noise_rate(cut.proof, answered, len(p_clean)),
         class_estimated_fsr=None,
         refusal=cut.refusal,
         smallest_q=cut.smallest_q,
@@ -97,9 +100,17 @@ def with_guarantee(
     return _finished(decision, labels, answered, taught)
 
 
+def _noise_rate(proof: Proof, answered: Answered, rows: int) -> float | None:
+    """The sample's share of wrong labels, as far as all the answers leave that possible."""
+    if proof.checked == proof.unanswered:
+        return None
+    least, most = (~answered.right).sum() / rows, (rows - answered.right.sum()) / rows
+    return float(np.clip(proof.wrong / (proof.checked - proof.unanswered), least, most))
+
+
 def _loosely_bounded(proof: Proof, q: float) -> Iterator[Message]:
     """Where most samples would be refused, the rare list that passes can be far over q."""
-    if (proof.upper_bound or 0) > LOOSE_BOUND * q:
+    if (proof.upper_bound or 0) > min(LOOSE_BOUND * q, (1 + q) / 2):
         text = (
             "q holds on average, but the sample says little about this list: {bound}. More answers would tighten that."
         )
@@ -162,7 +173,10 @@ def _contradicted(ranked: Decision, answered: Answered) -> Iterator[Message]:
 
 def _finished(decision: Decision, labels: Labels, answered: Answered, taught: Taught) -> Decision:
     """Add the taught suggestions, and put the answers in place of every guess about their rows."""
-    doubted = ~decision.selected if decision.p_clean is None else decision.p_clean < 0.5
+    chance = expit(taught.log_odds) if decision.p_clean is None else decision.p_clean
+    doubted = ~decision.selected if decision.p_clean is None else chance < 0.5
+    # A class that only the answers suggest must be likelier than the label, going by how often such guesses were right.
+    doubted &= (taught.other_class == decision.suggested) | ((1 - chance) * taught.hit_rate > chance)
     suggested = np.where(doubted & (taught.other_class != UNLABELLED), taught.other_class, labels.codes)
     suggested[answered.rows] = answered.truth
     suggested[(suggested < 0) | (suggested >= labels.classes)] = UNLABELLED
@@ -170,6 +184,9 @@ def _finished(decision: Decision, labels: Labels, answered: Answered, taught: Ta
     undecided[answered.rows] = False
     suspicion[answered.rows] = np.where(answered.right, suspicion.min() - 1, suspicion.max() + 1)
     decision = replace(decision, suggested=suggested, undecided=undecided, suspicion=suspicion)
+    if answered.trusted.any():
+        counts = {"rows": int(answered.trusted.sum()), "wrong": int((answered.trusted & ~answered.right).sum())}
+        decision = replace(decision, details={**decision.details, "trusted": counts})
     if decision.p_clean is None:
         return decision
     decision.p_clean[answered.rows] = answered.right

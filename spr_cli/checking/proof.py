@@ -58,9 +58,13 @@ class Proof:
         return f"{how}, at most {percent(q)} of the kept labels are wrong"
 
     @property
+    def shown_bound(self) -> str:
+        """Rounded up, so that it stays a bound."""
+        return f"{math.ceil(1000 * (self.upper_bound or 0) - 1e-6) / 10:g}%"
+
+    @property
     def bound(self) -> str:
-        shown = math.ceil(1000 * (self.upper_bound or 0) - 1e-6) / 10
-        return f"at most {shown:g}% wrong, with {percent(self.confidence)} confidence"
+        return f"at most {self.shown_bound} wrong, with {percent(self.confidence)} confidence"
 
     @property
     def evidence(self) -> str:

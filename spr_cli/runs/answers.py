@@ -8,8 +8,10 @@ import numpy as np
 from spr_cli.arrays import Answers
 from spr_cli.checking.answers import gather_answers, with_guarantee, with_trusted
 from spr_cli.checking.sample import Answered
+from spr_cli.checking.sheets.read import mention_rows
 from spr_cli.checking.trusted import read_trusted
 from spr_cli.checking.verified import CheckedRows
+from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
 from spr_cli.runs.context import RunContext
 from spr_cli.runs.select_settings import SelectSettings
@@ -27,6 +29,9 @@ class UserAnswers:
     ) -> "UserAnswers":
         checked = None if verified is None else CheckedRows.read(verified, dataset, context.warn)
         fixes = read_trusted(trusted, dataset.given, context.warn)
+        if len(lost := np.setdiff1d(fixes.rows[fixes.codes == dataset.given.codes[fixes.rows]], dataset.index)):
+            text = "{option.trusted} confirms rows that are left out all the same, as outliers or bad rows: {rows}."
+            context.warn(Message("trusted_left_out", text, rows=mention_rows(lost.tolist())))
         return cls(checked, gather_answers(checked.sample if checked else None, fixes, dataset.index, dataset.labels))
 
     def applied_to(self, ranked: Decision, dataset: Dataset, settings: SelectSettings, context: RunContext) -> Decision:
@@ -38,5 +43,5 @@ class UserAnswers:
             return with_guarantee(
                 rows, labels, ranked, self.answered, self.checked.sample, settings.guarantee, rng, runner
             )
-        per_class = bool(settings.method.options.get("per_class"))
+        per_class = settings.method.name == "spr" or bool(settings.method.options.get("per_class"))
         return with_trusted(rows, labels, ranked, self.answered, per_class, rng, runner)

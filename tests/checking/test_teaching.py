@@ -32,9 +32,10 @@ class World:
     def right(self):
         return self.labels.codes == self.truth
 
-    def select(self, size, seed, kind="expected", trusted=None, confidence=0.9):
-        rows = draw_places(len(self.truth), size, seed, salt=1)
-        sample = Sample(rows, self.right[rows], ~self.right[rows], self.truth[rows])
+    def select(self, size, seed, kind="expected", trusted=None, confidence=0.9, rows=None, blank=()):
+        rows = draw_places(len(self.truth), size, seed, salt=1) if rows is None else rows
+        given = ~np.isin(rows, blank)
+        sample = Sample(rows, given & self.right[rows], given & ~self.right[rows], self.truth[rows])
         fixes = None if trusted is None else self.fixes(trusted(rows))
         answered = gather_answers(sample, fixes, np.arange(len(self.truth)), self.labels)
         data, guarantee = (ArrayRows(self.features), self.labels, self.ranked), Guarantee(kind, Q, confidence)
@@ -123,6 +124,36 @@ def test_copying_the_samples_errors_among_the_fixes_hides_nothing():
     data = world("rule")
     with_fixes = data.select(80, 0, trusted=lambda rows: rows[~data.right[rows]])
     np.testing.assert_array_equal(with_fixes.selected, data.select(80, 0).selected)
+
+
+def test_errors_that_are_blank_in_the_sample_and_stand_among_the_fixes_do_not_sink():
+    data, rows = world("useless"), draw_places(ROWS, 80, 0, salt=1)
+    errors = rows[~data.right[rows]]
+    with_fixes = data.select(80, 0, trusted=lambda rows: errors, blank=errors)
+    assert proof_of(with_fixes).ladder == proof_of(data.select(80, 0)).ladder
+
+
+def test_the_suspects_do_not_depend_on_which_of_the_later_errors_are_in_the_sample():
+    """This is all that the proof needs, and it lets the suspects be reviewed and then trusted."""
+    data, rows = world("rule"), draw_places(ROWS, 80, 0, salt=1)
+
+    def order(rows):
+        decision = data.select(80, 0, rows=rows)
+        return np.argsort(-decision.suspicion, kind="stable")
+
+    first = order(rows)
+    unchecked = first[~np.isin(first, rows)]
+    errors = rows[~data.right[rows]]
+    hidden = errors[np.argmin(data.ranked.suspicion[errors] + data.features[errors, 5])]  # likely to leave late
+    other = unchecked[~data.right[unchecked]][-1]
+    second = order(np.where(rows == hidden, other, rows))
+    np.testing.assert_array_equal(second[~np.isin(second, [*rows, other])][:60], unchecked[:60])
+
+
+def test_the_noise_rate_agrees_with_the_trusted_answers():
+    data = world("rule")
+    found = data.select(3, 0, trusted=lambda rows: np.arange(ROWS))
+    assert found.estimated_noise_rate == pytest.approx(1 - data.right.mean())
 
 
 def test_trusted_rows_beside_a_sample_keep_the_guarantee_and_are_final():

@@ -93,6 +93,27 @@ def test_a_samples_answers_stand_in_the_score_table_beside_trusted_ones(spr, dat
         assert (line["suggested_label"], float(line["p_clean"]), int(line["selected"])) == (answer, right, right)
 
 
+def test_one_trusted_answer_does_not_upset_the_ranking_or_the_suggestions(make_noisy):
+    hard = make_noisy(spread=1.8, noise=0.3)
+    before = spr_cli.select(hard.features, hard.labels, 0.2)
+    after = spr_cli.select(hard.features, hard.labels, 0.2, trusted={0: int(hard.true_labels[0])})
+    assert np.count_nonzero(before.selected != after.selected) <= 4
+    assert np.count_nonzero(before.suggested_label != after.suggested_label) <= 4
+
+
+def test_spr_keeps_its_share_of_each_class_with_trusted_rows(noisy, sample):
+    labels, others = NAMES[noisy.labels], np.setdiff1d(np.arange(600), list(sample))
+    kept = (spr_cli.select(noisy.features, labels, method="spr", trusted=fixes).selected for fixes in (None, sample))
+    np.testing.assert_array_equal(*(np.bincount(noisy.labels[others], each[others]) for each in kept))
+
+
+def test_a_confirmed_row_that_is_left_out_gets_a_warning(noisy):
+    noisy.features[7] = np.nan
+    with pytest.warns(spr_cli.SprWarning) as caught:
+        spr_cli.select(noisy.features, noisy.labels, skip_bad_rows=True, trusted={7: int(noisy.labels[7])})
+    assert any("left out all the same" in str(each.message) for each in caught)
+
+
 def test_a_confirmed_row_of_a_class_too_small_to_judge_is_kept(noisy):
     labels = np.r_[9, 9, noisy.labels[2:]]
     with pytest.warns(spr_cli.SprWarning, match="cannot be judged"):
@@ -114,6 +135,11 @@ def test_a_list_that_few_answers_back_gets_a_warning(spr, make_noisy, tmp_path, 
     words = "--verified", sheet(answers), "--guarantee", "expected", "--quiet", "--confidence", 0.99
     outcome = spr("select", clean.write(tmp_path / "clean.h5"), *words)
     assert (len(outcome.indices), "says little about this list" in outcome.stderr) == (600, True)
+
+
+def test_a_list_that_may_be_all_wrong_gets_that_warning_at_any_q(noisy):
+    with pytest.warns(spr_cli.SprWarning, match="says little about this list"):
+        spr_cli.select(noisy.features, noisy.labels, 0.6, verified={5: int(noisy.labels[5])}, guarantee="expected")
 
 
 def test_faults_name_their_cause(spr, data, noisy, sheet, sample):

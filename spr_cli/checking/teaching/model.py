@@ -2,7 +2,7 @@
 
 Two are the method's own: its log-odds and its rank. Two are learnt from the answers by kernel ridge regression: the
 margin of the label under a classifier of the true class, and how much more often than expected like rows with the
-same label were right. docs/audit.md has the formulas.
+same label were right. docs/guarantees.md has the formulas.
 """
 
 from dataclasses import dataclass, replace
@@ -19,6 +19,7 @@ TRUSTED_SD = 20.0  # trusted rows get their own intercept: they may have been ch
 CLASS_RIDGE, RESIDUAL_RIDGE = 0.2, 1.0
 SAME_LABEL = 0.5  # added to the kernel, so that a label that is often wrong loses on all its rows
 RESIDUAL_SCALE = 4.0  # from a chance to log-odds, at even odds
+FEW_ANSWERS = 50  # from fewer, the margin is mostly chance, and is shrunk in proportion
 NEWTON_STEPS, LONGEST_STEP = 25, 1.5
 
 
@@ -88,7 +89,8 @@ def fit_taught(lessons: Lessons, known: Mask, reference: Table, remaining: Mask)
     hidden, pool = int((~known).sum()), reference.part(remaining)
     model, left_out = fit_classifier(lessons, known)
     margins = model.margin(model.class_scores(reference), reference.labels)
-    model = replace(model, margin_mean=float(margins.mean()), margin_sd=float(margins.std()) + 1e-3)
+    spread = (float(margins.std()) + 1e-3) * max(FEW_ANSWERS / max(len(right), 1), 1)
+    model = replace(model, margin_mean=float(margins.mean()), margin_sd=spread)
     own, others = model.margin(left_out, table.labels), (margins[remaining] - model.margin_mean) / model.margin_sd
 
     def regress(own_residual: Floats, other_residual: Floats) -> tuple[Floats, Floats]:
@@ -127,12 +129,13 @@ def _logistic(design: Floats, right: Mask, pool: Floats, hidden: int) -> Floats:
     mean, precision = np.append(PRIOR_MEAN, 0), np.append(PRIOR_SD, TRUSTED_SD) ** -2.0
     pool = pool if hidden else pool[:0]
     rows, outcome, coefficients = np.vstack([design, pool]), np.r_[right, np.zeros(len(pool))], mean.copy()
+    weight, curvature = np.ones(len(rows)), np.diag(precision)
     for _ in range(NEWTON_STEPS):
         chance = expit(rows @ coefficients)
         doubt = 1 - chance[len(design) :]
-        weight = np.r_[np.ones(len(design)), hidden * doubt / (doubt.sum() + 1e-12)]
+        weight[len(design) :] = hidden * doubt / (doubt.sum() + 1e-12)
         gradient = rows.T @ (weight * (outcome - chance)) - precision * (coefficients - mean)
-        step = np.linalg.solve((rows.T * (weight * chance * (1 - chance))) @ rows + np.diag(precision), gradient)
+        step = np.linalg.solve((rows.T * (weight * chance * (1 - chance))) @ rows + curvature, gradient)
         coefficients += step / max(1, np.abs(step).max() / LONGEST_STEP)
         if np.abs(step).max() < 1e-2:
             break

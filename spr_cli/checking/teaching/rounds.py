@@ -35,6 +35,7 @@ class Taught:
     order: Ints  # the rows, least suspect first
     log_odds: Floats  # that the label is right
     other_class: Ints  # the likeliest, should it be wrong; UNLABELLED for none
+    hit_rate: float  # how often that is the true class of a wrong row, where it is not the method's own suggestion
 
 
 def teach(
@@ -58,10 +59,11 @@ def teach(
         remaining = ~(np.isin(drawn, answered.rows[known]) | ranked.undecided[drawn])
         rounds = _plan_rounds(lessons, known, reference, remaining)
     final = fit_taught(lessons, np.ones(len(answered.rows), bool), reference, np.zeros(len(drawn), bool))
-    work = _Scorer(kernel, answered_labels, rounds, final, _own_lead(lessons, suggested[answered.rows]))
+    lead, hit_rate = _own_lead(lessons, suggested[answered.rows])
+    work = _Scorer(kernel, answered_labels, rounds, final, lead)
     width = 4 * len(answered.rows) + len(final.classes)
     found = runner.gather("Learning from answers", rows, work, labels.codes, untaught, suggested, width=width)
-    return Taught(np.lexsort((-found["score"], -found["round"])), found["log_odds"], found["other_class"])
+    return Taught(np.lexsort((-found["score"], -found["round"])), found["log_odds"], found["other_class"], hit_rate)
 
 
 def _untaught(ranked: Decision, rng: np.random.Generator) -> Floats:
@@ -89,12 +91,17 @@ def _plan_rounds(lessons: Lessons, known: Mask, reference: Table, remaining: Mas
         known = known | (model.log_odds(lessons.table) < limit)
 
 
-def _own_lead(lessons: Lessons, suggested: Ints) -> float:
-    """The lead with which most wrong rows get their true class, each from the classifier fitted without it."""
+def _own_lead(lessons: Lessons, suggested: Ints) -> tuple[float, float]:
+    """The lead with which most wrong rows get their true class, each from the classifier fitted without it.
+
+    Also how often the classifier's own guesses then hit, which is 0 until some have.
+    """
     model, left_out = fit_classifier(lessons, np.ones(len(suggested), bool))
     model.margin(left_out, lessons.table.labels)
-    guesses = (_other_class(model, left_out, lessons.table.labels, suggested, lead) for lead in OWN_SUGGESTION)
-    return OWN_SUGGESTION[int(np.argmax([(guess == lessons.truth)[~lessons.right].sum() for guess in guesses]))]
+    guesses = [_other_class(model, left_out, lessons.table.labels, suggested, lead) for lead in OWN_SUGGESTION]
+    best = int(np.argmax([(guess == lessons.truth)[~lessons.right].sum() for guess in guesses]))
+    hits = (guesses[best] == lessons.truth)[~lessons.right & (guesses[best] != suggested)]
+    return OWN_SUGGESTION[best], float(hits.sum() / (len(hits) + 1))
 
 
 def _other_class(model: TaughtModel, scores: Floats, labels: Ints, suggested: Ints, lead: float) -> Ints:
