@@ -125,6 +125,13 @@ def test_a_list_is_drawn_from_and_certified(audit, spr, tmp_path):
     assert refused(spr("audit", "draw", clean, "--labels", audit.file), "--list")
 
 
+@pytest.mark.parametrize(("q", "status", "kind"), [(0.35, 0, None), (0.05, 3, "not_proved")])
+def test_the_report_of_certify_gives_its_outcome(audit, tmp_path, q, status, kind):
+    outcome = audit.certify(audit.filled(), "--q", q, "--report", tmp_path / "bound.json")
+    report = json.loads((tmp_path / "bound.json").read_text())
+    assert (outcome.status, report["exit_status"], report["refusal_kind"]) == (status, status, kind)
+
+
 def test_certify_holds_a_sheet_against_q(audit):
     assert audit.certify(audit.filled(), "--q", 0.35).status == 0
     assert refused(audit.certify(audit.filled(), "--q", 0.05), "unlikely to help", 3)

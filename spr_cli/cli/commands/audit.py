@@ -95,6 +95,7 @@ def certify(
     """Print an upper bound on the share of wrong labels among the rows that a filled sheet was drawn from."""
     from spr_cli.cli.audit_inputs import read_given
     from spr_cli.cli.session import Session
+    from spr_cli.reports.json_report import outcome
     from spr_cli.runs.audit import run_certify
 
     if not labels and (listed or unlabelled or ids):
@@ -107,7 +108,7 @@ def certify(
         given = read_given(session, labels, None, unlabelled, ids) if labels else None
         result = run_certify(sheet, confidence, session, given=given, listed=listed)
         failure = None if q is None else result.failure(q)
-        session.write_reports(report_files, result.figures() | {"q": q, "refusal": failure and failure.message})
+        session.write_reports(report_files, result.figures() | {"q": q} | outcome(failure))
         session.stop_at(failure)
         with output.text() as text:
             text.write(f"{result.bound:.6f}\n")
