@@ -47,7 +47,7 @@ def run_review(
         )
         raise NothingSelected(Message("no_ranking", text, reason=decision.refusal))
     sets, sizes = _sets_of_copies(dataset, context)
-    order = _most_suspect_first(run, decision.p_clean)
+    order = _most_suspect_first(run)
     order = order[~np.isin(sets[order], sets[answered])]
     rows = order[np.sort(np.unique(sets[order], return_index=True)[1])[:size]]
     if not len(rows):
@@ -64,10 +64,10 @@ def _answered_rows(dataset: Dataset, trusted: Sequence[str], verified: str | Non
     return UserAnswers.read(verified, trusted, dataset, context).answered.rows
 
 
-def _most_suspect_first(run: SelectionRun, p_clean: Floats) -> Ints:
+def _most_suspect_first(run: SelectionRun) -> Ints:
     """As `rejected`, and then on into the list."""
     listed = np.flatnonzero(run.decision.selected)
-    return np.concatenate([run.rejected(), listed[np.argsort(p_clean[listed], kind="stable")]])
+    return np.concatenate([run.rejected(), listed[np.argsort(-run.decision.suspicion[listed], kind="stable")]])
 
 
 def _sets_of_copies(dataset: Dataset, context: RunContext) -> tuple[Ints, Ints]:

@@ -67,6 +67,20 @@ def test_every_result_says_what_it_rests_on(spr, data, sheet, sample, words, bas
         assert ("rules or a language model" in text) == (basis == "estimated")
 
 
+def test_the_summary_and_both_reports_give_the_same_figures(spr, data, noisy, sheet, sample):
+    rows = np.setdiff1d(np.arange(40), list(sample))
+    fixes, wrong = sheet({row: NAMES[noisy.true_labels[row]] for row in rows}, "fixes.csv"), (~noisy.clean[rows]).sum()
+    report, page = data.with_name("r.json"), data.with_name("r.html")
+    outcome = spr("select", data, "--verified", sheet(sample), "--trusted", fixes, "--report", report, "--report", page)
+    details = json.loads(report.read_text())["details"]
+    shown = f"{np.ceil(1000 * details['verified']['upper_bound']) / 10:g}%"
+    assert details["trusted"] == {"rows": len(rows), "wrong": wrong}
+    assert f"{len(rows)} rows, {wrong} wrong" in outcome.stderr
+    assert f"at most {shown} wrong" in outcome.stderr
+    assert shown in page.read_text().split("This list, at most")[1][:60]
+    assert f"{wrong} wrong" in page.read_text().split("Rows trusted")[1][:90]
+
+
 def test_trusted_answers_are_final_and_stand_in_the_score_table(spr, data, sheet):
     _, before = scores(spr, data)
     by_chance = sorted(before, key=lambda line: float(line["p_clean"]))

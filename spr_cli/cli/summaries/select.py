@@ -49,11 +49,12 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
         f"{shorten(pair.label)} -> {shorten(pair.suggested_label)} ({pair.rows:,})"
         for pair in (run.confusions or [])[:CONFUSIONS]
     )
-    proof = run.proof
+    proof, trusted = run.proof, decision.details.get("trusted")
     return [
         ("Guarantee", proof.claim(run.settings.q) if proof and run.settings.q else None),
         ("This list", proof.bound if proof else None),
         ("Checked", proof.evidence if proof else None),
+        ("Trusted", "{rows:,} rows, {wrong:,} wrong".format(**trusted) if isinstance(trusted, dict) else None),
         ("Estimated FSR", None if fsr is None else f"{fsr:.1%} of the kept labels are wrong"),
         ("Estimated noise", None if noise is None else f"{noise:.1%} of all labels are wrong"),
         ("Level used", f"{level:.3g}" if isinstance(level, float) else None),
