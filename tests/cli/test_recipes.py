@@ -8,6 +8,7 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -39,7 +40,8 @@ def test_the_shell_recipes(tmp_path):
         if language == "crontab":
             job = code.split(maxsplit=5)[5].replace("/data", str(tmp_path)).replace("/opt/spr/bin", SCRIPTS)
             assert bash(job, env={}).stderr == ""
-            assert json.loads(Path("report.json").read_text())["exit_status"] == 0
+            report = re.search(r"--report (\S+)", job)[1]
+            assert json.loads(Path(report).read_text())["exit_status"] == 0
         else:
             printed += bash(code).stdout.splitlines()
     *suspects, count, verdict = printed
@@ -50,6 +52,16 @@ def test_the_shell_recipes(tmp_path):
     assert len(gzip.decompress(Path("scores.csv.gz").read_bytes()).splitlines()) == 3001
     assert 0 < len(os.listdir("suspects")) == 600 - int(count)
     assert verdict.startswith("The last list stays")
+
+    batch = np.loadtxt("tonight.txt", int)
+    with h5py.File("tonight.h5", "r+") as tonight, h5py.File("tonight-clean.h5") as clean:
+        assert len(clean["features"]) == len(batch) >= 100
+        assert (tonight["labels"][:] != tonight["true_labels"][:])[batch].mean() <= 0.1
+        tonight["labels"][:] = np.roll(tonight["labels"][:], 1)
+    ruined = subprocess.run(["bash", "-c", job], capture_output=True, text=True, check=False, env={})
+    assert ruined.returncode == 3
+    assert "no better than chance" in " ".join(ruined.stderr.split())
+    assert np.array_equal(np.loadtxt("tonight.txt", int), batch)
 
 
 @pytest.mark.torch

@@ -1,0 +1,26 @@
+"""Opening a batch of arrays, and the earlier ones that judge it."""
+
+from collections.abc import Sequence
+
+from spr_cli.api.calls import Array, Call
+from spr_cli.errors import InputError
+from spr_cli.runs.reference import as_reference, with_classes_of
+from spr_cli.sources import Dataset, dataset_from_arrays
+
+Pair = tuple[Array, Array]  # features and labels
+
+
+def open_batch(
+    batch: Pair, reference: Pair, unlabelled: Sequence[object] | None, skip: bool, call: Call
+) -> tuple[Dataset, Dataset]:
+    if not isinstance(reference, tuple | list) or len(reference) != 2 or reference[1] is None:
+        raise InputError("reference must be a pair: the earlier rows' features, and their labels.")
+    if batch[1] is None:
+        raise InputError("No labels are given; pass one for each row of the features.")
+    new = dataset_from_arrays(*batch, unlabelled=unlabelled, skip_bad_rows=skip, runner=call.runner, is_batch=True)
+    try:
+        earlier = dataset_from_arrays(*reference, unlabelled=unlabelled, skip_bad_rows=skip, runner=call.runner)
+    except InputError as error:
+        raise InputError.of(error.kind, "In the reference: {reason}", reason=error.message) from error
+    call.warn(*new.warnings, *as_reference(earlier).warnings)
+    return with_classes_of(earlier, new), earlier

@@ -1,0 +1,60 @@
+"""The noise of a batch, from its own labels. The reference lends its scorer and a first calibration, and no more."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from spr_cli.arrays import Floats, Ints
+from spr_cli.methods.weighted.noise.anchors import Anchors
+from spr_cli.methods.weighted.noise.calibration import Calibration
+from spr_cli.methods.weighted.noise.evidence import Evidence, far_limits
+from spr_cli.methods.weighted.noise.model import _evidence, calibration_sample
+from spr_cli.methods.weighted.sample import Sample
+from spr_cli.methods.weighted.scorers.protocol import Scorer
+from spr_cli.runtime.passes import Runner
+
+SHARE_ROUNDS = 5
+SHARE_PRIOR_ROWS = 2.0  # added to a class's count and to what the reference expects, so that few rows move little
+LOG_SOFTENING = np.linspace(-2, 0, 11)
+SOFTENING_SD = 0.5
+
+
+def some_scores(scorer: Scorer, sample: Sample, runner: Runner) -> tuple[Sample, Floats]:
+    """As many rows as a table of scores may have, and that table."""
+    few = calibration_sample(sample)
+    return few, np.concatenate(list(runner.scan("Calibrating", few.rows, scorer.scores, few.folds)), axis=1)
+
+
+def fit_batch_noise(
+    scorer: Scorer, start: Calibration, sample: Sample, few: Sample, scores: Floats, runner: Runner
+) -> tuple[Calibration, Anchors]:
+    """`few` and `scores` are `some_scores` of the sample."""
+
+    def with_anchors(calibration: Calibration, some: Sample) -> tuple[Calibration, Anchors]:
+        work = partial(_evidence, scorer, calibration, far_limits(calibration.odds(scores)))
+        parts = runner.scan("Estimating the noise", some.rows, work, some.labels, some.folds, width=some.classes)
+        anchors = Anchors.find(Evidence.join(parts), scorer.similar_classes())
+        return replace(calibration, noise=anchors.noise(1)), anchors
+
+    return with_anchors(softened(with_anchors(start, few)[0], scores, few.labels), sample)
+
+
+def with_own_shares(start: Calibration, before: Floats, scores: Floats) -> Calibration:
+    """Move the biases from the class shares `before` to these rows' own, with no label (Saerens et al. 2002)."""
+    odds, ratio = start.odds(scores), np.ones(len(scores), np.float32)
+    expected = before * scores.shape[1]
+    for _ in range(SHARE_ROUNDS):
+        counts = ratio * (odds @ (1 / (ratio @ odds)))
+        ratio = ((counts + SHARE_PRIOR_ROWS) / (expected + SHARE_PRIOR_ROWS)).astype(np.float32)
+    return replace(start, bias=start.bias + np.log(ratio))
+
+
+def softened(start: Calibration, scores: Floats, labels: Ints) -> Calibration:
+    """Lower the scale as far as the labels ask: a cleaned reference has lost its hard rows, and is too sure."""
+    fits = [
+        replace(start, scale=start.scale * factor).log_likelihood(scores, labels) for factor in np.exp(LOG_SOFTENING)
+    ]
+    support = fits - (LOG_SOFTENING / SOFTENING_SD) ** 2 / 2
+    posterior = np.exp(support - support.max())
+    return replace(start, scale=start.scale * float(np.exp(np.average(LOG_SOFTENING, weights=posterior))))

@@ -1,0 +1,61 @@
+"""The steps of `select` for a batch that is judged by earlier rows."""
+
+from dataclasses import replace
+
+from spr_cli.errors import InputError
+from spr_cli.labels import Labels
+from spr_cli.messages import option
+from spr_cli.methods.decision import Decision
+from spr_cli.methods.registry import Method
+from spr_cli.methods.weighted.reference import Reference, about_reference
+from spr_cli.runs.context import RunContext
+from spr_cli.sources import Dataset
+from spr_cli.sources.labels.values import Value
+
+LOSABLE_ROWS = 12  # a batch has many classes of a few rows, and every night some lose most of them by chance
+
+
+def check_options(method: Method, **others: object) -> None:
+    """`others` are options that cannot go with a reference, None where they were not given."""
+    if method.name != "weighted":
+        text = "{option.reference} does not apply to the {method} method, which fits no model; leave one of them out."
+        raise InputError.of("option_conflict", text, method=method.name)
+    for name, value in others.items():
+        if value is not None:
+            text = "{given} does not apply with {option.reference}; leave one of them out."
+            raise InputError.of("option_conflict", text, given=option(name))
+
+
+def as_reference(reference: Dataset) -> Dataset:
+    """The same rows, with warnings that say which input they are about."""
+    warnings = (warning for warning in reference.warnings if warning.kind != "empty_classes")
+    return replace(reference, warnings=tuple(map(about_reference, warnings)))
+
+
+def with_classes_of(reference: Dataset, batch: Dataset) -> Dataset:
+    """The batch, with the reference's other classes after its own, so that they can be suggested and answered."""
+    if (columns := batch.rows.shape[1]) != reference.rows.shape[1]:
+        text = (
+            "The rows have {columns:,} features, but those of {option.reference} have {expected:,}; "
+            "both must come from one embedding model."
+        )
+        raise InputError.of("reference_width_differs", text, columns=columns, expected=reference.rows.shape[1])
+    given, theirs = batch.given, reference.given
+    named, own = {name: value for value, name in given.absent.items()}, set(given.names)
+    # A stored number means something else in a file with other class names, so it carries over only as its own name.
+    free = {value for value in theirs.values if value not in given.absent} - set(given.values)
+    added: dict[str, Value] = {
+        name: named.get(name, value if str(value) == name and value in free else name)
+        for name, value in zip(theirs.names, theirs.values, strict=True)
+        if name not in own
+    }
+    names, absent = (*given.names, *added), {value: name for value, name in given.absent.items() if name not in added}
+    given = replace(given, labels=Labels(given.codes, names), values=(*given.values, *added.values()), absent=absent)
+    return replace(batch, labels=Labels(batch.labels.codes, names), given=given)
+
+
+def judge_by(reference: Dataset, batch: Dataset, method: Method, context: RunContext) -> Decision:
+    """The batch must have been given `with_classes_of` the reference."""
+    rng = context.rng()
+    learnt = Reference.learn(reference.rows, reference.labels, rng, context.runner)
+    return learnt.judge(batch.rows, batch.labels, method.settings, rng, context.runner)
