@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from spr_cli.api.calls import Array, for_all_rows, given, running
 from spr_cli.api.display import DataFrame, as_frame, one_line, percent
+from spr_cli.api.reference import open_batch
 from spr_cli.arrays import Answers, Floats, Ints, Mask
 from spr_cli.labels import UNLABELLED
+from spr_cli.runs.reference import check_options
 from spr_cli.runs.select import run_select
 from spr_cli.runs.select_settings import select_settings
 from spr_cli.runs.votes import AnnotatorQuality, ConsensusDataset
@@ -24,7 +26,7 @@ class Selection:
 
     indices: Ints  # ascending
     selected: Mask
-    undecided: Mask  # labelled, but in a class too small to judge
+    undecided: Mask  # labelled, but in a class too small to judge, or one that `reference` cannot speak for
     suspects: Ints  # the labelled rows that were not selected, most suspect first
     p_clean: Floats | None  # NaN for a row that was not judged
     suggested_label: NDArray[Any] | None  # in the labels' own values
@@ -65,6 +67,7 @@ def select(
     confidence: float | None = None,
     trusted: Answers | Sequence[Answers] | None = None,
     groups: Array = None,
+    reference: tuple[Array, Array] | None = None,
     probs: Array = None,
     drop_outliers: bool = False,
     max_noise: float | None = None,
@@ -104,6 +107,7 @@ def select(
         probs: your own out-of-sample class probabilities, as a second opinion: a column for each class, named for it
             or in the order of the sorted labels.
         groups: a group for each row, such as its video. The rows of a group do not vouch for each other.
+        reference: the features and the labels of earlier rows, to learn from. Only `features` are then judged.
         drop_outliers: never select a row that is unlike all the rest.
         max_noise: reject the input if more of all its labels are estimated to be wrong.
         min_selected: reject the input if fewer rows pass. Below 1, a share of the labelled rows.
@@ -135,10 +139,16 @@ def select(
     settings = select_settings(method, verified=verified is not None, **options)
     sheets = () if trusted is None else trusted if isinstance(trusted, list | tuple) else (trusted,)
     with running(seed, jobs, memory) as call:
-        opened = call.open(features, labels, unlabelled, skip_bad_rows, votes)
+        if reference is None:
+            opened, earlier = call.open(features, labels, unlabelled, skip_bad_rows, votes), None
+        else:
+            check_options(settings.method, votes=votes, groups=groups, probs=probs)
+            opened, earlier = open_batch((features, labels), reference, unlabelled, skip_bad_rows, call)
         names = None if groups is None else groups_from_array(groups, opened.stored_rows)
         second = None if probs is None else probabilities_from_array(probs, opened)
-        run = run_select(opened, settings, call, trusted=sheets, verified=verified, groups=names, probs=second)
+        run = run_select(
+            opened, settings, call, trusted=sheets, verified=verified, groups=names, reference=earlier, probs=second
+        )
     if run.failure:
         raise run.failure
     dataset, decision, suggested = run.dataset, run.decision, None

@@ -104,7 +104,7 @@ def _load(name: str, given: dict[str, Any]) -> tuple[object, Filter]:
     return KnockoffSettings(**given, path=path), knockoff_filter
 
 
-def lost_classes(decision: Decision, labels: Labels) -> list[Message]:
+def lost_classes(decision: Decision, labels: Labels, fewest: int = FEWEST_CLEAN_ROWS) -> list[Message]:
     """A warning of classes that keep far fewer rows than their noise explains, or than the other classes do."""
     if decision.refusal:
         return []
@@ -114,7 +114,7 @@ def lost_classes(decision: Decision, labels: Labels) -> list[Message]:
     noise = decision.class_estimated_noise
     # A class that the features cannot tell from another looks like pure noise, so noise excuses only so much.
     due = usual if noise is None else np.fmax(judged * (1 - noise), LEAST_DUE * usual)
-    lost = np.flatnonzero((due >= FEWEST_CLEAN_ROWS) & (kept < due / 2))
+    lost = np.flatnonzero((due >= fewest) & (kept < due / 2))
     if not len(lost):
         return []
     lost = lost[np.argsort(kept[lost] / judged[lost], kind="stable")]

@@ -13,9 +13,11 @@ from spr_cli.evaluation.measures import Measured, measure
 from spr_cli.labels import UNLABELLED
 from spr_cli.messages import Message, joined
 from spr_cli.methods.decision import Decision
-from spr_cli.methods.registry import Method, lost_classes
+from spr_cli.methods.registry import FEWEST_CLEAN_ROWS, Method, lost_classes
 from spr_cli.runs.context import RunContext, true_codes
+from spr_cli.runs.per_file import FileFigures, file_figures, worse_files
 from spr_cli.runs.probabilities import with_probabilities
+from spr_cli.runs.reference import LOSABLE_ROWS, judge_by
 from spr_cli.runs.select_rows import row_groups, with_outliers, without_outliers
 from spr_cli.runs.select_settings import SelectSettings
 from spr_cli.runs.votes import ConsensusDataset
@@ -120,7 +122,11 @@ class SelectionRun:
             known(decision.class_estimated_noise),
             self._measures[1] if self._measures else known(None),
         )
-        return [ClassFigures(*figures) for figures in zip(*columns, strict=True)]
+        return [ClassFigures(*figures) for figures in zip(*columns, strict=True) if figures[1]]
+
+    @cached_property
+    def per_file(self) -> list[FileFigures]:
+        return file_figures(self.dataset, self.decision)
 
     @cached_property
     def confusions(self) -> list[Confusion] | None:
@@ -157,6 +163,7 @@ def run_select(
     truth: Truth | None = None,
     ids: Ids | None = None,
     groups: Ids | None = None,
+    reference: Dataset | None = None,
     probs: Probabilities | None = None,
 ) -> SelectionRun:
     """The method ranks the rows. Answers teach that ranking, and those of `verified` also say where to cut it."""
@@ -173,7 +180,9 @@ def run_select(
 
         answers = UserAnswers.read(verified, trusted, dataset, context)  # first, so that a bad sheet costs no time
     warn_if_slow(dataset, settings.method, context)
-    if isinstance(dataset, ConsensusDataset):
+    if reference:
+        decision = judge_by(reference, dataset, settings.method, context)
+    elif isinstance(dataset, ConsensusDataset):
         decision = dataset.decide(settings.method)
     else:
         decision = method.decide(dataset.rows, dataset.labels, context.seed, context.runner, groups=grouped)
@@ -181,7 +190,9 @@ def run_select(
         decision = answers.applied_to(decision, dataset, settings, context)
     if outliers is not None:
         decision = with_outliers(decision, outliers)
-    return finish(whole, settings, decision, context, true_labels, ids)
+    return finish(
+        whole, settings, decision, context, true_labels, ids, LOSABLE_ROWS if reference else FEWEST_CLEAN_ROWS
+    )
 
 
 def finish(
@@ -191,8 +202,10 @@ def finish(
     context: RunContext,
     truth: Ints | None,
     ids: Ids | None,
+    losable_rows: int = FEWEST_CLEAN_ROWS,
 ) -> SelectionRun:
-    context.warn(*decision.warnings, *lost_classes(decision, dataset.labels))
+    context.warn(*decision.warnings, *lost_classes(decision, dataset.labels, losable_rows))
+    context.warn(worse_files(file_figures(dataset, decision)))
     return SelectionRun(dataset, settings, decision, context.seed, truth, ids, tuple(context.warnings))
 
 

@@ -28,11 +28,13 @@ def unlabelled_warnings(given: StoredLabels) -> list[Message]:
     return [Message("unlabelled_rows", text, count=count, rows=len(given.codes), markers=" or ".join(given.markers))]
 
 
-def _check_classes(where: str, labels: Labels) -> None:
+def _check_classes(where: str, labels: Labels, is_batch: bool) -> None:
     rows, check = len(labels.codes), "check {option.labels} and {option.unlabelled}."
     if not rows:
         text = "{where} has no rows with both a label and usable features; " + check
         raise InputError.of("no_usable_rows", text, where=where)
+    if is_batch:
+        return
     if labels.classes < 2:
         text = "{where} has only one class, {name!r}, and at least two are needed; " + check
         raise InputError.of("one_class", text, where=where, name=labels.names[0])
@@ -63,11 +65,15 @@ def assemble(
     skip_bad_rows: bool,
     runner: Runner,
     unwritten: Sequence[slice] = (),
+    is_batch: bool = False,
 ) -> Dataset:
-    """`parts` are the name and the rows of each shard, and `unwritten` are rows to leave out."""
+    """`parts` are the name and the rows of each shard, and `unwritten` are rows to leave out.
+
+    A batch is judged by other rows, so it may have any number of classes.
+    """
     whole = join([rows for _, rows in parts])
     warnings = [*given.warnings, *unlabelled_warnings(given)]
-    if given.absent:
+    if given.absent and not is_batch:
         named = Labels(given.codes, tuple(given.absent.values()))
         text = "Some classes are named but have no row: {classes}."
         warnings.append(Message("empty_classes", text, classes=named.mention(range(named.classes))))
@@ -89,7 +95,7 @@ def assemble(
     everything = bool(usable.all())
     index = np.arange(len(usable), dtype=np.int32)
     index, labels = (index, given.labels) if everything else (index[usable], Labels(given.codes[usable], given.names))
-    _check_classes(given.taken, labels)
+    _check_classes(given.taken, labels, is_batch)
     sizes = tuple((name, rows.shape[0]) for name, rows in parts)
     return Dataset(
         FiniteRows(whole, None if everything else index, sizes),

@@ -78,6 +78,7 @@ def dataset_from_arrays(
     unlabelled: Sequence[object] | None = None,
     skip_bad_rows: bool = False,
     runner: Runner | None = None,
+    is_batch: bool = False,
 ) -> Dataset:
     """Arrays, memory maps, h5py data sets, lists, pandas objects, sparse matrices or CPU tensors as a data set."""
     rows = rows_from_array(features)
@@ -89,6 +90,7 @@ def dataset_from_arrays(
         taken="arrays in memory",
         skip_bad_rows=skip_bad_rows,
         runner=runner or Runner(),
+        is_batch=is_batch,
     )
 
 

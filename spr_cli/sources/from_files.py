@@ -125,6 +125,7 @@ def open_dataset(
     skip_bad_rows: bool = False,
     ids: str | None = None,
     runner: Runner | None = None,
+    is_batch: bool = False,
 ) -> Dataset:
     """The rows of one or more files in order, with labels from beside them or from `labels`."""
     loader = SourceLoader()
@@ -139,6 +140,7 @@ def open_dataset(
         skip_bad_rows=skip_bad_rows,
         runner=runner or Runner(),
         unwritten=unwritten,
+        is_batch=is_batch,
     )
     dataset.check_unchanged()
     return dataset

@@ -83,6 +83,13 @@ def command(
     groups: Annotated[
         str | None, source("--groups", "A group for each row. The rows of a group do not vouch for each other.")
     ] = None,
+    reference: Annotated[
+        list[str] | None,
+        source("--reference", "Earlier rows to learn from. Only the main input is judged. May be repeated."),
+    ] = None,
+    reference_labels: Annotated[
+        str | None, source("--reference-labels", "The labels of --reference, if they are not found beside its rows.")
+    ] = None,
     choice: SelectOptions,
     knockoffs: options.KnockoffOptions,
     spr: options.SprOptions,
@@ -110,13 +117,16 @@ def command(
       spr select feats.h5 --q 0.1 > clean.txt
       spr select feats.h5 --verified answers.csv --guarantee expected > clean.txt
       spr select x.npy --labels y.csv --out clean.txt --report report.html
+      spr select tonight.h5 --reference earlier.h5 --min-selected 0.6 --out tonight.txt
       spr select dump/part-*.h5 --invert | head
     """
+    from spr_cli.cli.reference_inputs import open_batch
     from spr_cli.cli.session import Session
     from spr_cli.cli.summaries.select import summarise
     from spr_cli.reports import score_table
     from spr_cli.reports.index_lists import ListFormat
     from spr_cli.reports.select import select_report
+    from spr_cli.runs.reference import check_options
     from spr_cli.runs.select import run_select
     from spr_cli.runs.select_settings import select_settings
     from spr_cli.sources import read_groups
@@ -124,6 +134,10 @@ def command(
     from spr_cli.sources.shown import check_shown
 
     settings = select_settings(verified=verified is not None, **choice.given(), **knockoffs.given(), **spr.given())
+    if reference:
+        check_options(settings.method, votes=votes, groups=groups, probs=probs)
+    elif reference_labels is not None:
+        raise InputError("--reference-labels applies only with --reference; add that, or leave it out.")
     if scheduler is not None and choice.method != "weighted" and not spr.pieces:
         raise InputError(
             f"A cluster runs the {choice.method} method only in pieces; add --pieces, or leave out --scheduler."
@@ -139,7 +153,11 @@ def command(
             raise InputError("--show is for the HTML report; add --report FILE.html, or leave it out.")
         session.protect(*show or ())
 
-        dataset = session.open(data, truth, probs, groups, verified, *trusted or (), ids=ids, votes=votes)
+        if reference:
+            session.protect(truth, verified, *trusted or ())
+            dataset, earlier = open_batch(data, reference, reference_labels, ids, session)
+        else:
+            dataset = session.open(data, truth, probs, groups, verified, *trusted or (), ids=ids, votes=votes)
         true_labels, row_ids = session.truth(truth, dataset, data), session.ids(ids, dataset)
         if row_ids is not None:
             session.warn(*list_format.check(row_ids, dataset.index))
@@ -154,6 +172,7 @@ def command(
             truth=true_labels,
             ids=row_ids,
             groups=names,
+            reference=earlier if reference else None,
             probs=None if probs is None else session.watch(read_probabilities(probs, dataset)),
         )
 
@@ -166,6 +185,8 @@ def command(
                     "verified": verified,
                     "trusted": trusted,
                     "groups": groups,
+                    "reference": reference,
+                    "reference_labels": reference_labels,
                     "probs": probs,
                 }
                 session.write_reports([report], select_report(run, inputs))

@@ -2,6 +2,7 @@
 
 from spr_cli.cli import terminal
 from spr_cli.cli.session import Session
+from spr_cli.cli.summaries.files import file_lines
 from spr_cli.cli.summaries.votes import describe_votes, worst_annotators
 from spr_cli.evaluation.measures import Measured
 from spr_cli.reports.select import UNCHECKED
@@ -24,7 +25,7 @@ def describe_measured(measured: Measured) -> str:
 
 
 def summarise(run: SelectionRun, session: Session) -> None:
-    labelled, classes = len(run.dataset.index), run.dataset.labels.classes
+    labelled, classes = len(run.dataset.index), len(run.per_class)
     level = "" if run.settings.q is None else f" at q = {run.settings.q:g}"
     basis = "an estimate, not checked"
     if run.proof:
@@ -39,7 +40,9 @@ def summarise(run: SelectionRun, session: Session) -> None:
     width = max(len(name) for name, _ in facts)
     for name, fact in facts:
         session.say(*terminal.wrap(fact, f"  {name:{width}}  "))
-    session.say(*(f"  {line}" for line in (*_worst_classes(run), *worst_annotators(run.dataset))))
+    session.say(
+        *(f"  {line}" for line in (*_worst_classes(run), *file_lines(run.per_file), *worst_annotators(run.dataset)))
+    )
 
 
 def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
@@ -63,6 +66,7 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
         ("Outliers", None if decision.outliers is None else f"{decision.outliers.sum():,} rows are left out"),
         ("Label -> likely", confusions),
         ("Consensus", describe_votes(run.dataset)),
+        ("Reference", f"{earlier:,} earlier rows" if (earlier := decision.details.get("reference_rows")) else None),
         ("Read", run.dataset.taken),
         ("Scorer", None if (scorer := decision.details.get("scorer", "linear")) == "linear" else str(scorer)),
         ("Assumption", decision.assumption),

@@ -7,6 +7,7 @@ from spr_cli.checking.proof import proof_of
 from spr_cli.reports.html import chart, matrix, tables
 from spr_cli.reports.html.annotators import annotator_table
 from spr_cli.reports.html.content import row_contents
+from spr_cli.reports.html.files import file_table
 from spr_cli.reports.html.templates import render
 from spr_cli.reports.select import UNCHECKED
 from spr_cli.runs.context import RunContext
@@ -37,5 +38,6 @@ def write_html(file: IO[bytes], run: SelectionRun, command: str, show: Sequence[
         contents=row_contents(shown, len(worst), IMAGE_SIDE, context) if shown else None,
         confusions=tables.confusion_table(run),
         annotators=annotator_table(run),
+        files=file_table(run),
         matrices=matrix.matrices(run),
     )
