@@ -39,12 +39,19 @@ class KeyMaker:
 
 
 def find_copies(
-    rows: Rows, rng: np.random.Generator, runner: Runner, *, classes: int = 2, sample: Floats | None = None
+    rows: Rows,
+    rng: np.random.Generator,
+    runner: Runner,
+    *,
+    classes: int = 2,
+    sample: Floats | None = None,
+    rare: float | None = None,
 ) -> tuple[Keys, KeyMaker]:
     """A key for each row, equal for copies and near copies, and what gives other rows the keys of their copies.
 
     The number of `classes` tells tight classes from sets of copies. `sample` is the rows' `probe`, if it is at hand.
-    One pass finds the exact copies, and shows whether near ones are common enough to be worth a second.
+    One pass finds the exact copies, and shows whether near ones are common enough to be worth a second: `rare` is
+    the share of the rows below which they are not, if not the usual one.
     """
     sample = probe(rows) if sample is None else sample
     sketch = Sketch.fit(sample, rng)
@@ -56,7 +63,7 @@ def find_copies(
         keys[start : start + len(part)] = part
         counts += seen
         start += len(part)
-    if not screen.finds_copies(counts):
+    if not screen.finds_copies(counts, rare):
         return keys, maker
     fingerprints, distinct, inverse = np.unique(keys, return_index=True, return_inverse=True)
     links = spanning_links(sketch.of_all(rows, runner), np.sort(distinct), search_rng, runner)

@@ -18,7 +18,7 @@ from spr_cli.neighbours.sketch import Sketch, bounded, finite_quantile, kept
 from spr_cli.rows import READ_VALUES, Rows, subset
 from spr_cli.runtime.passes import Runner
 
-WITHIN = 0.3
+WITHIN = 0.33
 SLACK = 1.5  # a sketch seldom stretches a distance more
 UNIT_ROWS = 256
 CANDIDATES = 16  # for a row's nearest neighbour

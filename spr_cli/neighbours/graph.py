@@ -14,8 +14,8 @@ import numpy as np
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.runtime.passes import Runner
 
-ORDERS = 10  # a pair that one order parts half of the time is missed once in a thousand
-RUN_ROWS = 256
+ORDERS = 12  # a pair that one order parts half of the time is missed once in 4,000
+RUN_ROWS = 160
 PLANES = 32
 HALVED_ROWS = 15  # each plane halves so many; more would put every plane through one point
 THINNING = 4
@@ -91,17 +91,17 @@ def _nearest_in_order(
         theirs = np.take(points, members, axis=0)
         centre = theirs[len(theirs) // 2].copy()  # near it, the products tell the shortest distances apart
         theirs -= centre
-        halves = np.vecdot(theirs, theirs) / 2
+        halves, columns = np.vecdot(theirs, theirs) / 2, np.ascontiguousarray(theirs.T)
         for start in range(asked_cuts[run], asked_cuts[run + 1], RUN_ROWS):
             places = asked_order[start : min(start + RUN_ROWS, asked_cuts[run + 1])]
-            ours = theirs.copy() if asked is None else asked[places] - centre
-            nearness = ours @ theirs.T
+            ours = theirs if asked is None else asked[places] - centre
+            nearness = ours @ columns
             nearness -= halves
             if asked is None:
-                np.fill_diagonal(nearness, -np.inf)
+                nearness.ravel()[:: len(members) + 1] = -np.inf
             closest = nearness.argmax(axis=1)
-            ours -= theirs[closest]  # the products are too coarse for the length itself
-            found[places], distance[places] = members[closest], np.sqrt(np.vecdot(ours, ours))
+            between = ours - theirs.take(closest, axis=0)  # the products are too coarse for the length itself
+            found[places], distance[places] = members[closest], np.sqrt(np.vecdot(between, between))
     return found, distance
 
 
@@ -114,7 +114,7 @@ def spanning_links(points: Floats, rows: Ints, rng: np.random.Generator, runner:
     rounds = [Links(rows[:0], rows[:0], np.empty(0, np.float32))]
     # One row cannot show that its part touches another. A link from each row to a somewhat farther one does.
     for some in np.array_split(rng.permutation(rows), THINNING) if len(rows) >= 2 * THINNING else ():
-        rounds.append(nearest(points, some, rng, runner, orders=2))
+        rounds.append(nearest(points, some, rng, runner, orders=1))
     while len(rows) > 1:
         links = nearest(points, rows, rng, runner)
         rounds.append(links)

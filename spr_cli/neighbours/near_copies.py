@@ -63,13 +63,13 @@ class Screen:
             np.add.at(counts, near % probes * bins + bands, 1)
         return counts.reshape(probes, bins)
 
-    def finds_copies(self, counts: Ints) -> bool:
+    def finds_copies(self, counts: Ints, rare: float | None = None) -> bool:
         """Whether enough probes have a row near them beside themselves, and then none for a stretch."""
         gap = int(BINS_PER_DOUBLING * np.log2(self.scale.apart))
         within, inner = counts.cumsum(axis=1), np.arange(self._bin(NEAR) + 1)
         outer = np.minimum(inner + gap, counts.shape[1] - 1)
         copied = ((within[:, inner] > 1) & (within[:, outer] == within[:, inner])).any(axis=1)
-        return bool(copied.sum() >= max(RARE * len(copied), 3))  # one close pair may be chance
+        return bool(copied.sum() >= max((rare or RARE) * len(copied), 3))  # one close pair may be chance
 
     @staticmethod
     def _bin(share: float) -> int:

@@ -23,6 +23,8 @@ SAMPLE_ROWS, SAMPLE_VALUES, FEWEST_ROWS = 8192, 1 << 24, 512
 FENCE_ROWS = 2048
 FIRST_STEP, LONGEST_STEP = 128, 1024
 MOST_SAMPLES = 4
+RARE_COPIES = 0.05  # fewer near copies do not move the quartiles
+CELL_ROWS, K_MEANS_STEPS = 64, 4
 EMBEDDING_COLUMNS, EMBEDDING_SCALES = 64, 8  # at least so many columns, whose scales mostly differ by at most so much
 LENGTH_RATIO = 1.25
 
@@ -97,10 +99,46 @@ class _Sample:
         return 2 * np.maximum(closest, 0)
 
 
+@dataclass(frozen=True)
+class _Cells:
+    """The sample, parted by k-means. Most rows have enough neighbours in their own cell, and need meet no others."""
+
+    centres: Floats
+    members: tuple[_Sample, ...]
+
+    @classmethod
+    def of(cls, sample: _Sample) -> "_Cells":
+        centres = sample.rows[: max(len(sample.rows) // CELL_ROWS, 1)]
+        for _ in range(K_MEANS_STEPS):
+            cell = _nearest_centre(sample.rows, centres)
+            parts = [np.flatnonzero(cell == k) for k in np.unique(cell)]
+            parted_by, centres = centres[np.unique(cell)], np.stack([sample.rows[p].mean(axis=0) for p in parts])
+        members = (_Sample(sample.space, sample.rows[p], sample.halves[p], sample.keys[p]) for p in parts)
+        return cls(parted_by, tuple(members))
+
+    def bound(self, scaled: Floats, keys: Keys) -> Floats:
+        """For each row, k squared distances to rows of the sample: the least are no greater."""
+        found = np.full((len(scaled), NEIGHBOURS), np.inf, np.float32)
+        cell = _nearest_centre(scaled, self.centres)
+        for k, members in enumerate(self.members):
+            if len(members.rows) >= NEIGHBOURS and len(own := np.flatnonzero(cell == k)):
+                ours = scaled[own]
+                squares = members.halves - ours @ members.rows.T
+                squares[keys[own, None] == members.keys] = np.inf
+                squares.partition(NEIGHBOURS - 1, axis=1)
+                found[own] = 2 * squares[:, :NEIGHBOURS] + np.vecdot(ours, ours)[:, None]
+        return found
+
+
+def _nearest_centre(rows: Floats, centres: Floats) -> Ints:
+    nearest: Ints = (rows @ centres.T - np.vecdot(centres, centres) / 2).argmax(axis=1)
+    return nearest
+
+
 def find_outliers(rows: Rows, rng: np.random.Generator, runner: Runner, *, classes: int = 2) -> Outliers:
     """Copies count once, so that those of an outlier do not hide it."""
     probed = probe(rows)
-    keys, maker = find_copies(rows, rng, runner, classes=classes, sample=probed)
+    keys, maker = find_copies(rows, rng, runner, classes=classes, sample=probed, rare=RARE_COPIES)
     far, space = np.arange(rows.shape[0]), _Space.of(probed, maker.sketch)
     sample = _Sample.draw(rows, keys, far, space, rng, runner)
     closest = np.broadcast_to(np.float32(np.inf), (len(far), NEIGHBOURS))
@@ -113,8 +151,8 @@ def find_outliers(rows: Rows, rng: np.random.Generator, runner: Runner, *, class
     fence = max(float(upper + FENCE * (upper - lower)) ** (1 / power), LEAST_SCORE**2 * usual)
     sampled = sample.keys
     for _ in range(MOST_SAMPLES):
-        work = partial(_closest_in_block, sample, fence)
-        closest = runner.gather("Finding outliers", subset(rows, far), work, keys[far], closest, width=LONGEST_STEP)
+        work = partial(_closest_in_block, sample, _Cells.of(sample), fence)
+        closest = runner.gather("Finding outliers", subset(rows, far), work, keys[far], closest, width=FIRST_STEP)
         still = closest.mean(axis=1) > fence
         far, closest = far[still], closest[still]
         # The first sample may have missed a rare class, whose rows are then near each other among those left.
@@ -127,8 +165,12 @@ def find_outliers(rows: Rows, rng: np.random.Generator, runner: Runner, *, class
     return Outliers(far[order], score[order])
 
 
-def _closest_in_block(sample: _Sample, fence: float, block: Floats, keys: Keys, known: Floats) -> Floats:
-    return sample.closest(sample.space(block), keys, known, fence)
+def _closest_in_block(sample: _Sample, cells: _Cells, fence: float, block: Floats, keys: Keys, known: Floats) -> Floats:
+    scaled = sample.space(block)
+    closest = cells.bound(scaled, keys)
+    far = np.flatnonzero(closest.mean(axis=1) > fence)
+    closest[far] = sample.closest(scaled[far], keys[far], known[far], fence)
+    return closest
 
 
 def _lengths(block: Floats) -> Floats:

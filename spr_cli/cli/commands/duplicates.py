@@ -20,7 +20,7 @@ def command(
             "--within",
             "X",
             "How close copies are, as a share of the usual distance from a row to its nearest neighbour. "
-            "0 lists exact copies only.  [default: 0.3]",
+            "0 lists exact copies only.  [default: 0.33]",
             parser=_distance,
         ),
     ] = None,
