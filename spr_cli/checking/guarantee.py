@@ -79,6 +79,7 @@ def cut_ranking(
     )
     bounds = limits(q)
     if (found := lists.widest(bounds, q)) is not None:
+        found = 0 if settled else found  # the lists are then all the same, and none passes over a wrong row
         within = np.zeros(rows, bool)
         within[order[: lists.ends[found]]] = True
         if guarantee.kind == "expected" and not settled:

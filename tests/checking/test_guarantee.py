@@ -82,7 +82,7 @@ def test_checking_every_row_gives_the_right_rows(kind):
     wrong = rising_noise(400)
     found = cut(wrong, np.arange(400), kind)
     np.testing.assert_array_equal(found.selected, ~wrong)
-    assert found.proof.upper_bound == 0
+    assert (found.proof.upper_bound, found.proof.removed) == (0, 0)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -165,7 +165,11 @@ def test_features_that_say_nothing_leave_the_answers_to_decide(spr, tmp_path, ma
     outcome = audit.select(lines, "--report", tmp_path / "r.html")
     assert len(outcome.indices) == 600 - audit.wrong(lines)
     assert "could not rank the rows" in outcome.stderr
-    assert refused(audit.select(lines, "--q", 0.01), "unlikely to help", 3)
+    # Half the rows are answered and confirmed rows join the list, so more answers can reach a q under the noise rate.
+    refusal = audit.select(lines, "--q", 0.01)
+    assert refused(refusal, "would probably do", 3)
+    advised = int(refusal.stderr.split("--size ")[1].split()[0])
+    assert audit.select(audit.filled(size=advised), "--q", 0.01).status == 0
 
 
 def test_too_small_a_sample_is_extended_by_the_advice(audit, spr, tmp_path):
