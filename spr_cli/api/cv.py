@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from spr_cli.api.calls import Array, given, running, whole_number
 from spr_cli.api.display import DataFrame, as_frame, one_line
+from spr_cli.arrays import Answers
 from spr_cli.errors import InputError
 from spr_cli.rows import Rows
 from spr_cli.runs.cv import run_cv
@@ -16,8 +17,8 @@ from spr_cli.runtime.passes import Runner
 from spr_cli.sources import groups_from_array, rows_from_array, truth_from_array
 from spr_cli.sources.checks.finite import FiniteRows
 from spr_cli.sources.validation_inputs import with_embeddings
-from spr_cli.validation.model import LinearModel
-from spr_cli.validation.plan import Loss, Scheme, make_plan
+from spr_cli.validation.model import Model
+from spr_cli.validation.plan import Classifier, Loss, Scheme, make_plan
 from spr_cli.validation.result import Candidate
 
 __all__ = ["Candidate", "Validation", "cv"]
@@ -32,7 +33,7 @@ class Validation:
     e_nested: float | None  # with nested=True: a fair error for the choice
     se_nested: float | None
     warnings: tuple[str, ...]
-    _model: LinearModel = field(repr=False)
+    _model: Model = field(repr=False)
     _classes: NDArray[Any] = field(repr=False)
 
     def to_frame(self) -> DataFrame:
@@ -46,16 +47,16 @@ class Validation:
         return one_line(
             self,
             f"{len(self.candidates):,} candidate{'s' * (len(self.candidates) > 1)}",
-            f"chose {best.features}, dims={best.dims}, ridge={best.ridge:g}, q={best.q}",
+            f"chose {best.features}, {best.dims:,} dimensions, {best.setting}, q = {best.q}",
             f"validation error {best.e_val:.4f} (s.e. {best.se:.4f})",
         )
 
     def predict(self, features: Array) -> NDArray[Any]:
         """A label for each row of the chosen embedding, in the given labels' own values."""
         rows = rows_from_array(features)
-        if rows.shape[1] != len(self._model.mean):
+        if rows.shape[1] != self._model.columns:
             raise InputError(
-                f"features has {rows.shape[1]:,} columns, but the chosen embedding has {len(self._model.mean):,}."
+                f"features has {rows.shape[1]:,} columns, but the chosen embedding has {self._model.columns:,}."
             )
         finite = FiniteRows(rows, None, (("features", rows.shape[0]),), "mend them")
         width = 4 * rows.shape[1] + 2 * len(self._classes)
@@ -66,8 +67,10 @@ def cv(
     features: Array,
     labels: Array,
     *,
+    classifier: Classifier = "ridge",
     dims: Iterable[int | None] | int | None = None,
     ridge: Iterable[float] | float | None = None,
+    neighbours: Iterable[int] | int | None = None,
     q: Iterable[float | None] | float | None = None,
     versus: Sequence[Array] = (),
     scheme: Scheme | None = None,
@@ -75,6 +78,7 @@ def cv(
     holdout: float | None = None,
     groups: Array | None = None,
     truth: Array | None = None,
+    verified: Answers | None = None,
     loss: Loss = "zero-one",
     delta: float = 0.05,
     nested: bool = False,
@@ -87,13 +91,16 @@ def cv(
     """Choose an embedding, a number of dimensions, a ridge and a q by validation, as `spr cv` does.
 
     Args:
+        classifier: the model to validate. "logistic" and "knn" hold the training rows in memory.
         dims: the numbers of principal components to try; None among them is every column.
         ridge: the ridges to try, in units of the mean eigenvalue.
+        neighbours: the numbers of neighbours to try, in place of `ridge` for "knn".
         q: the levels at which to select training rows; None among them trains on all rows.
         versus: other embeddings of the same rows.
         scheme, folds, holdout: "vfold" with 10 folds unless given; "holdout" of a share or a number of rows; or "loo".
         groups: a group for each row. No split divides a group.
         truth: the true labels, used only to measure.
+        verified: the true labels of a uniform random sample, as for `select`. Also used only to measure.
         loss, delta: the error to measure, and the chance that its bound fails.
         nested: repeat the choice inside outer folds, for an error that the choice has not flattered.
         features, labels, unlabelled, skip_bad_rows, seed, jobs, memory: as for `select`.
@@ -102,8 +109,10 @@ def cv(
         >>> found = cv(features, labels, dims=[4, None], q=[None, 0.1], holdout=0.2)
         >>> predicted = found.predict(features)
     """
-    sizes = _listed(dims)
+    sizes, counts = _listed(dims), _listed(neighbours)
     plan = make_plan(
+        classifier=classifier,
+        neighbours=counts and tuple(whole_number("neighbours", count, 1) for count in counts),
         dims=sizes and tuple(None if size is None else whole_number("dims", size, 1) for size in sizes),
         ridges=_numbers("ridge", ridge, none=False),
         levels=_numbers("q", q, none=True),
@@ -117,7 +126,7 @@ def cv(
         true = None if truth is None else truth_from_array(truth, dataset, unlabelled=unlabelled)
         names = None if groups is None else groups_from_array(groups, dataset.stored_rows)
         named = dict(zip(["features", *dict(others)], embeddings, strict=True))
-        choice = run_cv(dataset, named, plan, call, groups=names, truth=true).choice
+        choice = run_cv(dataset, named, plan, call, groups=names, truth=true, verified=verified).choice
     winner, model = choice.require_winner()
     classes = dataset.given.as_stored(np.arange(dataset.labels.classes))
     error, se = (choice.nested.error, choice.nested.se) if choice.nested else (None, None)

@@ -28,10 +28,11 @@ def write_candidates(file: IO[bytes], choice: Choice, plan: Plan, with_truth: bo
 
 def _line(candidate: Candidate, choice: Choice, plan: Plan, with_truth: bool) -> dict[str, object]:
     fair = {"e_test": choice.test, "e_nested": choice.nested}
+    answers = {"e_verified": _rounded(candidate.e_verified), "se_verified": _rounded(candidate.se_verified)}
     return {
         "features": candidate.features,
         "dims": candidate.dims,
-        "ridge": _as_typed(candidate.ridge),
+        "ridge": None if candidate.ridge is None else _as_typed(candidate.ridge),
         "q": "none" if candidate.q is None else _as_typed(candidate.q),
         "e_in": _rounded(candidate.e_in),
         "e_val": _rounded(candidate.e_val),
@@ -43,6 +44,8 @@ def _line(candidate: Candidate, choice: Choice, plan: Plan, with_truth: bool) ->
         **({"e_true": _rounded(candidate.e_true)} if with_truth else {}),
         **{name: _rounded(figure.error) if candidate.chosen else None for name, figure in fair.items() if figure},
         "note": with_flags(candidate.note),
+        **({"neighbours": candidate.neighbours} if plan.classifier == "knn" else {}),
+        **({} if choice.verified_rows is None else answers),
     }
 
 
@@ -79,4 +82,6 @@ def report(run: CvRun) -> dict[str, object]:
         "test": choice.test,
         "nested": choice.nested,
         "candidates": choice.candidates,
+        "classifier": plan.classifier,
+        "verified_rows": choice.verified_rows,
     }

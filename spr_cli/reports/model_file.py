@@ -15,7 +15,7 @@ FORMAT = "spr-linear-model"
 FORMAT_VERSION = 1
 
 
-def write_model(output: Output, model: LinearModel, winner: Candidate, classes: Sequence[str]) -> None:
+def write_model(output: Output, model: LinearModel, winner: Candidate, classes: Sequence[str], classifier: str) -> None:
     """HDF5 where the name asks for it, otherwise NPZ."""
     arrays: dict[str, Any] = {
         "format": np.array(FORMAT),
@@ -29,6 +29,7 @@ def write_model(output: Output, model: LinearModel, winner: Candidate, classes: 
         "dims": winner.dims,
         "ridge": winner.ridge,
         "q": np.nan if winner.q is None else winner.q,
+        "classifier": np.array(classifier),
     }
     with output.binary() as file:
         if output.suffix in hdf5.SUFFIXES:

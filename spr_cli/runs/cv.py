@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from spr_cli.arrays import Ids
+import numpy as np
+
+from spr_cli.arrays import Answers, Ids, Ints
+from spr_cli.labels import UNLABELLED
 from spr_cli.rows import Rows
 from spr_cli.runs.context import RunContext, true_codes
 from spr_cli.sources import Dataset, Truth
@@ -31,10 +34,25 @@ def run_cv(
     groups: Ids | None = None,
     truth: Truth | None = None,
     test: HeldOut | None = None,
+    verified: Answers | None = None,
 ) -> CvRun:
     """`embeddings` hold the data set's usable rows, by name. `groups` has a name for each stored row."""
     codes = None if groups is None else group_codes(groups)[dataset.index]
-    problem = Problem.of(embeddings, dataset.labels, codes, true_codes(truth, dataset, context), context.runner)
+    known = true_codes(truth, dataset, context)
+    if verified is not None:
+        answers = _answer_codes(verified, dataset, context)
+        known = np.column_stack([np.full_like(answers, UNLABELLED) if known is None else known, answers])
+    problem = Problem.of(embeddings, dataset.labels, codes, known, context.runner)
     choice = validate(problem, plan, test, context.runner)
     context.warn(*choice.warnings)
     return CvRun(dataset, problem, plan, choice)
+
+
+def _answer_codes(verified: Answers, dataset: Dataset, context: RunContext) -> Ints:
+    """For each usable row; UNLABELLED without an answer. An answer of no class gets a code that no fit predicts."""
+    from spr_cli.checking.verified import CheckedRows  # it loads SciPy
+
+    sample = CheckedRows.read(verified, dataset, context.warn).sample
+    answered, codes = sample.right | sample.wrong, np.full(len(dataset.index), UNLABELLED, np.int64)
+    codes[sample.rows[answered]] = np.where(sample.truth < 0, dataset.labels.classes, sample.truth)[answered]
+    return codes

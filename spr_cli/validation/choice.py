@@ -9,16 +9,25 @@ import numpy as np
 from spr_cli.errors import InputError
 from spr_cli.linear.scaling import SWAMPED, Scaling, probe, swamped
 from spr_cli.messages import Message
+from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 from spr_cli.validation import splits
-from spr_cli.validation.estimates import baseline_error, hoeffding_margin, independent_rows, mean_error, true_error
+from spr_cli.validation.estimates import (
+    answered_error,
+    baseline_error,
+    hoeffding_margin,
+    independent_rows,
+    mean_error,
+    true_error,
+)
 from spr_cli.validation.grid import GridEvaluator, GridFit
 from spr_cli.validation.plan import Plan
 from spr_cli.validation.problem import Problem
+from spr_cli.validation.refits import RefitEvaluator, check_memory
 from spr_cli.validation.result import Candidate, Choice
-from spr_cli.validation.scoring import LOSS, ROWS
+from spr_cli.validation.scoring import ANSWERED_ROWS, LOSS, ROWS
 from spr_cli.validation.splits import Split
-from spr_cli.validation.warnings import validation_warnings
+from spr_cli.validation.warnings import answer_warnings, validation_warnings
 
 GridFits = dict[tuple[str, float | None], GridFit | Message]  # by embedding and q; a message says why there is none
 
@@ -45,10 +54,12 @@ def make_split(problem: Problem, plan: Plan) -> Split | None:
 def choose(problem: Problem, plan: Plan, runner: Runner) -> Choice:
     split = make_split(problem, plan)
     validated = problem.units if split is None else problem.units[split.fold < split.parts]
-    fits = _fit_grids(problem, split, plan, runner)
+    for name, rows in problem.embeddings.items() if plan.classifier != "ridge" else ():
+        check_memory(name, rows, plan, runner.memory)
+    fits, troubles = _fit_grids(problem, split, plan, runner)
     candidates = list(_candidates(problem, fits, plan, independent_rows(validated)))
     baseline = baseline_error(problem.labels, plan.loss)
-    warnings = (*_swamped(fits), *validation_warnings(problem, plan, candidates, baseline, len(validated)))
+    warnings = (*_swamped(fits), *troubles, *validation_warnings(problem, plan, candidates, baseline, len(validated)))
     if not plan.levels_asked:  # a selection that nobody asked for needs only its warning
         candidates = [candidate for candidate in candidates if candidate.q is None or not candidate.note]
 
@@ -62,8 +73,22 @@ def choose(problem: Problem, plan: Plan, runner: Runner) -> Choice:
     warnings += tuple(
         Message("winner_selection", "In the winner's selection: {warning}", warning=one) for one in fit.warnings
     )
-    model = fit.spectrum.model(winner.dims, winner.ridge)
-    return Choice(tuple(candidates), winner, model, len(validated), baseline, warnings)
+    evaluator = _evaluator(problem.embeddings[winner.features], problem, plan, runner)
+    model = evaluator.model(fit.spectrum, winner.dims, _smoothness(winner))
+    choice = Choice(tuple(candidates), winner, model, len(validated), baseline, warnings)
+    if problem.truth is None or problem.truth.ndim == 1:
+        return choice
+    answered = int(fit.folds[..., ANSWERED_ROWS].sum(axis=0).max())
+    return replace(choice, verified_rows=answered, warnings=(*warnings, *answer_warnings(candidates, winner, answered)))
+
+
+def _evaluator(rows: Rows, problem: Problem, plan: Plan, runner: Runner) -> GridEvaluator:
+    kind = GridEvaluator if plan.classifier == "ridge" else RefitEvaluator
+    return kind(rows, problem.labels, problem.truth, Scaling.guess(probe(rows)), plan, runner)
+
+
+def _smoothness(candidate: Candidate) -> float:
+    return candidate.neighbours or candidate.ridge or 0.0
 
 
 def _swamped(fits: GridFits) -> list[Message]:
@@ -74,29 +99,34 @@ def _swamped(fits: GridFits) -> list[Message]:
 
 def _ranking_key(candidate: Candidate) -> tuple[float, int, float]:
     """The lowest error wins, and a tie goes to the simpler fit."""
-    return round(candidate.e_val or 0.0, 12), candidate.dims, -candidate.ridge
+    return round(candidate.e_val or 0.0, 12), candidate.dims, -_smoothness(candidate)
 
 
-def _fit_grids(problem: Problem, split: Split | None, plan: Plan, runner: Runner) -> GridFits:
+def _fit_grids(problem: Problem, split: Split | None, plan: Plan, runner: Runner) -> tuple[GridFits, set[Message]]:
     fits: GridFits = {}
+    troubles: set[Message] = set()
     levels = [q for q in plan.levels if q is not None]
     for name, stored in problem.embeddings.items():
-        rows = runner.hold(stored) if levels else stored
-        evaluator = GridEvaluator(rows, problem.labels, problem.truth, Scaling.guess(probe(rows)), plan, runner)
+        # A refit has half the budget for its own copy of the rows.
+        holder = runner if plan.classifier == "ridge" else replace(runner, memory=runner.memory // 2)
+        rows = holder.hold(stored) if levels else stored
+        evaluator = _evaluator(rows, problem, plan, runner)
         if None in plan.levels:
             fits[name, None] = evaluator.leave_one_out() if split is None else evaluator.all_rows(split)
         if levels and split is not None:
             fits |= {(name, q): fit for q, fit in evaluator.selected_rows(split, levels).items()}
-    return fits
+        troubles |= evaluator.warnings
+    return fits, troubles
 
 
 def _candidates(problem: Problem, fits: GridFits, plan: Plan, independent: float) -> Iterator[Candidate]:
     all_dims = {name: plan.dims_for(rows.shape[1]) for name, rows in problem.embeddings.items()}
-    count = sum(map(len, all_dims.values())) * len(plan.ridges) * len(plan.levels)
+    count = sum(map(len, all_dims.values())) * len(plan.settings) * len(plan.levels)
     margin = hoeffding_margin(count, plan.delta, independent)
     for name, dims_tried in all_dims.items():
-        for (line, dims), (column, ridge), q in product(enumerate(dims_tried), enumerate(plan.ridges), plan.levels):
-            candidate, fit = Candidate(name, dims, ridge, q), fits[name, q]
+        for (line, dims), (column, value), q in product(enumerate(dims_tried), enumerate(plan.settings), plan.levels):
+            ridge, neighbours = (None, int(value)) if plan.classifier == "knn" else (value, None)
+            candidate, fit = Candidate(name, dims, ridge, q, neighbours=neighbours), fits[name, q]
             if isinstance(fit, Message):
                 yield replace(candidate, note=fit)
                 continue
@@ -107,4 +137,6 @@ def _candidates(problem: Problem, fits: GridFits, plan: Plan, independent: float
                 continue
             e_val, se = mean_error(folds, independent)
             bound = min(e_val + margin, 1.0) if plan.loss == "zero-one" else None
+            e_verified, se_verified = answered_error(folds)
+            candidate = replace(candidate, e_verified=e_verified, se_verified=se_verified)
             yield replace(candidate, e_val=e_val, se=se, bound=bound, e_true=true_error(folds))

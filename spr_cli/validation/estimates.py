@@ -7,7 +7,16 @@ import numpy as np
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
 from spr_cli.validation.plan import Loss
-from spr_cli.validation.scoring import LOSS, ROWS, SQUARED_LOSS, TRUE_LOSS, TRUE_ROWS
+from spr_cli.validation.scoring import (
+    ANSWERED_LOSS,
+    ANSWERED_ROWS,
+    ANSWERED_SQUARES,
+    LOSS,
+    ROWS,
+    SQUARED_LOSS,
+    TRUE_LOSS,
+    TRUE_ROWS,
+)
 
 
 def independent_rows(units: Ints) -> float:
@@ -28,6 +37,12 @@ def true_error(folds: Floats) -> float | None:
     """The same mean against the true labels, over the folds that have some."""
     known = folds[folds[:, TRUE_ROWS] > 0]
     return float((known[:, TRUE_LOSS] / known[:, TRUE_ROWS]).mean()) if len(known) else None
+
+
+def answered_error(folds: Floats) -> tuple[float | None, float | None]:
+    """The mean over the answered rows of all folds, and its standard error."""
+    rows, loss, squares = folds[:, [ANSWERED_ROWS, ANSWERED_LOSS, ANSWERED_SQUARES]].sum(axis=0).tolist()
+    return (loss / rows, math.sqrt(max(squares / rows - (loss / rows) ** 2, 0) / rows)) if rows else (None, None)
 
 
 def hoeffding_margin(candidates: int, delta: float, independent: float) -> float:

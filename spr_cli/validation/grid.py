@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from spr_cli.methods.decision import Decision
 from spr_cli.rows import Rows, subset
 from spr_cli.runtime.passes import Runner
 from spr_cli.validation.loo import score_left_out
+from spr_cli.validation.model import Model
 from spr_cli.validation.plan import Plan
 from spr_cli.validation.scoring import score_grid
 from spr_cli.validation.spectrum import Spectrum, fit_in_batches, fit_spectra
@@ -45,10 +46,14 @@ class GridEvaluator:
     scaling: Scaling
     plan: Plan
     runner: Runner
+    warnings: set[Message] = field(default_factory=set)  # of its fits so far
 
     @property
     def grid(self) -> tuple[Sequence[int], Sequence[float]]:
         return self.plan.dims_for(self.rows.shape[1]), self.plan.ridges
+
+    def model(self, spectrum: Spectrum, dims: int, setting: float) -> Model:
+        return spectrum.model(dims, setting)
 
     def leave_one_out(self) -> GridFit:
         cell = np.zeros(self.rows.shape[0], np.int8)

@@ -1,8 +1,22 @@
-"""The fitted classifier."""
+"""The fitted classifiers."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from spr_cli.arrays import Floats, Ints
+
+
+class Model(Protocol):
+    @property
+    def columns(self) -> int: ...
+
+    @property
+    def classes(self) -> int: ...
+
+    def __call__(self, block: Floats) -> Floats:
+        """A score for each row and class, which the squared loss compares with the one-hot labels."""
+
+    def predict(self, block: Floats) -> Ints: ...
 
 
 @dataclass(frozen=True)
@@ -13,6 +27,14 @@ class LinearModel:
     scale: Floats
     weights: Floats
     intercept: Floats
+
+    @property
+    def columns(self) -> int:
+        return len(self.mean)
+
+    @property
+    def classes(self) -> int:
+        return len(self.intercept)
 
     def __call__(self, block: Floats) -> Floats:
         scores: Floats = (block - self.mean) / self.scale @ self.weights + self.intercept

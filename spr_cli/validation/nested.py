@@ -17,7 +17,7 @@ from spr_cli.validation import splits
 from spr_cli.validation.choice import choose
 from spr_cli.validation.estimates import independent_rows, mean_error, true_error
 from spr_cli.validation.grid import with_stage_prefix
-from spr_cli.validation.model import LinearModel
+from spr_cli.validation.model import Model
 from spr_cli.validation.plan import Loss, Plan
 from spr_cli.validation.problem import Problem, shows_copies
 from spr_cli.validation.result import Choice, HeldOutError
@@ -94,11 +94,11 @@ def _test_warnings(problem: Problem, name: str, rows: Rows, labels: Labels, runn
         yield Message("test_copies", text, count=len(matches.one), total=rows.shape[0])
 
 
-def _tally_model(model: LinearModel, rows: Rows, codes: Ints, truth: Ints | None, loss: Loss, runner: Runner) -> Floats:
+def _tally_model(model: Model, rows: Rows, codes: Ints, truth: Ints | None, loss: Loss, runner: Runner) -> Floats:
     columns = (codes,) if truth is None else (codes, truth)
-    width = 3 * rows.shape[1] + 4 * len(model.intercept)
+    width = 3 * rows.shape[1] + 4 * model.classes
     return runner.total("Testing", rows, partial(_tally_block, model, loss), *columns, width=width)
 
 
-def _tally_block(model: LinearModel, loss: Loss, block: Floats, codes: Ints, truth: Ints | None = None) -> Floats:
+def _tally_block(model: Model, loss: Loss, block: Floats, codes: Ints, truth: Ints | None = None) -> Floats:
     return tally(model(block)[:, None], codes, truth, loss)

@@ -9,9 +9,13 @@ from spr_cli.messages import option
 
 Scheme = Literal["holdout", "vfold", "loo"]
 Loss = Literal["zero-one", "squared"]
+Classifier = Literal["ridge", "logistic", "knn"]
 
-DEFAULT_RIDGES = (0.001, 0.1, 1.0)
+NAMES = {"ridge": "ridge regression", "logistic": "logistic regression", "knn": "nearest neighbours"}
+DEFAULT_RIDGES = {"ridge": (0.001, 0.1, 1.0), "logistic": (0.001, 0.1), "knn": ()}
+DEFAULT_NEIGHBOURS = (1, 5, 25)
 DEFAULT_LEVELS = (None, 0.1)
+REFIT_LEVELS = (None, 0.05, 0.1, 0.2)  # these classifiers are validated mostly to choose q
 DEFAULT_FOLDS = 10
 DEFAULT_HOLDOUT = 0.2
 
@@ -31,6 +35,17 @@ class Plan:
     delta: float
     nested: bool
     seed: int
+    classifier: Classifier = "ridge"
+    neighbours: tuple[int, ...] = ()  # for knn, in place of the ridges
+
+    @property
+    def settings(self) -> tuple[float, ...]:
+        """The values of the classifier's own parameter. A larger one gives a smoother fit."""
+        return self.neighbours if self.classifier == "knn" else self.ridges
+
+    @property
+    def classifier_name(self) -> str:
+        return NAMES[self.classifier]
 
     @property
     def title(self) -> str:
@@ -56,10 +71,17 @@ def make_plan(
     delta: float = 0.05,
     nested: bool = False,
     seed: int = 0,
+    classifier: Classifier = "ridge",
+    neighbours: tuple[int, ...] | None = None,
 ) -> Plan:
     """Fill in what the user left open, and refuse what cannot be done."""
     scheme = scheme or ("vfold" if holdout is None else "holdout")
     levels_asked = levels is not None
+    _check_classifier(classifier, scheme, ridges, neighbours)
+    if classifier != "ridge":
+        dims, levels = (None,) if dims is None else dims, REFIT_LEVELS if levels is None else levels
+    if classifier == "knn" and neighbours is None:
+        neighbours = DEFAULT_NEIGHBOURS
     if levels is None:
         # Selection costs a run of the filter in every fold, so it joins only a grid that is wholly ours.
         levels = DEFAULT_LEVELS if dims is None and ridges is None and scheme != "loo" else (None,)
@@ -69,7 +91,7 @@ def make_plan(
         raise _does_not_apply("holdout", scheme, "holdout")
     plan = Plan(
         dims=dims,
-        ridges=DEFAULT_RIDGES if ridges is None else tuple(dict.fromkeys(ridges)),
+        ridges=DEFAULT_RIDGES[classifier] if ridges is None else tuple(dict.fromkeys(ridges)),
         levels=tuple(dict.fromkeys(levels)),
         levels_asked=levels_asked,
         scheme=scheme,
@@ -79,10 +101,35 @@ def make_plan(
         delta=delta,
         nested=nested,
         seed=seed,
+        classifier=classifier,
+        neighbours=tuple(dict.fromkeys(neighbours or ())),
     )
     _check_grid(plan)
     _check_scheme(plan)
     return plan
+
+
+def _check_classifier(
+    classifier: Classifier, scheme: Scheme, ridges: tuple[float, ...] | None, neighbours: tuple[int, ...] | None
+) -> None:
+    _check_choice("classifier", classifier, get_args(Classifier))
+    foreign, given = ("ridge", ridges) if classifier == "knn" else ("neighbours", neighbours)
+    if given is not None:
+        text = "{name} does not apply to {option.classifier:{classifier}}; leave it out."
+        raise InputError.of("conflicting_options", text, name=option(foreign), classifier=classifier)
+    if scheme == "loo" and classifier != "ridge":
+        text = "Leave-one-out has a closed form only for {option.classifier:ridge}; use {option.scheme:vfold}."
+        raise InputError.of("conflicting_options", text)
+    if classifier == "logistic" and 0 in (ridges or ()):
+        raise _out_of_range("ridge", "must be above 0 for logistic regression, which may otherwise have no best fit", 0)
+    if neighbours is not None and (least := min(neighbours, default=0)) < 1:
+        raise _out_of_range("neighbours", "takes whole numbers from 1 upward", least, "")
+
+
+def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        text = "{name} is one of {choices}; got {value!r}."
+        raise InputError.of("bad_choice", text, name=option(name), choices=", ".join(choices), value=value)
 
 
 def _does_not_apply(name: str, scheme: Scheme, needed: Scheme) -> InputError:
@@ -96,7 +143,7 @@ def _out_of_range(name: str, rule: str, value: float, spec: str = "g") -> InputE
 
 
 def _check_grid(plan: Plan) -> None:
-    if plan.dims == () or not plan.ridges or not plan.levels:
+    if plan.dims == () or not plan.settings or not plan.levels:
         raise InputError.of("empty_grid", "{option.dims}, {option.ridge} and {option.q} each need at least one value.")
     for dims in plan.dims or ():
         if dims is not None and dims < 1:
@@ -110,10 +157,8 @@ def _check_grid(plan: Plan) -> None:
 
 
 def _check_scheme(plan: Plan) -> None:
-    for name, value, choices in (("scheme", plan.scheme, get_args(Scheme)), ("loss", plan.loss, get_args(Loss))):
-        if value not in choices:
-            text = "{name} is one of {choices}; got {value!r}."
-            raise InputError.of("bad_choice", text, name=option(name), choices=", ".join(choices), value=value)
+    _check_choice("scheme", plan.scheme, get_args(Scheme))
+    _check_choice("loss", plan.loss, get_args(Loss))
     if plan.folds < 2:
         raise _out_of_range("folds", "must be at least 2", plan.folds, "")
     if not (0 < plan.holdout < 1 or (plan.holdout >= 1 and float(plan.holdout).is_integer())):

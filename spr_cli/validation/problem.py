@@ -26,7 +26,7 @@ class Problem:
     units: Ints  # rows with the same number stay on one side of every split
     copies: int  # rows that repeat an earlier one
     grouped: bool  # whether the user named groups
-    truth: Ints | None  # UNLABELLED where unknown; for the report alone
+    truth: Ints | None  # UNLABELLED where unknown; for the report alone. A second column holds a person's answers
 
     @classmethod
     def of(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from spr_cli.errors import InputError, NothingSelected, SprError
 from spr_cli.messages import Message
-from spr_cli.validation.model import LinearModel
+from spr_cli.validation.model import Model
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Candidate:
 
     features: str  # the embedding's name
     dims: int
-    ridge: float
+    ridge: float | None  # None for nearest neighbours
     q: float | None  # None trains on all rows
     e_in: float | None = None  # of the fit on all rows, against every given label
     e_val: float | None = None
@@ -23,6 +23,16 @@ class Candidate:
     trained_on: int | None = None  # rows in the fit on all rows, after selection
     chosen: bool = False
     note: str = ""
+    neighbours: int | None = None
+    e_verified: float | None = None  # the validation error on the checked rows, against the answers
+    se_verified: float | None = None
+
+    @property
+    def setting(self) -> str:
+        """The classifier's own parameter, in words."""
+        if self.neighbours is None:
+            return f"ridge {self.ridge:g}"
+        return f"{self.neighbours:,} neighbour{'s' * (self.neighbours > 1)}"
 
 
 @dataclass(frozen=True)
@@ -39,12 +49,13 @@ class HeldOutError:
 class Choice:
     candidates: tuple[Candidate, ...]
     winner: Candidate | None  # None when no candidate could be validated
-    model: LinearModel | None  # the winner, refitted on all rows
+    model: Model | None  # the winner, refitted on all rows
     validation_rows: int
     baseline: float  # the error of ignoring the features
     warnings: tuple[Message, ...]
     test: HeldOutError | None = None
     nested: HeldOutError | None = None
+    verified_rows: int | None = None  # the validation rows that have an answer
 
     @property
     def failure(self) -> SprError | None:
@@ -57,7 +68,7 @@ class Choice:
         text = "No candidate could be validated; {option.q:None} trains on all rows. {note}"
         return NothingSelected.of("no_candidate", text, note=loosest.note)
 
-    def require_winner(self) -> tuple[Candidate, LinearModel]:
+    def require_winner(self) -> tuple[Candidate, Model]:
         if self.winner is None or self.model is None:
             raise self.failure or SprError.of("no_model", "The winner has no model.")
         return self.winner, self.model

@@ -16,8 +16,8 @@ from spr_cli.validation.plan import Loss
 from spr_cli.validation.spectrum import Spectrum
 
 # A tally is a dims-by-ridges table of these sums over rows.
-ROWS, LOSS, SQUARED_LOSS, TRUE_ROWS, TRUE_LOSS = range(5)
-FIGURES = 5
+ROWS, LOSS, SQUARED_LOSS, TRUE_ROWS, TRUE_LOSS, ANSWERED_ROWS, ANSWERED_LOSS, ANSWERED_SQUARES = range(8)
+FIGURES = 8
 SINGLE_RANGE = 1e9  # with rows and spreads within this factor of 1, scores cannot overflow float32
 
 
@@ -33,13 +33,18 @@ def losses(scores: Floats, codes: Ints, loss: Loss) -> Floats:
 
 
 def tally(scores: Floats, codes: Ints, truth: Ints | None, loss: Loss) -> Floats:
-    """The sums for each fit."""
+    """The sums for each fit. `truth` may have a second column, of a person's answers."""
     sums = np.zeros((scores.shape[1], FIGURES))
     given = losses(scores, codes, loss)
     sums[:, ROWS], sums[:, LOSS], sums[:, SQUARED_LOSS] = len(codes), given.sum(axis=0), (given**2).sum(axis=0)
-    if truth is not None:
-        known = truth != UNLABELLED
-        sums[:, TRUE_ROWS], sums[:, TRUE_LOSS] = known.sum(), losses(scores, truth, loss)[known].sum(axis=0)
+    for column, true in enumerate(() if truth is None else np.atleast_2d(truth.T)):
+        known = true != UNLABELLED
+        each = losses(scores[known], true[known], loss)
+        if column:
+            sums[:, ANSWERED_ROWS], sums[:, ANSWERED_LOSS] = len(each), each.sum(axis=0)
+            sums[:, ANSWERED_SQUARES] = (each**2).sum(axis=0)
+        else:
+            sums[:, TRUE_ROWS], sums[:, TRUE_LOSS] = len(each), each.sum(axis=0)
     return sums
 
 

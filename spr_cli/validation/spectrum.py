@@ -49,9 +49,17 @@ class Spectrum:
         return self.loadings / (self.energy + ridge * self.rows)[:, None]
 
     def model(self, dims: int, ridge: float) -> LinearModel:
+        return self._linear(self.axes[:, :dims] @ self.coefficients(ridge)[:dims], self.prior)
+
+    def projection(self, dims: int) -> LinearModel:
+        """From features to their first principal components."""
+        axes = self.axes[:, :dims]
+        return self._linear(axes, np.zeros(axes.shape[1]))
+
+    def _linear(self, weights: Floats, intercept: Floats) -> LinearModel:
         factor = self.scaling.factor.astype(np.float64)
-        weights = self.spread[:, None] * (self.axes[:, :dims] @ self.coefficients(ridge)[:dims])
-        return LinearModel(self.scaling.centre + self.mean / factor, self.spread / factor, weights, self.prior)
+        mean = self.scaling.centre + self.mean / factor
+        return LinearModel(mean, self.spread / factor, self.spread[:, None] * weights, intercept)
 
 
 def fit_spectra(

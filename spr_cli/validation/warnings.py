@@ -1,5 +1,6 @@
 """What a reader of the table should know before trusting it."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from spr_cli.messages import Message
@@ -36,6 +37,26 @@ def validation_warnings(
         yield from _leaks(problem, candidates)
     if any(candidate.e_val is not None for candidate in candidates):  # otherwise the refusal says it
         yield from _unvalidated(candidates, several=len(problem.embeddings) > 1)
+
+
+def best_by_answers(candidates: Sequence[Candidate]) -> Candidate | None:
+    measured = (one for one in candidates if one.e_verified is not None)
+    return min(measured, key=lambda one: (one.e_verified, one.e_val), default=None)
+
+
+def answer_warnings(candidates: Sequence[Candidate], winner: Candidate, answered: int) -> Iterator[Message]:
+    if answered < FEW_ROWS:
+        text = "With so few answers among the validation rows ({rows}), the errors against them say little."
+        yield Message("few_answers", text, rows=answered)
+    elif best := best_by_answers(candidates):
+        gap = (winner.e_verified or 0) - (best.e_verified or 0)
+        # As if the two errors were independent. They share their rows, so this is cautious.
+        if gap > 2 * math.hypot(winner.se_verified or 0, best.se_verified or 0):
+            text = (
+                "Against the answers the winner's error is {winner:.3f}, and another candidate's only {best:.3f}. "
+                "The winner may be copying the wrong labels; choose by e_verified."
+            )
+            yield Message("answers_disagree", text, winner=winner.e_verified, best=best.e_verified)
 
 
 def _leaks(problem: Problem, candidates: Sequence[Candidate]) -> Iterator[Message]:

@@ -14,10 +14,22 @@ Listed = list[str] | None
 def command(
     *,
     data: options.Data,
+    classifier: Annotated[
+        Literal["ridge", "logistic", "knn"],
+        value(
+            "--classifier",
+            "NAME",
+            "The model to validate: ridge, logistic or knn. The last two hold the training rows in memory, "
+            "and by default try --dims all and --q none,0.05,0.1,0.2.",
+        ),
+    ] = "ridge",
     dims: Annotated[
         Listed, value("--dims", "LIST", "Principal components to keep, such as 2,8,all. Default: 2,4,8,...,all.")
     ] = None,
-    ridge: Annotated[Listed, value("--ridge", "LIST", "Ridges, in mean eigenvalues. Default: 0.001,0.1,1.")] = None,
+    ridge: Annotated[
+        Listed, value("--ridge", "LIST", "Ridges, in mean eigenvalues. Default: 0.001,0.1,1; for logistic 0.001,0.1.")
+    ] = None,
+    neighbours: Annotated[Listed, value("--neighbours", "LIST", "How many vote, for knn. Default: 1,5,25.")] = None,
     q: Annotated[
         Listed,
         value(
@@ -40,6 +52,9 @@ def command(
     test: Annotated[Listed, source("--test", "Other rows, for a fair error. One for each embedding.")] = None,
     test_labels: Annotated[str | None, source("--test-labels", "The test labels, if not beside its features.")] = None,
     truth: options.Truth = None,
+    verified: Annotated[
+        str | None, value("--verified", "SHEET", "Also measure each candidate against the answers of spr audit draw.")
+    ] = None,
     out: options.Out = None,
     model: Annotated[Path | None, file("--model", "Store the winner as plain arrays: .npz or .h5.")] = None,
     residuals: Annotated[Path | None, file("--residuals", "Write studentised leave-one-out residuals, as CSV.")] = None,
@@ -62,6 +77,7 @@ def command(
     from spr_cli.runs.cv import run_cv
     from spr_cli.sources import read_groups
     from spr_cli.validation.loo import studentised_residuals
+    from spr_cli.validation.model import LinearModel
     from spr_cli.validation.plan import make_plan
 
     plan = make_plan(
@@ -75,7 +91,13 @@ def command(
         delta=delta,
         nested=nested,
         seed=seed,
+        classifier=classifier,
+        neighbours=_values("--neighbours", neighbours, int, "whole numbers", None),
     )
+    if model and classifier == "knn":
+        raise InputError("--model stores a linear model, and --classifier knn is not one; leave --model out.")
+    if residuals and classifier != "ridge":
+        raise InputError("--residuals are those of a least-squares fit; leave it out, or use --classifier ridge.")
     versus, test = versus or [], test or []
     if test and len(test) != 1 + len(versus):
         raise InputError(
@@ -88,15 +110,17 @@ def command(
         table, report_files, picture = session.output(out), session.reports(reports), session.plot(plot)
         model_file = session.optional_output(model, "--model")
         residual_file = session.optional_output(residuals, "--residuals")
-        session.protect(*test, groups, truth, test_labels)
+        session.protect(*test, groups, truth, test_labels, verified)
         dataset, embeddings = open_embeddings(data, versus, session)
         names = None if groups is None else read_groups(groups, dataset, session.warn)
         true_labels = session.truth(truth, dataset, data)
         held_out = open_test(test, test_labels, data, dataset, session) if test else None
-        run = run_cv(dataset, embeddings, plan, session, groups=names, truth=true_labels, test=held_out)
+        run = run_cv(
+            dataset, embeddings, plan, session, groups=names, truth=true_labels, test=held_out, verified=verified
+        )
 
         inputs = vars(data) | {"features": data.sources, "versus": versus, "groups": groups, "truth": truth}
-        inputs |= {"test": test, "test_labels": test_labels}
+        inputs |= {"test": test, "test_labels": test_labels, "verified": verified}
         del inputs["sources"]  # here they are the `features`
         session.write_reports(report_files, tables.report(run) | {"inputs": inputs})
         session.stop_at(run.choice.failure)
@@ -104,10 +128,11 @@ def command(
         with table.binary() as stream:
             tables.write_candidates(stream, run.choice, plan, with_truth=truth is not None)
         if model_file:
-            write_model(model_file, fitted, winner, dataset.labels.names)
+            assert isinstance(fitted, LinearModel)
+            write_model(model_file, fitted, winner, dataset.labels.names, classifier)
         if residual_file:
             rows = embeddings[winner.features]
-            found = studentised_residuals(rows, dataset.labels, winner.dims, winner.ridge, session.runner)
+            found = studentised_residuals(rows, dataset.labels, winner.dims, winner.ridge or 0, session.runner)
             with residual_file.binary() as stream:
                 tables.write_residuals(stream, dataset, found)
         if picture:

@@ -7,6 +7,7 @@ from spr_cli.reports.cv import bound_kind
 from spr_cli.runs.cv import CvRun
 from spr_cli.validation.plan import Plan
 from spr_cli.validation.result import Candidate, Choice, HeldOutError
+from spr_cli.validation.warnings import best_by_answers
 
 
 def summarise(run: CvRun, session: Session) -> None:
@@ -14,14 +15,19 @@ def summarise(run: CvRun, session: Session) -> None:
     winner, _ = choice.require_winner()
     several = len(problem.embeddings) > 1
     session.say(f"Chose {_describe(winner, several)}.", bold=True)
-    facts = [*_errors(choice, winner, plan), *_rivals(choice, winner, several)]
+    facts = [*_errors(choice, winner, plan), *_rivals(choice, winner, several), *_answers(choice, winner, several)]
     count = len(choice.candidates)
     scheme = f"{plan.title} of {count:,} candidate{'s' * (count > 1)} on {choice.validation_rows:,} rows"
     together = f"; {problem.copies:,} copies kept with their originals" * bool(problem.copies and plan.scheme != "loo")
-    facts += [("Method", scheme + together), ("Read", run.dataset.taken)]
+    facts += [
+        ("Method", f"{plan.classifier_name}; " * (plan.classifier != "ridge") + scheme + together),
+        ("Read", run.dataset.taken),
+    ]
     width = max(len(name) for name, _ in facts)
     session.say(*(f"  {name:{width}}  {fact}" for name, fact in facts))
     session.say("Errors are against the given labels, so they include the label noise.")
+    if choice.verified_rows:
+        session.say("Those against the answers do not, and had no part in the choice.")
     if count > 1 and not (choice.test or choice.nested):
         session.say("The lowest of many errors flatters; --nested or --test gives a fair one.")
 
@@ -29,7 +35,7 @@ def summarise(run: CvRun, session: Session) -> None:
 def _describe(candidate: Candidate, several: bool) -> str:
     rows = "all rows" if candidate.q is None else f"the {candidate.trained_on:,} rows kept at q = {candidate.q:g}"
     where = f" of {candidate.features}" * several
-    return f"{candidate.dims:,} dimension{'s' * (candidate.dims > 1)}{where}, ridge {candidate.ridge:g}, {rows}"
+    return f"{candidate.dims:,} dimension{'s' * (candidate.dims > 1)}{where}, {candidate.setting}, {rows}"
 
 
 def _errors(choice: Choice, winner: Candidate, plan: Plan) -> Iterator[tuple[str, str]]:
@@ -44,6 +50,14 @@ def _errors(choice: Choice, winner: Candidate, plan: Plan) -> Iterator[tuple[str
         yield "Test error", _fair(choice.test)
     if choice.nested:
         yield "Nested error", _fair(choice.nested)
+
+
+def _answers(choice: Choice, winner: Candidate, several: bool) -> Iterator[tuple[str, str]]:
+    if best := best_by_answers(choice.candidates):
+        rows = f"{choice.verified_rows:,} checked rows"
+        yield "Against answers", f"{winner.e_verified:.4f} (s.e. {winner.se_verified:.4f}) on {rows}"
+        if best.e_verified != winner.e_verified:
+            yield "Best by answers", f"{best.e_verified:.4f} for {_describe(best, several)}"
 
 
 def _fair(figure: HeldOutError) -> str:
