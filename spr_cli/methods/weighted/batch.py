@@ -49,7 +49,7 @@ class BatchJudge:
         sample = _uniform_sample(assigned, labels, runner)
         few, scores = some_scores(scorer, sample, runner)
         start = with_own_shares(earlier.calibration, self.shares, scores)
-        calibration, anchors = fit_batch_noise(scorer, start, sample, few, scores, runner)
+        calibration, anchors = fit_batch_noise(scorer, start, earlier.anchors.evidence, sample, few, scores, runner)
 
         def judged(hard: HardRows, *, counted: bool) -> Decision:
             weights = tuple(KnockoffWeights.of(noise) for noise in scenarios(anchors, settings.per_class))

@@ -16,8 +16,10 @@ from spr_cli.runtime.passes import Runner
 
 SHARE_ROUNDS = 5
 SHARE_PRIOR_ROWS = 2.0  # added to a class's count and to what the reference expects, so that few rows move little
-LOG_SOFTENING = np.linspace(-2, 0, 11)
-SOFTENING_SD = 0.5
+LOG_SOFTENING = np.linspace(-3, 0, 13)
+SOFTENING_SD, CLEANED_SD = 0.5, 1.5  # of the prior on that
+CLEANED = 0.05  # a reference whose labels disagree with its predictions less often may have been selected for that
+SOFTENING_ROUNDS = 2
 
 
 def some_scores(scorer: Scorer, sample: Sample, runner: Runner) -> tuple[Sample, Floats]:
@@ -27,9 +29,9 @@ def some_scores(scorer: Scorer, sample: Sample, runner: Runner) -> tuple[Sample,
 
 
 def fit_batch_noise(
-    scorer: Scorer, start: Calibration, sample: Sample, few: Sample, scores: Floats, runner: Runner
+    scorer: Scorer, start: Calibration, earlier: Evidence, sample: Sample, few: Sample, scores: Floats, runner: Runner
 ) -> tuple[Calibration, Anchors]:
-    """`few` and `scores` are `some_scores` of the sample."""
+    """`earlier` is of the reference. `few` and `scores` are `some_scores` of the sample."""
 
     def with_anchors(calibration: Calibration, some: Sample) -> tuple[Calibration, Anchors]:
         work = partial(_evidence, scorer, calibration, far_limits(calibration.odds(scores)))
@@ -37,7 +39,14 @@ def fit_batch_noise(
         anchors = Anchors.find(Evidence.join(parts), scorer.similar_classes())
         return replace(calibration, noise=anchors.noise(1)), anchors
 
-    return with_anchors(softened(with_anchors(start, few)[0], scores, few.labels), sample)
+    calibration, prior_sd = (
+        start,
+        CLEANED_SD if np.mean(earlier.predicted != earlier.labels) < CLEANED else SOFTENING_SD,
+    )
+    for _ in range(SOFTENING_ROUNDS):
+        noise = with_anchors(calibration, few)[0].noise
+        calibration = softened(replace(start, noise=noise), scores, few.labels, prior_sd)
+    return with_anchors(calibration, sample)
 
 
 def with_own_shares(start: Calibration, before: Floats, scores: Floats) -> Calibration:
@@ -50,11 +59,11 @@ def with_own_shares(start: Calibration, before: Floats, scores: Floats) -> Calib
     return replace(start, bias=start.bias + np.log(ratio))
 
 
-def softened(start: Calibration, scores: Floats, labels: Ints) -> Calibration:
+def softened(start: Calibration, scores: Floats, labels: Ints, prior_sd: float) -> Calibration:
     """Lower the scale as far as the labels ask: a cleaned reference has lost its hard rows, and is too sure."""
     fits = [
         replace(start, scale=start.scale * factor).log_likelihood(scores, labels) for factor in np.exp(LOG_SOFTENING)
     ]
-    support = fits - (LOG_SOFTENING / SOFTENING_SD) ** 2 / 2
+    support = fits - (LOG_SOFTENING / prior_sd) ** 2 / 2
     posterior = np.exp(support - support.max())
     return replace(start, scale=start.scale * float(np.exp(np.average(LOG_SOFTENING, weights=posterior))))
