@@ -1,7 +1,7 @@
 """`review`: the rows that a person should look at first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Queue:
     suggested: Ints  # UNLABELLED where the row could not be judged
     p_clean: Floats  # NaN there
     copies: Ints  # the size of the row's set of copies
-    answered: int  # rows that have an answer already
+    answered: int  # rows that have an answer already, or are of the sample
 
     @property
     def estimated_wrong(self) -> float:
@@ -36,10 +36,10 @@ def run_review(
     dataset: Dataset, size: int, context: RunContext, *, trusted: Sequence[str] = (), verified: str | None = None
 ) -> Queue:
     """Only the ranking is used, so it does not matter whether any list would hold q."""
-    answered = _answered_rows(dataset, trusted, verified, context)
-    run = run_select(
-        dataset, select_settings(verified=verified is not None), context, verified=verified, trusted=trusted
-    )
+    if verified is None and not trusted:
+        run, answered = run_select(dataset, select_settings(), context), np.empty(0, np.int64)
+    else:
+        run, answered = _taught_run(dataset, trusted, verified, context)
     decision = run.decision
     if decision.p_clean is None or decision.suggested is None or decision.undecided.all():
         text = (
@@ -56,12 +56,23 @@ def run_review(
     return Queue(dataset.given, dataset.index[rows], suggested, decision.p_clean[rows], sizes[rows], len(answered))
 
 
-def _answered_rows(dataset: Dataset, trusted: Sequence[str], verified: str | None, context: RunContext) -> Ints:
-    if verified is None and not trusted:
-        return np.empty(0, np.int64)
+def _taught_run(
+    dataset: Dataset, trusted: Sequence[str], verified: str | None, context: RunContext
+) -> tuple[SelectionRun, Ints]:
+    """The run that trusted answers teach, and the rows to skip.
+
+    The sample teaches nothing. A queue that followed its answers would bring fixes that give them away, and the proof
+    of a later `select` needs them hidden.
+    """
     from spr_cli.runs.answers import UserAnswers  # loads SciPy
 
-    return UserAnswers.read(verified, trusted, dataset, context).answered.rows
+    answers = UserAnswers.read(verified, trusted, dataset, context)
+    run, answered = run_select(dataset, select_settings(), context), answers.answered
+    if answered.trusted.any():
+        fixes = UserAnswers(None, answered.part(np.flatnonzero(answered.trusted)))
+        run = replace(run, decision=fixes.applied_to(run.decision, dataset, run.settings, context))
+        context.warn(*run.decision.warnings)
+    return run, np.union1d(answered.rows, answers.checked.sample.rows) if answers.checked else answered.rows
 
 
 def _most_suspect_first(run: SelectionRun) -> Ints:

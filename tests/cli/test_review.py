@@ -83,6 +83,16 @@ def test_answers_teach_the_queue_an_error_that_is_made_steadily(spr, make_noisy)
     assert np.mean((labels != true_labels)[after]) > 0.9
 
 
+def test_a_sample_is_skipped_and_teaches_nothing_even_when_copied_among_the_fixes(spr, noisy, noisy_file):
+    sample = answered(lines_of(spr("audit", "draw", noisy_file, "--size", 200)), noisy)
+    sample[0]["true_label"] = ""
+    drawn, command = {line["row"] for line in sample}, ["review", noisy_file, "--size", 600]
+    untaught = [line for line in lines_of(spr(*command)) if line["row"] not in drawn]
+    command += ["--verified", write("sample.csv", sample)]
+    assert lines_of(spr(*command)) == untaught
+    assert lines_of(spr(*command, "--trusted", write("fixes.csv", sample[:100]))) == untaught
+
+
 def test_a_set_of_copies_is_shown_once(spr, make_noisy):
     noisy = make_noisy(rows=300)
     file = noisy.write("copies.h5", **{name: np.concatenate([values] * 3) for name, values in vars(noisy).items()})

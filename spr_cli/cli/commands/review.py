@@ -20,7 +20,9 @@ def command(
         list[str] | None,
         value("--trusted", "SHEET", "Learn from these answers, and skip their rows. May be repeated."),
     ] = None,
-    verified: Annotated[str | None, value("--verified", "SHEET", "The same for an answered random sample.")] = None,
+    verified: Annotated[
+        str | None, value("--verified", "SHEET", "Skip the rows of this random sample. Its answers teach nothing.")
+    ] = None,
     ids: options.Ids = None,
     out: SheetOut = None,
     seed: options.Seed = 0,
@@ -70,7 +72,7 @@ def command(
                 write_csv(file, queue_sheet(queue, row_ids, shown))
                 advice = f"Write each row's true class under true_label. Then run {then(str(out or 'SHEET'))}"
         session.publish()
-        skipped = f", leaving out {queue.answered:,} that are answered" * bool(queue.answered)
+        skipped = f", leaving out {queue.answered:,} that your sheets cover" * bool(queue.answered)
         session.say(f"Listed the {len(queue.rows):,} most suspect of {len(dataset.index):,} rows{skipped}.", bold=True)
         session.say(f"An estimated {queue.estimated_wrong:,.0f} of their labels are wrong.", advice)
 
