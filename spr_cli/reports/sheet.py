@@ -6,7 +6,7 @@ import numpy as np
 
 from spr_cli.arrays import Ids, Ints
 from spr_cli.checking.sheets.marking import classes_of
-from spr_cli.checking.sheets.queue import P_CLEAN, SUGGESTED
+from spr_cli.checking.sheets.queue import P_CLEAN, SCORE_TABLE_ONLY, SUGGESTED
 from spr_cli.checking.sheets.read import ANSWER, ID, LABEL, ROW, STAMP
 from spr_cli.checking.sheets.spelling import as_text, key
 from spr_cli.checking.sheets.stamp import Stamp, line_check
@@ -53,7 +53,7 @@ def _class_cells(given: StoredLabels, codes: Ints) -> list[str]:
 def _shown_columns(shown: Sequence[Shown]) -> Columns:
     """Each under its own name, unless the sheet's reader would take that for another column's."""
     columns: dict[str, Sequence[object]] = {}
-    taken = {ROW, LABEL, ID, SUGGESTED, P_CLEAN, ANSWER, STAMP}
+    taken = {ROW, LABEL, ID, SUGGESTED, P_CLEAN, ANSWER, STAMP, *SCORE_TABLE_ONLY}
     for column in shown:
         name = column.name
         while (spelling := key(name).replace(" ", "_")) in taken:

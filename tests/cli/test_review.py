@@ -105,25 +105,29 @@ def test_a_set_of_copies_is_shown_once(spr, make_noisy):
     "columns",
     [
         None,
-        ("true_label", "p_clean", "label", "row"),
-        ("row", "label", "suggested_label", "true_label"),
+        ("true_label", "p_clean", "suggested_label", "label", "row"),
+        ("row", "label", "p_clean", "true_label"),
         ("row", "true_label"),
     ],
 )
 def test_a_queue_is_never_a_random_sample(spr, noisy, noisy_file, columns):
-    lines = answered(lines_of(spr("review", noisy_file, "--size", 40)), noisy)
+    noisy.write(noisy_file, status=strings(["open"] * 600))  # as the table of scores has
+    lines = answered(lines_of(spr("review", noisy_file, "--size", 40, "--show", ":status")), noisy)
     write("fixes.csv", sorted(lines, key=lambda line: line["row"]), columns)
     commands = [("select", noisy_file, "--verified"), ("review", noisy_file, "--verified"), ("audit", "certify")]
-    for command in commands[: 1 if columns == ("row", "true_label") else 3]:  # only the ranking gives that one away
+    for command in commands[: 3 if "suggested_label" in (columns or lines[0]) else 1]:  # else only the ranking tells
         outcome = spr(*command, "fixes.csv")
         assert (outcome.status, "--trusted" in outcome.stderr) == (2, True), outcome.stderr
 
 
-def test_random_lines_of_the_table_of_scores_are_a_sample(spr, noisy, noisy_file):
+@pytest.mark.parametrize("kept", [None, "p_clean", "suggested_label"])
+def test_random_lines_of_the_table_of_scores_are_a_sample(spr, noisy, noisy_file, kept):
     spr("select", noisy_file, "--scores", "scores.csv")
     lines = list(csv.DictReader(Path("scores.csv").read_text().splitlines()))
-    write("sample.csv", answered(np.random.default_rng(0).choice(lines, 200, replace=False), noisy))
+    lines = answered(np.random.default_rng(0).choice(lines, 200, replace=False), noisy)
+    write("sample.csv", lines, kept and ("row", "label", kept, "true_label"))
     assert spr("select", noisy_file, "--verified", "sample.csv").status == 0
+    assert spr("audit", "certify", "sample.csv").status == 0
 
 
 def test_awkward_texts_and_column_names_leave_a_sheet_readable(spr, noisy):

@@ -9,12 +9,11 @@ SCORE_TABLE_ONLY = ("selected", "status")  # lines drawn at random from the tabl
 
 
 def refuse_queue(name: str, columns: Collection[str]) -> None:
-    """For a sheet without stamps. Any sheet that has lost these columns is left to the tests of uniformity."""
-    found = [column for column in (SUGGESTED, P_CLEAN) if column in columns]
-    if found and not any(column in columns for column in SCORE_TABLE_ONLY):
+    """For a sheet without stamps. One that lacks either column is left to the tests of uniformity."""
+    if SUGGESTED in columns and P_CLEAN in columns and not any(column in columns for column in SCORE_TABLE_ONLY):
         text = (
-            "{sheet} has a {column} column, so it is a queue of spr review: the likeliest errors, which prove nothing "
-            "about the other rows. Give it to spr select or spr export as {option.trusted}, and draw a random sample "
-            "with spr audit draw."
+            "{sheet} has the columns suggested_label and p_clean, as a queue of spr review has. The likeliest errors "
+            "prove nothing about the other rows: give them to spr select or spr export as {option.trusted}, and draw "
+            "a random sample with spr audit draw. If it is a random sample, drop either column."
         )
-        raise InputError.of("review_queue", text, sheet=name, column=found[0])
+        raise InputError.of("review_queue", text, sheet=name)
