@@ -307,3 +307,19 @@ def test_the_commands_of_the_docs_run(sample):
     with h5py.File(sample) as file:
         assert load("clean.h5")["labels"] == file["labels"][:][np.loadtxt("clean.txt", int)].tolist()
     assert list(load("clean.npz")) == ["features", "labels"]
+
+
+def test_labels_never_replace_features_of_their_name(spr, noisy):
+    Path("few.txt").write_text("1\n2\n5\n")
+    Path("fix.csv").write_text(f"row,true_label\n2,{(noisy.labels[2] + 1) % 4}\n")
+    rows, options = [1, 2, 5], ("--list", "few.txt", "--trusted", "fix.csv", "--out", "out.npz")
+    expected = (noisy.labels[rows] + [0, 1, 0]) % 4
+    np.savez("x.npz", noisy.features), np.savez("y.npz", noisy.labels, labels=noisy.true_labels + 10)
+    np.savetxt("x.csv", noisy.features, delimiter=",")
+    Path("y.csv").write_text("".join(f"T-{row},{label}\n" for row, label in enumerate(noisy.labels)))
+    for data, labels, name in (("x.npz", "y.npz:arr_0", "arr_0"), ("x.csv", "y.csv:2", "features")):
+        assert spr("export", data, "--labels", labels, *options).status == 0
+        with np.load("out.npz") as file:
+            np.testing.assert_array_equal(file[name], noisy.features[rows])
+            np.testing.assert_array_equal(file["labels"], expected)
+            assert len(file) == 3

@@ -168,3 +168,11 @@ def test_one_vote_a_row_is_warned_of(noisy):
     with pytest.warns(spr_cli.SprWarning, match="Hardly any row has two votes") as caught:
         result = spr_cli.select(noisy.features, votes=noisy.labels[:, None])
     assert caught[0].message.fields["rows"] == np.count_nonzero(result.consensus != noisy.labels)
+
+
+def test_a_correction_to_an_outvoted_class_is_exported_as_a_number(spr, noisy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    noisy.write("data.h5", votes=np.c_[noisy.true_labels, noisy.true_labels, np.r_[9, noisy.labels[1:]]])
+    Path("fix.csv").write_text("row,true_label\n0,9\n")
+    spr("export", "data.h5", "--votes", ":votes", "--list", "-", "--trusted", "fix.csv", "--out", "o.npz", stdin=b"1")
+    assert np.load("o.npz")["labels"].tolist() == [9, noisy.true_labels[1]]

@@ -31,13 +31,18 @@ class ChosenRows:
         data, labels = given.origins, given.label_origins
         self.features = data[0].name or "features"
         self.feature_columns = data[0].columns
-        label = (labels[0].name if labels else "") or ("labels" if form == "arrays" else "label")
-        self._labels = list(labels[0].columns if labels else ()) or [label]
+        apart = [origin.file for origin in data] != [origin.file for origin in labels]
+        label, features = labels[0].name if labels else "", (self.features, *self.feature_columns)
+        # Labels replace a column of their name, but two files' `arr_0`, or second columns, are not the same thing.
+        if not label or (apart and (label in features or label.removeprefix("arr_").isdigit())):
+            label = unique_name("labels" if form == "arrays" else "label", features)
+        one_hot = {name: unique_name(name, features) for name in labels[0].columns} if labels else {}
+        self._labels = list(one_hot.values()) or [label]
         self._data: list[Table] = []
         self._side: list[Table] = []
-        if [origin.file for origin in data] != [origin.file for origin in labels]:
+        if apart:
             self._data = [open_table([origin], None, form, {origin.name: self.features}) for origin in data]
-            self._side = [open_table([origin], origin, form, {origin.name: label}) for origin in labels]
+            self._side = [open_table([origin], origin, form, {origin.name: label} | one_hot) for origin in labels]
         else:
             for one, other in zip(data, labels, strict=True):
                 table = open_table([one, other], other, form, {one.name: self.features, other.name: label})
@@ -97,8 +102,9 @@ class ChosenRows:
 
     def _spelt(self, rows: Ints) -> NDArray[Any]:
         given = self._given
-        plain = all(name == str(value) for name, value in zip(given.names, given.values, strict=True))
-        spellings = objects([*(given.values if plain else given.names), *given.absent.values(), None])
+        named = [*zip(given.values, given.names, strict=True), *given.absent.items()]
+        plain = all(name == str(value) for value, name in named)
+        spellings = objects([*(value if plain else name for value, name in named), None])
         codes, inside = given.codes[rows], np.isin(self._corrected, rows)
         codes[rows.searchsorted(self._corrected[inside])] = self._codes[inside]
         return spellings[np.where(codes == UNLABELLED, -1, codes)]

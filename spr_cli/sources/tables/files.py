@@ -34,7 +34,8 @@ def open_table(origins: Sequence[Origin], labels: Origin | None, form: Form, ren
         # What a part has only in its path, as in label=cat/part-0.parquet.
         constant = {e.name: next(e.values())[0] or None for e in container.entries if e.layout == "folder name"}
         classes = next((entry.class_names for entry in container.entries if labels and entry.name == labels.name), None)
-    names = {renamed.get(name, name): name for name in (*empty, *constant)}
+    aside = {name: unique_name(name, (*empty, *constant)) for name in renamed.values()}  # makes room for a new name
+    names = {{**aside, **renamed}.get(name, name): name for name in (*empty, *constant)}
 
     def read(wanted: Sequence[str]) -> Iterator[Batch]:
         asked = [names[name] for name in wanted if names[name] in empty] or list(empty)[:1]
