@@ -86,6 +86,12 @@ class IdColumn:
                 return numbers
         return None
 
+    @property
+    def starts_again(self) -> bool:
+        """Whether the identifiers count up, and go back to the first, as when each shard counts its own rows."""
+        breaks = np.empty(0) if self.serial is None else self.serial[1:][np.diff(self.serial) != 1] - self.serial[0]
+        return len(breaks) > 0 and not breaks.any()
+
 
 @dataclass(frozen=True, eq=False)
 class Join:
@@ -137,6 +143,12 @@ def _one_name(ours: IdColumn, theirs: IdColumn) -> bool:
     return plain[0] == plain[1] or (ours.stated and plain[1] == "id")
 
 
+def _count_apart(ours: IdColumn, theirs: IdColumn) -> bool:
+    """Whether one only counts its lines straight through, and the other does so anew in each shard."""
+    pairs = ((ours, theirs), (theirs, ours))
+    return any(one.starts_again and (np.diff(other.ids.astype(np.int64)) == 1).all() for one, other in pairs)
+
+
 def _pair(ours: IdColumn, theirs: IdColumn, doubts: list[Message]) -> tuple[float, Join] | None:
     """The join by two columns and the weight of its evidence, if they are identifiers of the same things."""
     index, alike = IdIndex(theirs.ids), len(ours.ids) == len(theirs.ids)
@@ -155,6 +167,8 @@ def _pair(ours: IdColumn, theirs: IdColumn, doubts: list[Message]) -> tuple[floa
         shift = np.unique(ours.serial - theirs.serial).tolist() if alike else []
         if named and shift in ([1], [-1]):
             problem = "differ by 1 in every row, as if one counted from 0 and the other from 1"
+        elif named and alike and _count_apart(ours, theirs):
+            problem = "count the rows in different ways: one of them starts again"
         elif not named and most and len(shift) != 1:
             problem = "differ in order, and may be unrelated numbers; give them one name to match by them"
     if named and not shared:

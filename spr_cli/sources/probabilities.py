@@ -19,7 +19,8 @@ from spr_cli.sources.discovery.feature_columns import matching_columns
 from spr_cli.sources.formats.container import Container, Entry
 from spr_cli.sources.formats.detect import open_container
 from spr_cli.sources.from_arrays import rows_from_array
-from spr_cli.sources.loader import SourceLoader, and_others
+from spr_cli.sources.id_sources import check_same_order
+from spr_cli.sources.loader import SourceLoader, and_others, origin_of
 from spr_cli.sources.storage.files import open_file
 from spr_cli.sources.storage.layouts import join
 
@@ -68,17 +69,19 @@ class Probabilities(FromFiles):
 
 
 def read_probabilities(source: str, dataset: Dataset) -> Probabilities:
-    address, loader, entries, parts = parse_address(source), SourceLoader(), [], []
+    address, loader, entries, parts, origins = parse_address(source), SourceLoader(), [], [], []
     own = [Address(origin.file.name, address.name) for origin in dataset.given.origins]
     for file, name in address.matches() if address.file else own:
         with open_container(open_file(file), name) as container:
             entries.append(_entry(container, name, dataset))
             parts.append(entries[-1].rows())
+            origins.append(origin_of(container, entries[-1]))
             (loader.track_separate if address.file else loader.track)(container)
         if (entries[-1].columns, entries[-1].width) != (entries[0].columns, entries[0].width):
             text = "{other} has other columns than {first}; give every file the same, in the same order."
             raise InputError.of("probability_columns", text, first=entries[0].where, other=entries[-1].where)
     rows, taken = _matched(join(parts), entries[0].columns, and_others(entries[0].where, len(entries)), dataset)
+    check_same_order(dataset.given, origins, loader.warnings)
     return Probabilities(rows, taken, tuple(loader.capped_warnings()), inputs=tuple(loader.inputs))
 
 

@@ -232,3 +232,24 @@ def test_another_embedding_in_another_order_is_refused(spr, table):
     pd.read_parquet("x.parquet")[::-1].to_parquet("other.parquet", index=False)
     assert refused(spr("cv", "t.parquet", "--versus", "other.parquet"), "Row 0", TEXT_IDS[0], TEXT_IDS[-1])
     assert spr("cv", "t.parquet", "--versus", "x.parquet").status == 0
+
+
+def test_shards_that_each_count_from_zero_are_matched_by_position(spr, noisy):
+    for shard, rows in enumerate((slice(250), slice(250, 600))):
+        np.savez(f"part{shard}.npz", features=noisy.features[rows], id=np.arange(len(noisy.labels[rows])))
+    Path("y.csv").write_text("id,label\n" + "".join(f"{row},{label}\n" for row, label in enumerate(noisy.labels)))
+    outcome = spr("select", "part0.npz", "part1.npz", "--labels", "y.csv")
+    assert "starts again" in outcome.stderr
+    assert outcome.stdout == spr("select", noisy.write("whole.h5")).stdout != ""
+
+
+def test_probabilities_in_another_order_are_refused(spr, noisy):
+    ids, chances = np.array([f"T-{row}" for row in range(600)]), 0.1 + 0.6 * np.eye(4)[noisy.true_labels]
+    np.savez("data.npz", features=noisy.features, labels=noisy.labels, ids=ids)
+    for order, status in ((np.arange(600), 0), (np.arange(600)[::-1], 2)):
+        np.savez("p.npz", probs=chances[order], ids=ids[order])
+        lines = (f"{ids[row]},{','.join(map(str, chances[row]))}\n" for row in order)
+        Path("p.csv").write_text("id,0,1,2,3\n" + "".join(lines))
+        for source in ("p.npz", "p.csv"):
+            outcome = spr("select", "data.npz", "--probs", source)
+            assert (outcome.status, "save both in one order" in outcome.stderr) == (status, bool(status))
