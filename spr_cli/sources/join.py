@@ -89,8 +89,9 @@ class IdColumn:
     @property
     def starts_again(self) -> bool:
         """Whether the identifiers count up, and go back to the first, as when each shard counts its own rows."""
-        breaks = np.empty(0) if self.serial is None else self.serial[1:][np.diff(self.serial) != 1] - self.serial[0]
-        return len(breaks) > 0 and not breaks.any()
+        if (numbers := self.serial) is None or numbers[-1] == numbers[0]:  # one repeat at the end is no count
+            return False
+        return set(numbers[1:][np.diff(numbers) != 1].tolist()) == {numbers[0]}
 
 
 @dataclass(frozen=True, eq=False)

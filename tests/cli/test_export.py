@@ -322,4 +322,4 @@ def test_labels_never_replace_features_of_their_name(spr, noisy):
         with np.load("out.npz") as file:
             np.testing.assert_array_equal(file[name], noisy.features[rows])
             np.testing.assert_array_equal(file["labels"], expected)
-            assert len(file) == 3
+            assert len(set(file) - {"feature_names"}) == 3

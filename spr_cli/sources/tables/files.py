@@ -34,7 +34,7 @@ def open_table(origins: Sequence[Origin], labels: Origin | None, form: Form, ren
         # What a part has only in its path, as in label=cat/part-0.parquet.
         constant = {e.name: next(e.values())[0] or None for e in container.entries if e.layout == "folder name"}
         classes = next((entry.class_names for entry in container.entries if labels and entry.name == labels.name), None)
-    aside = {name: unique_name(name, (*empty, *constant)) for name in renamed.values()}  # makes room for a new name
+    aside = {new: unique_name(new, (*empty, *constant)) for old, new in renamed.items() if old in empty}  # makes room
     names = {{**aside, **renamed}.get(name, name): name for name in (*empty, *constant)}
 
     def read(wanted: Sequence[str]) -> Iterator[Batch]:
