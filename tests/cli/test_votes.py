@@ -176,3 +176,16 @@ def test_a_correction_to_an_outvoted_class_is_exported_as_a_number(spr, noisy, t
     Path("fix.csv").write_text("row,true_label\n0,9\n")
     spr("export", "data.h5", "--votes", ":votes", "--list", "-", "--trusted", "fix.csv", "--out", "o.npz", stdin=b"1")
     assert np.load("o.npz")["labels"].tolist() == [9, noisy.true_labels[1]]
+
+
+def test_votes_are_matched_by_the_name_that_the_ids_have_in_the_data(spr, noisy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tickets, truth = np.array([f"T-{row}" for row in range(600)]), CLASSES[noisy.true_labels]
+    np.savez("x.npz", features=noisy.features, ticket=tickets)
+    wide = pd.DataFrame({"ticket": tickets, "ann": truth, "bo": truth}).sample(frac=1, random_state=0)
+    wide.to_csv("wide.csv", index=False)
+    wide.melt("ticket", var_name="annotator", value_name="label").to_csv("long.csv", index=False)
+    for votes in ("wide.csv", "wide.csv:ann,bo", "long.csv"):
+        done = spr("audit", "draw", "x.npz", "--votes", votes, "--ids", ":ticket", "--size", 100)
+        sheet = pd.read_csv(io.StringIO(done.stdout))
+        assert np.mean(sheet.label == truth[sheet.row]) > 0.95

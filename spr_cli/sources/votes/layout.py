@@ -1,7 +1,7 @@
 """Which arrays of a file are the votes, who cast them, and which rows they are for."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -29,8 +29,13 @@ class Layout:
     guessed: bool = False  # every other column was taken for an annotator
 
 
-def find_layout(file: str, entries: Sequence[Entry], name: str | None, beside_features: bool) -> Layout:
-    """`name` is an array, a group, or columns such as `ann_*` or `a,b,c`. Votes beside the features need no key."""
+def find_layout(
+    file: str, entries: Sequence[Entry], name: str | None, beside_features: bool, id_names: Collection[str] = ()
+) -> Layout:
+    """`name` is an array, a group, or columns such as `ann_*` or `a,b,c`. Votes beside the features need no key.
+
+    `id_names` are what the data calls its identifiers.
+    """
     entries = [entry for entry in entries if entry.shape and entry.layout != "class names"]
     chosen = _named(file, entries, name) if name else entries
     if not name and (tables := [entry for entry in entries if entry.leaf.lower() == "votes" and not entry.vector]):
@@ -38,9 +43,9 @@ def find_layout(file: str, entries: Sequence[Entry], name: str | None, beside_fe
     who, what = ([entry for entry in chosen if _is_called(entry, words)] for words in (WHO, WHAT))
     if who and what:
         others = [entry for entry in chosen if entry not in (*who, *what)]
-        row, id_ = _keys(file, others)
+        row, id_ = _keys(file, others, id_names)
         if not row and not id_ and not beside_features:
-            row, id_ = _keys(file, [entry for entry in entries if entry not in chosen])
+            row, id_ = _keys(file, [entry for entry in entries if entry not in chosen], id_names)
         if not row and not id_ and not beside_features:
             text = "{file} has annotators and labels, but no column named row or id to say which row each line is for."
             raise InputError.of("votes_without_rows", text, file=file)
@@ -51,12 +56,13 @@ def find_layout(file: str, entries: Sequence[Entry], name: str | None, beside_fe
             raise InputError.of("votes_not_named", text, file=file, arrays=listing(entries))
         return Layout(chosen)
     groups = {entry.group for entry in chosen}
-    keys = [entry for entry in entries if entry.group in groups and (_is_row(entry) or _is_id(entry))]
+    keys = [e for e in entries if e.group in groups and (_is_row(e) or _is_id(e) or e.leaf in id_names)]
     labels = [entry for entry in chosen if entry not in keys and (name or not _is_truth(entry))]
     if not labels or (len(labels) > 1 and not all(entry.vector for entry in labels)):
         text = "It is not clear which arrays of {file} are the votes; it holds {arrays}. Name them, as in {file}:NAME."
         raise InputError.of("votes_not_named", text, file=file, arrays=listing(entries))
-    return Layout(labels, None, *_keys(file, [key for key in keys if key in chosen] or keys), guessed=not name)
+    row, id_ = _keys(file, [key for key in keys if key in chosen] or keys, id_names)
+    return Layout(labels, None, row, id_, guessed=not name)
 
 
 def _named(file: str, entries: Sequence[Entry], name: str) -> list[Entry]:
@@ -97,11 +103,11 @@ def _is_truth(entry: Entry) -> bool:
     return names.as_truth(entry.leaf) == names.Match.USUAL
 
 
-def _keys(file: str, entries: Sequence[Entry]) -> tuple[Entry | None, Entry | None]:
+def _keys(file: str, entries: Sequence[Entry], id_names: Collection[str]) -> tuple[Entry | None, Entry | None]:
     """The column of row indices and that of identifiers. In a long table, an unnamed index only counts the lines."""
     rows = [entry for entry in entries if _is_row(entry) and not _is_unnamed(entry)]
     rows = [entry for entry in rows if "row" in names.words(entry.leaf)] or rows
-    ids = [entry for entry in entries if _is_id(entry)]
+    ids = [entry for entry in entries if entry.leaf in id_names] or [entry for entry in entries if _is_id(entry)]
     if not rows and not ids and all(map(_is_row, entries)):
         rows = list(entries)
     return _one(file, rows, "rows") if rows else None, _one(file, ids, "identifiers") if ids else None

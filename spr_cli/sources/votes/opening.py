@@ -1,6 +1,6 @@
 """Features and votes, from files or from arrays, as a data set whose labels are still to be settled."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -84,7 +84,8 @@ def open_votes(
         return IdIndex(own[0].ids) if len(own) == 1 else None
 
     reader, places = VoteReader(rows, unlabelled, identifiers), []
-    for container, layout in _tables(votes, origins):
+    id_names = [blank.ids_name.rpartition("/")[2]] if ids else [column.name for column in own_ids(origins)]
+    for container, layout in _tables(votes, origins, set(id_names) - {""}):
         places.append(
             layout.labels[0].where if len(layout.labels) == 1 and not layout.annotator else container.file.name
         )
@@ -109,15 +110,15 @@ def open_votes(
     return _voted(dataset, table, given)
 
 
-def _tables(source: str, origins: Sequence[Origin]) -> Iterator[tuple[Container, Layout]]:
+def _tables(source: str, origins: Sequence[Origin], id_names: Collection[str]) -> Iterator[tuple[Container, Layout]]:
     """In the files that the source names, or for `:NAME` in each file of features."""
     address, own = parse_address(source), {origin.file.path: origin for origin in origins}
     files = [open_file(each.file) for each in address.matches()] if address.file else [o.file for o in origins]
     for file in files:
         origin = own.get(file.path)
-        with _open_table(file, origin, address.name, sum(o.rows for o in origins)) as container:
+        with _open_table(file, origin, address.name, sum(o.rows for o in origins), id_names) as container:
             name = in_group(container, address.name, origin.group) if origin else address.name
-            layout = find_layout(file.name, container.entries, name, beside_features=origin is not None)
+            layout = find_layout(file.name, container.entries, name, origin is not None, id_names)
             taken = {*origin.columns, origin.name} if origin else set()
             if both := [entry for entry in layout.labels if entry.name in taken]:
                 text = "{where} was also taken as a feature; name the features, as in '{file}:emb_*'."
@@ -125,14 +126,16 @@ def _tables(source: str, origins: Sequence[Origin]) -> Iterator[tuple[Container,
             yield container, layout
 
 
-def _open_table(file: InputFile, origin: Origin | None, name: str | None, rows: int) -> Container:
+def _open_table(
+    file: InputFile, origin: Origin | None, name: str | None, rows: int, id_names: Collection[str]
+) -> Container:
     """Annotators have no usual names, so a text's header is settled first, and only then fitted to the rows."""
     if origin:
         return open_container(file, name, [origin.rows])
     container = open_container(file, name)
     if not all(entry.from_text for entry in container.entries):
         return container
-    layout = find_layout(file.name, container.entries, name, beside_features=False)
+    layout = find_layout(file.name, container.entries, name, beside_features=False, id_names=id_names)
     if (keyed := layout.row or layout.id) and not container.warnings:
         return container
     container.close()
