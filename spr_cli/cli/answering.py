@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from spr_cli.cli.options import file, source
+from spr_cli.cli.options import file, source, switch
 from spr_cli.messages import Message
 
 PAGE_SUFFIXES = (".html", ".htm")
 
 Show = Annotated[list[str] | None, source("--show", "Texts, or paths of images, to display. May be repeated.")]
+SkipForVotes = Annotated[bool, switch("--skip-bad-rows", "With --votes, as for spr select: it changes the consensus.")]
 SheetOut = Annotated[Path | None, file("--out", "Write the sheet here. With .html, a page to answer in a browser.")]
 
 

@@ -19,11 +19,11 @@ def read_given(
     unlabelled: Sequence[str] | None,
     ids: str | None,
     votes: str | None = None,
+    skip_bad_rows: bool = False,
 ) -> StoredLabels:
     """The labels that `select` would take from these sources, or those of a file that has no features."""
     if votes is not None:
-        # `select` either skips the bad rows too, or refuses them.
-        data = Data(list(sources), labels, None if unlabelled is None else list(unlabelled), skip_bad_rows=True)
+        data = Data(list(sources), labels, None if unlabelled is None else list(unlabelled), skip_bad_rows=skip_bad_rows)
         return session.open(data, ids=ids, votes=votes).given
     session.protect(*sources, labels, ids)
     if not sources:

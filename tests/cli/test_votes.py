@@ -189,3 +189,14 @@ def test_votes_are_matched_by_the_name_that_the_ids_have_in_the_data(spr, noisy,
         done = spr("audit", "draw", "x.npz", "--votes", votes, "--ids", ":ticket", "--size", 100)
         sheet = pd.read_csv(io.StringIO(done.stdout))
         assert np.mean(sheet.label == truth[sheet.row]) > 0.95
+
+
+@pytest.mark.parametrize("skip", [(), ("--skip-bad-rows",)])
+def test_export_keeps_or_skips_rows_of_zeros_as_select_does(spr, crowd, skip):
+    crowd[0][20:800:40] = 0
+    np.save("x.npy", crowd[0])
+    spr("select", *DATA, *skip, "--scores", "s.csv")
+    spr("export", *DATA, *skip, "--list", "s.csv:row", "--out", "all.csv")
+    labels = pd.read_csv("all.csv").label
+    assert labels.equals(pd.read_csv("s.csv").label)
+    assert labels[20:800:40].isna().all() == bool(skip)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from spr_cli.cli import options
-from spr_cli.cli.answering import PAGE_SUFFIXES, SheetOut, Show, command_line, nothing_shown, select_line
+from spr_cli.cli.answering import PAGE_SUFFIXES, SheetOut, Show, SkipForVotes, command_line, nothing_shown, select_line
 from spr_cli.cli.options import source, value
 from spr_cli.errors import InputError
 
@@ -30,6 +30,7 @@ def draw(
     size: Annotated[int, typer.Option("--size", "-n", min=1, metavar="N", help="Rows to draw.")] = 1000,
     labels: options.Labels = None,
     votes: options.Votes = None,
+    skip_bad_rows: SkipForVotes = False,
     unlabelled: options.Unlabelled = None,
     ids: options.Ids = None,
     answers: Annotated[str | None, value("--answers", "SHEET", "Copy in the answers of an earlier sheet.")] = None,
@@ -50,7 +51,7 @@ def draw(
         output = session.output(out)
         session.protect(listed, ids, answers, *show or ())
         protect_answers(out)
-        given = read_given(session, sources or [], labels, unlabelled, ids, votes)
+        given = read_given(session, sources or [], labels, unlabelled, ids, votes, skip_bad_rows)
         run = run_draw(given, size, seed, session, listed=listed, answers=answers)
         row_ids, shown = session.ids(ids, given), read_shown(show or (), given, run.rows, session.warn)
         with output.binary() as file:
@@ -59,7 +60,7 @@ def draw(
 
                 session.warn(nothing_shown(show))
                 data = {"labels": labels, "votes": votes, "unlabelled": unlabelled, "ids": ids}
-                then = select_line(*sources or ["FEATURES"], **data, verified=SAVED_AS)
+                then = select_line(*sources or ["FEATURES"], *["--skip-bad-rows"] * skip_bad_rows, **data, verified=SAVED_AS)
                 then = command_line("audit", "certify", SAVED_AS) if listed else then
                 write_sample_page(file, run, row_ids, shown, session, saved_as=SAVED_AS, then=then)
                 advice = f"Open {out} in a browser. It saves {SAVED_AS}; then run {then}"

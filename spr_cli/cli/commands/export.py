@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from spr_cli.cli import options
+from spr_cli.cli.answering import SkipForVotes
 from spr_cli.cli.options import file, source, value
 
 
@@ -21,6 +22,7 @@ def command(
     ] = None,
     labels: options.Labels = None,
     votes: options.Votes = None,
+    skip_bad_rows: SkipForVotes = False,
     unlabelled: options.Unlabelled = None,
     ids: options.Ids = None,
     quiet: options.Quiet = False,
@@ -45,7 +47,7 @@ def command(
         if votes is None:
             given = session.watch(open_labels(sources, labels=labels, unlabelled=unlabelled, ids=ids))
         else:
-            given = read_given(session, sources, labels, unlabelled, ids, votes)
+            given = read_given(session, sources, labels, unlabelled, ids, votes, skip_bad_rows)
         apart = any(path.resolve() not in given.files for path in source_files(ids)) if ids else False
         run = run_export(given, listed, trusted or (), form, session, add_ids=apart)
         with output.binary() as stream:
