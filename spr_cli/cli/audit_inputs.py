@@ -53,6 +53,18 @@ def _labels_alone(
     return given
 
 
+def data_for_select(
+    given: StoredLabels, sources: Sequence[str], labels: str | None, ids: str | None
+) -> tuple[list[str], dict[str, str | None]]:
+    """The sources, labels and ids by which `select` would be given this data. It needs features, if these have none."""
+    if [(origin.file, origin.name) for origin in given.origins] != list(given.arrays):
+        return list(sources), {"labels": labels, "ids": ids}
+    if len(given.arrays) > 1:
+        return ["FEATURES"], {"labels": "LABELS", "ids": ids and "IDS"}
+    labels = "".join([*sources, labels or ""])
+    return ["FEATURES"], {"labels": labels, "ids": given.arrays[0][0].name + ids if ids and ids[0] == ":" else ids}
+
+
 def _is_index_list(source: str) -> bool:
     try:
         return len(read_index_list(source, 1 << 28)) > 2

@@ -167,3 +167,14 @@ def test_what_cannot_be_shown_is_an_error(spr, noisy_file):
             outcome = spr(*command, noisy_file, "--show", source)
             assert (outcome.status, outcome.stdout, cause in outcome.stderr) == (2, "", True), outcome.stderr
     assert "--report FILE.html" in spr("select", noisy_file, "--show", ":labels").stderr
+
+
+@pytest.mark.parametrize("data", [["y.csv"], ["--labels", "y.csv"], ["y.csv", "--labels", ":label"]])
+def test_a_draw_from_labels_alone_suggests_a_command_that_works(spr, noisy, data):
+    np.save("x.npy", noisy.features)
+    write("y.csv", [{"id": f"T-{row}", "label": label} for row, label in enumerate(noisy.labels)])
+    command = ["audit", "draw", *data, "--ids", ":id", "--size", 200]
+    write("answers.csv", answered(lines_of(spr(*command)), noisy))
+    words = spr(*command, "--out", "check.html").stderr.partition("then run spr ")[2].partition(" > ")[0].split()
+    assert words[:2] == ["select", "FEATURES"]
+    assert spr("select", "x.npy", *words[2:]).stdout.startswith("T-")

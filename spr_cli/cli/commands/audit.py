@@ -40,7 +40,7 @@ def draw(
     quiet: options.Quiet = False,
 ) -> None:
     """Write a random sample of rows as a sheet to fill in, or as a page to answer in a browser."""
-    from spr_cli.cli.audit_inputs import protect_answers, read_given
+    from spr_cli.cli.audit_inputs import data_for_select, protect_answers, read_given
     from spr_cli.cli.session import Session
     from spr_cli.reports.sheet import sample_sheet
     from spr_cli.reports.tables import write_csv
@@ -59,8 +59,9 @@ def draw(
                 from spr_cli.reports.html.answer_page import write_sample_page
 
                 session.warn(nothing_shown(show))
-                data = {"labels": labels, "votes": votes, "unlabelled": unlabelled, "ids": ids}
-                then = select_line(*sources or ["FEATURES"], *["--skip-bad-rows"] * skip_bad_rows, **data, verified=SAVED_AS)
+                words, named = data_for_select(given, sources or [], labels, ids)
+                words += ["--skip-bad-rows"] * skip_bad_rows
+                then = select_line(*words, **named, votes=votes, unlabelled=unlabelled, verified=SAVED_AS)
                 then = command_line("audit", "certify", SAVED_AS) if listed else then
                 write_sample_page(file, run, row_ids, shown, session, saved_as=SAVED_AS, then=then)
                 advice = f"Open {out} in a browser. It saves {SAVED_AS}; then run {then}"
