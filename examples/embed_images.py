@@ -33,7 +33,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="the Parquet file to write")
     args = parser.parse_args()
 
-    paths = sorted(path for path in args.folder.glob("[!.]*/**/[!.]*") if path.suffix.lower() in SUFFIXES)
+    paths = sorted(path for path in args.folder.glob("*/**/*") if path.suffix.lower() in SUFFIXES)
+    # Hidden folders, such as .ipynb_checkpoints, hold copies.
+    paths = [path for path in paths if not any(part.startswith(".") for part in path.relative_to(args.folder).parts)]
     if not paths:
         parser.error(f"{args.folder} has no images in subfolders; put each class's images in a folder of its name")
 
