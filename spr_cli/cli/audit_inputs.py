@@ -23,7 +23,9 @@ def read_given(
 ) -> StoredLabels:
     """The labels that `select` would take from these sources, or those of a file that has no features."""
     if votes is not None:
-        data = Data(list(sources), labels, None if unlabelled is None else list(unlabelled), skip_bad_rows=skip_bad_rows)
+        data = Data(
+            list(sources), labels, None if unlabelled is None else list(unlabelled), skip_bad_rows=skip_bad_rows
+        )
         return session.open(data, ids=ids, votes=votes).given
     session.protect(*sources, labels, ids)
     if not sources:

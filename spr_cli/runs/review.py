@@ -36,10 +36,7 @@ def run_review(
     dataset: Dataset, size: int, context: RunContext, *, trusted: Sequence[str] = (), verified: str | None = None
 ) -> Queue:
     """Only the ranking is used, so it does not matter whether any list would hold q."""
-    if verified is None and not trusted:
-        run, answered = run_select(dataset, select_settings(), context), np.empty(0, np.int64)
-    else:
-        run, answered = _taught_run(dataset, trusted, verified, context)
+    run, answered = _taught_run(dataset, trusted, verified, context)
     decision = run.decision
     if decision.p_clean is None or decision.suggested is None or decision.undecided.all():
         text = (
@@ -64,6 +61,8 @@ def _taught_run(
     The sample teaches nothing. A queue that followed its answers would bring fixes that give them away, and the proof
     of a later `select` needs them hidden.
     """
+    if verified is None and not trusted:
+        return run_select(dataset, select_settings(), context), np.empty(0, np.int64)
     from spr_cli.runs.answers import UserAnswers  # loads SciPy
 
     answers = UserAnswers.read(verified, trusted, dataset, context)

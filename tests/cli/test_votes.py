@@ -193,8 +193,9 @@ def test_votes_are_matched_by_the_name_that_the_ids_have_in_the_data(spr, noisy,
 
 @pytest.mark.parametrize("skip", [(), ("--skip-bad-rows",)])
 def test_export_keeps_or_skips_rows_of_zeros_as_select_does(spr, crowd, skip):
-    crowd[0][20:800:40] = 0
-    np.save("x.npy", crowd[0])
+    features = np.c_[crowd[0], np.random.default_rng(0).normal(size=(800, 24))]  # so wide that zeros are a fault
+    features[20:800:40] = 0
+    np.save("x.npy", features)
     spr("select", *DATA, *skip, "--scores", "s.csv")
     spr("export", *DATA, *skip, "--list", "s.csv:row", "--out", "all.csv")
     labels = pd.read_csv("all.csv").label
