@@ -107,7 +107,7 @@ def _keys(file: str, entries: Sequence[Entry], id_names: Collection[str]) -> tup
     """The column of row indices and that of identifiers. In a long table, an unnamed index only counts the lines."""
     rows = [entry for entry in entries if _is_row(entry) and not _is_unnamed(entry)]
     rows = [entry for entry in rows if "row" in names.words(entry.leaf)] or rows
-    ids = [entry for entry in entries if entry.leaf in id_names] or [entry for entry in entries if _is_id(entry)]
+    ids = [entry for entry in entries if _is_id(entry) or entry.leaf in id_names]
     if not rows and not ids and all(map(_is_row, entries)):
         rows = list(entries)
     return _one(file, rows, "rows") if rows else None, _one(file, ids, "identifiers") if ids else None
