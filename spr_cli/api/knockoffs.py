@@ -13,6 +13,7 @@ from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.labels import UNLABELLED
 from spr_cli.methods.registry import choose_method
 from spr_cli.runs.knockoffs import run_knockoffs
+from spr_cli.sources.probabilities import probabilities_from_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +45,20 @@ class Knockoffs:
 def knockoffs(
     features: Array,
     labels: Array,
-    q: float = 0.1,
+    q: float | None = None,
     *,
-    knockoff: Literal["random", "confident"] = "random",
-    level: Literal["theorem", "plain"] = "theorem",
-    per_class: bool = False,
-    relax: bool = True,
-    keep: float = 0.5,
-    penalty: Literal["group", "l1"] = "group",
+    recipe: Literal["paper", "authors"] = "paper",
+    probs: Array = None,
+    knockoff: Literal["random", "confident"] | None = None,
+    level: Literal["theorem", "plain"] | None = None,
+    per_class: bool | None = None,
+    relax: bool | None = None,
+    keep: float | None = None,
+    penalty: Literal["group", "l1"] | None = None,
     ridge: float | None = None,
     dims: int | None = None,
-    intercept: bool = True,
-    pieces: bool = False,
+    intercept: bool | None = None,
+    pieces: bool | None = None,
     unlabelled: Sequence[object] | None = None,
     skip_bad_rows: bool = False,
     seed: int = 0,
@@ -65,11 +68,14 @@ def knockoffs(
     """Run Knockoffs-SPR (Wang et al. 2023) and return every row's statistics, as `spr knockoffs` does.
 
     Args:
-        knockoff: each row's knockoff label: a random other class, or the one that scores highest.
-        level: the threshold's level: q(c - 2)/(2c) for c classes, as in the theorem, or plain q.
+        recipe: the filter of the paper's text, or of the authors' code, which fixes every option from `knockoff` to
+            `intercept`, and has no q.
+        probs: your own class probabilities, in the forms that `select` takes. They choose the confident knockoffs.
+        knockoff: each row's knockoff label: a random other class (the default), or the one that scores highest.
+        level: the threshold's level: q(c - 2)/(2c) for c classes, as in the theorem (the default), or plain q.
         per_class: set a threshold for each class.
-        relax: raise the level until something is selected. With False, raise NothingSelected instead.
-        keep: the share of each class that SPR keeps for the fit on the other half.
+        relax: by default the level rises until something is selected. With False, raise NothingSelected instead.
+        keep: the share of each class that SPR keeps for the fit on the other half; 0.5 unless given.
         penalty, ridge, dims, intercept, pieces: as for `path`.
         features, labels, q, unlabelled, skip_bad_rows, seed, jobs, memory: as for `select`.
 
@@ -77,11 +83,13 @@ def knockoffs(
         >>> found = knockoffs(features, labels, q=0.2, level="plain")
         >>> kept_w = found.w[found.indices]
     """
-    options = given(q=q, knockoff=knockoff, level=level, per_class=per_class, relax=relax, keep=keep)
+    options = given(recipe=recipe, q=q, knockoff=knockoff, level=level, per_class=per_class, relax=relax, keep=keep)
     options |= given(penalty=penalty, ridge=ridge, dims=dims, intercept=intercept, pieces=pieces)
     method = choose_method("knockoffs", options)
     with running(seed, jobs, memory) as call:
-        run = run_knockoffs(call.open(features, labels, unlabelled, skip_bad_rows), method, call)
+        opened = call.open(features, labels, unlabelled, skip_bad_rows)
+        chances = None if probs is None else probabilities_from_array(probs, opened)
+        run = run_knockoffs(opened, method, call, probs=chances)
     if run.failure:
         raise run.failure
     dataset, statistics = run.dataset, run.statistics

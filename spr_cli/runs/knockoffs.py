@@ -4,19 +4,22 @@ from dataclasses import dataclass
 
 from spr_cli.arrays import Ids
 from spr_cli.methods.published import knockoffs as published
+from spr_cli.methods.published.authors import AuthorsSettings, run_authors
 from spr_cli.methods.published.knockoff_statistics import Statistics
 from spr_cli.methods.registry import Method
 from spr_cli.runs.context import RunContext, true_codes
+from spr_cli.runs.probabilities import probabilities_for
 from spr_cli.runs.select import SelectionRun, finish, warn_if_slow
 from spr_cli.runs.select_settings import SelectSettings
 from spr_cli.sources import Dataset, Truth
+from spr_cli.sources.probabilities import Probabilities
 
 
 @dataclass(frozen=True, kw_only=True)
 class KnockoffsRun(SelectionRun):
     statistics: Statistics
     thresholds: tuple[published.Threshold, ...]
-    level: float  # the one that q asks for
+    level: float  # the one that q asks for, or that the authors' code starts from
 
     @property
     def level_used(self) -> float | None:
@@ -25,11 +28,21 @@ class KnockoffsRun(SelectionRun):
 
 
 def run_knockoffs(
-    dataset: Dataset, method: Method, context: RunContext, *, truth: Truth | None = None, ids: Ids | None = None
+    dataset: Dataset,
+    method: Method,
+    context: RunContext,
+    *,
+    truth: Truth | None = None,
+    ids: Ids | None = None,
+    probs: Probabilities | None = None,
 ) -> KnockoffsRun:
     true_labels = true_codes(truth, dataset, context)
     warn_if_slow(dataset, method, context)
-    found = published.run_knockoffs(dataset.rows, dataset.labels, method.settings, context.rng(), context.runner)
+    rows, labels, chances = dataset.rows, dataset.labels, probabilities_for(method, probs, dataset)
+    if isinstance(method.settings, AuthorsSettings):
+        found = run_authors(rows, labels, context.rng(), context.runner, probs=chances)
+    else:
+        found = published.run_knockoffs(rows, labels, method.settings, context.rng(), context.runner, probs=chances)
     run = finish(dataset, SelectSettings(method), found.decision, context, true_labels, ids)
     level = method.settings.level_for(dataset.labels.classes)
     return KnockoffsRun(**vars(run), statistics=found.statistics, thresholds=found.thresholds, level=level)

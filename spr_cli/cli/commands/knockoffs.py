@@ -1,5 +1,7 @@
 """`spr knockoffs`: what did the published filter see and decide?"""
 
+from typing import Annotated
+
 from spr_cli.cli import options
 
 
@@ -8,6 +10,9 @@ def command(
     data: options.Data,
     q: options.Q = None,
     truth: options.Truth = None,
+    probs: Annotated[
+        str | None, options.source("--probs", "Your own class probabilities, from which to take confident knockoffs.")
+    ] = None,
     knockoffs: options.KnockoffOptions,
     spr: options.SprOptions,
     ids: options.Ids = None,
@@ -17,7 +22,7 @@ def command(
     seed: options.Seed = 0,
     resources: options.Resources,
 ) -> None:
-    """Run Knockoffs-SPR as published, and print each row's statistics.
+    """Run Knockoffs-SPR, as in the paper or in its authors' code, and print each row's statistics.
 
     The CSV has row,label,knockoff_label,half,z,z_knockoff,w,selected, in row order. On frozen embeddings this
     filter does not always hold q; for a list to train on, use spr select.
@@ -25,6 +30,7 @@ def command(
     \b
       spr knockoffs feats.h5 --q 0.1 --plot w.png > statistics.csv
       spr knockoffs feats.h5 --knockoff confident --level plain --per-class --out statistics.csv
+      spr knockoffs feats.h5 --recipe authors --probs probs.npy --out statistics.csv
     """
     from spr_cli.cli.session import Session
     from spr_cli.cli.summaries.select import summarise
@@ -33,15 +39,17 @@ def command(
     from spr_cli.reports.select import knockoffs_table, select_report
     from spr_cli.reports.tables import write_csv
     from spr_cli.runs.knockoffs import run_knockoffs
+    from spr_cli.sources.probabilities import read_probabilities
 
-    method = choose_method("knockoffs", {"q": q or 0.1, **knockoffs.given(), **spr.given()})
+    method = choose_method("knockoffs", {**({"q": q} if q else {}), **knockoffs.given(), **spr.given()})
     with Session(resources, seed) as session:
         table, report_files, picture = session.output(out), session.reports(reports), session.plot(plot)
-        dataset = session.open(data, truth, ids=ids)
+        dataset = session.open(data, truth, probs, ids=ids)
         true_labels, row_ids = session.truth(truth, dataset, data), session.ids(ids, dataset)
-        run = run_knockoffs(dataset, method, session, truth=true_labels, ids=row_ids)
+        chances = None if probs is None else session.watch(read_probabilities(probs, dataset))
+        run = run_knockoffs(dataset, method, session, truth=true_labels, ids=row_ids, probs=chances)
 
-        report = select_report(run, vars(data) | {"truth": truth, "ids": ids})
+        report = select_report(run, vars(data) | {"truth": truth, "ids": ids, "probs": probs})
         session.write_reports(report_files, {"level_used": run.level_used, **report})
         if picture:
             plot_knockoffs(picture, run)

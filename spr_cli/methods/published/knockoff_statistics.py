@@ -64,8 +64,12 @@ def knockoff_statistics(
     spr: SprSettings,
     rng: np.random.Generator,
     runner: Runner,
+    probs: Rows | None = None,
 ) -> Statistics:
+    """With `probs`, they choose the confident knockoffs, in place of the fit."""
     knockoff = (labels.codes + rng.integers(1, labels.classes, len(half))) % labels.classes
+    if probs is not None:
+        knockoff = runner.gather("Choosing the knockoffs", probs, best_other, labels.codes, width=labels.classes)
     predicted, (z, z_knockoff) = np.empty_like(knockoff), np.empty((2, len(half)))
     warnings: tuple[Message, ...] = ()
     for side in (0, 1):
@@ -73,7 +77,7 @@ def knockoff_statistics(
         kept, path = keep_share(subset(rows, other), _part(labels, other), spr, rng, runner)
         warnings += path.warnings
         fit = least_squares(subset(rows, other[kept]), _part(labels, other[kept]), spr.path, runner)
-        work = partial(_compare, fit, kind, spr.path.penalty)
+        work = partial(_compare, fit, kind == "confident" and probs is None, spr.path.penalty)
         width = 2 * rows.shape[1] + 6 * labels.classes
         table = runner.gather("Scoring", subset(rows, own), work, labels.codes[own], knockoff[own], width=width)
         knockoff[own], predicted[own], z[own], z_knockoff[own] = table.T
@@ -84,9 +88,9 @@ def _part(labels: Labels, index: Ints) -> Labels:
     return replace(labels, codes=labels.codes[index])
 
 
-def _compare(fit: Design, kind: KnockoffKind, penalty: Penalty, block: Floats, codes: Ints, drawn: Ints) -> Floats:
+def _compare(fit: Design, by_fit: bool, penalty: Penalty, block: Floats, codes: Ints, drawn: Ints) -> Floats:
     scores = fit(block)
-    knockoff = best_other(scores, codes) if kind == "confident" else drawn
+    knockoff = best_other(scores, codes) if by_fit else drawn
     sizes = [_entry(residuals_of(scores, label), penalty) for label in (codes, knockoff)]
     return np.column_stack([knockoff, scores.argmax(axis=1), *sizes])
 

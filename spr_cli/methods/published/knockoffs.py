@@ -1,4 +1,4 @@
-"""Knockoffs-SPR as published (Wang et al., TPAMI 2023)."""
+"""Knockoffs-SPR as the paper has it (Wang et al., TPAMI 2023)."""
 
 import math
 from collections.abc import Iterator
@@ -43,6 +43,7 @@ class KnockoffSettings:
     relax: bool = True
     keep: float = 0.5  # the share that SPR keeps for the fit on the other half
     path: PathSettings = field(default_factory=PathSettings)
+    recipe: str = "paper"
 
     def __post_init__(self) -> None:
         check_share("q", self.q)
@@ -65,6 +66,7 @@ class Threshold:
     half: int
     code: int | None
     cut: Cut
+    piece: int | None = None
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,9 @@ def knockoff_filter(
     rng: np.random.Generator,
     runner: Runner,
     groups: Groups | None = None,
+    probs: Rows | None = None,
 ) -> Decision:
-    return run_knockoffs(rows, labels, settings, rng, runner, groups).decision
+    return run_knockoffs(rows, labels, settings, rng, runner, groups, probs).decision
 
 
 def run_knockoffs(
@@ -92,20 +95,13 @@ def run_knockoffs(
     rng: np.random.Generator,
     runner: Runner,
     groups: Groups | None = None,
+    probs: Rows | None = None,
 ) -> KnockoffRun:
     """The decision, with every row's statistics and the thresholds behind it."""
     half = split_halves(rows, labels.classes, rng, runner, groups)
-    fewest = np.minimum(*(np.bincount(labels.codes[half == side], minlength=labels.classes) for side in (0, 1)))
-    small = fewest < FEWEST_IN_A_HALF
-    if np.count_nonzero(~small) < 2:
-        raise InputError.of(
-            "too_few_rows",
-            "The knockoff filter needs two classes with {least} rows in each half of the input, "
-            "where copies of a row share a half; give it more rows that differ.",
-            least=FEWEST_IN_A_HALF,
-        )
+    small = small_in_a_half(labels, half)
     spr = SprSettings(settings.keep, settings.path)
-    statistics = knockoff_statistics(rows, labels, half, settings.knockoff, spr, rng, runner)
+    statistics = knockoff_statistics(rows, labels, half, settings.knockoff, spr, rng, runner, probs)
 
     undecided, level = small[labels.codes], settings.level_for(labels.classes)
     thresholds, selected = find_thresholds(statistics, labels, undecided, settings)
@@ -122,18 +118,31 @@ def run_knockoffs(
         smallest_q=smallest_q,
         warnings=(
             *statistics.warnings,
-            *_small_warning(labels, small),
-            *_chance_warning(labels, statistics.predicted),
+            *input_warnings(labels, small, statistics.predicted),
             *(_level_warnings(levels, level) if settings.relax else ()),
         ),
         details={
             "level": level,
             "level_used": None if None in levels else max(used or 0.0 for used in levels),
             "level_raised": settings.relax and any(used != level for used in levels),
-            "thresholds": [_describe(threshold, labels) for threshold in thresholds],
+            "thresholds": [describe_threshold(threshold, labels) for threshold in thresholds],
         },
     )
     return KnockoffRun(decision, statistics, thresholds)
+
+
+def small_in_a_half(labels: Labels, half: Ints) -> Mask:
+    """The classes that cannot be judged."""
+    fewest = np.minimum(*(np.bincount(labels.codes[half == side], minlength=labels.classes) for side in (0, 1)))
+    small: Mask = fewest < FEWEST_IN_A_HALF
+    if np.count_nonzero(~small) < 2:
+        raise InputError.of(
+            "too_few_rows",
+            "The knockoff filter needs two classes with {least} rows in each half of the input, "
+            "where copies of a row share a half; give it more rows that differ.",
+            least=FEWEST_IN_A_HALF,
+        )
+    return small
 
 
 def find_thresholds(
@@ -150,12 +159,13 @@ def find_thresholds(
     return tuple(thresholds), selected
 
 
-def _describe(threshold: Threshold, labels: Labels) -> dict[str, object]:
+def describe_threshold(threshold: Threshold, labels: Labels) -> dict[str, object]:
     return {
         "half": threshold.half,
         "class": None if threshold.code is None else labels.names[threshold.code],
         "threshold": threshold.cut.threshold,
         "level_used": threshold.cut.level,
+        **({} if threshold.piece is None else {"piece": threshold.piece}),
     }
 
 
@@ -196,6 +206,11 @@ def _level_warnings(levels: list[float | None], level: float) -> Iterator[Messag
             "of those rows is kept, with no control of wrong labels; {option.relax:False} refuses instead."
         )
         yield Message("no_level", text, level=max(level, HIGHEST_LEVEL), count=levels.count(None), total=len(levels))
+
+
+def input_warnings(labels: Labels, small: Mask, predicted: Ints) -> Iterator[Message]:
+    yield from _small_warning(labels, small)
+    yield from _chance_warning(labels, predicted)
 
 
 def _small_warning(labels: Labels, small: Mask) -> Iterator[Message]:

@@ -23,6 +23,7 @@ def plot_knockoffs(output: Output, run: KnockoffsRun) -> None:
     w, level = run.statistics.w, run.level
     wrong = None if run.truth is None else (run.truth >= 0) & (run.truth != run.dataset.labels.codes)
     edges = np.linspace(0, max(float(np.abs(w).max()), 1e-3), BINS + 1)
+    in_pieces = run.thresholds[0].piece is not None
     with drawing(output, 11, 6.5) as figure:
         grid = figure.subplots(2, 2, sharex=True, sharey="row", height_ratios=(2, 1))
         for half, (counts, ratios) in enumerate(grid.T):
@@ -34,7 +35,7 @@ def plot_knockoffs(output: Output, run: KnockoffsRun) -> None:
                 for found in (found for found in cuts if found.threshold):
                     axes.axvline(found.threshold, color="black", linewidth=1, alpha=max(len(cuts) ** -0.5, 0.1))
             kept = f"{np.count_nonzero(run.decision.selected[rows]):,} of {np.count_nonzero(rows):,} selected"
-            counts.set_title(f"Half {half}: {kept}\n{_describe(cuts)}", loc="left")
+            counts.set_title(f"Half {half}: {kept}\n{_describe(cuts, in_pieces)}", loc="left")
         grid[0, 0].set_ylabel("Rows")
         grid[1, 0].set_ylabel("(1 + positives) / negatives")
         grid[1, 0].legend(loc="upper right", framealpha=1, edgecolor="none")
@@ -55,12 +56,12 @@ def _draw_ratio(axes: "Axes", w: Floats, level: float) -> None:
     sizes, ratios = knockoff_ratios(w)
     step = max(len(sizes) // CURVE_POINTS, 1)
     axes.plot(sizes[::step], ratios[::step], color="#555555", label="all classes, up to |W|")
-    axes.axhline(level, color=ORANGE, linestyle="--", linewidth=1, label=f"level asked for, {level:.3g}")
+    axes.axhline(level, color=ORANGE, linestyle="--", linewidth=1, label=f"first level tried, {level:.3g}")
     axes.set(xlabel="|W|", ylim=(0, max(0.6, 1.2 * level)))
 
 
-def _describe(cuts: list[Cut]) -> str:
+def _describe(cuts: list[Cut], in_pieces: bool) -> str:
     found = [one for one in cuts if one.threshold]
     if len(cuts) > 1:
-        return f"a threshold for {len(found):,} of {len(cuts):,} classes"
+        return f"a threshold for {len(found):,} of {len(cuts):,} classes" + " in pieces" * in_pieces
     return f"T = {found[0].threshold:.3g}, at level {found[0].level:.3g}" if found else "no threshold holds"

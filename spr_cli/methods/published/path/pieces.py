@@ -36,11 +36,7 @@ def piecewise_path(
     pieces = [piece for group in groups for piece in split_into_pieces([members[k] for k in group], rng)]
     watched = np.zeros(rows.shape[0], bool)
     watched[[] if traced is None else traced] = True
-    # Pieces share a read, since their rows lie all through the file.
-    piece_bytes = 8 * rows.shape[1] * max(map(len, pieces))
-    most = max(min(BATCH_BYTES, runner.memory // (4 * runner.jobs)) // piece_bytes, 1)
-    most = min(most, PIECES_IN_A_TASK) if runner.remote else most
-    size = math.ceil(len(pieces) / (runner.slots * math.ceil(len(pieces) / (runner.slots * most))))
+    size = pieces_in_a_batch(pieces, rows.shape[1], runner)
     batches = (
         [Piece(index, labels.codes[index], np.flatnonzero(watched[index])) for index in pieces[start : start + size]]
         for start in range(0, len(pieces), size)
@@ -69,6 +65,14 @@ def piecewise_path(
         tuple(Message(first.kind, text, count=len(warnings), total=len(pieces), first=first) for first in warnings[:1]),
         {"pieces": len(pieces), "class_groups": [[labels.names[k] for k in group] for group in groups]},
     )
+
+
+def pieces_in_a_batch(pieces: list[Ints], columns: int, runner: Runner) -> int:
+    """Pieces share a read, since their rows lie all through the file."""
+    piece_bytes = 8 * columns * max(map(len, pieces))
+    most = max(min(BATCH_BYTES, runner.memory // (4 * runner.jobs)) // piece_bytes, 1)
+    most = min(most, PIECES_IN_A_TASK) if runner.remote else most
+    return math.ceil(len(pieces) / (runner.slots * math.ceil(len(pieces) / (runner.slots * most))))
 
 
 def class_groups(rows: Rows, labels: Labels, runner: Runner) -> list[Ints]:
