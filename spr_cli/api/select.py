@@ -76,6 +76,7 @@ def select(
     min_confidence: float | None = None,
     assume: Literal["hard-rows", "class-noise"] | None = None,
     per_class: bool | None = None,
+    recipe: Literal["paper", "authors"] | None = None,
     knockoff: Literal["random", "confident"] | None = None,
     level: Literal["theorem", "plain"] | None = None,
     relax: bool | None = None,
@@ -115,7 +116,7 @@ def select(
         min_confidence: weighted only. No row with a lower `p_clean` is selected; 0.5 unless given.
         assume: weighted only. "class-noise" takes errors to depend on the true class alone, and keeps more.
         per_class: hold q within each class.
-        knockoff, level, relax: as for `knockoffs`, and only with that method.
+        recipe, knockoff, level, relax: as for `knockoffs`, and only with that method.
         keep, penalty, ridge, dims, intercept, pieces: likewise, and also with the method "spr".
         unlabelled: the labels that mean "no label", in place of -1 and -100.
         skip_bad_rows: leave out the rows that hold NaN or infinity, and rows of zeros among dense rows.
@@ -134,7 +135,7 @@ def select(
     options = given(q=q, guarantee=guarantee, confidence=confidence, max_noise=max_noise, min_selected=min_selected)
     options |= given(drop_outliers=drop_outliers)
     options |= given(min_confidence=min_confidence, assume=assume, per_class=per_class)
-    options |= given(knockoff=knockoff, level=level, relax=relax, keep=keep)
+    options |= given(recipe=recipe, knockoff=knockoff, level=level, relax=relax, keep=keep)
     options |= given(penalty=penalty, ridge=ridge, dims=dims, intercept=intercept, pieces=pieces)
     settings = select_settings(method, verified=verified is not None, **options)
     sheets = () if trusted is None else trusted if isinstance(trusted, list | tuple) else (trusted,)

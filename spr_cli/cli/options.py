@@ -139,6 +139,10 @@ class Resources(Group):
 @dataclass(frozen=True)
 class KnockoffOptions(Group):
     per_class: Annotated[bool, switch("--per-class", "Set a threshold for each class, to hold q in each.")] = False
+    recipe: Annotated[
+        Literal["paper", "authors"] | None,
+        value("--recipe", "NAME", "Knockoffs: the paper, or the authors' code, which has no q.  [default: paper]"),
+    ] = None
     knockoff: Annotated[
         Literal["random", "confident"] | None,
         value("--knockoff", "KIND", "Knockoffs: a random other class, or the confident top one.  [default: random]"),

@@ -19,7 +19,7 @@ from spr_cli.runtime.passes import Runner
 PATH_OPTIONS = ("penalty", "ridge", "dims", "intercept", "pieces")
 OPTIONS = {
     "weighted": ("q", "min_confidence", "assume", "per_class"),
-    "knockoffs": ("q", "knockoff", "level", "per_class", "relax", "keep", *PATH_OPTIONS),
+    "knockoffs": ("q", "recipe", "knockoff", "level", "per_class", "relax", "keep", *PATH_OPTIONS),
     "spr": ("keep", *PATH_OPTIONS),
 }
 THRESHOLD_OPTIONS = ("per_class", "level", "relax")  # these only say where a method cuts its own ranking
@@ -94,10 +94,18 @@ def _load(name: str, given: dict[str, Any]) -> tuple[object, Filter]:
     if name == "weighted":
         return WeightedSettings(**given), weighted_filter
     # Imported here, since these need SciPy, which is slow to load.
+    from spr_cli.methods.published.authors import AuthorsSettings, authors_filter
     from spr_cli.methods.published.knockoffs import KnockoffSettings, knockoff_filter
-    from spr_cli.methods.published.path.settings import PathSettings
+    from spr_cli.methods.published.path.settings import PathSettings, check_choice
     from spr_cli.methods.published.spr import SprSettings, spr_filter
 
+    check_choice("recipe", given.get("recipe", "paper"), ("paper", "authors"))
+    if given.get("recipe") == "authors":
+        for key, value in given.items():
+            if key != "recipe" and (key, value) != ("pieces", True):
+                text = "{given} does not apply to {option.recipe:authors}, which has its own settings; leave it out."
+                raise InputError.of("option_conflict", text, given=as_given(key, value))
+        return AuthorsSettings(), authors_filter
     path = PathSettings(**{key: given.pop(key) for key in PATH_OPTIONS if key in given})
     if name == "spr":
         return SprSettings(**given, path=path), spr_filter

@@ -52,7 +52,7 @@ def select_settings(
     promise = None
     if verified:
         promise = _guarantee(guarantee or "confident", options, confidence)
-        if method == "spr":
+        if method == "spr" or options.get("recipe") == "authors":
             options.pop("q", None)
     elif guarantee or confidence is not None:
         text = "{given} applies only with {option.verified}; add that, or leave it out."
