@@ -19,17 +19,19 @@ def named(codes, classes):
 
 @pytest.mark.parametrize(("rows", "batches"), [(10, 60), (200, 10)])
 def test_q_holds_in_noisy_batches_after_a_clean_reference(make_noisy, rows, batches):
-    """With the reference's noise matrix in place of the batch's, far more than q would be wrong."""
     made, rng = make_noisy(rows=1500 + rows * batches, dims=40, noise=0.35, spread=2.5), np.random.default_rng(0)
     reference = Reference.learn(ArrayRows(made.features[:1500]), named(made.true_labels[:1500], 4), rng, RUNNER)
-    rates, recalls = [], []
+    rates, recalls, noises = [], [], []
     for batch in np.arange(1500, len(made.labels)).reshape(batches, rows):
         features, labels = ArrayRows(made.features[batch]), named(made.labels[batch], 4)
-        kept = reference.judge(features, labels, WeightedSettings(q=0.05), rng, RUNNER).selected
+        decision = reference.judge(features, labels, WeightedSettings(q=0.05), rng, RUNNER)
+        kept = decision.selected
+        noises.append(decision.estimated_noise_rate)
         rates.append((kept & ~made.clean[batch]).sum() / max(kept.sum(), 1))
         recalls.append(kept[made.clean[batch]].mean())
     assert np.mean(rates) <= 0.05
     assert np.mean(recalls) >= 0.6
+    assert np.mean(noises) >= 0.33
 
 
 @pytest.mark.parametrize("jitter", [0, 0.1])
@@ -41,7 +43,8 @@ def test_a_copy_of_an_earlier_row_is_scored_without_it(make_noisy, jitter):
     copies = made.features + np.float32(jitter) * rng.standard_normal(made.features.shape, np.float32)
     decision = reference.judge(ArrayRows(copies), labels, WeightedSettings(), rng, RUNNER)
     assert decision.details["copies_of_reference"] >= 290
-    out_of_fold = weighted_filter(ArrayRows(made.features), labels, WeightedSettings(), rng, RUNNER)
+    same_folds = np.random.default_rng(0)
+    out_of_fold = weighted_filter(ArrayRows(made.features), labels, WeightedSettings(), same_folds, RUNNER)
     assert np.nanmean(decision.p_clean[~made.clean]) < out_of_fold.p_clean[~made.clean].mean() + 0.1
 
 
