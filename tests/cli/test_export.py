@@ -323,3 +323,19 @@ def test_labels_never_replace_features_of_their_name(spr, noisy):
             np.testing.assert_array_equal(file[name], noisy.features[rows])
             np.testing.assert_array_equal(file["labels"], expected)
             assert len(set(file) - {"feature_names"}) == 3
+
+
+def test_numbers_in_folder_names_stay_numbers_and_phone_numbers_stay_text(spr):
+    rows = {"id": [0, 1, 2, 3], "phone": [f"+44123456{k}" for k in range(4)], "label": [0, 0, 1, 1]}
+    pq.write_to_dataset(pa.table(rows | {"embedding": [[0.5, 1.5]] * 4}), "parts", partition_cols=["label"])
+    pd.DataFrame(rows).to_csv("t.csv", index=False)
+    for source in ("parts", "t.csv"):
+        assert spr("export", source, "--list", "-", "--out", "out.parquet", stdin=b"0 1 2 3").status == 0
+        assert pq.read_table("out.parquet", columns=list(rows)).to_pydict() == rows
+
+
+def test_a_shard_of_class_numbers_and_one_of_names_give_names(spr):
+    np.savez("a.npz", features=np.eye(4), labels=[0, 1, 0, 1], class_names=["cat", "dog"])
+    np.savez("b.npz", features=np.eye(4), labels=["dog", "cat"] * 2)
+    assert spr("export", "a.npz", "b.npz", "--list", "-", "--out", "out.npz", stdin=b"0 1 4 5").status == 0
+    assert np.load("out.npz")["labels"].tolist() == ["cat", "dog", "dog", "cat"]

@@ -47,8 +47,11 @@ class ChosenRows:
             for one, other in zip(data, labels, strict=True):
                 table = open_table([one, other], other, form, {one.name: self.features, other.name: label})
                 (self._data if given.partners is None else self._side).append(table)
-        named = {tuple(table.class_names) for table in self._side or self._data if table.class_names}
-        self._from_codes = not labels or len(named) > 1  # the second: shards that number their classes differently
+        tables = self._side or self._data
+        named = {tuple(table.class_names) for table in tables if table.class_names}
+        # Shards may number their classes differently, or some may number them where others hold the names.
+        mixed = not all(table.class_names for table in tables) and empty_columns(tables).get(label) is UNKNOWN
+        self._from_codes = not labels or len(named) > 1 or (bool(named) and mixed)
         self.class_names = None if self._from_codes else _names_in_use(given, next(iter(named), ()))
         self.schema = next((table.schema for table in self._data or self._side), None)
         self.warnings: list[Message] = []

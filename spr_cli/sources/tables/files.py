@@ -1,5 +1,6 @@
 """A file of any format as a `Table`."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -32,7 +33,7 @@ def open_table(origins: Sequence[Origin], labels: Origin | None, form: Form, ren
             empty = {name: arrays.empty(entry) for name, entry in entries.items()}
             batches = lambda names: _array_batches(origins, names)  # noqa: E731
         # What a part has only in its path, as in label=cat/part-0.parquet.
-        constant = {e.name: next(e.values())[0] or None for e in container.entries if e.layout == "folder name"}
+        constant = {e.name: _folder_value(next(e.values())[0]) for e in container.entries if e.layout == "folder name"}
         classes = next((entry.class_names for entry in container.entries if labels and entry.name == labels.name), None)
     aside = {new: unique_name(new, (*empty, *constant)) for old, new in renamed.items() if old in empty}  # makes room
     names = {{**aside, **renamed}.get(name, name): name for name in (*empty, *constant)}
@@ -45,6 +46,11 @@ def open_table(origins: Sequence[Origin], labels: Origin | None, form: Form, ren
 
     columns = {name: _shaped(empty.get(old, UNKNOWN), form) for name, old in names.items()}
     return Table(first.file.name, first.rows, columns, read, classes, schema, left_out)
+
+
+def _folder_value(text: str | None) -> str | int | None:
+    """A whole number in a folder's name was one in the table that was partitioned."""
+    return int(text) if text and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) else text or None
 
 
 def _shaped(values: Values, form: Form) -> Values:

@@ -15,10 +15,11 @@ from spr_cli.sources.tables.table import batch_rows
 from spr_cli.sources.tables.values import UNKNOWN, Batch, objects
 
 CELL_BYTES = 128
-# A leading zero, or more digits than the type holds, marks a code and not a quantity.
+# A leading zero, a phone number's plus, or more digits than the type holds, marks a code and not a quantity.
+NO_PHONE = r"(?!\+[0-9]{7,}+(?!\.))"
 CELLS = {
-    "i": r"[+-]?(?:0|[1-9][0-9]{0,17})",
-    "f": r"[+-]?(?:(?:(?:0|[1-9][0-9]{0,14})|(?:0|[1-9][0-9]*)?\.[0-9]+|[0-9]\.)(?:e[+-]?[0-9]+)?|inf)",
+    "i": NO_PHONE + r"[+-]?(?:0|[1-9][0-9]{0,17})",
+    "f": NO_PHONE + r"[+-]?(?:(?:(?:0|[1-9][0-9]{0,14})|(?:0|[1-9][0-9]*)?\.[0-9]+|[0-9]\.)(?:e[+-]?[0-9]+)?|inf)",
     "b": r"true|false",
 }
 MISSING = "|".join(["", *map(re.escape, MISSING_NUMBERS)])
