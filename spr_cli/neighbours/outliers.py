@@ -38,14 +38,14 @@ class Outliers:
 
 
 @dataclass(frozen=True)
-class _Space:
+class Space:
     """Where distances are measured. An embedding's direction is what counts, so lengths are evened out."""
 
     scaling: Scaling
     length: float | None  # the usual one, if the rows look like embeddings
 
     @classmethod
-    def of(cls, sample: Floats, sketch: Sketch) -> "_Space":
+    def of(cls, sample: Floats, sketch: Sketch) -> "Space":
         low, high = np.quantile(sketch.scaling.factor, [0.05, 0.95])
         if sample.shape[1] < EMBEDDING_COLUMNS or high / EMBEDDING_SCALES > low or sketch.shortcut is None:
             return cls(sketch.scaling, None)
@@ -60,16 +60,16 @@ class _Space:
 
 
 @dataclass(frozen=True)
-class _Sample:
-    space: _Space
+class NeighbourSample:
+    space: Space
     rows: Floats  # scaled, in random order
     halves: Floats  # of their squared lengths
     keys: Keys
 
     @classmethod
     def draw(
-        cls, rows: Rows, keys: Keys, among: Ints, space: _Space, rng: np.random.Generator, runner: Runner
-    ) -> "_Sample":
+        cls, rows: Rows, keys: Keys, among: Ints, space: Space, rng: np.random.Generator, runner: Runner
+    ) -> "NeighbourSample":
         """Of the rows `among`, with one row for a set of copies."""
         distinct = among[np.unique(keys[among], return_index=True)[1]]
         size = min(len(distinct), SAMPLE_ROWS, max(SAMPLE_VALUES // rows.shape[1], FEWEST_ROWS))
@@ -104,16 +104,16 @@ class _Cells:
     """The sample, parted by k-means. Most rows have enough neighbours in their own cell, and need meet no others."""
 
     centres: Floats
-    members: tuple[_Sample, ...]
+    members: tuple[NeighbourSample, ...]
 
     @classmethod
-    def of(cls, sample: _Sample) -> "_Cells":
+    def of(cls, sample: NeighbourSample) -> "_Cells":
         centres = sample.rows[: max(len(sample.rows) // CELL_ROWS, 1)]
         for _ in range(K_MEANS_STEPS):
             cell = _nearest_centre(sample.rows, centres)
             parts = [np.flatnonzero(cell == k) for k in np.unique(cell)]
             parted_by, centres = centres[np.unique(cell)], np.stack([sample.rows[p].mean(axis=0) for p in parts])
-        members = (_Sample(sample.space, sample.rows[p], sample.halves[p], sample.keys[p]) for p in parts)
+        members = (NeighbourSample(sample.space, sample.rows[p], sample.halves[p], sample.keys[p]) for p in parts)
         return cls(parted_by, tuple(members))
 
     def bound(self, scaled: Floats, keys: Keys) -> Floats:
@@ -139,8 +139,8 @@ def find_outliers(rows: Rows, rng: np.random.Generator, runner: Runner, *, class
     """Copies count once, so that those of an outlier do not hide it."""
     probed = probe(rows)
     keys, maker = find_copies(rows, rng, runner, classes=classes, sample=probed, rare=RARE_COPIES)
-    far, space = np.arange(rows.shape[0]), _Space.of(probed, maker.sketch)
-    sample = _Sample.draw(rows, keys, far, space, rng, runner)
+    far, space = np.arange(rows.shape[0]), Space.of(probed, maker.sketch)
+    sample = NeighbourSample.draw(rows, keys, far, space, rng, runner)
     closest = np.broadcast_to(np.float32(np.inf), (len(far), NEIGHBOURS))
     some = slice(min(FENCE_ROWS, len(sample.rows)))
     reach = sample.closest(sample.rows[some], sample.keys[some], closest[some]).mean(axis=1)
@@ -158,14 +158,16 @@ def find_outliers(rows: Rows, rng: np.random.Generator, runner: Runner, *, class
         # The first sample may have missed a rare class, whose rows are then near each other among those left.
         if not len(fresh := far[~np.isin(keys[far], sampled)]):
             break
-        sample = _Sample.draw(rows, keys, fresh, space, rng, runner)
+        sample = NeighbourSample.draw(rows, keys, fresh, space, rng, runner)
         sampled = np.r_[sampled, sample.keys]
     score = np.sqrt(closest.mean(axis=1) / np.float32(usual))
     order = np.argsort(-score, kind="stable")
     return Outliers(far[order], score[order])
 
 
-def _closest_in_block(sample: _Sample, cells: _Cells, fence: float, block: Floats, keys: Keys, known: Floats) -> Floats:
+def _closest_in_block(
+    sample: NeighbourSample, cells: _Cells, fence: float, block: Floats, keys: Keys, known: Floats
+) -> Floats:
     scaled = sample.space(block)
     closest = cells.bound(scaled, keys)
     far = np.flatnonzero(closest.mean(axis=1) > fence)

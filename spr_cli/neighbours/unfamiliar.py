@@ -14,8 +14,8 @@ from spr_cli.neighbours.outliers import (
     LONGEST_STEP,
     NEIGHBOURS,
     SAMPLE_ROWS,
-    _Sample,
-    _Space,
+    NeighbourSample,
+    Space,
 )
 from spr_cli.rows import Rows, subset
 from spr_cli.runtime.passes import Runner
@@ -32,8 +32,8 @@ def find_unfamiliar(
     # Small classes are drawn first, or a sample of a large reference would leave their rows without neighbours.
     race = rng.exponential(size=total) * np.sqrt(np.bincount(classes))[classes]
     pool = subset(reference, np.sort(np.argpartition(race, min(SAMPLE_ROWS, total) - 1)[:SAMPLE_ROWS]))
-    space = _Space.of(probe(pool), maker.sketch)
-    sample = _Sample.draw(pool, maker.keys(pool, runner), np.arange(pool.shape[0]), space, rng, runner)
+    space = Space.of(probe(pool), maker.sketch)
+    sample = NeighbourSample.draw(pool, maker.keys(pool, runner), np.arange(pool.shape[0]), space, rng, runner)
 
     some = subset(reference, np.sort(rng.choice(total, min(FENCE_ROWS, total), replace=False)))
     own = runner.gather("Comparing", some, partial(_reach_and_length, sample, maker, -np.inf), width=LONGEST_STEP)
@@ -48,7 +48,7 @@ def find_unfamiliar(
     return unfamiliar
 
 
-def _reach_and_length(sample: _Sample, maker: KeyMaker, enough: float, block: Floats) -> Floats:
+def _reach_and_length(sample: NeighbourSample, maker: KeyMaker, enough: float, block: Floats) -> Floats:
     """The length is of the stored row: rows that were shrunk, as by normalising, are near everything once scaled."""
     unknown = np.full((len(block), NEIGHBOURS), np.inf, np.float32)
     reach = np.sqrt(sample.closest(sample.space(block), maker(block), unknown, enough).mean(axis=1))

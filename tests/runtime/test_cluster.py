@@ -83,6 +83,17 @@ def test_select_matches_over_shards_of_several_formats(spr, cluster, make_noisy,
     until(lambda: not cluster.tasks(), "the cluster to forget the run")
 
 
+def test_a_batch_is_judged_alike(spr, cluster, make_noisy, tmp_path):
+    data = make_noisy(rows=2300, dims=40)
+    np.savez(tmp_path / "old.npz", features=data.features[:2000], labels=data.true_labels[:2000])
+    np.savez(tmp_path / "new.npz", features=data.features[1990:], labels=data.labels[1990:])
+    words = ["select", tmp_path / "new.npz", "--reference", tmp_path / "old.npz", "--quiet"]
+    local, remote = spr(*words), spr(*words, "--scheduler", cluster.address)
+    assert (remote.status, remote.stderr) == (0, local.stderr)
+    assert len(local.indices) > 150
+    assert len(np.setxor1d(local.indices, remote.indices)) <= 2
+
+
 def test_answers_teach_and_prove_alike(spr, cluster, large, tmp_path):
     with h5py.File(large) as file:
         rows = np.random.default_rng(0).choice(24_000, 100, False)

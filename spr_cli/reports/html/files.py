@@ -1,6 +1,6 @@
 """The table of files, for an input of several."""
 
-from spr_cli.reports.html.tables import EMPTY, Column, Table, _filled
+from spr_cli.reports.html.tables import EMPTY, Column, Table, filled
 from spr_cli.reports.html.words import count, share
 from spr_cli.runs.per_file import worst_first
 from spr_cli.runs.select import SelectionRun
@@ -23,4 +23,4 @@ def file_table(run: SelectionRun) -> Table | None:
         Column("Undecided", [count(each.undecided) if each.undecided else EMPTY for each in shown]),
         Column("Estimated noise", [share(each.estimated_noise_rate) for each in shown]),
     ]
-    return Table(_filled(columns), len(run.per_file), OPEN_FILES)
+    return Table(filled(columns), len(run.per_file), OPEN_FILES)

@@ -34,7 +34,7 @@ class Table:
         return list(zip(*(column.cells for column in self.columns), strict=True))
 
 
-def _filled(columns: list[Column]) -> list[Column]:
+def filled(columns: list[Column]) -> list[Column]:
     return [column for column in columns if any(cell != EMPTY for cell in column.cells)]
 
 
@@ -60,7 +60,7 @@ def class_table(run: SelectionRun) -> Table:
         Column("Measured FSR", [share(each.fsr if each.selected else None) for each in measured]),
         Column("Measured recall", [share(each.recall if run.selected else None) for each in measured]),
     ]
-    return Table(_filled(columns), len(run.per_class), OPEN_CLASSES)
+    return Table(filled(columns), len(run.per_class), OPEN_CLASSES)
 
 
 def confusion_table(run: SelectionRun) -> Table:

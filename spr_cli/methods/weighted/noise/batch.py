@@ -9,7 +9,7 @@ from spr_cli.arrays import Floats, Ints
 from spr_cli.methods.weighted.noise.anchors import Anchors
 from spr_cli.methods.weighted.noise.calibration import Calibration
 from spr_cli.methods.weighted.noise.evidence import Evidence, far_limits
-from spr_cli.methods.weighted.noise.model import _evidence, calibration_sample
+from spr_cli.methods.weighted.noise.model import block_evidence, calibration_sample
 from spr_cli.methods.weighted.sample import Sample
 from spr_cli.methods.weighted.scorers.protocol import Scorer
 from spr_cli.runtime.passes import Runner
@@ -34,7 +34,7 @@ def fit_batch_noise(
     """`earlier` is of the reference. `few` and `scores` are `some_scores` of the sample."""
 
     def with_anchors(calibration: Calibration, some: Sample) -> tuple[Calibration, Anchors]:
-        work = partial(_evidence, scorer, calibration, far_limits(calibration.odds(scores)))
+        work = partial(block_evidence, scorer, calibration, far_limits(calibration.odds(scores)))
         parts = runner.scan("Estimating the noise", some.rows, work, some.labels, some.folds, width=some.classes)
         anchors = Anchors.find(Evidence.join(parts), scorer.similar_classes())
         return replace(calibration, noise=anchors.noise(1)), anchors

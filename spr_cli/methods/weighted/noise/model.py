@@ -34,7 +34,7 @@ def fit_noise(scorer: Scorer, sample: Sample, runner: Runner) -> NoiseModel:
     calibration = calibrate(scores, few.labels, neighbours, CALIBRATION_ROUNDS)
 
     many = sample.first(len(sample.labels))
-    work = partial(_evidence, scorer, calibration, far_limits(calibration.odds(scores)))
+    work = partial(block_evidence, scorer, calibration, far_limits(calibration.odds(scores)))
     parts = runner.scan("Estimating the noise", many.rows, work, many.labels, many.folds, width=sample.classes)
     anchors = Anchors.find(Evidence.join(parts), neighbours)
     return NoiseModel(replace(calibration, noise=anchors.noise(1)), anchors, HardRows.of(anchors))
@@ -44,7 +44,7 @@ def calibration_sample(sample: Sample) -> Sample:
     return sample.first(int(np.clip(CALIBRATION_SCORES // sample.classes, *CALIBRATION_ROWS)))
 
 
-def _evidence(
+def block_evidence(
     scorer: Scorer, calibration: Calibration, limits: Floats, block: Floats, labels: Ints, folds: Ints
 ) -> Evidence:
     scores = scorer.scores(block, folds)
