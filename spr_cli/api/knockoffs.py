@@ -37,7 +37,7 @@ class Knockoffs:
         return as_frame("row", **{name: getattr(self, name) for name in names})
 
     def __repr__(self) -> str:
-        used = "no level held" if self.level_used is None else f"raised to {self.level_used:g}"
+        used = "and a threshold that no level holds" if self.level_used is None else f"raised to {self.level_used:g}"
         level = f"level {self.level:.3g}" + f", {used}" * (self.level_used != self.level)
         return one_line(self, f"{len(self.indices):,} of {len(self.selected):,} rows selected", level)
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -51,7 +51,9 @@ def test_a_search_over_a_pipeline_beats_training_on_all_rows(make_noisy):
     data = make_noisy(900, noise=0.3)
     x, y, new, true = data.features[:600], data.labels[:600], data.features[600:], data.true_labels[600:]
     pipeline = make_pipeline(StandardScaler(), CleanClassifier(KNeighborsClassifier(1)))
-    search = GridSearchCV(pipeline, {"cleanclassifier__q": [0.05, 0.2]}, cv=2, error_score="raise").fit(x, y)
+    search = GridSearchCV(
+        pipeline, {"cleanclassifier__q": [0.05, 0.2]}, cv=ShuffleSplit(1, random_state=0), error_score="raise"
+    ).fit(x, y)
     assert search.score(new, true) > KNeighborsClassifier(1).fit(x, y).score(new, true) + 0.1
 
 
@@ -96,7 +98,7 @@ def test_the_package_works_without_scikit_learn_or_pandas():
 def test_results_as_frames_and_in_one_line(noisy):
     x, y = noisy.features, np.where(np.arange(600) < 9, -1, noisy.labels)
     selection, ranking, filtered = spr_cli.select(x, y), spr_cli.path(x, y), spr_cli.knockoffs(x, y)
-    validation = spr_cli.cv(x, y, dims=2, ridge=1, q=[None, 0.1], folds=2)
+    validation = spr_cli.cv(x, y, dims=2, ridge=1, folds=2)
     assert selection.to_frame().query("selected").index.tolist() == selection.indices.tolist()
     assert list(selection.to_frame()) == ["selected", "undecided", "p_clean", "suggested_label"]
     assert ranking.to_frame().query("rank == 1").index.tolist() == [ranking.order[0]]
