@@ -60,10 +60,13 @@ def with_own_shares(start: Calibration, before: Floats, scores: Floats) -> Calib
 
 
 def softened(start: Calibration, scores: Floats, labels: Ints, prior_sd: float) -> Calibration:
-    """Lower the scale as far as the labels ask: a cleaned reference has lost its hard rows, and is too sure."""
-    fits = [
-        replace(start, scale=start.scale * factor).log_likelihood(scores, labels) for factor in np.exp(LOG_SOFTENING)
-    ]
+    """Flatten the chances as far as the labels ask: a cleaned reference has lost its hard rows, and is too sure."""
+
+    def flattened(softening: float) -> Calibration:
+        # The biases shrink too. Otherwise a batch's commonest class would take over the rows wrongly given its label.
+        factor = float(np.exp(softening))
+        return replace(start, scale=start.scale * factor, bias=start.bias * factor)
+
+    fits = np.array([flattened(softening).log_likelihood(scores, labels) for softening in LOG_SOFTENING])
     support = fits - (LOG_SOFTENING / prior_sd) ** 2 / 2
-    posterior = np.exp(support - support.max())
-    return replace(start, scale=start.scale * float(np.exp(np.average(LOG_SOFTENING, weights=posterior))))
+    return flattened(float(np.average(LOG_SOFTENING, weights=np.exp(support - support.max()))))
