@@ -46,6 +46,7 @@ FAR_SHARE = 0.25  # likewise
 SMALL_CLASS = 4  # among fewer predicted rows than this, a rank says less than the rank among all rows
 NEIGHBOURS = 8  # the similar classes whose confusions are pooled
 FAVOURED = 3.0  # standard errors by which a label must be commoner in one class, not to count as random
+CLEAR = 5.0  # a rate this many standard errors from its pool is taken nearly as it is: one class may be far noisier
 NEGLIGIBLE = 0.1  # an excess under this share of a label's random rate is not worth a place in the matrix
 LEAST_NOISE = 0.05  # of the anchors' disagreement: impurity never explains it all
 MOST_IMPURITY = 0.9  # correcting for impurity divides by what is left

@@ -127,11 +127,13 @@ def _max_noise_scale(noise: NoiseMatrix, ratio: float) -> Floats:
 
 
 def _random_rate(evidence: Evidence, anchor_hits: Floats, anchor_trials: Floats) -> Floats:
-    """For each label, how often far rows get it, pooled with the other labels."""
+    """Random labels are even over the classes, or follow their sizes: pool toward whichever fits better."""
     classes, exposure = len(evidence.far_rows), evidence.far_rows
     hits = np.bincount(evidence.labels, evidence.far, classes).astype(np.float64)
     # A label that one distant class keeps getting is common on far rows too, yet it is not given at random.
     hits = np.minimum(hits, exposure * (anchor_hits + LUCK * np.sqrt(anchor_hits) + 2) / (anchor_trials + 1))
     most = (anchor_hits.sum() + LUCK * np.sqrt(anchor_hits.sum()) + 2) / (anchor_trials.sum() + 1) * exposure.sum()
     hits *= min(1, most / (hits.sum() + 1e-9))
-    return pooled_rates(hits, exposure, np.full(classes, (hits.sum() + 0.5) / (exposure + 1).sum()))
+    shapes = np.ones(classes), np.bincount(evidence.labels, minlength=classes) + 1.0
+    rates = [shape * (hits.sum() + 0.5) / (shape @ (exposure + 1)) for shape in shapes]
+    return pooled_rates(hits, exposure, max(rates, key=lambda rate: float(hits @ np.log(rate))))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
-from spr_cli.methods.weighted.constants import FAVOURED, NEGLIGIBLE
+from spr_cli.methods.weighted.constants import CLEAR, FAVOURED, NEGLIGIBLE
 
 TRIMS = 4
 
@@ -88,5 +88,7 @@ def _own_weight(
     tried = np.count_nonzero(trials) + cells - len(hits)
     surplus = max(squares.sum() + unseen_hits - tried, 0)
     correlation = min(surplus / (np.maximum(trials - 1, 0).sum() + unseen_trials + 1e-9), 0.5)
-    weight: Floats = trials * correlation / (trials * correlation + 1 - correlation)
-    return weight
+    weight = trials * correlation / (trials * correlation + 1 - correlation)
+    clear = (squares > CLEAR**2) & (np.maximum(hits, trials * pool) >= CLEAR)
+    least: Floats = clear * (1 - 1 / np.maximum(np.minimum(squares, trials), 1))
+    return np.asarray(np.maximum(weight, least))

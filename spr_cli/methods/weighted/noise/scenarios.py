@@ -10,7 +10,9 @@ from spr_cli.methods.weighted.noise.anchors import Anchors
 def scenarios(anchors: Anchors, per_class: bool) -> tuple[NoiseMatrix, ...]:
     """M with anchors as pure as can be, and far less pure than the model expects."""
     errors = len(anchors.sizes) ** 0.5 if per_class else 1  # one class has only its own share of the anchors
-    return anchors.noise(_least_impurity(anchors), errors, reset=False), anchors.noise(IMPURITY, -max(errors, LUCK))
+    ends = anchors.noise(_least_impurity(anchors), errors, reset=False), anchors.noise(IMPURITY, -max(errors, LUCK))
+    # One class's count can be largest between the two.
+    return (*ends, anchors.noise(1), anchors.noise(IMPURITY / 2, -max(errors, LUCK))) if per_class else ends
 
 
 def _least_impurity(anchors: Anchors) -> float:
