@@ -19,7 +19,9 @@ def decide(count: Count, labels: Labels, copies: float, settings: WeightedSettin
     p_wrong = 1 - count.p_clean
     class_wrong = np.bincount(labels.codes, p_wrong, labels.classes).astype(np.float64)
     counted = _knockoff_count(count, copies)
-    estimates = _estimated_wrong(count.risk, counted, class_wrong if settings.per_class else class_wrong.sum()[None])
+    # Labels that all look right may still hide one wrong row, so a short list never holds a tiny q.
+    in_all_rows = np.maximum(class_wrong if settings.per_class else class_wrong.sum()[None], copies)
+    estimates = _estimated_wrong(count.risk, counted, in_all_rows)
     curves = [_curve(edges, kept, wrong) for kept, wrong in zip(count.kept, estimates, strict=True)]
     found = [curve.threshold_at(settings.q) for curve in curves]
     thresholds = np.array([np.inf if threshold is None else threshold for threshold in found], np.float32)

@@ -94,3 +94,10 @@ def test_rows_of_no_class_count_against_q(rate):
     assert any("none of the classes" in warning for warning in found.warnings)
     if not rate:
         assert wrong[spr_cli.select(features, labels, assume="class-noise", jobs=1).indices].mean() > 0.2
+
+
+def test_a_few_flawless_rows_do_not_hold_a_tiny_q():
+    features, labels, _ = drawn(0, 0, classes=3, rows=60, spread=20)
+    assert spr_cli.select(features, labels).estimated_fsr >= 1 / 60 - 1e-6
+    with pytest.raises(spr_cli.NothingSelected):
+        spr_cli.select(features, labels, q=0.001)
