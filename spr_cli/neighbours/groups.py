@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED
-from spr_cli.neighbours.copies import common_values
 from spr_cli.neighbours.fingerprint import Keys
 from spr_cli.neighbours.graph import components
 
 AGREEMENT = 0.9
+MOST_TIED = 5  # groups that one set of copies may tie together
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,15 @@ class Groups:
         return cls(first, bool(agree >= AGREEMENT * len(followers)))
 
     def with_copies(self, keys: Keys) -> Ints:
-        """For each row, the first that its group or a copy ties it to. A common value ties nothing."""
-        every = np.arange(len(keys))
-        _, first, sets, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-        copy = np.where(common_values(sizes)[sets], every, first[sets])
-        return components(len(keys), np.r_[every, every], np.r_[self.first, copy])
+        """For each row, the first that its group or a copy ties it to.
+
+        What many groups share, such as a black frame, would tie them all, so it is parted from their other rows.
+        """
+        total, every = len(keys), np.arange(len(keys))
+        _, first_copy, sets = np.unique(keys, return_index=True, return_inverse=True)
+        is_shared = np.bincount(np.unique(sets * total + self.first) // total)[sets] > MOST_TIED
+        _, first_of_part, part = np.unique(2 * self.first + is_shared, return_index=True, return_inverse=True)
+        return components(total, np.r_[every, every], np.r_[first_of_part[part], first_copy[sets]])
 
 
 def balanced_folds(first: Ints, most: int, rng: np.random.Generator) -> NDArray[np.uint8]:

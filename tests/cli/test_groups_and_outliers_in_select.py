@@ -65,6 +65,21 @@ def test_copies_tie_groups_together_and_no_fold_divides_them():
     assert balanced_folds(first, 2, np.random.default_rng(0))[:4].tolist() == [0, 0, 0, 0]
 
 
+def test_a_frame_that_all_groups_share_does_not_make_them_one(make_noisy):
+    features, labels, clean, source = loose_copies(make_noisy, 0)
+    features[np.unique(source, return_index=True)[1][:75]] = 1
+    tied = Groups.of(source, labels).with_copies(np.unique(features[:, 0], return_inverse=True)[1].astype(np.uint64))
+    assert (len(np.unique(tied)), np.bincount(tied).max()) == (251, 75)
+    assert clean[spr_cli.select(features, labels, groups=source).indices].mean() >= 0.9
+
+
+def test_many_copies_of_a_wrong_row_do_not_vouch_for_each_other_across_groups(make_noisy):
+    data = make_noisy(rows=1000, dims=60)
+    x, y = data.features, data.labels
+    x[:150], y[:150] = x[0], (data.true_labels[0] + 1) % 4
+    assert not spr_cli.select(x, y, groups=np.arange(1000)).selected[:150].any()
+
+
 @pytest.fixture
 def strays(make_noisy):
     """Rows 10 to 19 lie far beyond class 0, whose label they have. Row 0 has no label."""

@@ -44,10 +44,11 @@ def split_halves(
 ) -> Ints:
     """Two random halves. Copies of a row stay together, or one would vouch for the other."""
     keys, _ = find_copies(rows, rng, runner, classes=classes)
-    if groups:
-        return balanced_folds(groups.with_copies(keys), 2, rng).astype(np.int8)
     values, repeats = np.unique(keys, return_counts=True)
     cell, common = keys.astype(np.uint16), np.isin(keys, values[common_values(repeats)])
+    if groups:
+        keys[common] = np.flatnonzero(common)  # a key of its own for each
+        return balanced_folds(groups.with_copies(keys), 2, rng).astype(np.int8)
     cell[common] = rng.integers(1 << 16, size=np.count_nonzero(common))
     sizes = np.bincount(cell)
     order = rng.permutation(len(sizes))
