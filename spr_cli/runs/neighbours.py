@@ -14,6 +14,7 @@ from spr_cli.neighbours.outliers import Outliers, find_outliers
 from spr_cli.rows import Rows
 from spr_cli.runs.context import RunContext
 from spr_cli.sources import Dataset, Features
+from spr_cli.sources.checks.column_order import check_column_order
 from spr_cli.sources.checks.finite import FiniteRows, left_out
 from spr_cli.sources.checks.zeros import failed_embeddings, faulty_rows, zeros_warning
 
@@ -27,6 +28,7 @@ class Searched:
     labels: Labels  # for the stored rows; UNLABELLED where there is none
     taken: str
     ids: Ids | None = None  # likewise
+    columns: tuple[str, ...] = ()  # their names, if they have any
 
     @property
     def classes(self) -> int:
@@ -37,11 +39,11 @@ class Searched:
         """The usable rows, and the unlabelled ones whose features are sound."""
         whole, given = dataset.stored_features, dataset.given
         if not len(unlabelled := np.flatnonzero(dataset.stored_labels == UNLABELLED)):
-            return cls(dataset.rows, dataset.index, given.labels, dataset.taken, given.ids)
+            return cls(dataset.rows, dataset.index, given.labels, dataset.taken, given.ids, dataset.columns)
         bad, zero = faulty_rows(whole, context.runner)
         index = np.union1d(dataset.index, unlabelled[~(bad | zero)[unlabelled]])
         rows = FiniteRows(whole, index, tuple((shard.name, shard.rows) for shard in dataset.shards))
-        return cls(rows, index, given.labels, dataset.taken, given.ids)
+        return cls(rows, index, given.labels, dataset.taken, given.ids, dataset.columns)
 
     @classmethod
     def of_features(cls, features: Features, skip_bad_rows: bool, context: RunContext) -> "Searched":
@@ -58,7 +60,7 @@ class Searched:
             text = "{where} has no rows with usable features; check how it was made."
             raise InputError.of("no_usable_rows", text, where=features.taken)
         rows = FiniteRows(features.whole, index if len(index) < total else None, features.shards)
-        return cls(rows, index, no_labels(total), f"features from {features.taken}")
+        return cls(rows, index, no_labels(total), f"features from {features.taken}", columns=features.columns)
 
 
 def no_labels(rows: int) -> Labels:
@@ -90,6 +92,7 @@ def run_matches(searched: Searched, other: Searched, context: RunContext, within
     if ours != theirs:
         text = "{option.against} has {found:,} columns, but the rows have {expected:,}; embed both with the same model."
         raise InputError.of("width_mismatch", text, found=theirs, expected=ours)
+    check_column_order(searched.columns, other.columns, "against")
     links = find_matches(
         searched.rows, other.rows, context.rng(), context.runner, within=within, classes=searched.classes
     )

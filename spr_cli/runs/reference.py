@@ -10,6 +10,7 @@ from spr_cli.methods.registry import Method
 from spr_cli.methods.weighted.reference import Reference, about_reference
 from spr_cli.runs.context import RunContext
 from spr_cli.sources import Dataset
+from spr_cli.sources.checks.column_order import check_column_order
 from spr_cli.sources.labels.values import Value
 
 LOSABLE_ROWS = 12  # a batch has many classes of a few rows, and every night some lose most of them by chance
@@ -40,6 +41,7 @@ def with_classes_of(reference: Dataset, batch: Dataset) -> Dataset:
             "both must come from one embedding model."
         )
         raise InputError.of("reference_width_differs", text, columns=columns, expected=reference.rows.shape[1])
+    check_column_order(batch.columns, reference.columns, "reference")
     given, theirs = batch.given, reference.given
     named, own = {name: value for value, name in given.absent.items()}, set(given.names)
     # A stored number means something else in a file with other class names, so it carries over only as its own name.

@@ -140,6 +140,11 @@ class Dataset(FromFiles):
     def stored_rows(self) -> int:
         return len(self.stored_labels)
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the features, if they are columns of a file's table."""
+        return self.given.origins[0].columns if self.given.origins else ()
+
 
 @dataclass(frozen=True)
 class Truth(FromFiles):

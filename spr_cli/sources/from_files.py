@@ -152,6 +152,7 @@ class Features(FiniteRows, FromFiles):
 
     taken: str = ""
     warnings: tuple[Message, ...] = ()
+    columns: tuple[str, ...] = ()  # their names, if they are a table's
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -175,4 +176,5 @@ def open_features(
         check_same_order(beside, [shard.origin for shard in opened], loader.warnings)
     sizes = tuple((shard.origin.file.name, shard.rows.shape[0]) for shard in opened)
     remedy = "mend them, or mark them as unlabelled"
-    return Features(whole, None, sizes, remedy, taken, tuple(loader.capped_warnings()), inputs=tuple(loader.inputs))
+    warnings, columns = tuple(loader.capped_warnings()), opened[0].origin.columns
+    return Features(whole, None, sizes, remedy, taken, warnings, columns, inputs=tuple(loader.inputs))

@@ -177,3 +177,18 @@ def test_each_file_has_figures_and_a_bad_one_is_named(spr, data):
     assert any(line.split()[:2] == ["good.h5", "190"] for line in done.stderr.splitlines())
     assert '<section id="files">' in Path("r.html").read_text(encoding="utf-8")
     assert "keeps" not in spr("select", "base.h5", "good.h5", "--quiet").stderr
+
+
+def test_the_same_columns_in_another_order_are_refused(spr, data):
+    pandas = pytest.importorskip("pandas")
+    table = pandas.DataFrame(data[0]).add_prefix("f")
+    swapped = table[["f1", "f0", *table.columns[2:]]]
+    table.assign(label=data[1]).to_csv("old.csv", index=False)
+    swapped.assign(label=data[1]).to_csv("new.csv", index=False)
+    for command, option in (("select", "--reference"), ("duplicates", "--against")):
+        done = spr(command, "new.csv", option, "old.csv")
+        assert done.status == 2
+        assert f"{option} has the same columns in another order" in done.stderr
+        assert spr(command, "old.csv", option, "old.csv").status == 0
+    with pytest.raises(spr_cli.InputError, match="'f0' in the place of 'f1'"):
+        spr_cli.select(swapped, data[1], reference=(table, data[1]))
