@@ -18,7 +18,8 @@ ABOUT_LABELS = ("unlabelled_rows", "empty_classes")
 def open_searched(data: Data, ids: str | None, session: Session) -> Searched:
     session.protect(*data.sources, data.labels, ids)
     try:
-        dataset = open_dataset(**vars(data), ids=ids, runner=session.runner)
+        # Labels that the user names are taken with any number of classes, as those of a batch are.
+        dataset = open_dataset(**vars(data), ids=ids, runner=session.runner, is_batch=data.labels is not None)
     except InputError as error:
         if data.labels is not None or error.kind not in NO_CLASSES:
             raise

@@ -35,6 +35,7 @@ class Outliers:
 
     rows: Ints
     score: Floats  # the root mean square distance to the k nearest rows, over its median
+    compared: int  # the different rows of the first sample
 
 
 @dataclass(frozen=True)
@@ -145,11 +146,11 @@ def find_outliers(rows: Rows, rng: np.random.Generator, runner: Runner, *, class
     some = slice(min(FENCE_ROWS, len(sample.rows)))
     reach = sample.closest(sample.rows[some], sample.keys[some], closest[some]).mean(axis=1)
     if not 0 < (usual := float(np.median(reach))) < np.inf:  # too few different rows
-        return Outliers(far[:0], reach[:0])
+        return Outliers(far[:0], reach[:0], len(sample.rows))
     power = 1 if space.length else 0.5  # between rows of one length, the squared distance is the cosine distance
     lower, upper = np.quantile(reach**power, [0.25, 0.75])
     fence = max(float(upper + FENCE * (upper - lower)) ** (1 / power), LEAST_SCORE**2 * usual)
-    sampled = sample.keys
+    sampled, compared = sample.keys, len(sample.rows)
     for _ in range(MOST_SAMPLES):
         work = partial(_closest_in_block, sample, _Cells.of(sample), fence)
         closest = runner.gather("Finding outliers", subset(rows, far), work, keys[far], closest, width=FIRST_STEP)
@@ -162,7 +163,7 @@ def find_outliers(rows: Rows, rng: np.random.Generator, runner: Runner, *, class
         sampled = np.r_[sampled, sample.keys]
     score = np.sqrt(closest.mean(axis=1) / np.float32(usual))
     order = np.argsort(-score, kind="stable")
-    return Outliers(far[order], score[order])
+    return Outliers(far[order], score[order], compared)
 
 
 def _closest_in_block(

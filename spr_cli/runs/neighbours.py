@@ -5,18 +5,22 @@ from functools import cached_property
 
 import numpy as np
 
-from spr_cli.arrays import Ids, Ints, Mask
+from spr_cli.arrays import Floats, Ids, Ints, Mask
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED, Labels
+from spr_cli.messages import Message
 from spr_cli.neighbours.duplicates import WITHIN, Duplicates, find_duplicates, find_matches
 from spr_cli.neighbours.graph import Links
-from spr_cli.neighbours.outliers import Outliers, find_outliers
+from spr_cli.neighbours.outliers import FEWEST_ROWS, NEIGHBOURS, Outliers, find_outliers
 from spr_cli.rows import Rows
 from spr_cli.runs.context import RunContext
 from spr_cli.sources import Dataset, Features
 from spr_cli.sources.checks.column_order import check_column_order
 from spr_cli.sources.checks.finite import FiniteRows, left_out
 from spr_cli.sources.checks.zeros import failed_embeddings, faulty_rows, zeros_warning
+
+CLASS_ROWS = 20  # sets of this many rows, on average, may be classes
+MAY_BE_CLASSES = Message("may_be_classes", "With no labels, very tight classes look like copies; give {option.labels}.")
 
 
 @dataclass(frozen=True)
@@ -52,15 +56,21 @@ class Searched:
         if skip_bad_rows:
             bad, zero = faulty_rows(features.whole, context.runner)
             context.warn(left_out(index[bad], features.taken) if bad.any() else None)
-            context.warn(zeros_warning(index[zero], total, skipped=True) if zero.any() else None)
+            context.warn(_zeros_in(features, index[zero], skipped=True) if zero.any() else None)
             index = index[~(bad | zero)]
         elif len(failed := failed_embeddings(features.whole, context.runner)):
-            context.warn(zeros_warning(failed, total, skipped=False))
+            context.warn(_zeros_in(features, failed, skipped=False))
         if not len(index):
             text = "{where} has no rows with usable features; check how it was made."
             raise InputError.of("no_usable_rows", text, where=features.taken)
         rows = FiniteRows(features.whole, index if len(index) < total else None, features.shards)
         return cls(rows, index, no_labels(total), f"features from {features.taken}", columns=features.columns)
+
+
+def _zeros_in(features: Features, rows: Ints, *, skipped: bool) -> Message:
+    """It names the input, since there may be two."""
+    warning = zeros_warning(rows, features.shape[0], skipped=skipped)
+    return Message(warning.kind, "In {where}: {warning}", where=features.taken, warning=warning)
 
 
 def no_labels(rows: int) -> Labels:
@@ -103,3 +113,21 @@ def run_outliers(searched: Searched, context: RunContext) -> Outliers:
     """With the rows as stored."""
     found = find_outliers(searched.rows, context.rng(), context.runner, classes=searched.classes)
     return replace(found, rows=searched.index[found.rows])
+
+
+def doubt_about_copies(searched: Searched, distances: Floats) -> Message | None:
+    """`distances` are those of the listed rows."""
+    if searched.labels.classes > 1 or 2 * np.count_nonzero(distances) <= len(searched.index):
+        return None
+    return Message("mostly_near_copies", "Most rows are listed as near copies. {advice}", advice=MAY_BE_CLASSES)
+
+
+def doubt_about_outliers(searched: Searched, found: Outliers) -> Message | None:
+    rows, distinct = len(searched.index), found.compared
+    text = "Copies count once, which leaves {distinct:,} of {rows:,} row(s), so outliers can be missed."
+    if searched.labels.classes < 2 and distinct < min(rows / CLASS_ROWS, FEWEST_ROWS):
+        return Message("few_different_rows", text + " {advice}", distinct=distinct, rows=rows, advice=MAY_BE_CLASSES)
+    if distinct <= NEIGHBOURS:
+        text = "With only {distinct:,} different row(s), none can be called an outlier; that takes {least}."
+        return Message("few_different_rows", text, distinct=distinct, least=NEIGHBOURS + 1)
+    return None

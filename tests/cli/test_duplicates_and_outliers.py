@@ -141,3 +141,30 @@ def test_an_embedding_is_flagged_for_its_length_only_if_that_is_far_off(spr):
     x = np.random.default_rng(0).standard_normal((500, 200)) + 2
     x[:3] *= np.array([[1.24], [3], [0]])
     assert sorted(column(spr("outliers", npy("x.npy", x)), "row")) == [1, 2]
+
+
+def test_failed_embeddings_are_named_with_their_input(spr):
+    x = np.random.default_rng(0).standard_normal((100, 20))
+    np.save("good", x)
+    np.save("holes", x * (np.arange(100) != 7)[:, None])
+    assert "In holes.npy: The features are all zeros" in spr("duplicates", "good.npy", "--against", "holes.npy").stderr
+
+
+def test_tight_classes_with_no_labels_get_a_warning(spr):
+    rng = np.random.default_rng(0)
+    y = rng.integers(10, size=1000)
+    x = rng.standard_normal((10, 64))[y] + 0.15 * rng.standard_normal((1000, 64))
+    for name, values in {"x": x[:800], "y": y[:800], "test": x[800:]}.items():
+        np.save(name, values)
+    for words in (["duplicates", "x.npy"], ["duplicates", "test.npy", "--against", "x.npy"], ["outliers", "x.npy"]):
+        assert "tight classes" in " ".join(spr(*words, "--quiet").stderr.split())
+    for command in ("duplicates", "outliers"):
+        done = spr(command, "x.npy", "--labels", "y.npy", "--quiet")
+        assert (done.stderr, len(done.stdout.split()) < 20) == ("", True)
+
+
+def test_named_labels_may_have_one_class_and_too_few_rows_are_a_reason(spr):
+    np.save("x", np.eye(5)[[0, 1, 2, 3, 4, 0]])
+    np.save("y", np.full(6, 7))
+    assert spr("duplicates", "x.npy", "--labels", "y.npy").stdout.split()[1:] == ["0,0,7,0.0,0", "5,0,7,0.0,0"]
+    assert "only 5 different" in spr("outliers", "x.npy", "--labels", "y.npy").stderr

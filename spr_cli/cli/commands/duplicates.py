@@ -44,7 +44,7 @@ def command(
     from spr_cli.neighbours.duplicates import WITHIN
     from spr_cli.reports.neighbours import duplicates_table, matches_table
     from spr_cli.reports.tables import write_csv
-    from spr_cli.runs.neighbours import run_duplicates, run_matches
+    from spr_cli.runs.neighbours import doubt_about_copies, run_duplicates, run_matches
 
     within = WITHIN if within is None else within
     with Session(resources, seed) as session:
@@ -56,6 +56,7 @@ def command(
             links = run_matches(searched, other, session, within)
         else:
             run = run_duplicates(searched, session, within)
+        session.warn(doubt_about_copies(searched, links.length if against else run.found.distance))
         with table.binary() as file:
             write_csv(file, matches_table(searched, links) if against else duplicates_table(run))
         session.publish()

@@ -25,12 +25,13 @@ def command(
     from spr_cli.cli.summaries.neighbours import summarise_outliers
     from spr_cli.reports.neighbours import outliers_table
     from spr_cli.reports.tables import write_csv
-    from spr_cli.runs.neighbours import run_outliers
+    from spr_cli.runs.neighbours import doubt_about_outliers, run_outliers
 
     with Session(resources, seed) as session:
         table = session.output(out)
         searched = open_searched(data, ids, session)
         found = run_outliers(searched, session)
+        session.warn(doubt_about_outliers(searched, found))
         with table.binary() as file:
             write_csv(file, outliers_table(searched, found))
         session.publish()
