@@ -1,9 +1,14 @@
 """What every selection method returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.labels import UNLABELLED
 from spr_cli.messages import Message
 from spr_cli.methods.noise_matrix import NoiseMatrix
 
@@ -49,3 +54,35 @@ class Decision:
     @property
     def undecided_by_method(self) -> Mask:
         return self.undecided if self.outliers is None else self.undecided & ~self.outliers
+
+    def among(self, index: Ints, rows: int, suspicion: float = -0.5) -> "Decision":
+        """The same for more rows, where row k is now `index[k]`. The others are undecided, and get this suspicion."""
+        suggested = None if self.suggested is None else self.suggested.astype(np.int32)
+        return replace(
+            self,
+            selected=_padded(self.selected, index, rows, False),
+            undecided=_padded(self.undecided, index, rows, True),
+            suspicion=_padded(self.suspicion, index, rows, suspicion),
+            p_clean=None if self.p_clean is None else _padded(self.p_clean, index, rows, np.nan),
+            suggested=None if suggested is None else _padded(suggested, index, rows, UNLABELLED),
+        )
+
+    def renumbered(self, codes: Ints, classes: int) -> "Decision":
+        """The same among more classes, where class k is now `codes[k]`."""
+
+        def by_class(values: Floats | None) -> Floats | None:
+            return None if values is None else _padded(values, codes, classes, np.nan)
+
+        return replace(
+            self,
+            suggested=None if self.suggested is None else codes[self.suggested],
+            class_estimated_fsr=by_class(self.class_estimated_fsr),
+            class_estimated_noise=by_class(self.class_estimated_noise),
+            noise=self.noise and self.noise.renumbered(codes, classes),
+        )
+
+
+def _padded(values: NDArray[Any], places: Ints, size: int, others: float) -> NDArray[Any]:
+    whole = np.full(size, others, values.dtype)
+    whole[places] = values
+    return whole

@@ -1,15 +1,13 @@
 """The steps of `select` that say which rows a method gets, and which of them belong together."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from spr_cli.arrays import Ids, Mask
 from spr_cli.errors import InputError
-from spr_cli.labels import UNLABELLED, Labels
-from spr_cli.messages import option
+from spr_cli.labels import Labels
+from spr_cli.messages import Message, option
 from spr_cli.methods.decision import Decision
 from spr_cli.neighbours.groups import Groups
 from spr_cli.rows import subset
@@ -37,26 +35,19 @@ def without_outliers(dataset: Dataset, context: RunContext) -> tuple[Dataset, Ma
         raise InputError.of("no_usable_rows", text)
     kept = np.flatnonzero(~outliers)
     labels = Labels(dataset.labels.codes[kept], dataset.labels.names)
+    if len(lost := np.flatnonzero(2 * labels.counts < dataset.labels.counts)):
+        text = (
+            "Most rows of {classes} are outliers, and are left out. A class of under about ten rows can be flagged "
+            "for being rare; to keep it, leave out {option.drop_outliers:True}."
+        )
+        context.warn(Message("outlier_classes", text, classes=labels.mention(lost)))
     return replace(dataset, rows=subset(dataset.rows, kept), labels=labels, index=dataset.index[kept]), outliers
 
 
 def with_outliers(decision: Decision, outliers: Mask) -> Decision:
     """Put them back, as rows that were not judged."""
-
-    def padded(values: NDArray[Any], others: float) -> NDArray[Any]:
-        whole = np.full(len(outliers), others, values.dtype)
-        whole[~outliers] = values
-        return whole
-
-    return replace(
-        decision,
-        selected=padded(decision.selected, False),
-        undecided=padded(decision.undecided, True),
-        suspicion=padded(decision.suspicion, decision.suspicion.max()),
-        p_clean=None if decision.p_clean is None else padded(decision.p_clean, np.nan),
-        suggested=None if decision.suggested is None else padded(decision.suggested.astype(np.int32), UNLABELLED),
-        outliers=outliers,
-    )
+    whole = decision.among(np.flatnonzero(~outliers), len(outliers), decision.suspicion.max())
+    return replace(whole, outliers=outliers)
 
 
 def _refuse_votes(dataset: Dataset, name: str) -> None:

@@ -113,6 +113,7 @@ def test_a_class_of_outliers_alone_does_no_harm(strays, method):
     assert found.outliers[10:20].all()
     assert not (found.selected | found.undecided)[10:20].any()
     assert found.selected.sum() > 200
+    assert [text[:29] for text in found.warnings if "'9'" in text] == ["Most rows of '9' are outliers"]
 
 
 def test_checked_outliers_are_dropped_too(strays):

@@ -1,12 +1,10 @@
 """The filter from end to end: assign folds, fit a model, then judge the rows with it."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from spr_cli.arrays import Floats, Ints
+from spr_cli.arrays import Ints
 from spr_cli.errors import NothingSelected
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
@@ -43,7 +41,7 @@ def weighted_filter(
     try:
         model = fit_model(assigned, labels, runner, fit_blend if probs else fit_best)
     except NothingSelected as error:
-        return _unjudged(rows.shape[0], error.message, settings)
+        return unjudged(rows.shape[0], error.message, settings)
     return judge(model, assigned, labels, settings, runner)
 
 
@@ -70,7 +68,7 @@ def _judge(
     total, anchors, calibration = len(labels.codes), model.noise.anchors, model.noise.calibration
     if model.refusal or not total:
         reason = model.refusal or Message("no_known_class", "No row is of a class that the model has learnt.")
-        return _unjudged(total, reason, settings)
+        return unjudged(total, reason, settings)
     weights = tuple(KnockoffWeights.of(noise) for noise in scenarios(anchors, settings.per_class))
     hard = model.noise.hard_rows if settings.assume == "hard-rows" else HardRows()
     counter = KnockoffCounter(model.scorer, calibration, hard, weights, settings.min_confidence, settings.per_class)
@@ -87,42 +85,22 @@ def _judge(
     return replace(decision, noise=calibration.noise, warnings=model.warnings, details=details)
 
 
-def _unjudged(rows: int, reason: Message, settings: WeightedSettings) -> Decision:
+def unjudged(rows: int, reason: Message, settings: WeightedSettings) -> Decision:
     selected, undecided, suspicion = np.zeros(rows, bool), np.ones(rows, bool), np.zeros(rows, np.float32)
     return Decision("weighted", selected, undecided, suspicion, ASSUMPTIONS[settings.assume], refusal=reason)
 
 
 def _with_small_classes(decision: Decision, labels: Labels, index: Ints, classes: Ints) -> Decision:
     """Put back, as undecided, the rows of the classes that were too small to judge."""
-    total, small = len(labels.codes), np.setdiff1d(np.arange(labels.classes), classes)
-
-    def padded(values: NDArray[Any], places: Ints, size: int, others: float) -> NDArray[Any]:
-        whole = np.full(size, others, values.dtype)
-        whole[places] = values
-        return whole
-
-    def by_class(values: Floats | None) -> Floats | None:
-        return None if values is None else padded(values, classes, labels.classes, np.nan)
-
-    suggested = None
+    decision = decision.renumbered(classes, labels.classes).among(index, len(labels.codes))
     if decision.suggested is not None:
-        suggested = labels.codes.astype(np.int32)
-        suggested[index] = classes[decision.suggested]
+        decision = replace(decision, suggested=np.where(decision.undecided, labels.codes, decision.suggested))
+    if not len(small := np.setdiff1d(np.flatnonzero(labels.counts), classes)):  # their rows were dropped before
+        return decision
     text = (
         "Classes with fewer than {least} different rows cannot be judged, so the "
         "{rows:,} row(s) of {classes} are undecided and not selected."
     )
-    rows = total - len(index)
+    rows = len(labels.codes) - len(index)
     warning = Message("small_classes", text, least=MIN_CLASS_ROWS, rows=rows, classes=labels.mention(small))
-    return replace(
-        decision,
-        selected=padded(decision.selected, index, total, False),
-        undecided=padded(decision.undecided, index, total, True),
-        suspicion=padded(decision.suspicion, index, total, -0.5),
-        p_clean=None if decision.p_clean is None else padded(decision.p_clean, index, total, np.nan),
-        suggested=suggested,
-        class_estimated_fsr=by_class(decision.class_estimated_fsr),
-        class_estimated_noise=by_class(decision.class_estimated_noise),
-        noise=decision.noise and decision.noise.renumbered(classes, labels.classes),
-        warnings=(warning, *decision.warnings),
-    )
+    return replace(decision, warnings=(warning, *decision.warnings))

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.arrays import Ints, Mask
 from spr_cli.errors import InputError, NothingSelected
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.weighted.batch import BatchJudge
 from spr_cli.methods.weighted.constants import MIN_CLASS_ROWS
+from spr_cli.methods.weighted.filter import unjudged
 from spr_cli.methods.weighted.folds import FoldAssignment, assign_folds
 from spr_cli.methods.weighted.model import Model, fit_model, rows_of_classes
-from spr_cli.methods.weighted.settings import ASSUMPTIONS, WeightedSettings
+from spr_cli.methods.weighted.settings import WeightedSettings
 from spr_cli.neighbours.copies import count_copies, find_copies
 from spr_cli.neighbours.duplicates import find_matches
 from spr_cli.neighbours.unfamiliar import RARE, find_unfamiliar
@@ -67,16 +66,16 @@ class Reference:
         if not known.any():
             text = "The reference has learnt none of these classes; it has {classes}. Classes are matched by name."
             reason = Message("no_known_class", text, classes=self.labels.mention(self.model.classes))
-            decision = _undecided(len(known), reason, settings)
+            decision = unjudged(len(known), reason, settings)
         elif 2 * np.count_nonzero(unfamiliar[known]) > np.count_nonzero(known):
             warnings.append(_other_model(unfamiliar[known]))
             text = "The reference cannot speak for these rows: embed both alike, or leave out {option.reference}."
-            decision = _undecided(len(known), Message("unlike_reference", text), settings)
+            decision = unjudged(len(known), Message("unlike_reference", text), settings)
         else:
             assigned, details["copies_of_reference"] = self._assign(subset(rows, index), rng, runner)
             judged = self.judge_batch(assigned, Labels(in_model[labels.codes[index]], names), settings, runner)
             warnings += [*_many_unfamiliar(unfamiliar[known]), *judged.warnings]
-            decision = _in_whole_batch(judged, labels, index, learnt)
+            decision = judged.renumbered(learnt, labels.classes).among(index, len(known))
         assumption = f"{ASSUMPTION} {decision.assumption}"
         return replace(
             decision, assumption=assumption, warnings=tuple(warnings), details={**details, **decision.details}
@@ -132,36 +131,3 @@ def _many_unfamiliar(unfamiliar: Mask) -> Iterator[Message]:
             "They may be of a new class, or come from another embedding model."
         )
         yield Message("unfamiliar_rows", text, rows=rows, total=len(unfamiliar))
-
-
-def _undecided(rows: int, reason: Message, settings: WeightedSettings) -> Decision:
-    selected, undecided, suspicion = np.zeros(rows, bool), np.ones(rows, bool), np.zeros(rows, np.float32)
-    return Decision("weighted", selected, undecided, suspicion, ASSUMPTIONS[settings.assume], refusal=reason)
-
-
-def _in_whole_batch(decision: Decision, labels: Labels, index: Ints, learnt: Ints) -> Decision:
-    """From the judged rows and the model's classes to all rows, and the batch's own class codes."""
-    assert decision.p_clean is not None
-    assert decision.suggested is not None
-
-    def by_row(values: NDArray[Any], others: float) -> NDArray[Any]:
-        whole = np.full(len(labels.codes), others, values.dtype)
-        whole[index] = values
-        return whole
-
-    def by_class(values: Floats | None) -> Floats | None:
-        whole = np.full(labels.classes, np.nan)
-        whole[learnt] = values
-        return None if values is None else whole
-
-    return replace(
-        decision,
-        selected=by_row(decision.selected, False),
-        undecided=by_row(decision.undecided, True),
-        suspicion=by_row(decision.suspicion, -0.5),
-        p_clean=by_row(decision.p_clean, np.nan),
-        suggested=by_row(learnt[decision.suggested].astype(np.int32), UNLABELLED),
-        class_estimated_fsr=by_class(decision.class_estimated_fsr),
-        class_estimated_noise=by_class(decision.class_estimated_noise),
-        noise=decision.noise and decision.noise.renumbered(learnt, labels.classes),
-    )
