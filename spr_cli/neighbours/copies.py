@@ -7,10 +7,11 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.linear.scaling import probe
+from spr_cli.neighbours.fills import Fills
 from spr_cli.neighbours.fingerprint import Fingerprint, Keys
 from spr_cli.neighbours.graph import spanning_links
 from spr_cli.neighbours.near_copies import Screen, near_sets
-from spr_cli.neighbours.sketch import Sketch
+from spr_cli.neighbours.sketch import Sketch, kept
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 
@@ -23,12 +24,16 @@ COMMON_VALUE_SHARE = 0.05
 class KeyMaker:
     """Gives any rows a key each, equal for copies."""
 
+    fills: Fills
     sketch: Sketch
     fingerprint: Fingerprint
     joined: tuple[Keys, Keys] | None = None  # the fingerprints of near copies, ascending, and the key that each got
 
+    def points(self, block: Floats) -> Floats:
+        return self.sketch(self.fills(block))
+
     def __call__(self, block: Floats) -> Keys:
-        keys = self.fingerprint(self.sketch(block))
+        keys = self.fingerprint(self.points(block))
         if self.joined is None:
             return keys
         place = np.searchsorted(self.joined[0][:-1], keys)
@@ -54,9 +59,10 @@ def find_copies(
     the share of the rows below which they are not, if not the usual one.
     """
     sample = probe(rows) if sample is None else sample
-    sketch = Sketch.fit(sample, rng)
+    fills = Fills.find(sample)
+    sketch = Sketch.fit(sample := fills(sample), rng)
     some = sketch(sample)
-    maker, screen, search_rng = KeyMaker(sketch, Fingerprint.fit(some, rng)), Screen.of(some), rng.spawn(1)[0]
+    maker, screen, search_rng = KeyMaker(fills, sketch, Fingerprint.fit(some, rng)), Screen.of(some), rng.spawn(1)[0]
     keys, counts, start = np.empty(rows.shape[0], np.uint64), screen(some[:0]), 0
     work = partial(_keys_and_counts, maker, screen)
     for part, seen in runner.scan("Finding copies", rows, work):
@@ -66,7 +72,8 @@ def find_copies(
     if not screen.finds_copies(counts, rare):
         return keys, maker
     fingerprints, distinct, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    links = spanning_links(sketch.of_all(rows, runner), np.sort(distinct), search_rng, runner)
+    points = kept("Finding near copies", rows, maker.points, some.shape[1], runner)
+    links = spanning_links(points, np.sort(distinct), search_rng, runner)
     joined = keys[near_sets(links, distinct[inverse], screen.scale, classes)]
     moved = joined[distinct] != fingerprints
     if np.count_nonzero(moved) < 2:  # as in the screen, one close pair may be chance
@@ -75,7 +82,7 @@ def find_copies(
 
 
 def _keys_and_counts(maker: KeyMaker, screen: Screen, block: Floats) -> tuple[Keys, Ints]:
-    points = maker.sketch(block)
+    points = maker.points(block)
     return maker.fingerprint(points), screen(points)
 
 

@@ -107,6 +107,22 @@ def test_fill_values_in_single_cells(fill, share, make_noisy):
     assert figures(features, data.labels, data.true_labels)[1] > 0.97
 
 
+@pytest.mark.parametrize(("dims", "share"), [(10, 0.05), (16, 0.02), (128, 0.01)])
+def test_rows_with_the_same_gaps_are_not_taken_for_copies(dims, share, make_noisy):
+    data = make_noisy(rows=2000, dims=dims, noise=0, spread=5)
+    features = np.where(np.random.default_rng(1).random((2000, dims)) < share, -9999, data.features)
+    assert assign_folds(ArrayRows(features), 4, np.random.default_rng(0), RUNNER).distinct > 1950
+
+
+@pytest.mark.parametrize("most", [np.finfo(np.float32).max, np.finfo(np.float64).max])
+def test_a_column_whose_range_overflows(most, make_noisy):
+    data = make_noisy(rows=600, dims=6, noise=0.2, spread=5)
+    features = np.c_[data.features, np.random.default_rng(1).choice([-most, most], 600)].astype(most.dtype)
+    fsr, recall, _ = figures(features, data.labels, data.true_labels)
+    assert fsr <= 0.1
+    assert recall > 0.9
+
+
 def test_normal_scores_are_the_quantiles_of_the_ranks():
     rng = np.random.default_rng(0)
     normal = rng.standard_normal(1000)

@@ -13,6 +13,7 @@ from spr_cli.methods.weighted.scorers.ranks import NormalScores
 from spr_cli.rows import Rows, subset
 
 MAX_WIDTH = 4096  # wider rows are hashed onto this many columns, since the fit is d by d
+LONGEST = 1e6  # of any scaled row, so that sums of squares stay finite in float32
 
 
 class ColumnMap(Protocol):
@@ -41,7 +42,7 @@ class FeatureMap:
         scaling = Scaling.guess(sample := ranks(sample))
         with np.errstate(over="ignore"):
             lengths = np.linalg.norm(scaled := scaling(sample), axis=1)
-        longest = EXTREME * max(float(np.sort(lengths)[9 * len(lengths) // 10]), 1.0)
+        longest = min(EXTREME * max(float(np.sort(lengths)[9 * len(lengths) // 10]), 1.0), LONGEST)
         limits = np.clip([scaled.min(axis=0), scaled.max(axis=0)], -longest, longest)
         width = sample.shape[1]
         signs = rng.choice(np.array([-1, 1], np.float32), width) if width > MAX_WIDTH else None
