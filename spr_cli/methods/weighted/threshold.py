@@ -45,7 +45,7 @@ def decide(count: Count, labels: Labels, copies: float, settings: WeightedSettin
 
     kept = np.bincount(labels.codes[selected], minlength=labels.classes)
     if not settings.per_class:
-        decision = replace(decision, details={"knockoff_count": float(counted[0][count.kept[0] == kept.sum()][0])})
+        decision = replace(decision, details={"knockoff_count": float(counted[0][edges <= thresholds[0]][0])})
         kept_wrong = np.bincount(labels.codes, p_wrong * selected, labels.classes).astype(np.float64)
         shares = _shared_out(levels[0], kept, kept_wrong)
         return replace(decision, threshold=found[0], estimated_fsr=float(levels[0]), class_estimated_fsr=shares)

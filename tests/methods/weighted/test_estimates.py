@@ -6,10 +6,12 @@ import pytest
 import spr_cli
 from spr_cli.labels import Labels
 from spr_cli.methods.weighted import WeightedSettings
+from spr_cli.methods.weighted.count import BINS, Count, _bins
 from spr_cli.methods.weighted.filter import judge
 from spr_cli.methods.weighted.folds import assign_folds
 from spr_cli.methods.weighted.model import fit_model
 from spr_cli.methods.weighted.noise.scenarios import scenarios
+from spr_cli.methods.weighted.threshold import decide
 from spr_cli.rows import ArrayRows
 from spr_cli.runtime.passes import Runner
 
@@ -101,3 +103,12 @@ def test_a_few_flawless_rows_do_not_hold_a_tiny_q():
     assert spr_cli.select(features, labels).estimated_fsr >= 1 / 60 - 1e-6
     with pytest.raises(spr_cli.NothingSelected):
         spr_cli.select(features, labels, q=0.001)
+
+
+def test_a_chance_that_rounds_onto_the_threshold():
+    p_clean = np.float32([0.9] * 9 + [np.nextafter(np.float32(0.25), np.float32(0))])
+    kept, risk = (np.bincount(_bins(p_clean), weights, BINS).cumsum()[None] for weights in (None, 1 - p_clean))
+    count = Count(p_clean, np.zeros(10, int), kept, risk, risk[None], 0 * risk[None])
+    decision = decide(count, Labels(np.arange(10) % 2, ("a", "b")), 1, WeightedSettings(0.5, min_confidence=0))
+    assert decision.threshold == 0.25
+    assert decision.details["knockoff_count"] == pytest.approx(1 + 0.9 + 0.75)
