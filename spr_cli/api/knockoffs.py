@@ -89,6 +89,7 @@ def knockoffs(
     with running(seed, jobs, memory) as call:
         opened = call.open(features, labels, unlabelled, skip_bad_rows)
         chances = None if probs is None else probabilities_from_array(probs, opened)
+        call.warn(*chances.warnings if chances else ())
         run = run_knockoffs(opened, method, call, probs=chances)
     if run.failure:
         raise run.failure

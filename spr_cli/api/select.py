@@ -147,6 +147,7 @@ def select(
             opened, earlier = open_batch((features, labels), reference, unlabelled, skip_bad_rows, call)
         names = None if groups is None else groups_from_array(groups, opened.stored_rows)
         second = None if probs is None else probabilities_from_array(probs, opened)
+        call.warn(*second.warnings if second else ())
         run = run_select(
             opened, settings, call, trusted=sheets, verified=verified, groups=names, reference=earlier, probs=second
         )

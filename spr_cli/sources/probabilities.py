@@ -1,8 +1,10 @@
 """The user's own class probabilities: a row for each stored row, and a column for each class."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from spr_cli.errors import InputError
 from spr_cli.messages import Message
 from spr_cli.rows import Rows, take
 from spr_cli.sources.address import Address, parse_address
+from spr_cli.sources.checks.swapped import swapped_columns
 from spr_cli.sources.dataset import Dataset, FromFiles, StoredLabels, paths_of
 from spr_cli.sources.discovery.arrays import choose_features
 from spr_cli.sources.discovery.feature_columns import matching_columns
@@ -20,6 +23,7 @@ from spr_cli.sources.formats.container import Container, Entry
 from spr_cli.sources.formats.detect import open_container
 from spr_cli.sources.from_arrays import rows_from_array
 from spr_cli.sources.id_sources import check_same_order
+from spr_cli.sources.labels.classes import number
 from spr_cli.sources.loader import SourceLoader, and_others, origin_of
 from spr_cli.sources.storage.files import open_file
 from spr_cli.sources.storage.layouts import join
@@ -60,7 +64,6 @@ class ClassColumns:
 @dataclass(frozen=True)
 class Probabilities(FromFiles):
     rows: ClassColumns  # the data set's rows by its classes
-    taken: str
     warnings: tuple[Message, ...] = ()
 
     @property
@@ -80,14 +83,16 @@ def read_probabilities(source: str, dataset: Dataset) -> Probabilities:
         if (entries[-1].columns, entries[-1].width) != (entries[0].columns, entries[0].width):
             text = "{other} has other columns than {first}; give every file the same, in the same order."
             raise InputError.of("probability_columns", text, first=entries[0].where, other=entries[-1].where)
-    rows, taken = _matched(join(parts), entries[0].columns, and_others(entries[0].where, len(entries)), dataset)
+    rows = _matched(join(parts), entries[0].columns, and_others(entries[0].where, len(entries)), dataset)
     check_same_order(dataset.given, origins, loader.warnings)
-    return Probabilities(rows, taken, tuple(loader.capped_warnings()), inputs=tuple(loader.inputs))
+    warnings = (*loader.capped_warnings(), *swapped_columns(rows, dataset.labels))
+    return Probabilities(rows, warnings, inputs=tuple(loader.inputs))
 
 
 def probabilities_from_array(array: Any, dataset: Dataset) -> Probabilities:
     names = [str(name) for name in getattr(array, "columns", ())]
-    return Probabilities(*_matched(rows_from_array(array, "probs"), names, "probs", dataset))
+    rows = _matched(rows_from_array(array, "probs"), names, "probs", dataset)
+    return Probabilities(rows, swapped_columns(rows, dataset.labels))
 
 
 def _entry(container: Container, name: str | None, dataset: Dataset) -> Entry:
@@ -102,18 +107,18 @@ def _entry(container: Container, name: str | None, dataset: Dataset) -> Entry:
     return entry.with_length(dataset.stored_rows) or entry
 
 
-def _matched(whole: Rows, names: Sequence[str], where: str, dataset: Dataset) -> tuple[ClassColumns, str]:
+def _matched(whole: Rows, names: Sequence[str], where: str, dataset: Dataset) -> ClassColumns:
     (rows, width), given, classes = whole.shape, dataset.given, dataset.labels.classes
     if rows != dataset.stored_rows:
         text = "{where} has {rows:,} rows, and the features have {due:,}; give one for each, in the same order."
         raise InputError.of("probability_rows", text, where=where, rows=rows, due=dataset.stored_rows)
     places = _by_name(names, given) if len(names) == width else {}
     if len(places) == classes:
-        return ClassColumns(
-            whole, dataset.index, np.array([places[k] for k in range(classes)]), where
-        ), f"{where}, by name"
+        return ClassColumns(whole, dataset.index, np.array([places[k] for k in range(classes)]), where)
     # Numbers in a header are often mere positions, but a class's own name is no accident.
-    if any(not names[place][-1].isdigit() for place in places.values()):
+    if any(
+        number(name := given.names[k]) is None and name.casefold() in names[at].casefold() for k, at in places.items()
+    ):
         missing = given.labels.mention(k for k in range(classes) if k not in places)
         text = "{where} has columns named for some classes, but none for {classes}; add or rename them."
         raise InputError.of("probability_columns", text, where=where, classes=missing)
@@ -128,17 +133,24 @@ def _matched(whole: Rows, names: Sequence[str], where: str, dataset: Dataset) ->
             "named for it or in the order of the sorted labels."
         )
         raise InputError.of("probability_columns", text, where=where, width=width, classes=classes)
-    order = given.labels.mention(np.argsort(columns).tolist())
-    return ClassColumns(whole, dataset.index, columns, where), f"{where}, in the order {order}"
+    return ClassColumns(whole, dataset.index, columns, where)
 
 
 def _by_name(names: Sequence[str], given: StoredLabels) -> dict[int, int]:
-    """Each class's column. The names may share a start, as p_cat and p_dog do."""
-    starts = dict.fromkeys(["", *(name[: mark.end()] for name in names for mark in re.finditer(r"[_.:\s]", name))])
+    """Each class's column. The names may share a start, an end or both, as with p_cat, cat_prob and P(cat)."""
     best: dict[int, int] = {}
-    for start in starts:
-        found = {given.code_of(name.removeprefix(start)): k for k, name in enumerate(names) if name.startswith(start)}
+    affixes = Counter(pair for name in names for pair in _affixes(name))
+    for start, end in (pair for pair, count in affixes.most_common() if count > 1):
+        fitting = ((k, name) for k, name in enumerate(names) if name.startswith(start) and name.endswith(end))
+        found = {given.code_of(name.removeprefix(start).removesuffix(end)): k for k, name in fitting}
         best = max(best, {code: place for code, place in found.items() if code is not None}, key=len)
         if len(best) == len(given.names):
             break
     return best
+
+
+def _affixes(name: str) -> Iterator[tuple[str, str]]:
+    """What may stand before and after a class's name in it."""
+    marks = [mark.start() for mark in re.finditer(r"[_.:=()\[\]\s]", name)]
+    for before, after in combinations([-1, *marks, len(name)], 2):
+        yield name[: before + 1], name[after:]

@@ -1,6 +1,8 @@
 """The user's own probabilities, from Python and from files."""
 
 import json
+import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,8 @@ import pytest
 
 import spr_cli
 from spr_cli.cli.boundary import run
+from spr_cli.methods.weighted import WeightedSettings, weighted_filter
+from spr_cli.runtime.passes import Runner
 from spr_cli.sources import dataset_from_arrays
 from spr_cli.sources.probabilities import probabilities_from_array, read_probabilities
 
@@ -86,16 +90,57 @@ def test_the_command_takes_named_columns_and_skips_unlabelled_rows_and_tiny_clas
     ("values", "probs"),
     [
         (FISH, pd.DataFrame(FAIR_PROBS, columns=FISH).iloc[:, [2, 0, 3, 1]]),
+        (FISH, pd.DataFrame(FAIR_PROBS, columns=np.char.add(FISH, "_prob")).iloc[:, [2, 0, 3, 1]]),
+        (FISH, pd.DataFrame(FAIR_PROBS, columns=[f"P(y={fish})" for fish in FISH]).iloc[:, [2, 0, 3, 1]]),
         (np.array(["B", "a10", "a2", "c"]), FAIR_PROBS),
         (np.array([1, 2, 3, 10]), pd.DataFrame(FAIR_PROBS)),
         (np.array([0, 1, 3, 4]), np.insert(FAIR_PROBS, 2, 0, axis=1)),
     ],
-    ids=["by name", "as scikit-learn sorts", "numbered from 1", "a class with no rows"],
+    ids=["by name", "with an end", "with both", "as scikit-learn sorts", "numbered from 1", "a class with no rows"],
 )
 def test_columns_meet_their_classes(values, probs):
     dataset = dataset_from_arrays(FAIR, values[CODES])
-    block = probabilities_from_array(probs, dataset).rows.read(0, ROWS)
+    found = probabilities_from_array(probs, dataset)
+    block = found.rows.read(0, ROWS)
+    assert not found.warnings
     assert np.array_equal(block[np.arange(ROWS), dataset.labels.codes], FAIR_PROBS[np.arange(ROWS), CODES])
+
+
+def test_a_missing_column_is_refused_though_the_class_names_end_in_digits():
+    probs = pd.DataFrame(FAIR_PROBS, columns=["type2", "type1", "type3", "other"])
+    with pytest.raises(spr_cli.InputError, match="none for 'type4'"):
+        spr_cli.select(FAIR, np.char.add("type", (CODES + 1).astype(str)), probs=probs)
+
+
+@pytest.mark.parametrize("function", [spr_cli.select, partial(spr_cli.knockoffs, knockoff="confident")])
+def test_two_swapped_columns_are_named(function):
+    with pytest.warns(spr_cli.SprWarning, match="columns for 'perch', 'smelt'"):
+        function(STRONG, LABELS, probs=FAIR_PROBS[:, [0, 3, 2, 1]], jobs=1)
+
+
+def test_a_class_that_the_model_never_predicts_is_not_taken_for_a_swap():
+    blind = softmax(view(np.minimum(TRUTH, 2), 2) - [0, 0, 0, 9])
+    assert not probabilities_from_array(blind, dataset_from_arrays(FAIR, LABELS)).warnings
+
+
+def test_every_pass_pickles_for_a_cluster():
+    class Pickling(Runner):
+        def hold(self, rows):
+            return rows
+
+        def scan(self, stage, rows, work, *columns, width=0):
+            return super().scan(stage, *pickle.loads(pickle.dumps((rows, work))), *columns, width=width)
+
+    bent = np.c_[FAIR[:, :4] * RNG.choice([-2, 2], (ROWS, 1)), np.exp(3 * FAIR[:, 4:])]
+    dataset = dataset_from_arrays(bent, LABELS)
+    probs = probabilities_from_array(FAIR_PROBS, dataset).rows
+    here, there = (
+        weighted_filter(dataset.rows, dataset.labels, WeightedSettings(), np.random.default_rng(0), runner, probs=probs)
+        for runner in (Runner(1), Pickling(1))
+    )
+    assert "probs" in there.details["scorer"]
+    assert "linear" not in there.details["scorer"]
+    assert np.allclose(here.p_clean, there.p_clean, atol=1e-3)
 
 
 def test_probabilities_may_come_in_shards(tmp_path):
