@@ -24,8 +24,8 @@ WRITERS = ("outputs.py", "targets.py", "hdf5.py", "index_lists.py")
 def decide_once():
     decide, made = Method.decide, []
 
-    def remembered(*arguments):
-        made[:] = made or [decide(*arguments)]
+    def remembered(*arguments, **keywords):
+        made[:] = made or [decide(*arguments, **keywords)]
         return made[0]
 
     Method.decide = remembered

@@ -86,7 +86,7 @@ def test_sizes_are_binary():
     ],
 )
 def test_a_failure_in_the_work_has_its_status_and_leaves_nothing(spr, noisy_file, monkeypatch, failure, status, words):
-    def fail(*arguments):
+    def fail(*arguments, **keywords):
         raise failure
 
     monkeypatch.setattr(Method, "decide", fail)

@@ -221,8 +221,8 @@ def test_two_runs_with_one_output_leave_one_whole_result(folder, staging):
 def test_an_input_that_changes_after_its_last_read_gives_no_list(spr, noisy_file, folder, monkeypatch):
     decide = Method.decide
 
-    def decide_then_change(*arguments):
-        decision = decide(*arguments)
+    def decide_then_change(*arguments, **keywords):
+        decision = decide(*arguments, **keywords)
         with h5py.File(noisy_file, "a") as file:
             file["more"] = np.zeros(1000)
         return decision

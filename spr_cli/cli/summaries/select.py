@@ -27,7 +27,7 @@ def describe_measured(measured: Measured) -> str:
 def summarise(run: SelectionRun, session: Session) -> None:
     labelled, classes = len(run.dataset.index), len(run.per_class)
     level = "" if run.settings.q is None else f" at q = {run.settings.q:g}"
-    basis = "an estimate, not checked"
+    basis = "not checked" if run.decision.estimated_fsr is None else "an estimate, not checked"
     if run.proof:
         confidence = f"with {100 * run.proof.confidence:.10g}% confidence"
         basis = f"guaranteed {'on average' if run.basis == 'expected' else confidence}"

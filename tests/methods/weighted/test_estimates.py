@@ -80,7 +80,8 @@ def test_no_list_has_more_errors_than_its_input(rate, rows, spread, per_class):
     found = spr_cli.select(features, labels, q=0.2, per_class=per_class, jobs=1)
     risk = 1 - found.p_clean.astype(np.float64)
     assert found.estimated_noise_rate == pytest.approx(risk.mean())
-    assert risk[found.indices].sum() - 1e-3 <= found.estimated_fsr * len(found.indices) <= risk.sum() + 1e-3
+    most = np.maximum(np.bincount(labels * per_class, risk), 1).sum()  # each threshold allows for one wrong row
+    assert risk[found.indices].sum() - 1e-3 <= found.estimated_fsr * len(found.indices) <= most + 1e-3
 
 
 @pytest.mark.parametrize("rate", [0, 0.2])
