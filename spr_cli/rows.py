@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from spr_cli.arrays import Floats, Ints
 
 READ_VALUES = 1 << 21
+RUN_VALUES = 1 << 20  # of a scattered read, which keeps only a few of the rows in each run
 GAP_VALUES = 1 << 16  # reading through a gap this short costs less than another call
 
 
@@ -78,7 +79,7 @@ def take(rows: Rows, index: Ints) -> Floats:
         return widen(rows.array[index])
     if not len(index):
         return np.empty((0, rows.shape[1]), np.float32)
-    step = -(-max(READ_VALUES // rows.shape[1], 1) // rows.grain) * rows.grain
+    step = -(-max(RUN_VALUES // rows.shape[1], 1) // rows.grain) * rows.grain
     far = np.diff(index) > max(GAP_VALUES // rows.shape[1], rows.grain)
     runs = np.split(index, np.flatnonzero(far | (np.diff(index // step) > 0)) + 1)
     parts = [rows.read(int(run[0]), int(run[-1]) + 1)[run - run[0]] for run in runs]

@@ -145,7 +145,8 @@ def test_every_worker_takes_part_with_one_blas_thread(cluster, large):
 
 
 def test_features_do_not_travel(spr, cluster, make_noisy, tmp_path):
-    path = make_noisy(rows=24_000, dims=256, classes=2).write(tmp_path / "wide.h5")
+    """But for the sample on which the scorers are tried, which is a small part of a file this long."""
+    path = make_noisy(rows=80_000, dims=256, classes=2).write(tmp_path / "wide.h5")
     with closing(Relay(cluster.address)) as relay:
         assert spr("select", path, "--scheduler", relay.address).status == 0
     assert 20_000 < relay.bytes < path.stat().st_size / 4

@@ -25,7 +25,8 @@ class Centres:
         """`units` is what 1 in each column stands for in the user's own numbers."""
         mean = sample.mean(axis=0)
         metric = _metric(sample.std(axis=0), units)
-        points = (sample - mean) * metric
+        points = sample - mean
+        points *= metric
         centres = _spread_out(points, count)
         for _ in range(ROUNDS):
             nearest = _closeness(points, centres).argmax(axis=1)

@@ -97,12 +97,11 @@ def _agreement(block: Floats, few: Sample) -> Mask:
     sums, sizes = moments.sums.reshape(*shape, -1), moments.counts.reshape(shape).astype(np.float64)
     whitening, agrees = Whitening.of(moments), np.zeros((few.fold_count, len(block)), bool)
     members = [np.flatnonzero(few.folds == fold) for fold in range(few.fold_count)]
-    blocks = [block[rows] for rows in members]
     for pair in combinations(range(few.fold_count), 2):
         rest = [fold for fold in range(few.fold_count) if fold not in pair]
         model = whitening.fit(sums[rest].sum(axis=0), counts := sizes[rest].sum(axis=0))
         for fold, other in (pair, pair[::-1]):
-            predicted = (model.scores(blocks[other]) + np.log(counts + 1)[:, None]).argmax(axis=0)
+            predicted = (model.scores(block[members[other]]) + np.log(counts + 1)[:, None]).argmax(axis=0)
             agrees[fold, members[other]] = predicted == few.labels[members[other]]
     return agrees
 
