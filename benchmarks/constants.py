@@ -18,8 +18,8 @@ import numpy as np
 from spr_cli.labels import Labels
 from spr_cli.methods.weighted import WeightedSettings
 from spr_cli.methods.weighted.constants import ALPHA
-from spr_cli.methods.weighted.filter import judge
 from spr_cli.methods.weighted.folds import FoldAssignment, assign_folds
+from spr_cli.methods.weighted.judging import judge
 from spr_cli.methods.weighted.model import Model, fit_model
 from spr_cli.methods.weighted.noise.hard_rows import unevenness
 from spr_cli.rows import ArrayRows

@@ -1,5 +1,6 @@
 """The one interface to features: a shape, and any run of rows on request."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -14,7 +15,10 @@ GAP_VALUES = 1 << 16  # reading through a gap this short costs less than another
 
 
 class Rows(Protocol):
-    """A table of features. Threads share one, and a cluster's workers each get a pickled copy."""
+    """A table of features. Threads share one, and a cluster's workers each get a pickled copy.
+
+    One that has a faster way to scattered rows than `take_by_slices` offers it as a method `take(index)`.
+    """
 
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -47,6 +51,9 @@ class ArrayRows:
     def read(self, start: int, stop: int) -> Floats:
         return widen(np.asarray(self.array[start:stop]))
 
+    def take(self, index: Ints) -> Floats:
+        return widen(self.array[index]) if isinstance(self.array, np.ndarray) else take_by_slices(self, index)
+
 
 @dataclass(frozen=True)
 class Subset:
@@ -63,6 +70,9 @@ class Subset:
     def read(self, start: int, stop: int) -> Floats:
         return take(self.whole, self.index[start:stop])
 
+    def take(self, index: Ints) -> Floats:
+        return take(self.whole, self.index[index])
+
 
 def subset(rows: Rows, index: Ints) -> Rows:
     """The rows at an ascending index with no repeats, read only when asked for."""
@@ -72,13 +82,15 @@ def subset(rows: Rows, index: Ints) -> Rows:
 
 
 def take(rows: Rows, index: Ints) -> Floats:
-    """Read the rows at an ascending index, by short slices that skip the long gaps."""
-    if isinstance(rows, Subset):
-        return take(rows.whole, rows.index[index])
-    if isinstance(rows, ArrayRows) and isinstance(rows.array, np.ndarray):
-        return widen(rows.array[index])
+    """Read the rows at an ascending index."""
     if not len(index):
         return np.empty((0, rows.shape[1]), np.float32)
+    own: Callable[[Ints], Floats] | None = getattr(rows, "take", None)
+    return own(index) if own else take_by_slices(rows, index)
+
+
+def take_by_slices(rows: Rows, index: Ints) -> Floats:
+    """By short slices that skip the long gaps."""
     step = -(-max(RUN_VALUES // rows.shape[1], 1) // rows.grain) * rows.grain
     far = np.diff(index) > max(GAP_VALUES // rows.shape[1], rows.grain)
     runs = np.split(index, np.flatnonzero(far | (np.diff(index // step) > 0)) + 1)

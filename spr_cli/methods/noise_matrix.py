@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 DENSE_CLASSES = 400  # up to here, a plain matrix product beats the structured one
 
@@ -39,12 +43,8 @@ class NoiseMatrix:
         """Mᵀp: from the chances of each true class, those of each label. Both are classes by rows."""
         if len(self.diagonal) <= DENSE_CLASSES:
             return self._dense.T @ chances
-        from scipy.sparse import csr_array
-
-        every = np.arange(len(self.diagonal))
-        values = np.r_[self.diagonal - self.diffuse_rate * self.label_share, self.pair_excess].astype(np.float32)
-        mixed: Floats = csr_array((values, (np.r_[every, self.given], np.r_[every, self.true]))) @ chances
-        mixed += np.outer(self.label_share.astype(np.float32), self.diffuse_rate.astype(np.float32) @ chances)
+        diffuse = self.diffuse_rate.astype(np.float32) @ chances
+        mixed: Floats = self._sparse @ np.concatenate([chances, diffuse[None]])
         return mixed
 
     def columns(self, labels: Ints) -> Floats:
@@ -69,3 +69,13 @@ class NoiseMatrix:
     @cached_property
     def _dense(self) -> Floats:
         return self.table(np.arange(len(self.diagonal))).astype(np.float32)
+
+    @cached_property
+    def _sparse(self) -> "csr_array[np.float32]":
+        """Mᵀ without its diffuse part, and a last column that shares that part out."""
+        from scipy.sparse import csr_array
+
+        every = np.arange(len(self.diagonal))
+        values = np.r_[self.diagonal - self.diffuse_rate * self.label_share, self.pair_excess, self.label_share]
+        places = np.r_[every, self.given, every], np.r_[every, self.true, np.full_like(every, len(every))]
+        return csr_array((values.astype(np.float32), places))

@@ -116,8 +116,8 @@ def lost_classes(decision: Decision, labels: Labels, fewest: int = FEWEST_CLEAN_
     """A warning of classes that keep far fewer rows than their noise explains, or than the other classes do."""
     if decision.refusal:
         return []
-    kept = np.bincount(labels.codes[decision.selected], minlength=labels.classes)
-    judged = labels.counts - np.bincount(labels.codes[decision.undecided], minlength=labels.classes)
+    kept = labels.count(decision.selected)
+    judged = labels.counts - labels.count(decision.undecided)
     usual = judged * kept.sum() / max(judged.sum(), 1)
     noise = decision.class_estimated_noise
     # A class that the features cannot tell from another looks like pure noise, so noise excuses only so much.

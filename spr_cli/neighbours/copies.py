@@ -1,7 +1,6 @@
 """Finding copies of a row, so that they stay on one side of every split and count once."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -27,6 +26,7 @@ class KeyMaker:
     fills: Fills
     sketch: Sketch
     fingerprint: Fingerprint
+    screen: Screen
     joined: tuple[Keys, Keys] | None = None  # the fingerprints of near copies, ascending, and the key that each got
 
     def points(self, block: Floats) -> Floats:
@@ -38,6 +38,11 @@ class KeyMaker:
             return keys
         place = np.searchsorted(self.joined[0][:-1], keys)
         return np.where(self.joined[0][place] == keys, self.joined[1][place], keys)
+
+    def screened(self, block: Floats) -> tuple[Keys, Ints]:
+        """The keys of exact copies, and the screen's counts."""
+        points = self.points(block)
+        return self.fingerprint(points), self.screen(points)
 
     def keys(self, rows: Rows, runner: Runner) -> Keys:
         return runner.gather("Finding copies", rows, self)
@@ -62,17 +67,31 @@ def find_copies(
     fills = Fills.find(sample)
     sketch = Sketch.fit(sample := fills(sample), rng)
     some = sketch(sample)
-    maker, screen, search_rng = KeyMaker(fills, sketch, Fingerprint.fit(some, rng)), Screen.of(some), rng.spawn(1)[0]
-    keys, counts, start = np.empty(rows.shape[0], np.uint64), screen(some[:0]), 0
-    work = partial(_keys_and_counts, maker, screen)
-    for part, seen in runner.scan("Finding copies", rows, work):
+    maker = KeyMaker(fills, sketch, Fingerprint.fit(some, rng), Screen.of(some))
+    keys, counts, start = np.empty(rows.shape[0], np.uint64), maker.screen.no_counts(), 0
+    for part, seen in runner.scan("Finding copies", rows, maker.screened):
         keys[start : start + len(part)] = part
         counts += seen
         start += len(part)
+    return with_near_copies(rows, keys, counts, maker, rng, runner, classes, rare)
+
+
+def with_near_copies(
+    rows: Rows,
+    keys: Keys,
+    counts: Ints,
+    maker: KeyMaker,
+    rng: np.random.Generator,
+    runner: Runner,
+    classes: int,
+    rare: float | None = None,
+) -> tuple[Keys, KeyMaker]:
+    """From what `maker.screened` gave for all rows. If it joins no near copies, it returns the same keys and maker."""
+    screen, search_rng = maker.screen, rng.spawn(1)[0]
     if not screen.finds_copies(counts, rare):
         return keys, maker
     fingerprints, distinct, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    points = kept("Finding near copies", rows, maker.points, some.shape[1], runner)
+    points = kept("Finding near copies", rows, maker.points, len(screen.probes), runner)
     links = spanning_links(points, np.sort(distinct), search_rng, runner)
     joined = keys[near_sets(links, distinct[inverse], screen.scale, classes)]
     moved = joined[distinct] != fingerprints
@@ -81,18 +100,11 @@ def find_copies(
     return joined, replace(maker, joined=(fingerprints[moved], joined[distinct[moved]]))
 
 
-def _keys_and_counts(maker: KeyMaker, screen: Screen, block: Floats) -> tuple[Keys, Ints]:
-    points = maker.points(block)
-    return maker.fingerprint(points), screen(points)
-
-
 def count_copies(keys: Keys, rng: np.random.Generator) -> tuple[Ints, Mask]:
     """How often each row occurs, and one row drawn to represent each set of copies."""
     copies: Ints = np.broadcast_to(np.int32(1), len(keys))
     is_representative = np.ones(len(keys), bool)
-    ordered = np.sort(keys)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    del ordered
+    repeated = _repeats(keys)
     if len(repeated):
         copies = copies.copy()
         repeated, extra = np.unique(repeated, return_counts=True)
@@ -109,6 +121,19 @@ def count_copies(keys: Keys, rng: np.random.Generator) -> tuple[Ints, Mask]:
             drawn[sets[leads]] = rows[leads]
         is_representative[drawn] = True
     return copies, is_representative
+
+
+def _repeats(keys: Keys) -> Keys:
+    """Each key once for each time that it comes again. Many are sorted a quarter at a time, to save memory."""
+    parts = [keys[start : start + SEARCH_ROWS] for start in range(0, len(keys), SEARCH_ROWS)]
+    shares, found = np.uint8(4 if len(parts) > 1 else 1), [keys[:0]]
+    for share in range(shares):
+        ordered = np.concatenate(
+            [keys[:0], *(part.compress(part.astype(np.uint8) & shares - 1 == share) for part in parts)]
+        )
+        ordered.sort()
+        found.append(ordered[1:][ordered[1:] == ordered[:-1]])
+    return np.concatenate(found)
 
 
 def common_values(sizes: Ints) -> Mask:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats
+from spr_cli.linear.thin import thin_product
 from spr_cli.neighbours.sketch import distances_within, finite_quantile, spaced
 
 Keys = NDArray[np.uint64]
@@ -40,7 +41,8 @@ class Fingerprint:
         return cls((directions / cell).astype(np.float32), salt)
 
     def __call__(self, points: Floats) -> Keys:
-        cells = np.floor(np.clip(points @ self.directions, -1e18, 1e18)).astype(np.int64).view(np.uint64)
+        along = thin_product(points, self.directions)
+        cells = np.floor(along.clip(-1e18, 1e18, out=along), out=along).astype(np.int64).view(np.uint64)
         first = (cells[:, 0] + self.salt[0]) % FOLD_CYCLE
         keys: Keys = _mix(cells @ self.salt) << FOLD_BITS | first
         return keys

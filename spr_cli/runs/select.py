@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from spr_cli.arrays import Answers, Floats, Ids, Ints, Mask
+from spr_cli.arrays import Answers, Floats, Ids, Ints
 from spr_cli.checking.proof import Proof, proof_of
 from spr_cli.errors import InputRejected, NothingSelected, SprError
 from spr_cli.evaluation.measures import Measured, measure
-from spr_cli.labels import UNLABELLED
+from spr_cli.labels import UNLABELLED, slices
 from spr_cli.messages import Message, joined
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.registry import FEWEST_CLEAN_ROWS, Method, lost_classes
@@ -107,17 +107,14 @@ class SelectionRun:
     def per_class(self) -> list[ClassFigures]:
         labels, decision = self.dataset.labels, self.decision
 
-        def count(rows: Mask) -> list[int]:
-            return list(map(int, np.bincount(labels.codes[rows], minlength=labels.classes)))
-
         def known(values: Floats | None) -> list[float | None]:
             return [None] * labels.classes if values is None else [None if x != x else x for x in values.tolist()]
 
         columns = (
             labels.names,
             labels.counts.tolist(),
-            count(decision.selected),
-            count(decision.undecided_by_method),
+            labels.count(decision.selected).tolist(),
+            labels.count(decision.undecided_by_method).tolist(),
             known(decision.class_estimated_fsr),
             known(decision.class_estimated_noise),
             self._measures[1] if self._measures else known(None),
@@ -134,10 +131,15 @@ class SelectionRun:
         labels, suggested = self.dataset.labels, self.decision.suggested
         if suggested is None:
             return None
-        differs = (suggested != labels.codes) & (suggested != UNLABELLED)
-        differs &= ~(self.decision.selected | self.decision.undecided)
-        pairs = labels.codes[differs].astype(np.int64) * labels.classes + suggested[differs]
-        pairs, counts = np.unique(pairs, return_counts=True)
+        found = []
+        for part in slices(len(suggested)):
+            given, other = labels.codes[part], suggested[part]
+            differs = (other != given) & (other != UNLABELLED)
+            differs &= ~(self.decision.selected[part] | self.decision.undecided[part])
+            found.append(np.unique((given.astype(np.int64) * labels.classes + other)[differs], return_counts=True))
+        pairs, counts = map(np.concatenate, zip(*found, strict=True))
+        pairs, place = np.unique(pairs, return_inverse=True)
+        counts = np.bincount(place, counts)
         top = np.argsort(-counts, kind="stable")[:REPORTED_CONFUSIONS]
         given, other = np.divmod(pairs[top], labels.classes)
         return [

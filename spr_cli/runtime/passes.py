@@ -16,6 +16,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from spr_cli.arrays import Floats
 from spr_cli.rows import ArrayRows, Rows
 from spr_cli.runtime import limits
 from spr_cli.runtime.blas import apply_limits, blas_threads
@@ -122,7 +123,21 @@ class Runner:
         """The same rows, kept in memory if half the budget holds them. For rows that many passes read."""
         if rows.shape[0] * rows.shape[1] * rows.read(0, 1).itemsize > self.memory // 2:
             return rows
-        return ArrayRows(self.gather("Reading", rows, np.asarray))
+        table = np.empty(rows.shape, rows.read(0, 1).dtype)
+        self.fill("Reading", table, rows)
+        return ArrayRows(table)
+
+    def fill(self, stage: str, table: Floats, rows: Rows) -> None:
+        """Copy the rows into a table of their shape, on this machine's threads."""
+
+        def copy(span: Span) -> int:
+            start, stop, _ = span
+            table[start:stop] = rows.read(start, stop)
+            return stop
+
+        self.progress(stage, 0, len(table))
+        for done in self.map(copy, spans(len(table), self.block_rows(rows), ())):
+            self.progress(stage, done, len(table))
 
     def block_rows(self, rows: Rows, width: int = 0) -> int:
         """Rows in a block. A small budget or many jobs shrink it, which changes nothing but rounding."""

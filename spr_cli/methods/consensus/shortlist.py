@@ -6,7 +6,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.methods.weighted.noise.calibration import Calibration
-from spr_cli.methods.weighted.scorers.protocol import Scorer
+from spr_cli.methods.weighted.scorers.protocol import Scorer, out_of_fold
 from spr_cli.sources.votes.ballots import Votes
 
 LISTED = 12
@@ -44,7 +44,7 @@ class Shortlister:
     shares: Floats  # for every class
 
     def __call__(self, block: Floats, folds: Ints, votes: Votes) -> Shortlist:
-        odds = self.calibration.odds(self.scorer.scores(block, folds))
+        odds = self.calibration.odds(out_of_fold(self.scorer.scores, block, folds))
         total = len(self.shares)
         # A class that is too rare to learn may be a slip of the pen, so it gets only the unforeseen share.
         chances = np.zeros((len(block), total), np.float32)

@@ -12,9 +12,10 @@ from spr_cli.methods.weighted.constants import SIGNIFICANT
 from spr_cli.methods.weighted.count import KnockoffCounter
 from spr_cli.methods.weighted.folds import FoldAssignment
 from spr_cli.methods.weighted.model import Model
-from spr_cli.methods.weighted.noise.batch import fit_batch_noise, some_scores, with_own_shares
+from spr_cli.methods.weighted.noise.batch import fit_batch_noise, with_own_shares
 from spr_cli.methods.weighted.noise.evidence import Evidence
 from spr_cli.methods.weighted.noise.hard_rows import HardRows
+from spr_cli.methods.weighted.noise.model import some_scores
 from spr_cli.methods.weighted.noise.scenarios import scenarios
 from spr_cli.methods.weighted.sample import Sample, take_sample
 from spr_cli.methods.weighted.settings import WeightedSettings

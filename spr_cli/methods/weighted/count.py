@@ -1,13 +1,15 @@
 """The pass that judges every row, and counts the knockoffs that pass at each threshold."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.linear.orders import first_class
 from spr_cli.methods.weighted.noise.calibration import Calibration
 from spr_cli.methods.weighted.noise.hard_rows import HardRows
-from spr_cli.methods.weighted.scorers.protocol import Scorer
+from spr_cli.methods.weighted.scorers.protocol import Scorer, by_fold
 from spr_cli.methods.weighted.weights import KnockoffWeights
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
@@ -31,6 +33,9 @@ class Count:
     variance: Floats  # likewise Σw², with a set of copies as one draw
 
 
+Counted = tuple[Floats, Ints, Ints, Floats]  # of a block: p_clean, suggestions, the cells in use and their sums
+
+
 @dataclass(frozen=True)
 class KnockoffCounter:
     scorer: Scorer
@@ -40,40 +45,31 @@ class KnockoffCounter:
     floor: float
     per_class: bool
 
+    @property
+    def classes(self) -> int:
+        return len(self.calibration.bias)
+
     def count(self, rows: Rows, labels: Ints, folds: Ints, copies: Ints, runner: Runner) -> Count:
-        classes, total = len(self.calibration.bias), rows.shape[0]
-        p_clean, suggested = np.empty(total, np.float32), np.empty(total, np.int32)
-        sums = np.zeros((2 + 2 * len(self.scenarios), classes if self.per_class else 1, BINS))
-        start = 0
-        for chances, guesses, cells, part in runner.scan("Judging", rows, self, labels, folds, copies, width=classes):
+        parts = runner.scan("Judging", rows, self, labels, folds, copies, width=self.classes)
+        return self.added(parts, rows.shape[0])
+
+    def added(self, parts: Iterable[Counted], rows: int) -> Count:
+        p_clean, suggested, start = np.empty(rows, np.float32), np.empty(rows, np.int32), 0
+        sums = np.zeros((2 + 2 * len(self.scenarios), self.classes if self.per_class else 1, BINS))
+        for chances, guesses, cells, part in parts:
             stop = start + len(chances)
             p_clean[start:stop], suggested[start:stop], start = chances, guesses, stop
             sums.reshape(len(sums), -1)[:, cells] += part
         sums = sums.cumsum(axis=2)
         return Count(p_clean, suggested, sums[0], sums[1], sums[2::2], sums[3::2])
 
-    def __call__(self, block: Floats, labels: Ints, folds: Ints, copies: Ints) -> tuple[Floats, Ints, Ints, Floats]:
-        noise, labels = self.calibration.noise, labels.astype(np.intp)
-        scores = self.scorer.scores(block, folds)
-        odds, alphas = self.calibration.odds(scores), self.hard_rows.alphas(scores.max(axis=0))
-        del scores
-        total, every = odds.sum(axis=0), np.arange(len(labels))
-        right = noise.label_chances(odds)  # classes by rows; below, the chance that each label would be right under M
-        np.divide(odds, right, out=right)
-        right *= noise.diagonal.astype(np.float32)[:, None]
-
-        def p_clean_of(knockoffs: Ints, rows: Ints) -> Floats:
-            doubt = 1 - odds[knockoffs, rows] / total[rows]
-            p_clean: Floats = np.minimum(right[knockoffs, rows], 1) * (1 - alphas[rows] * doubt)
-            return p_clean
-
-        suggested, doubted = labels.astype(np.int32), np.flatnonzero(right[labels, every] < 0.5)
-        suggested[doubted] = (odds.take(doubted, axis=1) * noise.columns(labels[doubted])).argmax(axis=0)
-
-        knockoffs, rows = np.divmod(np.flatnonzero(right >= np.float32(self.floor)), len(labels))
-        chances = p_clean_of(knockoffs, rows)
-        passes = chances >= np.float32(self.floor)
-        knockoffs, rows, chances = knockoffs[passes], rows[passes], chances[passes]
+    def __call__(self, block: Floats, labels: Ints, folds: Ints, copies: Ints) -> Counted:
+        labels, passes = labels.astype(np.intp), []
+        p_clean, suggested = np.empty(len(block), np.float32), np.empty(len(block), np.int32)
+        for rows, scores in by_fold(self.scorer.scores, block, folds):
+            p_clean[rows], suggested[rows], knockoffs, places, chances = self._judged(scores, labels[rows])
+            passes.append((knockoffs, rows[places], chances))
+        knockoffs, rows, chances = map(np.concatenate, zip(*passes, strict=True))
         cells = _bins(chances) + (knockoffs * BINS if self.per_class else 0)
         given, repeats = labels[rows], copies[rows]
         sums = [np.bincount(cells, given == knockoffs), np.bincount(cells, (given == knockoffs) * (1 - chances))]
@@ -81,7 +77,33 @@ class KnockoffCounter:
             weight = weights(given, knockoffs)
             sums += [np.bincount(cells, weight), np.bincount(cells, weight * weight * repeats)]
         used = np.flatnonzero(np.bincount(cells))
-        return p_clean_of(labels, every), suggested, used, np.stack([column[used] for column in sums])
+        return p_clean, suggested, used, np.stack([column[used] for column in sums])
+
+    def _judged(self, scores: Floats, labels: Ints) -> tuple[Floats, Ints, Ints, Ints, Floats]:
+        """Each row's p_clean and suggestion. Then, for each label that passes on a row: the label, row and chance."""
+        noise, size, floor = self.calibration.noise, len(labels), np.float32(self.floor)
+        odds, alphas = self.calibration.odds(scores), self.hard_rows.alphas(scores.max(axis=0))
+        total = odds.sum(axis=0)
+        right = noise.label_chances(odds)  # classes by rows; below, the chance that each label would be right under M
+        np.divide(odds, right, out=right)
+        right *= noise.diagonal.astype(np.float32)[:, None]
+
+        def p_clean_of(cells: Ints, rows: Ints | slice) -> Floats:
+            doubt = 1 - odds.take(cells) / total[rows]
+            p_clean: Floats = np.minimum(right.take(cells), 1) * (1 - alphas[rows] * doubt)
+            return p_clean
+
+        own = labels * size + np.arange(size)
+        suggested, doubted = labels.copy(), np.flatnonzero(right.take(own) < 0.5)
+        joint = odds.take(doubted, axis=1)
+        joint *= noise.columns(labels[doubted])
+        suggested[doubted] = first_class(joint == joint.max(axis=0))
+
+        cells = np.flatnonzero(right >= floor)
+        knockoffs = cells // size
+        chances = p_clean_of(cells, rows := cells - knockoffs * size)
+        passes = np.flatnonzero(chances >= floor)
+        return p_clean_of(own, slice(None)), suggested, knockoffs[passes], rows[passes], chances[passes]
 
 
 def _bins(chances: Floats) -> Ints:

@@ -11,7 +11,7 @@ from spr_cli.methods.weighted.scorers.features import FeatureMap, MappedRows, ma
 from spr_cli.neighbours.copies import KeyMaker, count_copies, find_copies
 from spr_cli.neighbours.fingerprint import Keys, fold_of, priority_of
 from spr_cli.neighbours.groups import Groups, balanced_folds
-from spr_cli.rows import Rows
+from spr_cli.rows import ArrayRows, Rows
 from spr_cli.runtime.passes import Runner
 
 HELD_ROWS = 1 << 17  # so few will all be in the sample, so one read can serve every pass
@@ -27,6 +27,7 @@ class FoldAssignment:
     sample_priority: Floats  # uniform in [0, 1); the lowest are sampled first
     copies: Ints  # how often the row occurs
     is_representative: Mask  # one row of each set of copies
+    drawn_from: int | None = None  # if these rows are a sample already: of how many. Its top-ups have a priority of 1
 
     @property
     def distinct(self) -> int:
@@ -34,7 +35,7 @@ class FoldAssignment:
 
     def part(self, index: Ints) -> "FoldAssignment":
         columns = self.folds[index], self.sample_priority[index], self.copies[index], self.is_representative[index]
-        return FoldAssignment(self.splitter, mapped_subset(self.rows, index), *columns)
+        return FoldAssignment(self.splitter, mapped_subset(self.rows, index), *columns, self.drawn_from)
 
 
 @dataclass(frozen=True)
@@ -53,17 +54,26 @@ class Splitter:
 
 
 def assign_folds(
-    stored: Rows, classes: int, rng: np.random.Generator, runner: Runner, groups: Groups | None = None
+    stored: Rows,
+    classes: int,
+    rng: np.random.Generator,
+    runner: Runner,
+    groups: Groups | None = None,
+    *,
+    hold: bool = False,
 ) -> FoldAssignment:
-    """Fit a splitter to these rows, and assign them."""
-    some = probe(stored)
-    features = FeatureMap.fit(some, rng)
-    is_small = stored.shape[0] <= HELD_ROWS
-    if is_small and 16 * stored.shape[0] * stored.shape[1] <= runner.memory // 2:  # room for the mapped rows too
-        stored = runner.hold(stored)
-    keys, key_maker = find_copies(stored, rng, runner, classes=classes, sample=some)
-    rows: Rows = MappedRows(stored, features)
-    if is_small:
+    """Fit a splitter to these rows, and assign them. Few rows, or any with `hold`, stay in memory if they fit."""
+    some, hold = probe(stored), hold or stored.shape[0] <= HELD_ROWS
+    features, held = FeatureMap.fit(some, rng), stored
+    in_place = some.dtype == np.float32 and features.width == some.shape[1]
+    if hold and (in_place or 16 * stored.shape[0] * stored.shape[1] <= runner.memory // 2):
+        held = runner.hold(stored)
+    keys, key_maker = find_copies(held, rng, runner, classes=classes, sample=some)
+    rows: Rows = MappedRows(held, features)
+    if in_place and held is not stored and isinstance(held, ArrayRows):
+        runner.fill("Scaling", held.array, rows)
+        rows = held
+    elif hold:
         rows = runner.hold(rows)
     tied = groups.with_copies(keys) if groups else None
     as_copies = tied.astype(np.uint64) if groups and groups.labelled_once and tied is not None else keys

@@ -58,7 +58,7 @@ def fit_model(assigned: FoldAssignment, labels: Labels, runner: Runner, fit_scor
 
 
 def learnable_classes(assigned: FoldAssignment, labels: Labels) -> Ints:
-    return np.flatnonzero(np.bincount(labels.codes[assigned.is_representative]) >= MIN_CLASS_ROWS)
+    return np.flatnonzero(labels.count(assigned.is_representative) >= MIN_CLASS_ROWS)
 
 
 def rows_of_classes(labels: Labels, classes: Ints) -> tuple[Ints, Labels]:
@@ -94,7 +94,7 @@ def _warnings(noise: NoiseModel, labels: Labels) -> Iterator[Message]:
 
 
 def _refusal(noise: NoiseModel, labels: Labels, assigned: FoldAssignment) -> Message | None:
-    sizes = np.bincount(labels.codes[assigned.is_representative])
+    sizes = labels.count(assigned.is_representative)
     if (others := int(sizes.sum() - sizes.max())) < MIN_MINORITY_ROWS:
         text = (
             "Only {rows} different rows lie outside the largest class, too few to show that the features predict "

@@ -12,8 +12,8 @@ from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.weighted.batch import BatchJudge
 from spr_cli.methods.weighted.constants import MIN_CLASS_ROWS
-from spr_cli.methods.weighted.filter import unjudged
 from spr_cli.methods.weighted.folds import FoldAssignment, assign_folds
+from spr_cli.methods.weighted.judging import unjudged
 from spr_cli.methods.weighted.model import Model, fit_model, rows_of_classes
 from spr_cli.methods.weighted.settings import WeightedSettings
 from spr_cli.neighbours.copies import count_copies, find_copies

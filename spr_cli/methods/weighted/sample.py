@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints
-from spr_cli.labels import Labels
+from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.labels import Labels, slices
 from spr_cli.methods.weighted.folds import FoldAssignment
 from spr_cli.methods.weighted.scorers.features import mapped_subset
 from spr_cli.rows import ArrayRows, Rows, Subset
@@ -14,6 +14,7 @@ from spr_cli.runtime.passes import Runner
 SAMPLE_ROWS = 1 << 17
 ROWS_PER_CLASS = 200
 ROWS_PER_FEATURE = 32
+RUN_ROWS = 32  # rows that are drawn together; single ones would touch nearly every page of the file
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,47 @@ class Sample:
         return replace(self, rows=mapped_subset(self.rows, index), labels=labels, folds=folds, priority=priority)
 
 
+def sample_size(width: int, classes: int) -> int:
+    return max(SAMPLE_ROWS, ROWS_PER_CLASS * classes, ROWS_PER_FEATURE * width)
+
+
+def draw_by_position(labels: Labels, size: int, rng: np.random.Generator) -> tuple[Ints, Mask]:
+    """A sample that needs no read: its ascending index, and which of its rows are top-ups for short classes.
+
+    The rows are cut into equal stretches, and each gives one run from a random place. So a sorted file is covered
+    evenly, and every row has the same chance.
+    """
+    total = len(labels.codes)
+    edges = np.linspace(0, total, -(-size // RUN_ROWS) + 1).astype(np.int64)
+    lengths = np.diff(edges)[:, None]
+    uniform = np.unique(edges[:-1, None] + (rng.integers(lengths) + np.arange(RUN_ROWS)) % lengths)
+    is_short = np.bincount(labels.codes[uniform], minlength=labels.classes) < ROWS_PER_CLASS / 2
+    parts, chance = [uniform], _class_shares(np.maximum(labels.counts, 1))
+    for part in slices(total if is_short.any() else 0):
+        rows = part.start + np.flatnonzero(is_short[labels.codes[part]])
+        parts.append(rows[rng.random(len(rows)) < chance[labels.codes[rows]]])
+    index = np.unique(np.concatenate(parts)) if len(parts) > 1 else uniform
+    is_top_up = np.ones(len(index), bool)
+    is_top_up[np.searchsorted(index, uniform)] = False
+    return index, is_top_up
+
+
+def _class_shares(sizes: Ints) -> Floats:
+    """Rounded, so that one label more or less in a class draws the same rows."""
+    shares: Floats = np.exp2(np.floor(np.log2(ROWS_PER_CLASS / sizes))).astype(np.float32)
+    return shares
+
+
 def take_sample(assigned: FoldAssignment, labels: Labels, runner: Runner) -> Sample:
     """A uniform share of the representative rows, topped up for the classes that it leaves short."""
     (total, width), priority, classes = assigned.rows.shape, assigned.sample_priority, labels.classes
-    sizes = np.bincount(labels.codes[assigned.is_representative], minlength=classes)
-    share = min(1.0, max(SAMPLE_ROWS, ROWS_PER_CLASS * classes, ROWS_PER_FEATURE * width) / sizes.sum())
-    # Rounded, so that one label more or less in a class draws the same rows.
-    class_share = np.exp2(np.floor(np.log2(ROWS_PER_CLASS / sizes))).astype(np.float32)
-    index = np.flatnonzero(assigned.is_representative & ((priority < share) | (priority < class_share[labels.codes])))
+    if assigned.drawn_from is None:
+        sizes = labels.count(assigned.is_representative)
+        share = min(1.0, sample_size(width, classes) / sizes.sum())
+        is_drawn = (priority < share) | (priority < _class_shares(sizes)[labels.codes])
+        index = np.flatnonzero(assigned.is_representative & is_drawn)
+    else:
+        total, share, index = assigned.drawn_from, 1.0, np.flatnonzero(assigned.is_representative)
     rows = mapped_subset(assigned.rows, index)
     if not isinstance(assigned.rows.whole if isinstance(assigned.rows, Subset) else assigned.rows, ArrayRows):
         rows = runner.hold(rows)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints
-from spr_cli.labels import Labels
+from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.labels import Labels, slices
 from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision, FsrCurve
 from spr_cli.methods.weighted.count import LOWER_EDGES, Count
@@ -16,8 +16,7 @@ from spr_cli.methods.weighted.settings import ASSUMPTIONS, WeightedSettings
 def decide(count: Count, labels: Labels, copies: float, settings: WeightedSettings) -> Decision:
     """`copies` is how often a row occurs on average, and so what one more wrong row would add."""
     edges = np.maximum(LOWER_EDGES, np.float32(settings.min_confidence))
-    p_wrong = 1 - count.p_clean
-    class_wrong = np.bincount(labels.codes, p_wrong, labels.classes).astype(np.float64)
+    class_wrong = _expected_wrong(count.p_clean, labels)
     counted = _knockoff_count(count, copies)
     # Labels that all look right may still hide one wrong row, so a short list never holds a tiny q.
     in_all_rows = np.maximum(class_wrong if settings.per_class else class_wrong.sum()[None], copies)
@@ -36,21 +35,29 @@ def decide(count: Count, labels: Labels, copies: float, settings: WeightedSettin
         assumption=ASSUMPTIONS[settings.assume],
         p_clean=count.p_clean,
         suggested=count.suggested,
-        estimated_noise_rate=float(class_wrong.sum() / len(p_wrong)),
+        estimated_noise_rate=float(class_wrong.sum() / len(selected)),
         class_estimated_noise=class_wrong / np.where(labels.counts, labels.counts, np.nan),
         curve=None if settings.per_class else curves[0],
     )
     if not selected.any():
         return _refused(decision, curves, settings)
 
-    kept = np.bincount(labels.codes[selected], minlength=labels.classes)
+    kept = labels.count(selected)
     if not settings.per_class:
         decision = replace(decision, details={"knockoff_count": float(counted[0][edges <= thresholds[0]][0])})
-        kept_wrong = np.bincount(labels.codes, p_wrong * selected, labels.classes).astype(np.float64)
-        shares = _shared_out(levels[0], kept, kept_wrong)
+        shares = _shared_out(levels[0], kept, _expected_wrong(count.p_clean, labels, selected))
         return replace(decision, threshold=found[0], estimated_fsr=float(levels[0]), class_estimated_fsr=shares)
     level = float(np.nan_to_num(levels) @ kept / kept.sum())
     return replace(decision, estimated_fsr=level, class_estimated_fsr=levels)
+
+
+def _expected_wrong(p_clean: Floats, labels: Labels, rows: Mask | None = None) -> Floats:
+    """Each class's sum of 1 − p_clean, over these rows or all."""
+    sums = np.zeros(labels.classes)
+    for part in slices(len(p_clean)):
+        p_wrong = 1 - p_clean[part]
+        sums += np.bincount(labels.codes[part], p_wrong if rows is None else p_wrong * rows[part], labels.classes)
+    return sums
 
 
 def _knockoff_count(count: Count, copies: float) -> Floats:

@@ -55,6 +55,12 @@ class FiniteRows:
             raise self._refusal(start + len(block))
         return block
 
+    def take(self, index: Ints) -> Floats:
+        block = take(self.whole, index if self.index is None else self.index[index])
+        if bad_rows(block).any():
+            raise self._refusal(int(index[-1]) + 1)
+        return block
+
     def _read(self, start: int, stop: int) -> Floats:
         if self.index is None:
             return self.whole.read(start, stop)

@@ -1,5 +1,6 @@
 """Rows that lie in a file uncompressed, read by position so that threads never wait for each other."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,13 +11,14 @@ from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.errors import InputError
-from spr_cli.rows import Rows, widen
+from spr_cli.rows import Rows, take, take_by_slices, widen
 from spr_cli.sources.storage.scratch import bytes_of, read_at
 
 # NumPy has no bfloat16, so its bits travel under a type of their own.
 BFLOAT16 = np.dtype([("bfloat16", "<u2")])
 COLUMN_GRAIN = 1024
 STRIP_ROWS = 64
+CALL_BYTES = 1 << 15  # as many could be read in the time of one more call
 
 
 class Bytes(Protocol):
@@ -51,13 +53,13 @@ def side_by_side(slabs: NDArray[Any], columns: int) -> NDArray[Any]:
     return transpose(items[:, :, 0]).view(slabs.dtype).reshape(rows, count * width)[:, :columns]
 
 
-def fill(source: Bytes, offsets: list[int], parts: NDArray[Any]) -> None:
-    """Read each of `parts` from its offset."""
+def fill(source: Bytes, offsets: list[int], parts: NDArray[Any], cuts: Sequence[int] | None = None) -> None:
+    """Read each of `parts` from its offset. They are of one size, unless `cuts` gives their edges in bytes."""
     buffer = bytes_of(parts)
-    size = len(buffer) // len(offsets)
+    cuts = cuts or [k * (len(buffer) // len(offsets)) for k in range(len(offsets) + 1)]
     with source.opened() as (descriptor, base):
         done = sum(
-            read_at(descriptor, base + offset, buffer[k * size : (k + 1) * size]) for k, offset in enumerate(offsets)
+            read_at(descriptor, base + offset, buffer[cuts[k] : cuts[k + 1]]) for k, offset in enumerate(offsets)
         )
     if done < len(buffer):
         raise InputError(f"{source.name} is truncated: it ends before its data does. Copy or write it again.")
@@ -84,6 +86,15 @@ class FlatRows:
         rows, columns = max(min(stop, self.shape[0]) - start, 0), self.shape[1]
         offset = self.offset + start * columns * self.dtype.itemsize
         return widen(widen_bfloat16(read_array(self.source, offset, (rows, columns), self.dtype)))
+
+    def take(self, index: Ints) -> Floats:
+        size, firsts = self.shape[1] * self.dtype.itemsize, np.r_[0, np.flatnonzero(np.diff(index) != 1) + 1]
+        if len(firsts) * CALL_BYTES > int(index[-1] - index[0] + 1) * size:
+            return take_by_slices(self, index)
+        block = np.empty((len(index), self.shape[1]), self.dtype)
+        offsets, cuts = self.offset + index[firsts].astype(np.int64) * size, np.r_[firsts, len(index)] * size
+        fill(self.source, offsets.tolist(), block, cuts.tolist())
+        return widen(widen_bfloat16(block))
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,6 +192,12 @@ class JoinedRows:
         if len(blocks) == 1:
             return blocks[0].astype(self._dtype, copy=False)
         return np.concatenate(blocks, dtype=self._dtype) if blocks else np.empty((0, self.shape[1]), self._dtype)
+
+    def take(self, index: Ints) -> Floats:
+        within = zip(self.parts, self._starts, np.split(index, index.searchsorted(self._starts[1:-1])), strict=False)
+        return np.concatenate(
+            [take(part, some - first) for part, first, some in within if len(some)], dtype=self._dtype
+        )
 
 
 def join(parts: list[Rows]) -> Rows:

@@ -7,10 +7,11 @@ import spr_cli
 from spr_cli.labels import Labels
 from spr_cli.methods.weighted import WeightedSettings
 from spr_cli.methods.weighted.count import BINS, Count, _bins
-from spr_cli.methods.weighted.filter import judge
 from spr_cli.methods.weighted.folds import assign_folds
+from spr_cli.methods.weighted.judging import judge
 from spr_cli.methods.weighted.model import fit_model
 from spr_cli.methods.weighted.noise.scenarios import scenarios
+from spr_cli.methods.weighted.scorers.protocol import out_of_fold
 from spr_cli.methods.weighted.threshold import decide
 from spr_cli.rows import ArrayRows
 from spr_cli.runtime.passes import Runner
@@ -35,7 +36,7 @@ def test_estimated_fsr_follows_the_formula_of_the_docs(assume, q):
     decision = judge(model, assigned, labels, WeightedSettings(q, assume=assume), RUNNER)
 
     calibration, every = model.noise.calibration, np.arange(6)
-    scores = model.scorer.scores(assigned.rows.read(0, 4000), assigned.folds).T.astype(np.float64)
+    scores = out_of_fold(model.scorer.scores, assigned.rows.read(0, 4000), assigned.folds).T.astype(np.float64)
     p = np.exp(calibration.scale * scores + calibration.bias)
     p /= p.sum(axis=1, keepdims=True)
     matrix = decision.noise.table(every)

@@ -8,7 +8,7 @@ import pytest
 import spr_cli
 from spr_cli.labels import Labels
 from spr_cli.methods.weighted import WeightedSettings, folds, sample, threshold
-from spr_cli.methods.weighted.filter import judge
+from spr_cli.methods.weighted.judging import judge
 from spr_cli.methods.weighted.model import MIN_CLASS_ROWS, fit_model
 from spr_cli.rows import ArrayRows
 from spr_cli.runtime.passes import Runner
@@ -260,7 +260,7 @@ def test_other_rows_may_lack_a_class_or_bring_a_new_one():
 class GivenLogits:
     name = "given"
 
-    def scores(self, block, folds):
+    def scores(self, block, fold):
         return np.ascontiguousarray(block.T)
 
     def similar_classes(self):

@@ -14,6 +14,7 @@ from spr_cli.methods.weighted.model import fit_model
 from spr_cli.methods.weighted.noise.evidence import Evidence
 from spr_cli.methods.weighted.noise.hard_rows import HardRows
 from spr_cli.methods.weighted.scorers import discriminant
+from spr_cli.methods.weighted.scorers.protocol import out_of_fold
 from spr_cli.rows import ArrayRows
 from spr_cli.runtime.passes import Runner
 
@@ -80,7 +81,7 @@ def test_changing_a_label_leaves_its_rows_own_scores_as_they_were(make_noisy):
 
     def scores(labels):
         rows, folds, model = fitted(data.features, labels)
-        return model.scorer.scores(rows.read(0, 500), folds), folds
+        return out_of_fold(model.scorer.scores, rows.read(0, 500), folds), folds
 
     before, folds = scores(data.labels)
     for row in (0, 17, 499):
@@ -100,7 +101,7 @@ def test_the_binned_count_equals_a_count_at_each_threshold(per_class, make_noisy
     counter = KnockoffCounter(model.scorer, calibration, HardRows(0.3, 0.5), scenarios, 0.0, per_class)
     count = counter.count(rows, data.labels, folds, np.full(700, 2), Runner(2, memory=1))
 
-    scores = model.scorer.scores(rows.read(0, 700), folds)
+    scores = out_of_fold(model.scorer.scores, rows.read(0, 700), folds)
     assert 0 < (scores.max(axis=0) <= 0.5).mean() < 1
     p = calibration.odds(scores).T.astype(np.float64)
     matrix = calibration.noise.table(np.arange(9))

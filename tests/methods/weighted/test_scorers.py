@@ -1,5 +1,7 @@
 """Columns and class shapes that a linear fit cannot take as they are."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -10,6 +12,8 @@ from spr_cli.methods.weighted import WeightedSettings, weighted_filter
 from spr_cli.methods.weighted.folds import assign_folds
 from spr_cli.methods.weighted.model import fit_model
 from spr_cli.methods.weighted.scorers import choice, ranks
+from spr_cli.methods.weighted.scorers.features import FeatureMap
+from spr_cli.methods.weighted.scorers.protocol import out_of_fold
 from spr_cli.rows import ArrayRows
 from spr_cli.runtime.passes import Runner
 
@@ -63,7 +67,7 @@ def test_no_label_reaches_its_own_row_through_the_choice_of_scorer(monkeypatch):
 
     def scores(codes):
         scorer = fit_model(assigned, Labels(codes, ("a", "b")), RUNNER).scorer
-        return scorer.scores(assigned.rows.read(0, 600), assigned.folds), scorer.name
+        return out_of_fold(scorer.scores, assigned.rows.read(0, 600), assigned.folds), scorer.name
 
     gains, gain = [], choice._gain
     monkeypatch.setattr(choice, "_gain", lambda *both: gains.append(gain(*both)) or gains[-1])
@@ -132,3 +136,31 @@ def test_normal_scores_are_the_quantiles_of_the_ranks():
     error = np.abs(transform(sample)[:, :2] - stats.norm.ppf((stats.rankdata(sample[:, :2], axis=0) - 0.5) / 1000))
     assert (error.mean(axis=0) < 0.02).all()
     assert np.array_equal(transform(sample)[:, 2:], sample[:, 2:])
+
+
+def test_rows_that_need_no_scaling_are_mapped_as_if_scaled():
+    rng = np.random.default_rng(0)
+    block = rng.standard_normal((500, 20), np.float32)
+    features = FeatureMap.fit(block, rng)
+    assert features(block) is block
+    block = block.copy()
+    block[3], block[4, 0], block[5] = -9999, 3e38, 7 * block[5]
+    scaled = replace(features, as_stored=False)(block)
+    assert np.abs(scaled).max() < 20
+    assert np.allclose(features.scaling(features(block)), scaled, atol=1e-5)
+    for awkward in (block[9:] + 100, block[9:] * 1e-12, block[9:] * np.arange(1, 21, dtype="f4") ** 2):
+        assert not FeatureMap.fit(awkward, rng).as_stored
+
+
+def test_wide_rows_get_a_trial_only_where_the_linear_scorer_leaves_doubt(monkeypatch):
+    rng = np.random.default_rng(0)
+    signs = rng.choice([-1, 1], (3000, 2))
+    features = (np.repeat(signs, 70, axis=1) + rng.standard_normal((3000, 140))).astype(np.float32)
+    assigned = assign_folds(ArrayRows(features), 2, rng, RUNNER)
+
+    def scorer_for(codes):
+        return fit_model(assigned, Labels(codes.astype(int), ("a", "b")), RUNNER).scorer.name
+
+    assert scorer_for(signs[:, 0] == signs[:, 1]) == "centres"
+    monkeypatch.setattr("spr_cli.methods.weighted.scorers.choice._trial", None)
+    assert scorer_for(signs[:, 0] > 0) == "linear"

@@ -9,7 +9,7 @@ from spr_cli.arrays import Floats, Ints
 from spr_cli.methods.weighted.noise.anchors import Anchors
 from spr_cli.methods.weighted.noise.calibration import Calibration
 from spr_cli.methods.weighted.noise.evidence import Evidence, far_limits
-from spr_cli.methods.weighted.noise.model import block_evidence, calibration_sample
+from spr_cli.methods.weighted.noise.model import block_evidence
 from spr_cli.methods.weighted.sample import Sample
 from spr_cli.methods.weighted.scorers.protocol import Scorer
 from spr_cli.runtime.passes import Runner
@@ -20,12 +20,6 @@ LOG_SOFTENING = np.linspace(-3, 0, 13)
 SOFTENING_SD, CLEANED_SD = 0.5, 1.5  # of the prior on that
 CLEANED = 0.05  # a reference whose labels disagree with its predictions less often may have been selected for that
 SOFTENING_ROUNDS = 2
-
-
-def some_scores(scorer: Scorer, sample: Sample, runner: Runner) -> tuple[Sample, Floats]:
-    """As many rows as a table of scores may have, and that table."""
-    few = calibration_sample(sample)
-    return few, np.concatenate(list(runner.scan("Calibrating", few.rows, scorer.scores, few.folds)), axis=1)
 
 
 def fit_batch_noise(

@@ -1,11 +1,14 @@
 """What the noise estimates need of a table of odds (classes by rows): a few values a row, and a few a class."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.linear.orders import first_class, stable_order
 from spr_cli.methods.weighted.constants import FAR_SHARE, SMALL_CLASS
 
 FAR_LIMIT_ROWS = 1024
@@ -23,29 +26,29 @@ class Evidence:
 
     @classmethod
     def of(cls, odds: Floats, top_score: Floats, labels: Ints, limits: Floats) -> "Evidence":
-        predicted, rows = odds.argmax(axis=0), np.arange(len(labels))
+        predicted, rows = first_class(odds == 1), np.arange(len(labels))
         far = odds <= limits[:, None]
         # Left out of the sum, since the 1 would swallow the small odds that order the surest rows.
         odds[predicted, rows] = 0
         against = odds.sum(axis=0)
         odds[predicted, rows] = 1
-        far_rows = np.count_nonzero(far, axis=1).astype(np.float64)
+        far_rows = far.sum(axis=1, dtype=np.int32).astype(np.float64)
         impurity = ((odds * far) @ (1 / (1 + against))).astype(np.float64)
         return cls(labels, predicted, top_score, against / (1 + against), far[labels, rows], far_rows, impurity)
 
     @classmethod
-    def join(cls, parts: Iterable["Evidence"]) -> "Evidence":
+    def join(cls, parts: Iterable["Evidence"], joined: Callable[[Any], NDArray[Any]] = np.concatenate) -> "Evidence":
         by_row, far_rows, far_impurity = [], np.zeros(()), np.zeros(())
         for part in parts:
             by_row.append((part.labels, part.predicted, part.top_score, part.uncertainty, part.far))
             far_rows, far_impurity = far_rows + part.far_rows, far_impurity + part.far_impurity
-        labels, predicted, top_score, uncertainty, far = map(np.concatenate, zip(*by_row, strict=True))
+        labels, predicted, top_score, uncertainty, far = map(joined, zip(*by_row, strict=True))
         return cls(labels, predicted, top_score, uncertainty, far, far_rows, far_impurity)
 
     def hardness(self) -> Floats:
         """Each row's rank by uncertainty among the rows predicted for the same class, from 0 (surest) to 1."""
         rows = len(self.uncertainty)
-        order = np.argsort(self.uncertainty, kind="stable")
+        order = stable_order(self.uncertainty)
         narrow = np.min_scalar_type(len(self.far_rows))  # NumPy sorts short integers by radix
         by_class = np.argsort(self.predicted[order].astype(narrow), kind="stable")
         order = order[by_class]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spr_cli.arrays import Floats
+from spr_cli.linear.orders import stable_order
 from spr_cli.methods.weighted.constants import ALPHA, CONFIRMING, LUCK, TELLING_CLASSES, UNEVEN
 from spr_cli.methods.weighted.noise.anchors import Anchors
 
@@ -46,7 +47,7 @@ def _least_score(anchors: Anchors) -> float:
 
     Going up from the lowest score, it is where agreement has fallen furthest behind the bar, less a margin for luck.
     """
-    evidence, order = anchors.evidence, np.argsort(anchors.evidence.top_score, kind="stable")
+    evidence, order = anchors.evidence, stable_order(anchors.evidence.top_score)
     chance = np.bincount(evidence.labels, minlength=len(anchors.sizes)) / len(order)
     # Rows between two real classes agree half the time, so the bar must be the lower the higher chance is.
     bar = (chance + CONFIRMING * (1 - chance) * (anchors.noise(1).diagonal - chance))[evidence.predicted[order]]

@@ -11,7 +11,7 @@ from spr_cli.methods.weighted.noise.calibration import Calibration, calibrate
 from spr_cli.methods.weighted.noise.evidence import Evidence, far_limits
 from spr_cli.methods.weighted.noise.hard_rows import HardRows
 from spr_cli.methods.weighted.sample import Sample
-from spr_cli.methods.weighted.scorers.protocol import Scorer
+from spr_cli.methods.weighted.scorers.protocol import Scorer, by_fold, in_order, out_of_fold
 from spr_cli.runtime.passes import Runner
 
 CALIBRATION_SCORES = 1 << 21
@@ -28,8 +28,7 @@ class NoiseModel:
 
 def fit_noise(scorer: Scorer, sample: Sample, runner: Runner) -> NoiseModel:
     """The scale and biases need a table of scores, so they use few rows. The noise matrix then uses many."""
-    few = calibration_sample(sample)
-    scores = np.concatenate(list(runner.scan("Calibrating", few.rows, scorer.scores, few.folds)), axis=1)
+    few, scores = some_scores(scorer, sample, runner)
     neighbours = scorer.similar_classes()
     calibration = calibrate(scores, few.labels, neighbours, CALIBRATION_ROUNDS)
 
@@ -44,8 +43,17 @@ def calibration_sample(sample: Sample) -> Sample:
     return sample.first(int(np.clip(CALIBRATION_SCORES // sample.classes, *CALIBRATION_ROWS)))
 
 
+def some_scores(scorer: Scorer, sample: Sample, runner: Runner) -> tuple[Sample, Floats]:
+    """As many rows as a table of scores may have, and that table."""
+    few, work = calibration_sample(sample), partial(out_of_fold, scorer.scores)
+    return few, np.concatenate(list(runner.scan("Calibrating", few.rows, work, few.folds, width=few.classes)), axis=1)
+
+
 def block_evidence(
     scorer: Scorer, calibration: Calibration, limits: Floats, block: Floats, labels: Ints, folds: Ints
 ) -> Evidence:
-    scores = scorer.scores(block, folds)
-    return Evidence.of(calibration.odds(scores), scores.max(axis=0), labels, limits)
+    places, parts = [], []
+    for rows, scores in by_fold(scorer.scores, block, folds):
+        places.append(rows)
+        parts.append(Evidence.of(calibration.odds(scores), scores.max(axis=0), labels[rows], limits))
+    return Evidence.join(parts, partial(in_order, places))

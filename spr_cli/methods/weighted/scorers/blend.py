@@ -4,6 +4,7 @@ The blend's weight is one more number of the calibration: like the scale and the
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from spr_cli.methods.weighted.noise.model import CALIBRATION_ROUNDS, calibration
 from spr_cli.methods.weighted.sample import Sample
 from spr_cli.methods.weighted.scorers.choice import fit_best
 from spr_cli.methods.weighted.scorers.features import MappedRows
-from spr_cli.methods.weighted.scorers.protocol import Scorer
+from spr_cli.methods.weighted.scorers.protocol import Scorer, out_of_fold
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 
@@ -74,17 +75,17 @@ class Blend:
     def name(self) -> str:
         return {0.0: self.scorer.name, 1.0: "probs"}.get(self.share, f"{self.scorer.name} and probs ({self.share:.0%})")
 
-    def opinions(self, block: Floats, folds: Ints) -> Floats:
+    def opinions(self, block: Floats, fold: int) -> Floats:
         logs = np.log(np.maximum(block[:, self.width :].T, np.float32(self.floor)))
-        return np.stack([self.scorer.scores(block[:, : self.width], folds), logs])
+        return np.stack([self.scorer.scores(block[:, : self.width], fold), logs])
 
     def blended(self, opinions: Floats) -> Floats:
         weights = np.multiply(self.scales, (1 - self.share, self.share), dtype=np.float32)
         scores: Floats = np.ascontiguousarray(weights[0] * opinions[0] + weights[1] * opinions[1])
         return scores
 
-    def scores(self, block: Floats, folds: Ints) -> Floats:
-        return self.blended(self.opinions(block, folds))
+    def scores(self, block: Floats, fold: int) -> Floats:
+        return self.blended(self.opinions(block, fold))
 
     def similar_classes(self) -> Ints:
         return self.scorer.similar_classes()
@@ -95,7 +96,7 @@ def fit_blend(sample: Sample, runner: Runner) -> Blend:
     width, few = sample.rows.shape[1] - sample.classes, calibration_sample(sample)
     scorer = fit_best(replace(sample, rows=MappedRows(sample.rows, _FirstColumns(width))), runner)
     blend = Blend(scorer, width, LEAST_PROBABILITY)
-    parts = runner.scan("Blending", few.rows, blend.opinions, few.folds, width=3 * sample.classes)
+    parts = runner.scan("Blending", few.rows, partial(out_of_fold, blend.opinions), few.folds, width=3 * sample.classes)
     opinions, labels, neighbours = np.concatenate(list(parts), axis=2), few.labels, scorer.similar_classes()
     # A forest's or a rounded 0 means "less than the least that it can say", not "impossible".
     least = opinions[1].min(where=opinions[1] > np.log(2 * LEAST_PROBABILITY), initial=0) - np.log(np.float32(2))

@@ -6,9 +6,11 @@ import numpy as np
 
 from spr_cli.arrays import Floats
 from spr_cli.linear.sums import group_sums
+from spr_cli.linear.thin import thin_product
 from spr_cli.methods.weighted.constants import OVERLAP, SHARED_UNIT
 
 ROUNDS = 6
+MOST_DRAWS = 64  # each reads all the points, so more starts than this are drawn a few at a time
 LOWEST_LOGIT = -30.0  # keeps products clear of subnormal floats, which are slow
 
 
@@ -67,9 +69,10 @@ def _closeness(points: Floats, centres: Floats) -> Floats:
 def _spread_out(points: Floats, count: int) -> Floats:
     """The starts of k-means++ (Arthur and Vassilvitskii 2007), which seldom miss a small, distant cluster."""
     rng, lengths = np.random.default_rng(0), np.vecdot(points, points)
-    distance, chosen = lengths.astype(np.float64), []
-    for _ in range(count):
+    distance, chosen = lengths.astype(np.float64), np.empty(0, np.intp)
+    for batch in np.array_split(np.arange(count), min(count, MOST_DRAWS)):
         odds = np.maximum(distance, 1e-12)
-        chosen.append(row := rng.choice(len(points), p=odds / odds.sum()))
-        distance = np.minimum(distance, lengths - 2 * (points @ points[row]) + lengths[row])
+        rows = rng.choice(len(points), len(batch), replace=False, p=odds / odds.sum())
+        nearest = (lengths[rows, None] - 2 * thin_product(points, np.ascontiguousarray(points[rows].T)).T).min(axis=0)
+        distance, chosen = np.minimum(distance, lengths + nearest), np.r_[chosen, rows]
     return points[chosen]

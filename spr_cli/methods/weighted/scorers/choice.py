@@ -16,9 +16,10 @@ from spr_cli.methods.weighted.sample import Sample
 from spr_cli.methods.weighted.scorers.centres import Centres
 from spr_cli.methods.weighted.scorers.discriminant import Whitening
 from spr_cli.methods.weighted.scorers.features import ColumnMap, MappedRows
-from spr_cli.methods.weighted.scorers.linear import LinearScorer, fit_linear
+from spr_cli.methods.weighted.scorers.linear import FirstFit, LinearScorer, fit_linear
 from spr_cli.methods.weighted.scorers.products import Products
 from spr_cli.methods.weighted.scorers.protocol import Scorer
+from spr_cli.neighbours.sketch import spaced
 from spr_cli.runtime.passes import Runner
 
 TRIAL_VALUES = 1 << 20  # or a share of the input, so that the trial costs little beside a pass
@@ -26,7 +27,7 @@ TRIAL_SHARE = 1 / 64
 TRIAL_ROWS = 4096, 32_768
 TRIAL_WORK = 1 << 26  # columns² × classes; wider rows seldom need more than planes
 MOST_CLASSES = 128
-MOST_SQUARED_COLUMNS = 128
+FEW_COLUMNS = 128
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ class Widened:
     features: ColumnMap
     linear: LinearScorer
 
-    def scores(self, block: Floats, folds: Ints) -> Floats:
-        return self.linear.scores(self.features(block), folds)
+    def scores(self, block: Floats, fold: int) -> Floats:
+        return self.linear.scores(self.features(block), fold)
 
     def similar_classes(self) -> Ints:
         return self.linear.similar_classes()
@@ -55,39 +56,48 @@ class ByFold:
     def name(self) -> str:
         return " or ".join(scorer.name for scorer in self.scorers)
 
-    def scores(self, block: Floats, folds: Ints) -> Floats:
-        members = [np.flatnonzero(self.chosen[folds] == place) for place in range(len(self.scorers))]
-        parts = [scorer.scores(block[rows], folds[rows]) for scorer, rows in zip(self.scorers, members, strict=True)]
-        return np.concatenate(parts, axis=1).take(np.argsort(np.concatenate(members)), axis=1)
+    def scores(self, block: Floats, fold: int) -> Floats:
+        return self.scorers[int(self.chosen[fold])].scores(block, fold)
 
     def similar_classes(self) -> Ints:
         return self.scorers[0].similar_classes()
 
 
 def fit_best(sample: Sample, runner: Runner) -> Scorer:
-    width = sample.rows.shape[1]
+    width, first = sample.rows.shape[1], FirstFit.of(sample, runner)
     if sample.classes > MOST_CLASSES or width**2 * sample.classes > TRIAL_WORK:
-        return fit_linear(sample, runner)
-    few = sample.first(int(np.clip(max(TRIAL_VALUES / width, TRIAL_SHARE * sample.all_rows), *TRIAL_ROWS)))
-    block = runner.gather("Choosing a scorer", few.rows, np.asarray)
-    rivals, linear = list(_rivals(block, sample)), _agreement(block, few)
-    gains = [_gain(_agreement(rival(block), few), linear) for rival in rivals]
-    used, chosen = np.unique(np.argmax([np.full(few.fold_count, CLEAR_GAIN), *gains], axis=0), return_inverse=True)
-    del block, few
+        return first.refitted()
+    # Among few columns a plane can be sure and wrong, as where one class lies on both sides of another.
+    is_open = np.array([width <= FEW_COLUMNS or fold in first.unsettled for fold in range(sample.fold_count)])
+    if not is_open.any():
+        return first.refitted()
+    rivals, gains = _trial(sample, runner)
+    winners = np.argmax([np.full(sample.fold_count, CLEAR_GAIN), *gains], axis=0)
+    used, chosen = np.unique(winners * is_open, return_inverse=True)
 
     def fitted(rival: Products | Centres) -> Widened:
         return Widened(rival.name, rival, fit_linear(replace(sample, rows=MappedRows(sample.rows, rival)), runner))
 
-    scorers: list[Scorer] = [fitted(rivals[place - 1]) if place else fit_linear(sample, runner) for place in used]
+    scorers: list[Scorer] = [fitted(rivals[place - 1]) if place else first.refitted() for place in used]
     return scorers[0] if len(scorers) == 1 else ByFold(tuple(scorers), chosen)
 
 
+def _trial(sample: Sample, runner: Runner) -> tuple[list[Products | Centres], list[Floats]]:
+    """The rivals, and each one's gain over the linear scorer in each fold."""
+    size = np.clip(max(TRIAL_VALUES / sample.rows.shape[1], TRIAL_SHARE * sample.all_rows), *TRIAL_ROWS)
+    few = sample.first(int(size))
+    block = runner.gather("Choosing a scorer", few.rows, np.asarray)
+    rivals = list(_rivals(block, sample))
+    linear, *others = runner.map(lambda rival: _agreement(rival(block) if rival else block, few), [None, *rivals])
+    return rivals, [_gain(other, linear) for other in others]
+
+
 def _rivals(block: Floats, sample: Sample) -> Iterator[Products | Centres]:
-    if block.shape[1] <= MOST_SQUARED_COLUMNS:
+    if block.shape[1] <= FEW_COLUMNS:
         yield Products.fit(block, len(sample.labels))
     count = min(max(CENTRES, CENTRES_PER_CLASS * sample.classes), len(block) // ROWS_PER_CENTRE)
     if count > sample.classes:
-        yield Centres.fit(block, count, sample.units)
+        yield Centres.fit(spaced(block, max(TRIAL_ROWS[0], ROWS_PER_CENTRE * count)), count, sample.units)
 
 
 def _agreement(block: Floats, few: Sample) -> Mask:
@@ -96,13 +106,16 @@ def _agreement(block: Floats, few: Sample) -> Mask:
     moments = Moments.of(block, few.folds.astype(np.int32) * few.classes + few.labels, shape[0] * shape[1]).completed()
     sums, sizes = moments.sums.reshape(*shape, -1), moments.counts.reshape(shape).astype(np.float64)
     whitening, agrees = Whitening.of(moments), np.zeros((few.fold_count, len(block)), bool)
-    members = [np.flatnonzero(few.folds == fold) for fold in range(few.fold_count)]
-    for pair in combinations(range(few.fold_count), 2):
-        rest = [fold for fold in range(few.fold_count) if fold not in pair]
-        model = whitening.fit(sums[rest].sum(axis=0), counts := sizes[rest].sum(axis=0))
-        for fold, other in (pair, pair[::-1]):
-            predicted = (model.scores(block[members[other]]) + np.log(counts + 1)[:, None]).argmax(axis=0)
-            agrees[fold, members[other]] = predicted == few.labels[members[other]]
+    pairs = list(combinations(range(few.fold_count), 2))
+    rests = [[fold for fold in range(few.fold_count) if fold not in pair] for pair in pairs]
+    models = [whitening.fit(sums[rest].sum(axis=0), sizes[rest].sum(axis=0)) for rest in rests]
+    for own in range(few.fold_count):
+        members = np.flatnonzero(few.folds == own)
+        rows = block.take(members, axis=0)
+        for pair, rest, model in zip(pairs, rests, models, strict=True):
+            if own in pair:
+                predicted = (model.scores(rows) + np.log(sizes[rest].sum(axis=0) + 1)[:, None]).argmax(axis=0)
+                agrees[sum(pair) - own, members] = predicted == few.labels[members]
     return agrees
 
 

@@ -5,16 +5,19 @@ label, so it is factored once, and each fit after that is a correction of rank c
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.linear.axes import whitening
 from spr_cli.linear.sums import Moments
+from spr_cli.linear.thin import thin_product
 from spr_cli.methods.weighted.constants import NEIGHBOURS, RIDGE, RIDGE_PER_SHAPE, WITHIN_CLASS
 
 CONSTANT_COLUMN = 1e-6  # of the mean square: a smaller variance is float32 rounding
 SIMILARITY_ROWS = 1024
+FEW_CLASSES = 128  # up to here, a thin product saves more than its transpose costs
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,15 @@ class Discriminant:
 
     def scores(self, block: Floats) -> Floats:
         """c by rows: with classes along the first axis, sums and maxima over a few classes stay fast."""
+        if len(self.bias) <= FEW_CLASSES:
+            return np.add(thin_product(block, self._by_column).T, self.bias[:, None], order="C")
         scores = self.weights @ block.T
         scores += self.bias[:, None]
         return scores
+
+    @cached_property
+    def _by_column(self) -> Floats:
+        return np.ascontiguousarray(self.weights.T)
 
     def similar_classes(self) -> Ints:
         """For each class, the classes most like it, nearest first."""

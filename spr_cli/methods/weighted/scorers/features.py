@@ -14,6 +14,8 @@ from spr_cli.rows import Rows, subset
 
 MAX_WIDTH = 4096  # wider rows are hashed onto this many columns, since the fit is d by d
 LONGEST = 1e6  # of any scaled row, so that sums of squares stay finite in float32
+ORDINARY = 2.0**16  # of a column's spread, or its inverse
+ALIKE = 4  # with less even spreads, a row's stored length says too little of its scaled one
 
 
 class ColumnMap(Protocol):
@@ -34,6 +36,7 @@ class FeatureMap:
     longest: float
     limits: Floats  # the least and the most of each scaled column, in the ordinary rows of the sample
     signs: Floats | None = None
+    as_stored: bool = False  # the columns are so near to 0 and 1 that only extreme rows need to be scaled
 
     @classmethod
     def fit(cls, sample: Floats, rng: np.random.Generator) -> "FeatureMap":
@@ -46,7 +49,8 @@ class FeatureMap:
         limits = np.clip([scaled.min(axis=0), scaled.max(axis=0)], -longest, longest)
         width = sample.shape[1]
         signs = rng.choice(np.array([-1, 1], np.float32), width) if width > MAX_WIDTH else None
-        return cls(ranks, scaling, longest, limits, signs)
+        as_stored = signs is None and not len(ranks.columns) and _needs_no_scaling(sample, scaling)
+        return cls(ranks, scaling, longest, limits, signs, as_stored)
 
     @property
     def width(self) -> int:
@@ -55,9 +59,25 @@ class FeatureMap:
     @property
     def units(self) -> Floats:
         """What 1 in each mapped column stands for."""
-        return np.ones(self.width) if self.signs is not None else 1 / self.scaling.factor.astype(np.float64)
+        if self.signs is not None or self.as_stored:
+            return np.ones(self.width)
+        return 1 / self.scaling.factor.astype(np.float64)
 
     def __call__(self, block: Floats) -> Floats:
+        """The result may be the block itself."""
+        if not self.as_stored:
+            return self._scaled(block)
+        centre, factor = self.scaling.centre, self.scaling.factor
+        safe = max(self.longest - float(np.linalg.norm(centre * factor)), 0) / float(factor.max())
+        with np.errstate(over="ignore"):
+            suspects = np.flatnonzero(np.vecdot(block, block) >= safe**2)
+            if not len(suspects):
+                return block.astype(np.float32, copy=False)
+            mapped = block.astype(np.float32)
+        mapped[suspects] = self._scaled(block[suspects]) / factor + centre
+        return mapped
+
+    def _scaled(self, block: Floats) -> Floats:
         with np.errstate(over="ignore"):
             scaled = self.scaling(self.ranks(block))
             extreme = np.flatnonzero(np.vecdot(scaled, scaled) > self.longest**2)
@@ -66,6 +86,15 @@ class FeatureMap:
             padded = np.pad(scaled * self.signs, ((0, 0), (0, -len(self.signs) % MAX_WIDTH)))
             scaled = padded.reshape(len(block), -1, MAX_WIDTH).sum(axis=1)
         return scaled
+
+
+def _needs_no_scaling(sample: Floats, scaling: Scaling) -> bool:
+    """Whether float32 sums keep each column's variance as it stands: its size is ordinary, and 0 is within reach."""
+    factor = scaling.factor
+    if not 1 / ORDINARY <= factor.min() <= factor.max() <= min(ORDINARY, ALIKE * factor.min()):
+        return False
+    reach = np.minimum(np.ptp(sample, axis=0), 2 / factor)
+    return bool((np.abs(scaling.centre) <= reach).all())
 
 
 @dataclass(frozen=True)

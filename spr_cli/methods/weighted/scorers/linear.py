@@ -5,7 +5,7 @@ and the number of refits, looks only at labels outside that fold.
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -33,39 +33,58 @@ class LinearScorer:
     def name(self) -> str:
         return "linear"
 
-    def scores(self, block: Floats, folds: Ints) -> Floats:
-        scores = np.empty((len(block), len(self.models[0].bias)), np.float32)
-        for fold, model in enumerate(self.models):
-            rows = np.flatnonzero(folds == fold)
-            scores[rows] = model.scores(block[rows]).T
-        return np.ascontiguousarray(scores.T)
+    def scores(self, block: Floats, fold: int) -> Floats:
+        return self.models[fold].scores(block)
 
     def similar_classes(self) -> Ints:
         return self.models[0].similar_classes()
 
 
+@dataclass(frozen=True)
+class FirstFit:
+    """Each fold's model from the labels as they are, and which of those a refit could improve."""
+
+    sample: Sample
+    whitening: Whitening
+    models: tuple[Discriminant, ...]
+    runner: Runner
+
+    @classmethod
+    def of(cls, sample: Sample, runner: Runner) -> "FirstFit":
+        shape = sample.fold_count, sample.classes
+        groups = sample.folds.astype(np.int32) * sample.classes + sample.labels
+        work = partial(Moments.of, size=shape[0] * shape[1])
+        moments = runner.total("Fitting", sample.rows, work, groups).completed()
+        sums, sizes = moments.sums.reshape(*shape, -1), moments.counts.reshape(shape).astype(np.float64)
+        whitening, others = Whitening.of(moments), ~np.eye(sample.fold_count, dtype=bool)
+        models = runner.map(lambda rest: whitening.fit(sums[rest].sum(axis=0), sizes[rest].sum(axis=0)), others)
+        return cls(sample, whitening, tuple(models), runner)
+
+    @cached_property
+    def unsettled(self) -> Refits:
+        return _worth_refitting(dict(enumerate(self.models)), self._few, self.runner)
+
+    @cached_property
+    def _few(self) -> Sample:
+        return self.sample.first(min(CALIBRATION_ROWS, CALIBRATION_SCORES // self.sample.classes))
+
+    def refitted(self) -> LinearScorer:
+        """Fit again, with each row weighted by the chance that its label is right."""
+        sample, runner, models = self.sample, self.runner, list(self.models)
+        refits: Refits = {}
+        for done in range(_affordable_refits(sample)):
+            refits = _worth_refitting({k: models[k] for k in refits}, self._few, runner) if done else self.unsettled
+            if not refits:
+                break
+            work, width = partial(_weighted_sums, refits), 3 * sample.classes
+            totals = runner.total("Refitting", sample.rows, work, sample.labels, sample.folds, width=width)
+            for fold, table in zip(refits, totals, strict=True):
+                models[fold] = self.whitening.fit(table[:, :-1], table[:, -1])
+        return LinearScorer(tuple(models))
+
+
 def fit_linear(sample: Sample, runner: Runner) -> LinearScorer:
-    """Fit, then fit again with each row weighted by the chance that its label is right."""
-    shape = sample.fold_count, sample.classes
-    groups = sample.folds.astype(np.int32) * sample.classes + sample.labels
-    moments = runner.total("Fitting", sample.rows, partial(Moments.of, size=shape[0] * shape[1]), groups).completed()
-    sums, sizes = moments.sums.reshape(*shape, -1), moments.counts.reshape(shape).astype(np.float64)
-    whitening, others = Whitening.of(moments), ~np.eye(sample.fold_count, dtype=bool)
-    del moments
-    models = [whitening.fit(sums[rest].sum(axis=0), sizes[rest].sum(axis=0)) for rest in others]
-    del sums
-    few = sample.first(min(CALIBRATION_ROWS, CALIBRATION_SCORES // sample.classes))
-    unsettled = list(range(sample.fold_count))
-    for _ in range(_affordable_refits(sample)):
-        refits = _worth_refitting({fold: models[fold] for fold in unsettled}, few, runner)
-        if not refits:
-            break
-        work, width = partial(_weighted_sums, refits), 3 * sample.classes
-        totals = runner.total("Refitting", sample.rows, work, sample.labels, sample.folds, width=width)
-        for fold, table in zip(refits, totals, strict=True):
-            models[fold] = whitening.fit(table[:, :-1], table[:, -1])
-        unsettled = list(refits)
-    return LinearScorer(tuple(models))
+    return FirstFit.of(sample, runner).refitted()
 
 
 def _affordable_refits(sample: Sample) -> int:
@@ -78,13 +97,13 @@ def _affordable_refits(sample: Sample) -> int:
 def _worth_refitting(models: dict[int, Discriminant], few: Sample, runner: Runner) -> Refits:
     """Calibrate each model on its own training rows, and keep those that a refit could improve."""
     work = partial(_all_scores, tuple(models.values()))
-    scores = runner.gather("Refitting", few.rows, work, width=len(models) * few.classes)
+    scores = np.concatenate(list(runner.scan("Refitting", few.rows, work, width=len(models) * few.classes)), axis=2)
 
     def calibrated(place: int, fold: int) -> Calibration | None:
         training = few.folds != fold
         if not training.any():
             return None
-        own, labels = np.ascontiguousarray(scores[training, place].T), few.labels[training]
+        own, labels = scores[place].compress(training, axis=1), few.labels[training]
         calibration = calibrate(own, labels, models[fold].similar_classes(), rounds=2)
         p_clean = calibration.p_clean(own, labels)
         return calibration if np.minimum(p_clean, 1 - p_clean).mean() > SETTLED else None
@@ -94,7 +113,10 @@ def _worth_refitting(models: dict[int, Discriminant], few: Sample, runner: Runne
 
 
 def _all_scores(models: tuple[Discriminant, ...], block: Floats) -> Floats:
-    return np.stack([model.scores(block).T for model in models], axis=1)
+    """Models by classes by rows. With few classes, one product for all takes little longer than one for each."""
+    scores = np.concatenate([model.weights for model in models]) @ block.T
+    scores += np.concatenate([model.bias for model in models])[:, None]
+    return scores.reshape(len(models), -1, len(block))
 
 
 def _weighted_sums(refits: Refits, block: Floats, labels: Ints, folds: Ints) -> Floats:

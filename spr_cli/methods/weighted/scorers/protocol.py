@@ -1,6 +1,10 @@
 """What the noise model and the count need of a classifier."""
 
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats, Ints
 
@@ -12,12 +16,35 @@ class Scorer(Protocol):
     def name(self) -> str:
         """For the report."""
 
-    def scores(self, block: Floats, folds: Ints) -> Floats:
-        """From rows by columns and each row's fold, finite float32 logits: classes by rows.
+    def scores(self, block: Floats, fold: int) -> Floats:
+        """From the rows of one fold, by columns, a new table of finite float32 logits: classes by rows.
 
-        No label of a row's fold may have a say in its scores. Their scale and class biases are calibrated later.
+        No label of the fold may have a say in them. Their scale and class biases are calibrated later.
         A row that is like no class should get low scores for all.
         """
 
     def similar_classes(self) -> Ints:
         """Classes by k: the k classes most like each, nearest first. k may be 0."""
+
+
+Score = Callable[[Floats, int], Floats]
+
+
+def by_fold(score: Score, block: Floats, folds: Ints) -> Iterator[tuple[Ints, Floats]]:
+    """Each fold's places in the block, and its scores. Such a part is also small enough to stay in the cache."""
+    for fold in np.flatnonzero(np.bincount(folds)).tolist():
+        rows = np.flatnonzero(folds == fold)
+        yield rows, score(block.take(rows, axis=0), fold)
+
+
+def out_of_fold(score: Score, block: Floats, folds: Ints) -> Floats:
+    """The scores of all folds, in the block's order."""
+    places, parts = zip(*by_fold(score, block, folds), strict=True)
+    return in_order(places, parts)
+
+
+def in_order(places: Sequence[Ints], parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """The parts as one array, whose last axis has each item at its place."""
+    source = np.empty(sum(map(len, places)), np.intp)
+    source[np.concatenate(places)] = np.arange(len(source))
+    return np.concatenate(parts, axis=-1).take(source, axis=-1)
