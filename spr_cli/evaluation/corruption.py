@@ -9,7 +9,7 @@ import numpy as np
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
 from spr_cli.linear.scaling import Scaling, probe
-from spr_cli.linear.sums import group_sums
+from spr_cli.linear.sums import class_sums
 from spr_cli.rows import ArrayRows, Rows
 from spr_cli.runtime.passes import Runner
 
@@ -51,13 +51,9 @@ def corrupt(
 
 def _class_means(rows: Rows, labels: Labels, runner: Runner) -> Floats:
     scaling = Scaling.guess(probe(rows))
-    sums = runner.total("Finding class means", rows, partial(_class_sums, scaling, labels.classes), labels.codes)
+    sums = class_sums("Finding class means", rows, scaling, labels, runner)
     means: Floats = sums / labels.counts[:, None] / scaling.factor + scaling.centre
     return means
-
-
-def _class_sums(scaling: Scaling, classes: int, block: Floats, codes: Ints) -> Floats:
-    return group_sums(scaling(block), codes, classes).astype(np.float64)
 
 
 def _nearest_other(rows: Rows, codes: Ints, means: Floats, runner: Runner) -> np.ndarray:
