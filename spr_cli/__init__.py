@@ -47,4 +47,6 @@ else:
         return getattr(importlib.import_module(f"spr_cli.api.{_HOMES.get(name, name)}"), name)
 
     def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+        from importlib.util import find_spec
+
+        return [*__all__, "__version__", *(["CleanClassifier"] if find_spec("sklearn") else [])]

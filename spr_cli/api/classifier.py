@@ -75,7 +75,7 @@ class CleanClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         trained_on = selected | unfiltered[codes]
 
         def kept(values: Any) -> Any:
-            shape = getattr(values, "shape", (len(values),) if isinstance(values, list) else ())
+            shape = getattr(values, "shape", (len(values),) if isinstance(values, list | tuple) else ())
             return _safe_indexing(indexable(values)[0], trained_on) if shape[:1] == codes.shape else values
 
         # A data frame stays one, for estimators that pick their columns by name.

@@ -39,7 +39,7 @@ def test_the_estimator_checks_pass(monkeypatch):
 
 def test_the_estimator_sees_the_selected_rows_with_their_weights_and_minus_one_is_a_class(noisy):
     weights, kept = np.linspace(1, 5, 600), spr_cli.select(noisy.features, noisy.labels).indices
-    fitted = CleanClassifier(GaussianNB()).fit(noisy.features, noisy.labels - 1, sample_weight=weights)
+    fitted = CleanClassifier(GaussianNB()).fit(noisy.features, noisy.labels - 1, sample_weight=tuple(weights))
     direct = GaussianNB().fit(noisy.features[kept], noisy.labels[kept] - 1, sample_weight=weights[kept])
     assert np.array_equal(fitted.predict_proba(noisy.features), direct.predict_proba(noisy.features))
     assert np.array_equal(np.flatnonzero(fitted.trained_on_), kept)
@@ -88,11 +88,14 @@ def test_a_bad_option_is_an_error_and_no_reason_to_use_all_rows(noisy, options):
 def test_the_package_works_without_scikit_learn_or_pandas():
     code = (
         "import sys; sys.modules['sklearn'] = sys.modules['pandas'] = None\n"
-        "from spr_cli import *\nprint(select.__name__)\nfrom spr_cli import CleanClassifier"
+        "from spr_cli import *\nprint(select.__name__)\n"
+        "import inspect; inspect.getmembers(sys.modules['spr_cli'])\nprint('listed')\n"
+        "from spr_cli import CleanClassifier"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
-    assert done.stdout == "select\n"
+    assert done.stdout == "select\nlisted\n"
     assert '".[sklearn]"' in done.stderr
+    assert "CleanClassifier" in dir(spr_cli)
 
 
 def test_results_as_frames_and_in_one_line(noisy):
