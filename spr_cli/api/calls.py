@@ -84,6 +84,11 @@ def _plain(name: str, value: Any) -> Any:
     return whole_number(name, value, 1) if name == "dims" else value
 
 
+def column_names(features: Array) -> list[str]:
+    """Those of a data frame. An array has none."""
+    return [name for name in getattr(features, "columns", ()) if isinstance(name, str)]
+
+
 def for_all_rows(dataset: Dataset, values: NDArray[Any], fill: float) -> NDArray[Any]:
     """A value for each usable row, spread over the rows of the input."""
     spread = np.full(dataset.stored_rows, fill, values.dtype)

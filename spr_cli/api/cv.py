@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.api.calls import Array, given, running, whole_number
+from spr_cli.api.calls import Array, column_names, given, running, whole_number
 from spr_cli.api.display import DataFrame, as_frame, one_line
 from spr_cli.arrays import Answers
 from spr_cli.errors import InputError
-from spr_cli.rows import Rows
 from spr_cli.runs.cv import run_cv
 from spr_cli.runtime.passes import Runner
 from spr_cli.sources import groups_from_array, rows_from_array, truth_from_array
+from spr_cli.sources.checks.column_order import check_column_order
 from spr_cli.sources.checks.finite import FiniteRows
 from spr_cli.sources.validation_inputs import with_embeddings
 from spr_cli.validation.model import Model
 from spr_cli.validation.plan import Classifier, Loss, Scheme, make_plan
 from spr_cli.validation.result import Candidate
+from spr_cli.validation.warnings import best_by_answers
 
 __all__ = ["Candidate", "Validation", "cv"]
 
@@ -35,6 +36,7 @@ class Validation:
     warnings: tuple[str, ...]
     _model: Model = field(repr=False)
     _classes: NDArray[Any] = field(repr=False)
+    _columns: Sequence[str] = field(default=(), repr=False)
 
     def to_frame(self) -> DataFrame:
         """A pandas data frame with a line for each candidate. What a candidate lacks is NaN."""
@@ -43,12 +45,16 @@ class Validation:
         return as_frame("candidate", **filled)
 
     def __repr__(self) -> str:
-        best = self.chosen
+        best, rival = self.chosen, best_by_answers(self.candidates)
+        answers = f"against the answers {best.e_verified:.4f}" if rival else None
+        if rival and rival.e_verified != best.e_verified:
+            answers = f"{answers}, where candidate {self.candidates.index(rival)} has {rival.e_verified:.4f}"
         return one_line(
             self,
             f"{len(self.candidates):,} candidate{'s' * (len(self.candidates) > 1)}",
             f"chose {best.features}, {best.dims:,} dimensions, {best.setting}, q = {best.q}",
             f"validation error {best.e_val:.4f} (s.e. {best.se:.4f})",
+            answers,
         )
 
     def predict(self, features: Array) -> NDArray[Any]:
@@ -58,6 +64,7 @@ class Validation:
             raise InputError(
                 f"features has {rows.shape[1]:,} columns, but the chosen embedding has {self._model.columns:,}."
             )
+        check_column_order(self._columns, column_names(features), "features")
         finite = FiniteRows(rows, None, (("features", rows.shape[0]),), "mend them")
         width = 4 * rows.shape[1] + 2 * len(self._classes)
         return self._classes.take(Runner().gather("Predicting", finite, self._model.predict, width=width))
@@ -120,18 +127,20 @@ def cv(
         **given(scheme=scheme, loss=loss, holdout=holdout, delta=delta, nested=nested, seed=seed),
     )
     with running(seed, jobs, memory) as call:
-        dataset, others = call.open(features, labels, unlabelled, skip_bad_rows), _named(versus)
+        dataset, arrays = call.open(features, labels, unlabelled, skip_bad_rows), _named(versus)
+        others = [(name, rows_from_array(array)) for name, array in arrays.items()]
         dataset, embeddings = with_embeddings(dataset, others, skip_bad_rows, call.runner)
         call.warn(*dataset.warnings)
         true = None if truth is None else truth_from_array(truth, dataset, unlabelled=unlabelled)
         names = None if groups is None else groups_from_array(groups, dataset.stored_rows)
-        named = dict(zip(["features", *dict(others)], embeddings, strict=True))
+        named = dict(zip(["features", *arrays], embeddings, strict=True))
         choice = run_cv(dataset, named, plan, call, groups=names, truth=true, verified=verified).choice
     winner, model = choice.require_winner()
     classes = dataset.given.as_stored(np.arange(dataset.labels.classes))
     error, se = (choice.nested.error, choice.nested.se) if choice.nested else (None, None)
     candidates = tuple(replace(one, note=str(one.note)) if one.note else one for one in choice.candidates)
-    return Validation(candidates, winner, error, se, call.texts(), model, classes)
+    columns = column_names(arrays.get(winner.features, features))
+    return Validation(candidates, winner, error, se, call.texts(), model, classes, columns)
 
 
 def _listed(values: object) -> tuple[Any, ...] | None:
@@ -148,6 +157,6 @@ def _numbers(name: str, values: object, none: bool) -> tuple[Any, ...] | None:
     return listed and tuple(None if value is None else float(value) for value in listed)
 
 
-def _named(versus: Sequence[Array]) -> list[tuple[str, Rows]]:
+def _named(versus: Sequence[Array]) -> dict[str, Array]:
     arrays = [versus] if hasattr(versus, "shape") else versus
-    return [(f"versus[{number}]", rows_from_array(array)) for number, array in enumerate(arrays)]
+    return {f"versus[{number}]": array for number, array in enumerate(arrays)}

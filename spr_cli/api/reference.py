@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from spr_cli.api.calls import Array, Call
+from spr_cli.api.calls import Array, Call, column_names
 from spr_cli.errors import InputError
 from spr_cli.runs.reference import as_reference, with_classes_of
 from spr_cli.sources import Dataset, dataset_from_arrays
@@ -23,10 +23,6 @@ def open_batch(
         earlier = dataset_from_arrays(*reference, unlabelled=unlabelled, skip_bad_rows=skip, runner=call.runner)
     except InputError as error:
         raise InputError.of(error.kind, "In the reference: {reason}", reason=error.message) from error
-    check_column_order(_column_names(batch[0]), _column_names(reference[0]), "reference")
+    check_column_order(column_names(batch[0]), column_names(reference[0]), "reference")
     call.warn(*new.warnings, *as_reference(earlier).warnings)
     return with_classes_of(earlier, new), earlier
-
-
-def _column_names(features: Array) -> list[str]:
-    return [name for name in getattr(features, "columns", ()) if isinstance(name, str)]

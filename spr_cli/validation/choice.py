@@ -23,7 +23,7 @@ from spr_cli.validation.estimates import (
 from spr_cli.validation.grid import GridEvaluator, GridFit
 from spr_cli.validation.plan import Plan
 from spr_cli.validation.problem import Problem
-from spr_cli.validation.refits import RefitEvaluator, check_memory
+from spr_cli.validation.refits import RefitEvaluator, check_memory, check_pairs
 from spr_cli.validation.result import Candidate, Choice
 from spr_cli.validation.scoring import ANSWERED_ROWS, LOSS, ROWS
 from spr_cli.validation.splits import Split
@@ -56,6 +56,7 @@ def choose(problem: Problem, plan: Plan, runner: Runner) -> Choice:
     validated = problem.units if split is None else problem.units[split.fold < split.parts]
     for name, rows in problem.embeddings.items() if plan.classifier != "ridge" else ():
         check_memory(name, rows, plan, runner.memory)
+    check_pairs(len(problem.units), len(validated), plan)
     fits, troubles = _fit_grids(problem, split, plan, runner)
     candidates = list(_candidates(problem, fits, plan, independent_rows(validated)))
     baseline = baseline_error(problem.labels, plan.loss)

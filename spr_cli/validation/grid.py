@@ -106,18 +106,21 @@ class GridEvaluator:
     ) -> tuple[Decision, dict[float, Spectrum], dict[float, Message]]:
         decision = self._select(training, max(levels), with_stage_prefix(self.runner, where.capitalize()))
         cell = np.full(self.rows.shape[0], -1, np.int16)
-        kept: list[float] = []
-        refused = {}
+        sizes: list[int] = []
+        lists, refused = {}, {}
         # The lists are nested, so a row's cell is the strictest level that keeps it.
         for q in sorted(levels, reverse=True):
             threshold = None if decision.curve is None else decision.curve.threshold_at(q)
             if threshold is None or decision.p_clean is None:
                 refused[q] = _refusal(decision, where)
-            else:
-                cell[training[decision.p_clean >= threshold]] = len(kept)
-                kept.append(q)
-        spectra = self._fit(cell, [range(first, len(kept)) for first in range(len(kept))]) if kept else []
-        return decision, dict(zip(kept, spectra, strict=True)), refused
+                continue
+            kept = training[decision.p_clean >= threshold]
+            if len(kept) not in sizes:  # the looser levels often give one list, which needs one fit
+                cell[kept] = len(sizes)
+                sizes.append(len(kept))
+            lists[q] = len(sizes) - 1
+        spectra = self._fit(cell, [range(first, len(sizes)) for first in range(len(sizes))]) if sizes else []
+        return decision, {q: spectra[number] for q, number in lists.items()}, refused
 
     def _select(self, training: Ints, q: float, runner: Runner) -> Decision:
         from spr_cli.methods.weighted import WeightedSettings, weighted_filter
@@ -141,8 +144,9 @@ class GridEvaluator:
         return score_grid(rows, codes, truth, fold, tests, self.grid, self.plan.loss, self.runner)
 
     def _score_each(self, spectra: dict[float, Spectrum], index: Ints | None) -> dict[float, Floats]:
-        tests = [(spectrum, None if index is None else 0) for spectrum in spectra.values()]
-        return dict(zip(spectra, self._score(index, tests), strict=True)) if spectra else {}
+        tests = {id(spectrum): (spectrum, None if index is None else 0) for spectrum in spectra.values()}
+        tallies = dict(zip(tests, self._score(index, list(tests.values())), strict=True)) if tests else {}
+        return {q: tallies[id(spectrum)] for q, spectrum in spectra.items()}
 
     def _folds_in_a_pass(self) -> int:
         count, width = self.rows.shape

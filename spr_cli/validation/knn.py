@@ -43,13 +43,21 @@ class NeighbourModel:
         return shares
 
     def _nearest(self, queries: Floats, lengths: Floats, count: int) -> Ints:
-        """The nearest first."""
-        best, index = np.empty((len(queries), 0)), np.empty((len(queries), 0), np.intp)
+        """The nearest first, and of equals the earliest."""
+        count = min(count, len(self.table))
+        best, index = np.full((len(queries), count), np.inf), np.zeros((len(queries), count), np.intp)
         for start in range(0, len(self.table), CANDIDATES):
             # A query's own length is the same for every candidate, so it is left out.
-            far = lengths[start : start + CANDIDATES] - 2 * queries @ self.table[start : start + CANDIDATES].T
-            near = np.argpartition(far, min(count, far.shape[1]) - 1, axis=1)[:, :count]
-            best, index = np.hstack([best, np.take_along_axis(far, near, 1)]), np.hstack([index, start + near])
-            order = np.lexsort((index, best))[:, :count]
-            best, index = np.take_along_axis(best, order, 1), np.take_along_axis(index, order, 1)
+            far = -2 * queries @ self.table[start : start + CANDIDATES].T
+            far += lengths[start : start + CANDIDATES]
+            # After a few tiles, few candidates beat a query's worst neighbour so far, and only those need sorting.
+            near = far < best[:, -1:]
+            if np.count_nonzero(near) > 4 * best.size:
+                near &= far <= np.partition(far, count - 1, axis=1)[:, count - 1, None]
+            lines, columns = np.divmod(np.flatnonzero(near), far.shape[1])
+            owners = np.append(np.repeat(np.arange(len(queries)), count), lines)
+            distances, rows = np.append(best, far[lines, columns]), np.append(index, start + columns)
+            order = np.lexsort((distances, owners))
+            first = order[np.searchsorted(owners[order], np.arange(len(queries)))[:, None] + np.arange(count)]
+            best, index = distances[first], rows[first]
         return index

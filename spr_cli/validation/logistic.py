@@ -46,13 +46,16 @@ def fit_logistic(table: Floats, codes: Ints, classes: int, ridge: float) -> tupl
         loss, gradient = 0.0, np.zeros_like(both)
         for start in range(0, len(table), step):
             block, own = table[start : start + step], codes[start : start + step]
-            scores = block @ both[:-1] + both[-1]
-            errors, lines = softmax(scores), np.arange(len(own))
-            # From the top class, whose chance cannot round to 0.
-            loss += float(np.sum(scores.max(axis=1) - scores[lines, own] - np.log(errors.max(axis=1))))
-            errors[lines, own] -= 1
-            gradient[:-1] += block.T @ errors
-            gradient[-1] += errors.sum(axis=0)
+            # Classes by rows: with few classes, the products and the sums are about twice as quick this way round.
+            scores, given = both[:-1].T @ block.T + both[-1, :, None], (own, np.arange(len(own)))
+            scores -= scores.max(axis=0)
+            errors = np.exp(scores)
+            totals = errors.sum(axis=0)
+            loss += float(np.sum(np.log(totals) - scores[given]))
+            errors /= totals
+            errors[given] -= 1
+            gradient[:-1] += (errors @ block).T
+            gradient[-1] += errors.sum(axis=1)
         gradient /= len(table)
         gradient[:-1] += ridge * both[:-1]
         return loss / len(table) + ridge / 2 * float(np.sum(both[:-1] ** 2)), (scale * gradient).ravel()

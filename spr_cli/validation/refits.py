@@ -24,6 +24,9 @@ NOT_CONVERGED = Message(
     "not_converged",
     "Logistic regression stopped before it converged, so some errors are approximate; raise the least {option.ridge}.",
 )
+# Nearest neighbours compare each row that they predict with every training row.
+MOST_PAIRS = 10**10
+ENOUGH_ROWS = 10_000  # to measure an error to within about 0.005
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,18 @@ def check_memory(name: str, rows: Rows, plan: Plan, memory: int) -> None:
         )
         mib = -(-size // 2**19)
         raise InputError.of("over_budget", text, classifier=plan.classifier, dims=dims, features=name, mib=mib)
+
+
+def check_pairs(rows: int, validated: int, plan: Plan) -> None:
+    """Refuse a search that would take hours, where a smaller one measures as well."""
+    predicted = rows if plan.nested else validated
+    if plan.classifier == "knn" and predicted * rows > MOST_PAIRS and predicted > 2 * ENOUGH_ROWS:
+        text = (
+            "{option.classifier:knn} would compare {predicted:,} rows with {rows:,} for each q. "
+            "Validate on fewer, with {option.holdout:{enough}}"
+        )
+        text += " and without {option.nested}." if plan.nested else "."
+        raise InputError.of("too_many_pairs", text, predicted=predicted, rows=rows, enough=ENOUGH_ROWS)
 
 
 @dataclass(frozen=True)
@@ -69,10 +84,13 @@ class RefitEvaluator(GridEvaluator):
     def _score(
         self, index: Ints | None, tests: Sequence[tuple[Spectrum, int | None]], fold: Ints | None = None
     ) -> Floats:
-        """Every test is on all the rows at the index."""
+        """Every test is on all the rows at the index. None asks for the training error, which a sample may give."""
+        truth, count = None if index is None else self.truth, self.rows.shape[0]
+        if index is None and self.plan.classifier == "knn" and count > ENOUGH_ROWS:
+            index = np.sort(np.random.default_rng(self.plan.seed).choice(count, ENOUGH_ROWS, replace=False))
         some = slice(None) if index is None else index
         rows = self.rows if index is None else subset(self.rows, index)
-        columns = [self.labels.codes[some]] + ([] if self.truth is None or index is None else [self.truth[some]])
+        columns = [self.labels.codes[some]] + ([] if truth is None else [truth[some]])
         width = 3 * rows.shape[1] + 4 * len(self.plan.settings) * self.labels.classes
 
         def tallies(scorer: Callable[[Floats], Floats]) -> Floats:

@@ -53,10 +53,12 @@ def answer_warnings(candidates: Sequence[Candidate], winner: Candidate, answered
         # As if the two errors were independent. They share their rows, so this is cautious.
         if gap > 2 * math.hypot(winner.se_verified or 0, best.se_verified or 0):
             text = (
-                "Against the answers the winner's error is {winner:.3f}, and another candidate's only {best:.3f}. "
-                "The winner may be copying the wrong labels; choose by e_verified."
+                "Against the answers the winner's error is {winner:.3f}, but only {best:.3f} for {dims:,} dimensions "
+                "of {features}, {setting}, {rows}. The winner may be copying the wrong labels; choose by e_verified."
             )
-            yield Message("answers_disagree", text, winner=winner.e_verified, best=best.e_verified)
+            rows = "all rows" if best.q is None else f"q = {best.q:g}"
+            rival = {"dims": best.dims, "features": best.features, "setting": best.setting, "rows": rows}
+            yield Message("answers_disagree", text, winner=winner.e_verified, best=best.e_verified, **rival)
 
 
 def _leaks(problem: Problem, candidates: Sequence[Candidate]) -> Iterator[Message]:

@@ -119,8 +119,11 @@ def test_workers_read_text_as_it_was_stated(spr, cluster, noisy, tmp_path):
     assert len(np.setxor1d(local.indices, remote.indices)) <= 2
 
 
-def test_cv_matches(spr, cluster, noisy_file):
-    words = ["cv", noisy_file, "--dims", "2,8", "--q", "none,0.1", "--folds", 2, "--quiet"]
+@pytest.mark.parametrize(
+    "grid", ["--q none,0.1 --folds 2", *(f"--classifier {name} --q none --holdout 0.3" for name in ("logistic", "knn"))]
+)
+def test_cv_matches(spr, cluster, noisy_file, grid):
+    words = ["cv", noisy_file, "--dims", "2,8", *grid.split(), "--quiet"]
     local, remote = (
         list(csv.DictReader(io.StringIO(spr(*words, *more).stdout))) for more in ([], ["--scheduler", cluster.address])
     )

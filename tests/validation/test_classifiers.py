@@ -1,6 +1,7 @@
 import csv
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -37,7 +38,7 @@ def peer(x, y, candidate):
         (4, "squared", {"classifier": "logistic", "ridges": (0.001, 0.3), "dims": (3, None), "folds": 2}),
         (2, "squared", {"classifier": "logistic", "ridges": (0.3,), "holdout": 0.3}),
         (4, "zero-one", {"classifier": "knn", "neighbours": (1, 4), "dims": (3, None), "folds": 2}),
-        (4, "squared", {"classifier": "knn", "neighbours": (70,), "holdout": 0.3, "levels": (0.1,)}),
+        (4, "squared", {"classifier": "knn", "neighbours": (70,), "holdout": 0.3, "levels": (0.03, 0.3, 0.4)}),
     ],
 )
 def test_errors_equal_scikit_learn_on_the_same_splits(make_noisy, monkeypatch, classes, loss, options):
@@ -84,6 +85,8 @@ def test_answers_expose_a_winner_that_copies_the_wrong_labels(make_noisy):
     assert found.chosen.features == "versus[0]"
     assert found.chosen.e_verified == pytest.approx(0.25)
     assert found.candidates[0].e_verified < 0.1
+    assert f"only {found.candidates[0].e_verified:.3f} for 8 dimensions of features" in found.warnings[-1]
+    assert f"where candidate 0 has {found.candidates[0].e_verified:.4f}" in repr(found)
 
 
 @pytest.mark.parametrize("classifier", ["logistic", "knn"])
@@ -136,3 +139,34 @@ def test_rows_that_exceed_the_budget_are_refused_and_a_fit_that_stops_early_is_r
     assert not choose(problem, plan, RUNNER).warnings
     monkeypatch.setattr("spr_cli.validation.logistic.MOST_ITERATIONS", 1)
     assert [warning.kind for warning in choose(problem, plan, RUNNER).warnings] == ["not_converged"]
+
+
+def test_neighbours_of_many_rows_are_sought_only_for_a_sample(noisy, monkeypatch):
+    problem = Problem.of({"x": ArrayRows(noisy.features)}, Labels(noisy.labels, tuple("abcd")), None, None, RUNNER)
+    options = {"classifier": "knn", "levels": (None,), "neighbours": (5,)}
+    (whole,) = choose(problem, make_plan(holdout=100, **options), RUNNER).candidates
+    monkeypatch.setattr("spr_cli.validation.refits.MOST_PAIRS", 1000)
+    monkeypatch.setattr("spr_cli.validation.refits.ENOUGH_ROWS", 200)
+    (sampled,) = choose(problem, make_plan(holdout=100, **options), RUNNER).candidates
+    assert sampled.e_val == whole.e_val
+    assert sampled.e_in != whole.e_in
+    assert sampled.e_in == pytest.approx(whole.e_in, abs=0.07)
+    for scheme, advice in (({}, "holdout=200"), ({"holdout": 100, "nested": True}, "without nested")):
+        with pytest.raises(spr_cli.InputError, match=advice):
+            choose(problem, make_plan(**scheme, **options), RUNNER)
+
+
+def test_other_rows_with_their_columns_in_another_order_are_refused(spr, noisy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame(noisy.features).add_prefix("f")
+    swapped = table[["f1", "f0", *table.columns[2:]]]
+    for name, frame in (("a.csv", table), ("b.csv", table), ("swapped.csv", swapped)):
+        frame.assign(label=noisy.labels).to_csv(name, index=False)
+    for words in ("--test swapped.csv", "--versus b.csv --test a.csv --test swapped.csv"):
+        outcome = spr("cv", "a.csv", *words.split())
+        assert outcome.status == 2
+        assert "--test has the same columns in another order" in outcome.stderr
+    found = spr_cli.cv(noisy.features[:, :1], noisy.labels, versus=[table], dims=8, folds=2)
+    assert np.array_equal(found.predict(table), found.predict(noisy.features))
+    with pytest.raises(spr_cli.InputError, match="'f1' in the place of 'f0'"):
+        found.predict(swapped)

@@ -111,10 +111,10 @@ def command(
         model_file = session.optional_output(model, "--model")
         residual_file = session.optional_output(residuals, "--residuals")
         session.protect(*test, groups, truth, test_labels, verified)
-        dataset, embeddings = open_embeddings(data, versus, session)
+        dataset, embeddings, columns = open_embeddings(data, versus, session)
         names = None if groups is None else read_groups(groups, dataset, session.warn)
         true_labels = session.truth(truth, dataset, data)
-        held_out = open_test(test, test_labels, data, dataset, session) if test else None
+        held_out = open_test(test, test_labels, data, dataset, columns, session) if test else None
         run = run_cv(
             dataset, embeddings, plan, session, groups=names, truth=true_labels, test=held_out, verified=verified
         )

@@ -9,6 +9,7 @@ from spr_cli.publish.outputs import Output
 from spr_cli.reports.plots.figures import drawing, literal
 from spr_cli.validation.plan import Plan
 from spr_cli.validation.result import Candidate, Choice
+from spr_cli.validation.warnings import best_by_answers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,6 +37,7 @@ def plot_errors(output: Output, choice: Choice, plan: Plan) -> None:
             _finish(axes, f"{error} against the given labels")
         if by_answers:
             _draw_levels(axes := next(panels), scored, lambda one: (one.e_verified, one.se_verified))
+            _mark_best_by_answers(axes, scored)
             _finish(axes, f"{error} against the answers")
 
 
@@ -45,6 +47,10 @@ def _best(candidates: list[Candidate]) -> Candidate:
 
 def _level(q: float | None) -> str:
     return "all rows" if q is None else f"q = {q:g}"
+
+
+def _levels(scored: list[Candidate]) -> list[float | None]:
+    return sorted({one.q for one in scored}, key=lambda q: q or 1)
 
 
 def _draw_dims(axes: "Axes", scored: list[Candidate], choice: Choice) -> None:
@@ -85,7 +91,7 @@ def _draw_levels(
     for one in scored:
         name = one.features if several else one.setting if settings <= MOST_LINES else "the best at each q"
         lines.setdefault(name, []).append(one)
-    levels = sorted({one.q for one in scored}, key=lambda q: q or 1)
+    levels = _levels(scored)
     for number, (name, members) in enumerate(lines.items()):
         groups = ([one for one in members if one.q == q] for q in levels)
         best = [_best(group) for group in groups if group]
@@ -99,6 +105,16 @@ def _draw_levels(
     ticks = ["all rows" if q is None else f"{q:g}" for q in levels]
     axes.set_xticks(range(len(levels)), ticks, rotation=90 * (len(levels) > MOST_TICKS // 2 + 2))
     axes.set_xlabel("q, the level at which training rows are selected")
+
+
+def _mark_best_by_answers(axes: "Axes", scored: list[Candidate]) -> None:
+    """The lines go through the best by the given labels, so it need not lie on one."""
+    best = best_by_answers(scored)
+    if best and best.e_verified is not None and not best.chosen:
+        name = f"{literal(best.features)}, " * (len({one.features for one in scored}) > 1)
+        label = f"best by answers: {name}{best.dims:,} dimensions, {best.setting}, {best.e_verified:.3f}"
+        place = _levels(scored).index(best.q)
+        axes.plot(place, best.e_verified, "D", color="none", markeredgecolor="black", markersize=10, label=label)
 
 
 def _mark(axes: "Axes", x: float, y: float, label: str) -> None:
