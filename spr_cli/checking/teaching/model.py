@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.labels import NO_CLASS
 
 # Intercept, the method's log-odds and rank, margin, residual. With few answers, the method leads.
 PRIOR_MEAN = np.array([0.0, 0.7, 0.3, 0.4, 0.5])
@@ -66,18 +67,23 @@ class TaughtModel:
 
     def log_odds(self, table: Table, class_scores: Floats | None = None) -> Floats:
         margin = self.margin(self.class_scores(table) if class_scores is None else class_scores, table.labels)
-        log_odds: Floats = _design(table, margin, table.same_label @ self.residual_weights) @ self.coefficients
+        return self.combined(table.untaught, margin, table.same_label @ self.residual_weights)
+
+    def combined(self, untaught: Floats, margin: Floats, residual: Floats) -> Floats:
+        log_odds: Floats = _design(untaught, margin, residual) @ self.coefficients
         return log_odds
 
     def column_of(self, codes: Ints) -> Ints:
-        place = np.searchsorted(self.classes, codes)
-        return np.where(np.append(self.classes, -1)[place] == codes, place, len(self.classes))
+        columns = np.full(max(self.classes.max(initial=0), codes.max(initial=0)) + 1 - NO_CLASS, len(self.classes))
+        columns[self.classes] = np.arange(len(self.classes))
+        return columns[codes]
 
     def margin(self, class_scores: Floats, labels: Ints) -> Floats:
         """Standardised. It leaves minus infinity at each row's own label."""
         own = np.arange(len(labels)), self.column_of(labels)
         lead, class_scores[own] = class_scores[own], -np.inf
-        margin: Floats = (lead - np.nan_to_num(class_scores.max(axis=1), neginf=0) - self.margin_mean) / self.margin_sd
+        rival = class_scores[own[0], class_scores.argmax(axis=1)]  # over short rows, faster than max
+        margin: Floats = (lead - np.where(rival > -np.inf, rival, 0) - self.margin_mean) / self.margin_sd
         return margin
 
 
@@ -94,7 +100,10 @@ def fit_taught(lessons: Lessons, known: Mask, reference: Table, remaining: Mask)
     own, others = model.margin(left_out, table.labels), (margins[remaining] - model.margin_mean) / model.margin_sd
 
     def regress(own_residual: Floats, other_residual: Floats) -> tuple[Floats, Floats]:
-        design, unseen = np.c_[_design(table, own, own_residual), trusted], _design(pool, others, other_residual)
+        design, unseen = (
+            np.c_[_design(table.untaught, own, own_residual), trusted],
+            _design(pool.untaught, others, other_residual),
+        )
         coefficients = _logistic(design, right, np.c_[unseen, np.zeros(len(unseen))], hidden)
         return coefficients[:-1].astype(np.float32), expit(design @ coefficients)
 
@@ -112,8 +121,8 @@ def fit_classifier(lessons: Lessons, known: Mask) -> tuple[TaughtModel, Floats]:
     return TaughtModel(classes, weights, 0.0, 1.0, np.zeros(len(known), np.float32), PRIOR_MEAN), left_out
 
 
-def _design(table: Table, margin: Floats, residual: Floats) -> Floats:
-    return np.column_stack([np.ones_like(margin), table.untaught, margin, residual])
+def _design(untaught: Floats, margin: Floats, residual: Floats) -> Floats:
+    return np.column_stack([np.ones_like(margin), untaught, margin, residual])
 
 
 def _kernel_ridge(similarity: Floats, known: Mask, targets: Floats, ridge: float) -> tuple[Floats, Floats]:

@@ -128,9 +128,11 @@ class _Scorer:
         class_scores = self.final.class_scores(table)
         found["log_odds"] = self.final.log_odds(table, class_scores)
         found["other_class"] = _other_class(self.final, class_scores, labels, suggested, self.lead)
-        rows = np.arange(len(block))
+        rows, similarity = np.arange(len(block)), table.similarity
         for number, (model, limit) in enumerate(self.rounds):
-            scores = model.log_odds(table)
+            margin = model.margin(similarity @ model.class_weights, labels[rows])
+            scores = model.combined(untaught[rows], margin, (table.same_label @ model.residual_weights)[rows])
             found["round"][rows], found["score"][rows] = number, scores
-            rows, table = rows[scores >= limit], table.part(scores >= limit)
+            staying = np.flatnonzero(scores >= limit)
+            rows, similarity = rows[staying], similarity.take(staying, axis=0)
         return found

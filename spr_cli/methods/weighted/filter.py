@@ -11,7 +11,6 @@ from spr_cli.methods.weighted.folds import assign_folds
 from spr_cli.methods.weighted.judging import judge, unjudged
 from spr_cli.methods.weighted.model import fit_model, learnable_classes
 from spr_cli.methods.weighted.one_read import in_one_read
-from spr_cli.methods.weighted.sample import sample_size
 from spr_cli.methods.weighted.scorers.blend import WithProbabilities, fit_blend
 from spr_cli.methods.weighted.scorers.choice import fit_best
 from spr_cli.methods.weighted.settings import WeightedSettings
@@ -30,11 +29,10 @@ def weighted_filter(
     probs: Rows | None = None,
 ) -> Decision:
     """`probs` are out-of-sample probabilities of the same rows, with a column for each class."""
-    is_small = rows.shape[0] <= sample_size(rows.shape[1], labels.classes)
-    found = None if is_small or groups or probs else in_one_read(rows, labels, settings, rng, runner)
+    found = None if groups or probs else in_one_read(rows, labels, settings, rng, runner)
     if isinstance(found, Decision):
         return found
-    assigned = found or assign_folds(rows, labels.classes, rng, runner, groups, hold=is_small)
+    assigned = found or assign_folds(rows, labels.classes, rng, runner, groups)
     if probs:
         assigned = replace(assigned, rows=WithProbabilities(assigned.rows, probs, learnable_classes(assigned, labels)))
     try:

@@ -14,10 +14,10 @@ from spr_cli.errors import NothingSelected
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.weighted.count import Count, Counted, KnockoffCounter
-from spr_cli.methods.weighted.folds import FoldAssignment, Splitter, assign_folds
+from spr_cli.methods.weighted.folds import FoldAssignment, Splitter
 from spr_cli.methods.weighted.judging import counter_of, decided, learnt_rows, unjudged, with_small_classes
 from spr_cli.methods.weighted.model import Model, fit_model
-from spr_cli.methods.weighted.sample import draw_by_position, sample_size
+from spr_cli.methods.weighted.sample import assign_sample
 from spr_cli.methods.weighted.scorers.features import MappedRows
 from spr_cli.methods.weighted.settings import WeightedSettings
 from spr_cli.neighbours.copies import count_copies, with_near_copies
@@ -29,11 +29,11 @@ from spr_cli.runtime.passes import Runner
 def in_one_read(
     rows: Rows, labels: Labels, settings: WeightedSettings, rng: np.random.Generator, runner: Runner
 ) -> Decision | FoldAssignment | None:
-    """The decision, unless copies are so common that the fit must know them all: then their folds, if found."""
+    """The decision. Where the fit needs every row's fold instead: those, if they were found on the way, or None."""
     if not (drawn := assign_sample(rows, labels, rng, runner)):
         return None
     try:
-        model = fit_model(*drawn, runner)
+        model = fit_model(drawn.assigned, drawn.labels, runner)
     except NothingSelected as error:
         return unjudged(rows.shape[0], error.message, settings)
     del drawn
@@ -59,20 +59,6 @@ def in_one_read(
     del keys, copies
     decision = decided(model, count, known, int(np.count_nonzero(is_representative)), settings)
     return with_small_classes(decision, labels, index, model.classes)
-
-
-def assign_sample(
-    rows: Rows, labels: Labels, rng: np.random.Generator, runner: Runner
-) -> tuple[FoldAssignment, Labels] | None:
-    """None if it has near copies, or if half of what it has of a class are copies while more rows could be had."""
-    index, is_top_up = draw_by_position(labels, sample_size(rows.shape[1], labels.classes), rng)
-    assigned = assign_folds(subset(rows, index), labels.classes, rng, runner, hold=True)
-    some = Labels(labels.codes[index], labels.names)
-    distinct = some.count(assigned.is_representative)
-    if assigned.splitter.key_maker.joined or ((2 * distinct < some.counts) & (some.counts < labels.counts)).any():
-        return None
-    priority = np.where(is_top_up, np.float32(1), assigned.sample_priority)
-    return replace(assigned, sample_priority=priority, drawn_from=rows.shape[0]), some
 
 
 def _read(

@@ -15,6 +15,7 @@ from spr_cli.methods.weighted.constants import MIN_CLASS_ROWS
 from spr_cli.methods.weighted.folds import FoldAssignment, assign_folds
 from spr_cli.methods.weighted.judging import unjudged
 from spr_cli.methods.weighted.model import Model, fit_model, rows_of_classes
+from spr_cli.methods.weighted.sample import assign_sample
 from spr_cli.methods.weighted.settings import WeightedSettings
 from spr_cli.neighbours.copies import count_copies, find_copies
 from spr_cli.neighbours.duplicates import find_matches
@@ -30,21 +31,26 @@ NOTABLE_UNFAMILIAR = 0.05  # a share of the batch, beyond what chance gives
 class Reference:
     rows: Rows
     labels: Labels
-    folds: Ints
+    fitted_rows: Rows  # those that the model may have seen
+    folds: Ints  # of those
     model: Model
     judge_batch: BatchJudge
 
     @classmethod
     def learn(cls, rows: Rows, labels: Labels, rng: np.random.Generator, runner: Runner) -> "Reference":
-        assigned = assign_folds(rows, labels.classes, rng, runner)
+        if drawn := assign_sample(rows, labels, rng, runner):
+            fitted, assigned, some = subset(rows, drawn.index), drawn.assigned, drawn.labels
+        else:
+            fitted, assigned, some = rows, assign_folds(rows, labels.classes, rng, runner), labels
         try:
-            model = fit_model(assigned, labels, runner)
+            model = fit_model(assigned, some, runner)
         except NothingSelected as error:
             raise _useless(error.message) from error
         if model.refusal:
             raise _useless(model.refusal)
-        index, learnt = rows_of_classes(labels, model.classes)
-        return cls(rows, labels, assigned.folds, model, BatchJudge.of(model, assigned.part(index), learnt, runner))
+        index, learnt = rows_of_classes(some, model.classes)
+        judge_batch = BatchJudge.of(model, assigned.part(index), learnt, runner)
+        return cls(rows, labels, fitted, assigned.folds, model, judge_batch)
 
     def judge(
         self, rows: Rows, labels: Labels, settings: WeightedSettings, rng: np.random.Generator, runner: Runner
@@ -84,7 +90,7 @@ class Reference:
     def _assign(self, rows: Rows, rng: np.random.Generator, runner: Runner) -> tuple[FoldAssignment, int]:
         """A near copy of an earlier row takes its fold, and so is scored without it. Also how many there are."""
         assigned, classes = self.model.splitter.assign(rows, rng, runner), self.labels.classes
-        matches, folds = find_matches(rows, self.rows, rng, runner, classes=classes), assigned.folds.copy()
+        matches, folds = find_matches(rows, self.fitted_rows, rng, runner, classes=classes), assigned.folds.copy()
         folds[matches.one] = self.folds[matches.other]
         copies, is_representative = count_copies(find_copies(rows, rng, runner, classes=classes)[0], rng)
         return replace(assigned, folds=folds, copies=copies, is_representative=is_representative), len(matches.one)

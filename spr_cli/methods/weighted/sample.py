@@ -6,9 +6,9 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.labels import Labels, slices
-from spr_cli.methods.weighted.folds import FoldAssignment
+from spr_cli.methods.weighted.folds import FoldAssignment, assign_folds
 from spr_cli.methods.weighted.scorers.features import mapped_subset
-from spr_cli.rows import ArrayRows, Rows, Subset
+from spr_cli.rows import ArrayRows, Rows, Subset, subset
 from spr_cli.runtime.passes import Runner
 
 SAMPLE_ROWS = 1 << 17
@@ -41,6 +41,30 @@ class Sample:
 
 def sample_size(width: int, classes: int) -> int:
     return max(SAMPLE_ROWS, ROWS_PER_CLASS * classes, ROWS_PER_FEATURE * width)
+
+
+@dataclass(frozen=True)
+class DrawnRows:
+    index: Ints
+    assigned: FoldAssignment
+    labels: Labels
+
+
+def assign_sample(rows: Rows, labels: Labels, rng: np.random.Generator, runner: Runner) -> DrawnRows | None:
+    """The sample of a large input, with no read of the other rows.
+
+    None if the input is small, or if the sample has near copies, or mostly copies in a class that has more rows.
+    """
+    if rows.shape[0] <= (size := sample_size(rows.shape[1], labels.classes)):
+        return None
+    index, is_top_up = draw_by_position(labels, size, rng)
+    assigned = assign_folds(subset(rows, index), labels.classes, rng, runner, hold=True)
+    some = Labels(labels.codes[index], labels.names)
+    mostly_copies = 2 * some.count(assigned.is_representative) < some.counts
+    if assigned.splitter.key_maker.joined or (mostly_copies & (some.counts < labels.counts)).any():
+        return None
+    priority = np.where(is_top_up, np.float32(1), assigned.sample_priority)
+    return DrawnRows(index, replace(assigned, sample_priority=priority, drawn_from=rows.shape[0]), some)
 
 
 def draw_by_position(labels: Labels, size: int, rng: np.random.Generator) -> tuple[Ints, Mask]:

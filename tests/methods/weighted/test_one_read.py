@@ -8,6 +8,7 @@ import pytest
 from spr_cli.labels import Labels
 from spr_cli.methods.weighted import WeightedSettings, one_read, sample, weighted_filter
 from spr_cli.methods.weighted.judging import judge
+from spr_cli.methods.weighted.reference import Reference
 from spr_cli.rows import ArrayRows
 from spr_cli.runtime.passes import Runner
 
@@ -87,7 +88,7 @@ def test_near_copies_count_once_whether_or_not_the_sample_shows_them(seen_in_sam
     moved = features + 0.1 * np.random.default_rng(1).standard_normal(features.shape, np.float32)
     if not seen_in_sample:
         first_half = np.arange(SAMPLE), np.zeros(SAMPLE, bool)
-        monkeypatch.setattr(one_read, "draw_by_position", lambda *_: first_half)
+        monkeypatch.setattr(sample, "draw_by_position", lambda *_: first_half)
     decision = decide(ArrayRows(np.r_[features, moved]), np.r_[labels, labels], Runner(1))
     assert decision.details["distinct_rows"] == pytest.approx(ROWS // 2, rel=0.02)
 
@@ -97,7 +98,7 @@ def test_a_few_different_rows_among_many_equal_ones_are_all_learnt_from():
     different = np.arange(ROWS) % 100 == 0
     features[~different] = 0
     codes = named(labels)
-    assert one_read.assign_sample(ArrayRows(features), codes, np.random.default_rng(0), RUNNER) is None
+    assert sample.assign_sample(ArrayRows(features), codes, np.random.default_rng(0), RUNNER) is None
     decision = decide(ArrayRows(features), labels)
     assert decision.details["distinct_rows"] == 301
     assert decision.p_clean[different & (labels == truth)].mean() > 0.7
@@ -113,3 +114,19 @@ def test_every_row_has_the_same_chance_and_short_classes_are_topped_up():
     sizes = np.array([np.bincount(codes[index]) for index, _ in draws])
     assert (sizes[:, 1] == 30).all()
     assert sizes[:, 2].min() >= 100
+
+
+def test_a_large_reference_is_only_sampled_and_its_copies_keep_their_folds():
+    features, labels, truth = noisy_rows()
+    rows, rng = WatchedRows(features[1000:]), np.random.default_rng(0)
+    reference = Reference.learn(rows, named(labels[1000:]), rng, Runner(1))
+    assert sum(rows.sizes) < SAMPLE + 1100
+    decision = reference.judge(ArrayRows(features[:1000]), named(labels[:1000]), WeightedSettings(Q), rng, RUNNER)
+    clean = (labels == truth)[:1000]
+    assert (~clean)[decision.selected].mean() <= Q
+    assert decision.selected[clean].mean() > 0.8
+
+    seen = reference.fitted_rows.read(0, 300)
+    assigned, copies = reference._assign(ArrayRows(seen + 0.05 * rng.standard_normal(seen.shape, "f4")), rng, RUNNER)
+    assert copies == 300
+    assert np.array_equal(assigned.folds, reference.folds[:300])
