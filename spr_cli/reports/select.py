@@ -7,8 +7,8 @@ import numpy as np
 
 from spr_cli.reports.json_report import outcome
 from spr_cli.reports.tables import Column, Named
+from spr_cli.runs.consensus_dataset import ConsensusDataset
 from spr_cli.runs.select import ClassFigures, SelectionRun
-from spr_cli.runs.votes import ConsensusDataset
 
 if TYPE_CHECKING:
     from spr_cli.runs.knockoffs import KnockoffsRun

@@ -6,7 +6,7 @@ from functools import partial
 from spr_cli.errors import InputError
 from spr_cli.methods.registry import Method
 from spr_cli.rows import Rows
-from spr_cli.runs.votes import ConsensusDataset
+from spr_cli.runs.consensus_dataset import ConsensusDataset
 from spr_cli.sources.dataset import Dataset
 from spr_cli.sources.probabilities import Probabilities
 

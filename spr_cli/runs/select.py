@@ -14,13 +14,12 @@ from spr_cli.labels import UNLABELLED, slices
 from spr_cli.messages import Message, joined
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.registry import FEWEST_CLEAN_ROWS, Method, lost_classes
+from spr_cli.runs.consensus_dataset import ConsensusDataset
 from spr_cli.runs.context import RunContext, true_codes
 from spr_cli.runs.per_file import FileFigures, file_figures, worse_files
 from spr_cli.runs.probabilities import with_probabilities
-from spr_cli.runs.reference import LOSABLE_ROWS, judge_by
 from spr_cli.runs.select_rows import row_groups, with_outliers, without_outliers
 from spr_cli.runs.select_settings import SelectSettings
-from spr_cli.runs.votes import ConsensusDataset
 from spr_cli.sources.dataset import Dataset, Truth
 from spr_cli.sources.probabilities import Probabilities
 
@@ -182,8 +181,11 @@ def run_select(
 
         answers = UserAnswers.read(verified, trusted, dataset, context)  # first, so that a bad sheet costs no time
     warn_if_slow(dataset, settings.method, context)
+    losable_rows = FEWEST_CLEAN_ROWS
     if reference:
-        decision = judge_by(reference, dataset, settings.method, context)
+        from spr_cli.runs.reference import LOSABLE_ROWS, judge_by
+
+        decision, losable_rows = judge_by(reference, dataset, settings.method, context), LOSABLE_ROWS
     elif isinstance(dataset, ConsensusDataset):
         decision = dataset.decide(settings.method)
     else:
@@ -192,9 +194,7 @@ def run_select(
         decision = answers.applied_to(decision, dataset, settings, context)
     if outliers is not None:
         decision = with_outliers(decision, outliers)
-    return finish(
-        whole, settings, decision, context, true_labels, ids, LOSABLE_ROWS if reference else FEWEST_CLEAN_ROWS
-    )
+    return finish(whole, settings, decision, context, true_labels, ids, losable_rows)
 
 
 def finish(

@@ -11,9 +11,8 @@ from spr_cli.messages import Message, option
 from spr_cli.methods.decision import Decision
 from spr_cli.neighbours.groups import Groups
 from spr_cli.rows import subset
+from spr_cli.runs.consensus_dataset import ConsensusDataset
 from spr_cli.runs.context import RunContext
-from spr_cli.runs.neighbours import Searched, run_outliers
-from spr_cli.runs.votes import ConsensusDataset
 from spr_cli.sources import Dataset
 from spr_cli.sources.validation_inputs import group_codes
 
@@ -28,6 +27,8 @@ def row_groups(names: Ids | None, dataset: Dataset) -> Groups | None:
 
 def without_outliers(dataset: Dataset, context: RunContext) -> tuple[Dataset, Mask]:
     """The other rows, and which were left out. They go before the fit, so that q is about the rows that stay."""
+    from spr_cli.runs.neighbours import Searched, run_outliers
+
     _refuse_votes(dataset, "drop_outliers")
     outliers = np.isin(dataset.index, run_outliers(Searched.of_dataset(dataset, context), context).rows)
     if outliers.all():

@@ -1,58 +1,21 @@
 """From votes to a data set whose labels are their consensus. Any command can then use it like another."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from spr_cli.errors import InputError
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
 from spr_cli.methods.consensus.fit import Consensus, find_consensus
 from spr_cli.methods.consensus.quality import AnnotatorQuality, annotator_quality, share_of_rules
-from spr_cli.methods.consensus.selection import select_consensus
-from spr_cli.methods.decision import Decision
-from spr_cli.methods.registry import Method
+from spr_cli.runs.consensus_dataset import ConsensusDataset
 from spr_cli.runtime.passes import Runner
-from spr_cli.sources.dataset import Dataset
 from spr_cli.sources.votes.opening import VotedRows, open_votes, votes_from_arrays
-
-__all__ = ["AnnotatorQuality", "ConsensusDataset", "consensus_from_arrays", "open_consensus"]
 
 MOSTLY_RULES = 0.5
 FEW_OVERLAPS = 0.05  # of the rows have several votes
-
-
-@dataclass(frozen=True, kw_only=True)
-class ConsensusDataset(Dataset):
-    consensus: Consensus = field(repr=False)
-    annotators: tuple[AnnotatorQuality, ...]
-    outvoted: int  # rows whose consensus has fewer votes than another class
-
-    @property
-    def vote_count(self) -> int:
-        return sum(each.votes for each in self.annotators)
-
-    def worst_first(self) -> list[AnnotatorQuality]:
-        """By a hopeful bound on their accuracy, so that one unlucky vote does not lead the list."""
-
-        def hopeful(each: AnnotatorQuality) -> float:
-            accuracy = each.agreement if each.estimated_accuracy is None else each.estimated_accuracy
-            return accuracy + math.sqrt(1 / each.votes)  # at least two standard errors
-
-        return sorted(self.annotators, key=hopeful)
-
-    def figures(self) -> dict[str, object]:
-        return {"votes": self.vote_count, "outvoted_rows": self.outvoted, "annotators": self.annotators}
-
-    def decide(self, method: Method) -> Decision:
-        """The published methods do not apply: they would judge the labels by the features that made them."""
-        if method.name != "weighted":
-            text = "{option.votes} does not apply to the {method} method; leave out {option.method}."
-            raise InputError.of("option_conflict", text, method=method.name)
-        return select_consensus(self.consensus, self.labels, method.settings)
 
 
 def open_consensus(sources: Sequence[str], votes: str, runner: Runner, **options: Any) -> ConsensusDataset:

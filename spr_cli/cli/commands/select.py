@@ -120,13 +120,11 @@ def command(
       spr select tonight.h5 --reference earlier.h5 --min-selected 0.6 --out tonight.txt
       spr select dump/part-*.h5 --invert | head
     """
-    from spr_cli.cli.reference_inputs import open_batch
     from spr_cli.cli.session import Session
     from spr_cli.cli.summaries.select import summarise
     from spr_cli.reports import score_table
     from spr_cli.reports.index_lists import ListFormat
     from spr_cli.reports.select import select_report
-    from spr_cli.runs.reference import check_options
     from spr_cli.runs.select import run_select
     from spr_cli.runs.select_settings import select_settings
     from spr_cli.sources import read_groups
@@ -135,6 +133,9 @@ def command(
 
     settings = select_settings(verified=verified is not None, **choice.given(), **knockoffs.given(), **spr.given())
     if reference:
+        from spr_cli.cli.reference_inputs import open_batch
+        from spr_cli.runs.reference import check_options
+
         check_options(settings.method, votes=votes, groups=groups, probs=probs)
     elif reference_labels is not None:
         raise InputError("--reference-labels applies only with --reference; add that, or leave it out.")

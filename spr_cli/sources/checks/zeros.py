@@ -33,7 +33,7 @@ def is_dense(sample: Floats) -> bool:
 def faulty_rows(rows: Rows, runner: Runner) -> tuple[Mask, Mask]:
     """The rows with a NaN or an infinity, and the failed embeddings."""
     bad, zero = runner.gather("Checking", rows, _faults).T
-    return bad, zero & bool(zero.any() and is_dense(probe(rows)))
+    return bad, _if_surprising(zero, rows)
 
 
 def failed_embeddings(rows: Rows, runner: Runner) -> Ints:
@@ -42,7 +42,11 @@ def failed_embeddings(rows: Rows, runner: Runner) -> Ints:
         return np.empty(0, np.intp)
     if rows.shape[0] * rows.shape[1] > CHEAP_VALUES and not (zero_rows(some := probe(rows)).any() and is_dense(some)):
         return np.empty(0, np.intp)
-    return np.flatnonzero(faulty_rows(rows, runner)[1])
+    return np.flatnonzero(_if_surprising(runner.gather("Checking", rows, zero_rows), rows))
+
+
+def _if_surprising(zero: Mask, rows: Rows) -> Mask:
+    return zero & bool(zero.any() and is_dense(probe(rows)))
 
 
 def zeros_warning(rows: Ints, total: int, *, skipped: bool) -> Message:

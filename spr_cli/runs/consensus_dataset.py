@@ -1,0 +1,46 @@
+"""A data set whose labels are the consensus of votes. Every `select` asks for this type, so it loads no more."""
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from spr_cli.errors import InputError
+from spr_cli.methods.decision import Decision
+from spr_cli.methods.registry import Method
+from spr_cli.sources.dataset import Dataset
+
+if TYPE_CHECKING:
+    from spr_cli.methods.consensus.fit import Consensus
+    from spr_cli.methods.consensus.quality import AnnotatorQuality
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConsensusDataset(Dataset):
+    consensus: "Consensus" = field(repr=False)
+    annotators: tuple["AnnotatorQuality", ...]
+    outvoted: int  # rows whose consensus has fewer votes than another class
+
+    @property
+    def vote_count(self) -> int:
+        return sum(each.votes for each in self.annotators)
+
+    def worst_first(self) -> list["AnnotatorQuality"]:
+        """By a hopeful bound on their accuracy, so that one unlucky vote does not lead the list."""
+
+        def hopeful(each: "AnnotatorQuality") -> float:
+            accuracy = each.agreement if each.estimated_accuracy is None else each.estimated_accuracy
+            return accuracy + math.sqrt(1 / each.votes)  # at least two standard errors
+
+        return sorted(self.annotators, key=hopeful)
+
+    def figures(self) -> dict[str, object]:
+        return {"votes": self.vote_count, "outvoted_rows": self.outvoted, "annotators": self.annotators}
+
+    def decide(self, method: Method) -> Decision:
+        """The published methods do not apply: they would judge the labels by the features that made them."""
+        from spr_cli.methods.consensus.selection import select_consensus
+
+        if method.name != "weighted":
+            text = "{option.votes} does not apply to the {method} method; leave out {option.method}."
+            raise InputError.of("option_conflict", text, method=method.name)
+        return select_consensus(self.consensus, self.labels, method.settings)
