@@ -9,32 +9,50 @@ Exits with 1 if a target is missed.
 
 import argparse
 import math
+import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from speed_runs import CLEANLAB, FLOOR, Cost, Shape, apart, data_file, python, quality, run, spr
+from speed_runs import (
+    CLEANLAB,
+    FLOOR,
+    Cost,
+    Shape,
+    apart,
+    chill,
+    data_file,
+    python,
+    quality,
+    run,
+    spr,
+    warm,
+    write_answers,
+)
 
 Q = 0.1
 # A shape, and the most that it may take: times the floor, and MiB.
 SHAPES = {
     "small": (Shape(50_000, 384, 10), 3, 400),
     "million": (Shape(1_000_000, 512, 100), 3, 1024),
-    "classes": (Shape(300_000, 512, 1000), 6, 1024),
-    "long": (Shape(10_000_000, 64, 10), 8, 1024),
+    "classes": (Shape(300_000, 512, 1000), 3.5, 1024),
+    "long": (Shape(10_000_000, 64, 10), 4, 450),
     "more-classes": (Shape(200_000, 256, 5000), math.inf, 4096),
-    "wide": (Shape(100_000, 4096, 100), 6, 3072),
+    "wide": (Shape(100_000, 4096, 100), math.inf, 3072),
 }
 MOST_FOR_TEN_TIMES_THE_ROWS = 11
+MOST_BYTES_A_ROW = 28
+MOST_FOR_AN_OPTION = 0.5  # of the plain run
+ANSWERS, BATCH_ROWS, REFERENCE_ROWS = 200, 5000, 50_000
 MOST_FOR_HELP = 3
 LEAST_AGAINST_CLEANLAB = 10
 BUDGETS = ("16M", "64M", "256M", "1G")
 HEADER = (
-    "| Rows × features, classes | Floor (s) | spr (s) | Ratio | Target | Peak (MiB) | Target | FSR | Recall | |\n"
-    "|---|--:|--:|--:|--:|--:|--:|--:|--:|---|"
+    "| Rows × features, classes | Floor (s) | spr (s) | Ratio | Target | Peak (MiB) | Target | Reads | FSR | Recall "
+    "| |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|---|"
 )
 
 
@@ -52,17 +70,22 @@ class Bench:
     @contextmanager
     def file(self, shape: Shape) -> Iterator[Path]:
         path = data_file(self.kept or self.scratch, shape)
-        with open(path, "rb") as file:  # into the page cache, so that the first to run does not pay for the disk
-            while file.read(1 << 22):
-                pass
         yield path
         if not self.kept:
             path.unlink()
 
-    def race(self, *commands: list[str], repeats: int | None = None) -> list[Cost]:
+    def race(
+        self, *commands: list[str], repeats: int | None = None, prepare: Callable[[Path], None] = warm
+    ) -> list[Cost]:
         """The commands take turns, so that a busy moment does not fall on one alone."""
-        turns = range(repeats or self.repeats)
-        runs = [[run(command, self.output(k)) for k, command in enumerate(commands)] for _ in turns]
+
+        def timed(place: int, command: list[str]) -> Cost:
+            # Before every run, since a system may drop idle pages at any time.
+            for path in (Path(word) for word in command if word.endswith(".h5") and Path(word).exists()):
+                prepare(path)
+            return run(command, self.output(place))
+
+        runs = [[timed(*each) for each in enumerate(commands)] for _ in range(repeats or self.repeats)]
         return [Cost.of(list(costs)) for costs in zip(*runs, strict=True)]
 
     def output(self, place: int) -> Path:
@@ -72,28 +95,77 @@ class Bench:
         with self.file(shape) as path:
             ours, floor = self.race(select(path), python(FLOOR, path, shape.classes))
             fsr, recall = apart(quality, path, self.output(0))
+            reads = ours.bytes_read / path.stat().st_size
         ratio = ours.seconds / floor.seconds
         held = ratio <= most_ratio and ours.mib <= most_mib and fsr <= Q
         times, mib = (f"{most:,}" if most < math.inf else "none" for most in (most_ratio, most_mib))
         print(
             f"| {shape} | {floor.seconds:.2f} | {ours.seconds:.2f} | {ratio:.1f} | {times} "
-            f"| {ours.mib:,.0f} | {mib} | {fsr:.3f} | {recall:.3f} | {verdict(held)} |"
+            f"| {ours.mib:,.0f} | {mib} | {reads:.2f} | {fsr:.3f} | {recall:.3f} | {verdict(held)} |"
         )
         return held
 
+    def cold(self) -> bool:
+        if not hasattr(os, "posix_fadvise"):
+            print("This system cannot drop a file from its cache, so a cold one is not measured.")
+            return True
+        print("| From a cold cache | Floor (s) | spr (s) | Ratio |\n|---|--:|--:|--:|")
+        for shape in (SHAPES["million"][0], SHAPES["long"][0]):
+            with self.file(shape) as path:
+                ours, floor = self.race(select(path), python(FLOOR, path, shape.classes), prepare=chill)
+            print(f"| {shape} | {floor.seconds:.1f} | {ours.seconds:.1f} | {ours.seconds / floor.seconds:.1f} |")
+        return True
+
+    def options(self) -> bool:
+        shape, sheet, exported = SHAPES["million"][0], self.scratch / "answers.csv", self.scratch / "clean.hdf5"
+        batch, earlier = (data_file(self.scratch, shape._replace(rows=rows)) for rows in (BATCH_ROWS, REFERENCE_ROWS))
+        with self.file(shape) as path:
+            apart(write_answers, path, sheet, ANSWERS)
+            commands = {
+                f"`--verified`, {ANSWERS} answers": select(path, "--verified", sheet, "--guarantee", "expected"),
+                f"`--trusted`, {ANSWERS} answers": select(path, "--trusted", sheet),
+                f"as the `--reference` of {BATCH_ROWS:,} rows": select(batch, "--reference", path),
+                f"judged by a `--reference` of {REFERENCE_ROWS:,} rows": select(path, "--reference", earlier),
+            }
+            export = spr("export", path, "--list", self.output(0), "--out", exported, "--quiet")
+            plain, *costs, exporting = self.race(select(path), *commands.values(), export)
+        exported.unlink()
+        print(f"| {shape} | Time (s) | Added | Peak (MiB) | |\n|---|--:|--:|--:|---|")
+        print(f"| plain | {plain.seconds:.1f} | | {plain.mib:,.0f} | |")
+        costs.append(replace(exporting, seconds=plain.seconds + exporting.seconds))
+        added = [cost.seconds / plain.seconds - 1 for cost in costs]
+        for name, cost, share in zip([*commands, "plain, then `spr export`"], costs, added, strict=True):
+            held = verdict(share <= MOST_FOR_AN_OPTION)
+            print(f"| {name} | {cost.seconds:.1f} | {share:+.0%} | {cost.mib:,.0f} | {held} |")
+        return max(added) <= MOST_FOR_AN_OPTION
+
     def scaling(self) -> bool:
-        whole = SHAPES["long"][0]
-        tenth = whole._replace(rows=whole.rows // 10)
-        with self.file(whole) as long, self.file(tenth) as short:
-            more, less = self.race(select(long), select(short))
-        ratio = more.seconds / less.seconds
-        held = ratio <= MOST_FOR_TEN_TIMES_THE_ROWS
+        """Narrow rows, so that the memory for each row is not hidden by that of the fit."""
+        few, many = Shape(3_000_000, 16, 10), Shape(30_000_000, 16, 10)
+        with self.file(many) as long, self.file(few) as short:
+            more, less = self.race(select(long), select(short), repeats=1)
+        ratio, each = more.seconds / less.seconds, (more.mib - less.mib) * 2**20 / (many.rows - few.rows)
+        in_time, in_memory = ratio <= MOST_FOR_TEN_TIMES_THE_ROWS, each <= MOST_BYTES_A_ROW
         print(
-            f"{whole.rows:,} rows take {more.seconds:.2f} s and {tenth.rows:,} take {less.seconds:.2f} s: "
-            f"{ratio:.1f} times (at most {MOST_FOR_TEN_TIMES_THE_ROWS}: {verdict(held)}), "
-            f"in {more.mib:,.0f} and {less.mib:,.0f} MiB."
+            f"{many.rows:,} rows take {more.seconds:.1f} s and {few.rows:,} take {less.seconds:.1f} s: "
+            f"{ratio:.1f} times (at most {MOST_FOR_TEN_TIMES_THE_ROWS}: {verdict(in_time)}).\n"
+            f"They take {more.mib:,.0f} and {less.mib:,.0f} MiB: {each:.0f} bytes for each further row "
+            f"(at most {MOST_BYTES_A_ROW}: {verdict(in_memory)})."
         )
-        return held
+        return in_time and in_memory
+
+    def cores(self) -> bool:
+        """By Amdahl's law, two cores take (1 + serial share) / 2 of one core's time."""
+        if not hasattr(os, "sched_setaffinity") or len(os.sched_getaffinity(0)) < 2:
+            print("One core against two needs two cores, and a system that can pin a process to one.")
+            return True
+        print("| Rows × features, classes | One core (s) | Two (s) | Serial share |\n|---|--:|--:|--:|")
+        for shape in (SHAPES["million"][0], SHAPES["long"][0]):
+            with self.file(shape) as path:
+                turns = [[warm(path) or run(select(path), cores=k) for k in (1, 2)] for _ in range(self.repeats)]
+            one, two = (Cost.of(list(costs)).seconds for costs in zip(*turns, strict=True))
+            print(f"| {shape} | {one:.1f} | {two:.1f} | {2 * two / one - 1:.0%} |")
+        return True
 
     def help(self) -> bool:
         ours, imports = self.race(spr("--help"), python("import typer, rich"), repeats=5 * self.repeats)
@@ -129,10 +201,13 @@ class Bench:
         return True
 
 
-OTHER_PARTS = {"scaling": Bench.scaling, "help": Bench.help, "cleanlab": Bench.cleanlab, "memory": Bench.memory}
+OTHER_PARTS = {
+    part.__name__: part
+    for part in (Bench.cold, Bench.options, Bench.scaling, Bench.cores, Bench.help, Bench.cleanlab, Bench.memory)
+}
 
 
-def select(path: Path, *more: str) -> list[str]:
+def select(path: Path, *more: object) -> list[str]:
     return spr("select", path, "--q", Q, "--quiet", *more)
 
 

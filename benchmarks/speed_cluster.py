@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
-from speed_runs import Shape, apart, data_file, run, spr
+from speed_runs import Shape, apart, data_file, run, spr, warm
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 SHAPES = [Shape(250_000, 512, 100), Shape(1_000_000, 512, 100), Shape(1_000_000, 64, 10), Shape(10_000_000, 64, 10)]
@@ -66,6 +66,7 @@ def main() -> int:
         run(spr("select", data_file(folder, Shape(5000, 64, 100)), "--quiet", "--scheduler", address))
         for shape in [Shape(*given) for given in options.shape or SHAPES]:
             path = data_file(folder, shape)
+            warm(path)
             before = counters(processes)
             client = run(spr("select", path, "--quiet", "--scheduler", address))
             sent, scheduler, workers = (now - then for now, then in zip(counters(processes), before, strict=True))

@@ -1,12 +1,14 @@
 """The data, the peers and the stopwatch of speed.py."""
 
+import math
 import multiprocessing
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,16 +19,14 @@ NOISE = 0.3
 CENTRE_LENGTH = 4.5
 STEP = 1 << 14
 
-# The least that any such program does: start, read the file once, and form XᵀX and one table of scores.
+# The least that any such program does: start, read the file once, and form one table of scores.
 FLOOR = f"""
 import sys, h5py, numpy as np
 x = h5py.File(sys.argv[1])["features"]
 rows, columns = x.shape
-products, model = np.zeros((columns, columns)), np.ones((columns, int(sys.argv[2])), np.float32)
+model = np.ones((columns, int(sys.argv[2])), np.float32)
 for first in range(0, rows, {STEP}):
-    part = x[first : first + {STEP}]
-    products += part.T @ part
-    np.argmax(part @ model, axis=1)
+    np.argmax(x[first : first + {STEP}] @ model, axis=1)
 """
 
 # The folds run in processes. In one process, its BLAS threads fight each other and it takes far longer.
@@ -58,11 +58,13 @@ class Cost:
     seconds: float
     cpu_seconds: float
     mib: float  # peak resident size
+    bytes_read: float  # asked of the system, from any file; NaN where it does not tell
 
     @classmethod
     def of(cls, runs: list["Cost"]) -> "Cost":
-        """The fastest time, and the most memory."""
-        return cls(min(r.seconds for r in runs), min(r.cpu_seconds for r in runs), max(r.mib for r in runs))
+        """The fastest time, and the most memory and reading."""
+        seconds, cpu_seconds, mib, bytes_read = zip(*map(astuple, runs), strict=True)
+        return cls(min(seconds), min(cpu_seconds), max(mib), max(bytes_read))
 
 
 def python(code: str, *words: object) -> list[str]:
@@ -73,18 +75,40 @@ def spr(*words: object) -> list[str]:
     return [str(Path(sys.executable).with_name("spr")), *map(str, words)]
 
 
-def run(command: list[str], output: Path | str = os.devnull) -> Cost:
+def run(command: list[str], output: Path | str = os.devnull, cores: int | None = None) -> Cost:
     # An installed program has its bytecode at hand, so a checkout may keep its own.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    pin = partial(os.sched_setaffinity, 0, sorted(os.sched_getaffinity(0))[:cores]) if cores else None
     with open(output, "wb") as file:
-        began = time.perf_counter()
-        process = subprocess.Popen(command, stdout=file, env=environment)
+        began, read_before = time.perf_counter(), _bytes_read()
+        process = subprocess.Popen(command, stdout=file, env=environment, preexec_fn=pin)
         _, status, used = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return Cost(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+    mib = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Cost(seconds, used.ru_utime + used.ru_stime, mib, _bytes_read() - read_before)
+
+
+def _bytes_read() -> float:
+    """By this process and the children that have ended."""
+    counters = Path("/proc/self/io")
+    return int(counters.read_text().split()[1]) if counters.exists() else math.nan
+
+
+def warm(path: Path) -> None:
+    """Bring a file into the page cache."""
+    with open(path, "rb") as file:
+        while file.read(1 << 22):
+            pass
+
+
+def chill(path: Path) -> None:
+    """Drop it from there."""
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def apart(function: Callable, *arguments: object):
@@ -105,6 +129,7 @@ def _write(path: Path, shape: Shape) -> None:
     """Unit Gaussians around random class centres. A wrong label is any other class, evenly."""
     rng = np.random.default_rng(0)
     centres = rng.normal(0, CENTRE_LENGTH / shape.columns**0.5, (shape.classes, shape.columns)).astype(np.float32)
+    rng = np.random.default_rng(shape.rows)  # files of other lengths share the classes, and no row
     true_labels = rng.integers(shape.classes, size=shape.rows)
     shifts = (rng.random(shape.rows) < NOISE) * rng.integers(1, shape.classes, shape.rows)
     with h5py.File(path, "w") as file:
@@ -114,6 +139,14 @@ def _write(path: Path, shape: Shape) -> None:
             part = centres[true_labels[first : first + STEP]]
             part += rng.standard_normal(part.shape, np.float32)
             features[first : first + STEP] = part
+
+
+def write_answers(path: Path, sheet: Path, count: int) -> None:
+    """The true labels of a uniform sample."""
+    with h5py.File(path) as file:
+        true_labels = file["true_labels"][:]
+    rows = np.random.default_rng(1).choice(len(true_labels), count, replace=False)
+    np.savetxt(sheet, np.c_[rows, true_labels[rows]], "%d", ",", header="row,true_label", comments="")
 
 
 def quality(path: Path, listed: Path) -> tuple[float, float]:
