@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.labels import slices
 from spr_cli.linear.scaling import probe
 from spr_cli.neighbours.fills import Fills
 from spr_cli.neighbours.fingerprint import Fingerprint, Keys
@@ -103,8 +104,8 @@ def with_near_copies(
 def count_copies(keys: Keys, rng: np.random.Generator) -> tuple[Ints, Mask]:
     """How often each row occurs, and one row drawn to represent each set of copies."""
     copies: Ints = np.broadcast_to(np.int32(1), len(keys))
-    is_representative = np.ones(len(keys), bool)
     repeated = _repeats(keys)
+    is_representative = np.ones(len(keys), bool)
     if len(repeated):
         copies = copies.copy()
         repeated, extra = np.unique(repeated, return_counts=True)
@@ -125,14 +126,19 @@ def count_copies(keys: Keys, rng: np.random.Generator) -> tuple[Ints, Mask]:
 
 def _repeats(keys: Keys) -> Keys:
     """Each key once for each time that it comes again. Many are sorted a quarter at a time, to save memory."""
-    parts = [keys[start : start + SEARCH_ROWS] for start in range(0, len(keys), SEARCH_ROWS)]
-    shares, found = np.uint8(4 if len(parts) > 1 else 1), [keys[:0]]
-    for share in range(shares):
-        ordered = np.concatenate(
-            [keys[:0], *(part.compress(part.astype(np.uint8) & shares - 1 == share) for part in parts)]
-        )
+    quarters = keys.astype(np.uint8)
+    quarters &= 3 if len(keys) > SEARCH_ROWS else 0
+    found = []
+    for quarter in range(quarters.max(initial=0) + 1):
+        is_in = quarters == quarter
+        ordered, start = np.empty(np.count_nonzero(is_in), keys.dtype), 0
+        for part in slices(len(keys)):
+            some = keys[part].compress(is_in[part])
+            ordered[start : start + len(some)], start = some, start + len(some)
+        del is_in
         ordered.sort()
         found.append(ordered[1:][ordered[1:] == ordered[:-1]])
+        del ordered
     return np.concatenate(found)
 
 

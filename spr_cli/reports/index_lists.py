@@ -6,8 +6,9 @@ from typing import IO
 
 import numpy as np
 
-from spr_cli.arrays import Ids, Ints
+from spr_cli.arrays import Ids, Ints, Mask
 from spr_cli.errors import InputError
+from spr_cli.labels import slices
 from spr_cli.messages import Message
 from spr_cli.reports import hdf5
 from spr_cli.reports.tables import integer_cells, join_cells, write_csv
@@ -79,7 +80,13 @@ class ListFormat:
             for part in _blocks(rows):
                 write_csv(file, {"row": part if ids is None else ids[part].tolist()}, header=False)
         else:
-            file.writelines(self._text(part, ids) for part in _blocks(rows))
+            for part in _blocks(rows):  # not `writelines`, during which a spooled file never leaves the memory
+                file.write(self._text(part, ids))
+
+    def write_where(self, file: IO[bytes], rows: Ints, chosen: Mask, ids: Ids | None = None) -> None:
+        """`rows[chosen]`, which a list in text need not hold all at once."""
+        for part in slices(len(rows)) if self.is_plain else [slice(None)]:
+            self.write(file, rows[part].compress(chosen[part]), ids)
 
     def _text(self, rows: Ints, ids: Ids | None) -> bytes:
         end = "\0" if self.null else "\n"

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from spr_cli.runs.knockoffs import KnockoffsRun
 
 UNCHECKED = (
-    "It counts only the errors that the features reveal; labels from rules or a language model hide theirs. To check "
-    "it, answer 200 rows from spr audit draw, then run spr select with --verified SHEET --guarantee expected."
+    "The method sees only the errors that the features reveal; labels from rules or a language model hide theirs. "
+    "To check it, answer 200 rows from spr audit draw, then run spr select with --verified SHEET --guarantee expected."
 )
 
 

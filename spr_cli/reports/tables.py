@@ -72,7 +72,8 @@ def join_cells(columns: Sequence[Cells]) -> bytes:
     comma = np.full((len(columns[0]), 1), ord(","), np.uint8)
     lines = np.concatenate([part for cells in columns for part in (cells, comma)], axis=1)
     lines[:, -1] = ord("\n")
-    return lines.tobytes().translate(None, b"\0")
+    text = lines.tobytes()
+    return text.translate(None, b"\0") if b"\0" in text else text
 
 
 def integer_cells(values: NDArray[Any]) -> Cells:

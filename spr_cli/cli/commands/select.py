@@ -201,7 +201,10 @@ def command(
             with table.binary() as stream:
                 score_table.write_scores(stream, table.suffix, run, session.progress)
         with listed.binary() as stream:
-            list_format.write(stream, dataset.index[run.rejected() if invert else run.decision.selected], row_ids)
+            if invert:
+                list_format.write(stream, dataset.index[run.rejected()], row_ids)
+            else:
+                list_format.write_where(stream, dataset.index, run.decision.selected, row_ids)
         session.publish()
         if not session.quiet:
             summarise(run, session)

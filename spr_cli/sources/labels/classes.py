@@ -24,6 +24,7 @@ from spr_cli.sources.labels.values import (
     check_length,
     continuous,
     encode,
+    recoded,
     several_labels,
     structured,
     too_many_classes,
@@ -291,7 +292,7 @@ def build_classes(columns: list[LabelColumn], unlabelled: Sequence[str] | None) 
 def _codes(columns: list[LabelColumn], names_by_column: list[list[str | None]], order: list[str]) -> Ints:
     code_of: dict[str | None, int] = {None: UNLABELLED} | {name: k for k, name in enumerate(order)}
     parts = [
-        np.array([code_of[name] for name in names], np.int32)[column.places]
+        recoded(column.places, np.array([code_of[name] for name in names], np.int32))
         for column, names in zip(columns, names_by_column, strict=True)
     ]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)

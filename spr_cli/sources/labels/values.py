@@ -73,7 +73,7 @@ def _distinct_numbers(where: str, block: NDArray[Any]) -> tuple[list[Any], Ints]
     if block.dtype.kind != "b" and high - low < COUNTED_RANGE and abs(low) < 2**53:  # false for NaN
         offsets = block.astype(np.intp) - int(low)
         present = np.bincount(offsets) > 0
-        return (np.flatnonzero(present) + int(low)).tolist(), (np.cumsum(present, dtype=np.int32) - 1)[offsets]
+        return (np.flatnonzero(present) + int(low)).tolist(), (np.cumsum(present, dtype=np.int32) - 1).take(offsets)
     values, inverse = np.unique(block, return_inverse=True)
     return values.tolist(), inverse
 
@@ -104,8 +104,13 @@ def encode(where: str, blocks: Iterable[NDArray[Any]]) -> tuple[list[Value], Int
         table = np.array([places.setdefault(value, len(places)) for value in values], np.int32)
         if len(places) > size_limits.MAX_CLASSES + 16:  # some values stand for "unlabelled"
             raise too_many_classes(where)
-        parts.append(table[inverse])
+        parts.append(recoded(inverse, table))
     return list(places), parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def recoded(codes: Ints, table: Ints) -> Ints:
+    """`table[codes]`. Labels are often numbered from 0 already, and a hundred million are worth not copying."""
+    return codes if codes.dtype == table.dtype and np.array_equal(table, np.arange(len(table))) else table[codes]
 
 
 def too_many_classes(where: str) -> InputError:
