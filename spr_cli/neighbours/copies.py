@@ -1,6 +1,7 @@
 """Finding copies of a row, so that they stay on one side of every split and count once."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -27,23 +28,21 @@ class KeyMaker:
     fills: Fills
     sketch: Sketch
     fingerprint: Fingerprint
-    screen: Screen
     joined: tuple[Keys, Keys] | None = None  # the fingerprints of near copies, ascending, and the key that each got
 
     def points(self, block: Floats) -> Floats:
         return self.sketch(self.fills(block))
 
     def __call__(self, block: Floats) -> Keys:
-        keys = self.fingerprint(self.points(block))
+        keys = self.fingerprint(self._heights(self.fills(block)))
         if self.joined is None:
             return keys
         place = np.searchsorted(self.joined[0][:-1], keys)
         return np.where(self.joined[0][place] == keys, self.joined[1][place], keys)
 
-    def screened(self, block: Floats) -> tuple[Keys, Ints]:
-        """The keys of exact copies, and the screen's counts."""
-        points = self.points(block)
-        return self.fingerprint(points), self.screen(points)
+    @cached_property
+    def _heights(self) -> Sketch:
+        return self.sketch.along(self.fingerprint.directions)
 
     def keys(self, rows: Rows, runner: Runner) -> Keys:
         return runner.gather("Finding copies", rows, self)
@@ -68,37 +67,26 @@ def find_copies(
     fills = Fills.find(sample)
     sketch = Sketch.fit(sample := fills(sample), rng)
     some = sketch(sample)
-    maker = KeyMaker(fills, sketch, Fingerprint.fit(some, rng), Screen.of(some))
-    keys, counts, start = np.empty(rows.shape[0], np.uint64), maker.screen.no_counts(), 0
-    for part, seen in runner.scan("Finding copies", rows, maker.screened):
+    maker, screen, search_rng = KeyMaker(fills, sketch, Fingerprint.fit(some, rng)), Screen.of(some), rng.spawn(1)[0]
+    keys, counts, start = np.empty(rows.shape[0], np.uint64), screen.no_counts(), 0
+    for part, seen in runner.scan("Finding copies", rows, partial(_keys_and_counts, maker, screen)):
         keys[start : start + len(part)] = part
         counts += seen
         start += len(part)
-    return with_near_copies(rows, keys, counts, maker, rng, runner, classes, rare)
-
-
-def with_near_copies(
-    rows: Rows,
-    keys: Keys,
-    counts: Ints,
-    maker: KeyMaker,
-    rng: np.random.Generator,
-    runner: Runner,
-    classes: int,
-    rare: float | None = None,
-) -> tuple[Keys, KeyMaker]:
-    """From what `maker.screened` gave for all rows. If it joins no near copies, it returns the same keys and maker."""
-    screen, search_rng = maker.screen, rng.spawn(1)[0]
     if not screen.finds_copies(counts, rare):
         return keys, maker
     fingerprints, distinct, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    points = kept("Finding near copies", rows, maker.points, len(screen.probes), runner)
+    points = kept("Finding near copies", rows, maker.points, some.shape[1], runner)
     links = spanning_links(points, np.sort(distinct), search_rng, runner)
     joined = keys[near_sets(links, distinct[inverse], screen.scale, classes)]
     moved = joined[distinct] != fingerprints
     if np.count_nonzero(moved) < 2:  # as in the screen, one close pair may be chance
         return keys, maker
     return joined, replace(maker, joined=(fingerprints[moved], joined[distinct[moved]]))
+
+
+def _keys_and_counts(maker: KeyMaker, screen: Screen, block: Floats) -> tuple[Keys, Ints]:
+    return maker(block), screen(maker.points(block))
 
 
 def count_copies(keys: Keys, rng: np.random.Generator) -> tuple[Ints, Mask]:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats
-from spr_cli.linear.thin import thin_product
 from spr_cli.neighbours.sketch import distances_within, finite_quantile, spaced
 
 Keys = NDArray[np.uint64]
@@ -40,9 +39,9 @@ class Fingerprint:
         salt = rng.integers(1 << 63, size=DIRECTIONS, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
         return cls((directions / cell).astype(np.float32), salt)
 
-    def __call__(self, points: Floats) -> Keys:
-        along = thin_product(points, self.directions)
-        cells = np.floor(along.clip(-1e18, 1e18, out=along), out=along).astype(np.int64).view(np.uint64)
+    def __call__(self, heights: Floats) -> Keys:
+        """From each sketch's product with `directions`, which it overwrites."""
+        cells = np.floor(heights.clip(-1e18, 1e18, out=heights), out=heights).astype(np.int64).view(np.uint64)
         first = (cells[:, 0] + self.salt[0]) % FOLD_CYCLE
         keys: Keys = _mix(cells @ self.salt) << FOLD_BITS | first
         return keys

@@ -48,6 +48,12 @@ class Sketch:
             points[extreme] = bounded(self.scaling, block[extreme]) @ self.directions
         return points
 
+    def along(self, directions: Floats) -> "Sketch":
+        """What gives `self(block) @ directions`, in one product."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            shortcut = self.shortcut and (self.shortcut[0] @ directions, self.shortcut[1] @ directions)
+        return Sketch(self.scaling, self.directions @ directions, shortcut)
+
     def of_all(self, rows: Rows, runner: Runner) -> Floats:
         return kept("Finding near copies", rows, self, self.directions.shape[1], runner)
 

@@ -30,6 +30,7 @@ CENTRES_PER_CLASS = 4  # with many classes, each may still have several
 ROWS_PER_CENTRE = 20  # so that each cluster's labels say something
 OVERLAP = 1 / 8  # a typical row's membership falls by a factor of e over this share of the centres
 SHARED_UNIT = 10.0  # a column this many times wider than most is likely in another unit
+WORTH_A_TRIAL = 0.03  # of the labels in doubt; a rival wins only a part of them, at several times a refit's cost
 CLEAR_GAIN = 3.0  # standard errors by which another scorer must beat the linear one, which is cheaper and steadier
 
 # The user's probabilities

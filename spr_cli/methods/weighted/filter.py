@@ -29,10 +29,9 @@ def weighted_filter(
     probs: Rows | None = None,
 ) -> Decision:
     """`probs` are out-of-sample probabilities of the same rows, with a column for each class."""
-    found = None if groups or probs else in_one_read(rows, labels, settings, rng, runner)
-    if isinstance(found, Decision):
-        return found
-    assigned = found or assign_folds(rows, labels.classes, rng, runner, groups)
+    if not (groups or probs) and (decision := in_one_read(rows, labels, settings, rng, runner)):
+        return decision
+    assigned = assign_folds(rows, labels.classes, rng, runner, groups)
     if probs:
         assigned = replace(assigned, rows=WithProbabilities(assigned.rows, probs, learnable_classes(assigned, labels)))
     try:

@@ -1,7 +1,8 @@
 """A large input in one read: fit to a sample drawn by position, then find the copies and judge in the same pass.
 
-A row's fold follows from its own features, so it needs no earlier pass. What does need one, how many copies the row
-has, enters only the count's variance, and is added afterwards.
+A row's fold follows from its own features, so it needs no earlier pass. How many copies it has enters only the
+count's variance, and is added afterwards. Near copies are looked for in the sample alone: a row can be vouched for
+only by a copy in the sample, and the sample's own rows have one as often as any others.
 """
 
 from collections.abc import Iterator
@@ -14,13 +15,13 @@ from spr_cli.errors import NothingSelected
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.weighted.count import Count, Counted, KnockoffCounter
-from spr_cli.methods.weighted.folds import FoldAssignment, Splitter
+from spr_cli.methods.weighted.folds import Splitter
 from spr_cli.methods.weighted.judging import counter_of, decided, learnt_rows, unjudged, with_small_classes
 from spr_cli.methods.weighted.model import Model, fit_model
 from spr_cli.methods.weighted.sample import assign_sample
 from spr_cli.methods.weighted.scorers.features import MappedRows
 from spr_cli.methods.weighted.settings import WeightedSettings
-from spr_cli.neighbours.copies import count_copies, with_near_copies
+from spr_cli.neighbours.copies import count_copies
 from spr_cli.neighbours.fingerprint import Keys, fold_of
 from spr_cli.rows import Rows, subset
 from spr_cli.runtime.passes import Runner
@@ -28,8 +29,8 @@ from spr_cli.runtime.passes import Runner
 
 def in_one_read(
     rows: Rows, labels: Labels, settings: WeightedSettings, rng: np.random.Generator, runner: Runner
-) -> Decision | FoldAssignment | None:
-    """The decision. Where the fit needs every row's fold instead: those, if they were found on the way, or None."""
+) -> Decision | None:
+    """None where `assign_sample` gives no sample."""
     if not (drawn := assign_sample(rows, labels, rng, runner)):
         return None
     try:
@@ -42,13 +43,8 @@ def in_one_read(
         return with_small_classes(unjudged(len(known.codes), model.refusal, settings), labels, index, model.classes)
 
     splitter, counter = model.splitter, counter_of(model, settings)
-    keys, screened, count = _read(rows, labels, len(known.codes), model, counter, runner)
-    keys, maker = with_near_copies(rows, keys, screened, splitter.key_maker, rng, runner, labels.classes)
+    keys, count = _read(rows, labels, len(known.codes), model, counter, runner)
     copies, is_representative = count_copies(keys, rng)
-    if maker is not splitter.key_maker:
-        joined = replace(splitter, key_maker=maker)
-        return joined.with_keys(MappedRows(rows, splitter.features), keys, copies, is_representative)
-
     if index is not None:
         keys, copies, is_representative = keys[index], copies[index], is_representative[index]
     if len(copied := np.flatnonzero(copies > 1)):
@@ -63,22 +59,21 @@ def in_one_read(
 
 def _read(
     rows: Rows, labels: Labels, judged: int, model: Model, counter: KnockoffCounter, runner: Runner
-) -> tuple[Keys, Ints, Count]:
-    """Every row's key, the screen's counts, and the count of the `judged` rows whose classes were learnt."""
-    keys, screened = np.empty(rows.shape[0], np.uint64), model.splitter.key_maker.screen.no_counts()
+) -> tuple[Keys, Count]:
+    """Every row's key, and the count of the `judged` rows whose classes were learnt."""
+    keys = np.empty(rows.shape[0], np.uint64)
     in_model = np.full(labels.classes, UNLABELLED, np.int32)
     in_model[model.classes] = np.arange(len(model.classes))
     work = _KeysAndCount(model.splitter, counter, in_model)
 
     def parts() -> Iterator[Counted]:
         start = 0
-        for some, seen, counted in runner.scan("Judging", rows, work, labels.codes, width=counter.classes):
+        for some, counted in runner.scan("Judging", rows, work, labels.codes, width=counter.classes):
             keys[start : start + len(some)], start = some, start + len(some)
-            screened[:] += seen
             if counted:
                 yield counted
 
-    return keys, screened, counter.added(parts(), judged)
+    return keys, counter.added(parts(), judged)
 
 
 @dataclass(frozen=True)
@@ -87,11 +82,11 @@ class _KeysAndCount:
     counter: KnockoffCounter
     in_model: Ints  # each class's code there
 
-    def __call__(self, block: Floats, codes: Ints) -> tuple[Keys, Ints, Counted | None]:
-        keys, seen = self.splitter.key_maker.screened(block)
-        folds, codes = fold_of(keys, self.splitter.fold_count), self.in_model[codes]
+    def __call__(self, block: Floats, codes: Ints) -> tuple[Keys, Counted | None]:
+        keys = self.splitter.key_maker(block)
+        folds, codes = fold_of(keys, self.splitter.fold_count), self.in_model.take(codes)
         if not (known := codes != UNLABELLED).all():
             block, codes, folds = block[known], codes[known], folds[known]
         if not len(codes):
-            return keys, seen, None
-        return keys, seen, self.counter(self.splitter.features(block), codes, folds, np.ones(len(codes), np.int32))
+            return keys, None
+        return keys, self.counter(self.splitter.features(block), codes, folds, np.ones(len(codes), np.int32))

@@ -82,14 +82,12 @@ def test_one_read_counts_as_two_do_with_copies_and_a_class_too_small_to_learn(mo
     assert uncounted.details["knockoff_count"] < once.details["knockoff_count"] - 0.5
 
 
-@pytest.mark.parametrize("seen_in_sample", [True, False])
-def test_near_copies_count_once_whether_or_not_the_sample_shows_them(seen_in_sample, monkeypatch):
+@pytest.mark.parametrize("side_by_side", [True, False])
+def test_near_copies_in_the_sample_are_then_looked_for_everywhere(side_by_side):
     features, labels, _ = noisy_rows(ROWS // 2)
-    moved = features + 0.1 * np.random.default_rng(1).standard_normal(features.shape, np.float32)
-    if not seen_in_sample:
-        first_half = np.arange(SAMPLE), np.zeros(SAMPLE, bool)
-        monkeypatch.setattr(sample, "draw_by_position", lambda *_: first_half)
-    decision = decide(ArrayRows(np.r_[features, moved]), np.r_[labels, labels], Runner(1))
+    source = np.arange(ROWS) // 2 if side_by_side else np.arange(ROWS) % (ROWS // 2)
+    moved = features[source] + 0.07 * np.random.default_rng(1).standard_normal((ROWS, 40), np.float32)
+    decision = decide(ArrayRows(moved), labels[source], Runner(1))
     assert decision.details["distinct_rows"] == pytest.approx(ROWS // 2, rel=0.02)
 
 

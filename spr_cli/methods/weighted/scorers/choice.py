@@ -11,7 +11,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.linear.sums import Moments
-from spr_cli.methods.weighted.constants import CENTRES, CENTRES_PER_CLASS, CLEAR_GAIN, ROWS_PER_CENTRE
+from spr_cli.methods.weighted.constants import CENTRES, CENTRES_PER_CLASS, CLEAR_GAIN, ROWS_PER_CENTRE, WORTH_A_TRIAL
 from spr_cli.methods.weighted.sample import Sample
 from spr_cli.methods.weighted.scorers.centres import Centres
 from spr_cli.methods.weighted.scorers.discriminant import Whitening
@@ -67,8 +67,11 @@ def fit_best(sample: Sample, runner: Runner) -> Scorer:
     width, first = sample.rows.shape[1], FirstFit.of(sample, runner)
     if sample.classes > MOST_CLASSES or width**2 * sample.classes > TRIAL_WORK:
         return first.refitted()
-    # Among few columns a plane can be sure and wrong, as where one class lies on both sides of another.
-    is_open = np.array([width <= FEW_COLUMNS or fold in first.unsettled for fold in range(sample.fold_count)])
+    is_open = np.ones(sample.fold_count, bool)
+    if (
+        width > FEW_COLUMNS
+    ):  # among fewer, a plane can be sure and wrong, as where a class lies on both sides of another
+        is_open[[fold for fold, review in first.reviews.items() if review.doubt <= WORTH_A_TRIAL]] = False
     if not is_open.any():
         return first.refitted()
     rivals, gains = _trial(sample, runner)

@@ -6,6 +6,7 @@ and the number of refits, looks only at labels outside that fold.
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,9 +41,16 @@ class LinearScorer:
         return self.models[0].similar_classes()
 
 
+class Review(NamedTuple):
+    """Of a model, on its own training rows."""
+
+    calibration: Calibration
+    doubt: float  # the share of labels that it expects to misjudge
+
+
 @dataclass(frozen=True)
 class FirstFit:
-    """Each fold's model from the labels as they are, and which of those a refit could improve."""
+    """Each fold's model from the labels as they are, and what more there is to win."""
 
     sample: Sample
     whitening: Whitening
@@ -61,8 +69,8 @@ class FirstFit:
         return cls(sample, whitening, tuple(models), runner)
 
     @cached_property
-    def unsettled(self) -> Refits:
-        return _worth_refitting(dict(enumerate(self.models)), self._few, self.runner)
+    def reviews(self) -> dict[int, Review]:
+        return _review(dict(enumerate(self.models)), self._few, self.runner)
 
     @cached_property
     def _few(self) -> Sample:
@@ -73,7 +81,8 @@ class FirstFit:
         sample, runner, models = self.sample, self.runner, list(self.models)
         refits: Refits = {}
         for done in range(_affordable_refits(sample)):
-            refits = _worth_refitting({k: models[k] for k in refits}, self._few, runner) if done else self.unsettled
+            reviews = _review({fold: models[fold] for fold in refits}, self._few, runner) if done else self.reviews
+            refits = {fold: (models[fold], each.calibration) for fold, each in reviews.items() if each.doubt > SETTLED}
             if not refits:
                 break
             work, width = partial(_weighted_sums, refits), 3 * sample.classes
@@ -94,22 +103,22 @@ def _affordable_refits(sample: Sample) -> int:
     return min(REFITS, int(max(REFIT_FLOPS, one_pass) // one_refit))
 
 
-def _worth_refitting(models: dict[int, Discriminant], few: Sample, runner: Runner) -> Refits:
-    """Calibrate each model on its own training rows, and keep those that a refit could improve."""
+def _review(models: dict[int, Discriminant], few: Sample, runner: Runner) -> dict[int, Review]:
+    """By fold, but for one that has no training rows."""
     work = partial(_all_scores, tuple(models.values()))
     scores = np.concatenate(list(runner.scan("Refitting", few.rows, work, width=len(models) * few.classes)), axis=2)
 
-    def calibrated(place: int, fold: int) -> Calibration | None:
+    def calibrated(place: int, fold: int) -> Review | None:
         training = few.folds != fold
         if not training.any():
             return None
         own, labels = scores[place].compress(training, axis=1), few.labels[training]
         calibration = calibrate(own, labels, models[fold].similar_classes(), rounds=2)
         p_clean = calibration.p_clean(own, labels)
-        return calibration if np.minimum(p_clean, 1 - p_clean).mean() > SETTLED else None
+        return Review(calibration, float(np.minimum(p_clean, 1 - p_clean).mean()))
 
     found = runner.map(lambda item: calibrated(*item), enumerate(models))
-    return {fold: (models[fold], calibration) for fold, calibration in zip(models, found, strict=True) if calibration}
+    return {fold: review for fold, review in zip(models, found, strict=True) if review}
 
 
 def _all_scores(models: tuple[Discriminant, ...], block: Floats) -> Floats:
