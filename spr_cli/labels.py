@@ -36,7 +36,9 @@ class Labels:
 
     def count(self, rows: Mask) -> Ints:
         """How many of these rows each class has."""
-        parts = (np.bincount(self.codes[part][rows[part]], minlength=self.classes) for part in slices(len(rows)))
+        parts = (
+            np.bincount(self.codes[part].compress(rows[part]), minlength=self.classes) for part in slices(len(rows))
+        )
         return sum(parts, np.zeros(self.classes, np.intp))
 
     def mention(self, classes: Iterable[int]) -> str:

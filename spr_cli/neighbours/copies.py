@@ -17,6 +17,7 @@ from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 
 SEARCH_ROWS = 1 << 20
+SORTED_SHARES = 8
 COMMON_VALUE_ROWS = 20
 COMMON_VALUE_SHARE = 0.05
 
@@ -89,10 +90,10 @@ def _keys_and_counts(maker: KeyMaker, screen: Screen, block: Floats) -> tuple[Ke
     return maker(block), screen(maker.points(block))
 
 
-def count_copies(keys: Keys, rng: np.random.Generator) -> tuple[Ints, Mask]:
+def count_copies(keys: Keys, rng: np.random.Generator, runner: Runner) -> tuple[Ints, Mask]:
     """How often each row occurs, and one row drawn to represent each set of copies."""
     copies: Ints = np.broadcast_to(np.int32(1), len(keys))
-    repeated = _repeats(keys)
+    repeated = _repeats(keys, runner)
     is_representative = np.ones(len(keys), bool)
     if len(repeated):
         copies = copies.copy()
@@ -112,22 +113,22 @@ def count_copies(keys: Keys, rng: np.random.Generator) -> tuple[Ints, Mask]:
     return copies, is_representative
 
 
-def _repeats(keys: Keys) -> Keys:
-    """Each key once for each time that it comes again. Many are sorted a quarter at a time, to save memory."""
-    quarters = keys.astype(np.uint8)
-    quarters &= 3 if len(keys) > SEARCH_ROWS else 0
-    found = []
-    for quarter in range(quarters.max(initial=0) + 1):
-        is_in = quarters == quarter
-        ordered, start = np.empty(np.count_nonzero(is_in), keys.dtype), 0
-        for part in slices(len(keys)):
-            some = keys[part].compress(is_in[part])
-            ordered[start : start + len(some)], start = some, start + len(some)
-        del is_in
+def _repeats(keys: Keys, runner: Runner) -> Keys:
+    """Each key once for each time that it comes again. Many are sorted in shares, which bounds the memory."""
+    shares = keys.astype(np.uint8)
+    shares &= SORTED_SHARES - 1 if len(keys) > SEARCH_ROWS else 0
+
+    def within(share: int) -> Keys:
+        sizes = [np.count_nonzero(shares[part] == share) for part in slices(len(keys))]
+        ordered = np.empty(sum(sizes), keys.dtype)
+        for part, place in zip(slices(len(keys)), np.split(ordered, np.cumsum(sizes, dtype=int)), strict=False):
+            place[:] = keys[part].compress(shares[part] == share)
         ordered.sort()
-        found.append(ordered[1:][ordered[1:] == ordered[:-1]])
-        del ordered
-    return np.concatenate(found)
+        repeats: Keys = ordered[1:][ordered[1:] == ordered[:-1]]
+        return repeats
+
+    few_at_once = Runner(min(runner.jobs, SORTED_SHARES // 4))
+    return np.concatenate(list(few_at_once.map(within, range(shares.max(initial=0) + 1))))
 
 
 def common_values(sizes: Ints) -> Mask:

@@ -4,6 +4,7 @@ The same image embedded twice differs in its last digits, so rows are compared o
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,19 +43,25 @@ class Fingerprint:
     def __call__(self, heights: Floats) -> Keys:
         """From each sketch's product with `directions`, which it overwrites."""
         cells = np.floor(heights.clip(-1e18, 1e18, out=heights), out=heights).astype(np.int64).view(np.uint64)
-        first = (cells[:, 0] + self.salt[0]) % FOLD_CYCLE
+        first = _remainder(cells[:, 0] + self.salt[0], FOLD_CYCLE)
         keys: Keys = _mix(cells @ self.salt) << FOLD_BITS | first
         return keys
 
 
 def fold_of(keys: Keys, folds: int) -> NDArray[np.uint8]:
     """A fold for each row, which depends on its features alone."""
-    return (keys.astype(np.uint16) % np.uint16(folds)).astype(np.uint8)
+    return _remainder(keys.astype(np.uint16), np.uint16(folds)).astype(np.uint8)
 
 
 def priority_of(keys: Keys) -> Floats:
     """A number in [0, 1) for each row, as good as random, for drawing samples."""
     return (keys >> np.uint64(40)).astype(np.float32) / np.float32(1 << 24)
+
+
+def _remainder(values: NDArray[Any], divisor: np.unsignedinteger[Any]) -> NDArray[Any]:
+    """NumPy has vector code for `//`, and none for `%`."""
+    rest: NDArray[Any] = values - values // divisor * divisor
+    return rest
 
 
 def _mix(keys: Keys) -> Keys:

@@ -12,6 +12,7 @@ from spr_cli.labels import slices
 from spr_cli.messages import Message
 from spr_cli.reports import hdf5
 from spr_cli.reports.tables import integer_cells, join_cells, write_csv
+from spr_cli.runtime.passes import Runner
 
 BLOCK_ROWS = 1 << 16
 # Text under one of these names would fail in the next program, long after this one reported success.
@@ -83,10 +84,12 @@ class ListFormat:
             for part in _blocks(rows):  # not `writelines`, during which a spooled file never leaves the memory
                 file.write(self._text(part, ids))
 
-    def write_where(self, file: IO[bytes], rows: Ints, chosen: Mask, ids: Ids | None = None) -> None:
-        """`rows[chosen]`, which a list in text need not hold all at once."""
-        for part in slices(len(rows)) if self.is_plain else [slice(None)]:
-            self.write(file, rows[part].compress(chosen[part]), ids)
+    def write_where(self, file: IO[bytes], rows: Ints, chosen: Mask, ids: Ids | None, runner: Runner) -> None:
+        """`rows[chosen]`. Plain indices are spelt on all threads, and never held all at once."""
+        if ids is not None or not self.is_plain:
+            return self.write(file, rows[chosen], ids)
+        for text in runner.map(lambda part: self._text(rows[part].compress(chosen[part]), None), slices(len(rows))):
+            file.write(text)
 
     def _text(self, rows: Ints, ids: Ids | None) -> bytes:
         end = "\0" if self.null else "\n"

@@ -135,7 +135,9 @@ class SelectionRun:
             given, other = labels.codes[part], suggested[part]
             differs = (other != given) & (other != UNLABELLED)
             differs &= ~(self.decision.selected[part] | self.decision.undecided[part])
-            found.append(np.unique((given.astype(np.int64) * labels.classes + other)[differs], return_counts=True))
+            found.append(
+                np.unique((given.astype(np.int64) * labels.classes + other).compress(differs), return_counts=True)
+            )
         pairs, counts = map(np.concatenate, zip(*found, strict=True))
         pairs, place = np.unique(pairs, return_inverse=True)
         counts = np.bincount(place, counts)

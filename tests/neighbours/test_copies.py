@@ -103,6 +103,6 @@ def test_components_agree_with_scipy(links):
 def test_one_row_represents_each_set_of_copies(monkeypatch):
     monkeypatch.setattr("spr_cli.neighbours.copies.SEARCH_ROWS", 64)
     keys = np.random.default_rng(0).integers(200, size=300).astype(np.uint64)
-    copies, is_representative = count_copies(keys, np.random.default_rng(1))
+    copies, is_representative = count_copies(keys, np.random.default_rng(1), Runner(2))
     assert np.array_equal(copies, (keys[:, None] == keys).sum(axis=1))
     assert sorted(keys[is_representative]) == sorted(set(keys))

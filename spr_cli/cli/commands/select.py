@@ -204,7 +204,7 @@ def command(
             if invert:
                 list_format.write(stream, dataset.index[run.rejected()], row_ids)
             else:
-                list_format.write_where(stream, dataset.index, run.decision.selected, row_ids)
+                list_format.write_where(stream, dataset.index, run.decision.selected, row_ids, session.runner)
         session.publish()
         if not session.quiet:
             summarise(run, session)

@@ -47,7 +47,7 @@ class Splitter:
     def assign(self, stored: Rows, rng: np.random.Generator, runner: Runner) -> FoldAssignment:
         """Any rows of the same columns. A copy of a row that was fitted to gets its fold, and so never its label."""
         keys = self.key_maker.keys(stored, runner)
-        return self.with_keys(MappedRows(stored, self.features), keys, *count_copies(keys, rng))
+        return self.with_keys(MappedRows(stored, self.features), keys, *count_copies(keys, rng, runner))
 
     def with_keys(self, rows: Rows, keys: Keys, copies: Ints, is_representative: Mask) -> FoldAssignment:
         return FoldAssignment(self, rows, fold_of(keys, self.fold_count), priority_of(keys), copies, is_representative)
@@ -77,7 +77,7 @@ def assign_folds(
         rows = runner.hold(rows)
     tied = groups.with_copies(keys) if groups else None
     as_copies = tied.astype(np.uint64) if groups and groups.labelled_once and tied is not None else keys
-    copies, is_representative = count_copies(as_copies, rng)
+    copies, is_representative = count_copies(as_copies, rng, runner)
     distinct = int(np.count_nonzero(is_representative))
     fold_count = SMALL_INPUT_FOLDS if distinct <= SMALL_INPUT_ROWS else FOLDS
     folds = None if tied is None else balanced_folds(tied, fold_count, rng)

@@ -44,7 +44,7 @@ def in_one_read(
 
     splitter, counter = model.splitter, counter_of(model, settings)
     keys, count = _read(rows, labels, len(known.codes), model, counter, runner)
-    copies, is_representative = count_copies(keys, rng)
+    copies, is_representative = count_copies(keys, rng, runner)
     if index is not None:
         keys, copies, is_representative = keys[index], copies[index], is_representative[index]
     if len(copied := np.flatnonzero(copies > 1)):

@@ -92,7 +92,7 @@ class Reference:
         assigned, classes = self.model.splitter.assign(rows, rng, runner), self.labels.classes
         matches, folds = find_matches(rows, self.fitted_rows, rng, runner, classes=classes), assigned.folds.copy()
         folds[matches.one] = self.folds[matches.other]
-        copies, is_representative = count_copies(find_copies(rows, rng, runner, classes=classes)[0], rng)
+        copies, is_representative = count_copies(find_copies(rows, rng, runner, classes=classes)[0], rng, runner)
         return replace(assigned, folds=folds, copies=copies, is_representative=is_representative), len(matches.one)
 
     def _unknown_classes(self, labels: Labels, known: Mask) -> Iterator[Message]:

@@ -76,7 +76,8 @@ def draw_by_position(labels: Labels, size: int, rng: np.random.Generator) -> tup
     total = len(labels.codes)
     edges = np.linspace(0, total, -(-size // RUN_ROWS) + 1).astype(np.int64)
     lengths = np.diff(edges)[:, None]
-    uniform = np.unique(edges[:-1, None] + (rng.integers(lengths) + np.arange(RUN_ROWS)) % lengths)
+    steps = np.arange(RUN_ROWS)
+    uniform = np.sort((edges[:-1, None] + (rng.integers(lengths) + steps) % lengths)[steps < lengths])
     is_short = np.bincount(labels.codes[uniform], minlength=labels.classes) < ROWS_PER_CLASS / 2
     parts, chance = [uniform], _class_shares(np.maximum(labels.counts, 1))
     for part in slices(total if is_short.any() else 0):
