@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 DENSE_CLASSES = 400  # up to here, a plain matrix product beats the structured one
+TABLE_CLASSES = 1024  # and up to here, looking its entries up beats working them out
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class NoiseMatrix:
 
     def columns(self, labels: Ints) -> Floats:
         """M[:, labels], classes by rows, in float32."""
-        if len(self.diagonal) <= DENSE_CLASSES:
+        if len(self.diagonal) <= TABLE_CLASSES:
             return self._dense.take(labels, axis=1)
         distinct, place = np.unique(labels, return_inverse=True)
         columns = np.outer(self.diffuse_rate.astype(np.float32), self.label_share[distinct].astype(np.float32))

@@ -44,6 +44,7 @@ def fitted(features, labels):
 @pytest.mark.parametrize("dense_classes", [0, 100])
 def test_the_structured_noise_matrix_acts_as_the_dense_one(dense_classes, monkeypatch):
     monkeypatch.setattr(noise_module, "DENSE_CLASSES", dense_classes)
+    monkeypatch.setattr(noise_module, "TABLE_CLASSES", dense_classes)
     noise, dense = random_noise()
     chances, labels = np.random.default_rng(1).random((9, 20), np.float32), np.array([4, 0, 4, 8, 1])
     assert np.allclose(noise.label_chances(chances), dense.T @ chances, rtol=1e-5)

@@ -61,7 +61,7 @@ def _odds(scores: Floats, scale: float, bias: Floats) -> Floats:
     logits: Floats = scores * np.float32(scale)
     logits += bias.astype(np.float32)[:, None]
     logits -= logits.max(axis=0)
-    np.maximum(logits, LOWEST_LOGIT, out=logits)
+    np.maximum(logits, np.full(logits.shape[1], LOWEST_LOGIT, logits.dtype), out=logits)  # a scalar is slower
     np.exp(logits, out=logits)
     return logits
 
