@@ -2,7 +2,7 @@
 
 A row's fold follows from its own features, so it needs no earlier pass. How many copies it has enters only the
 count's variance, and is added afterwards. Near copies are looked for in the sample alone: a row can be vouched for
-only by a copy in the sample, and the sample's own rows have one as often as any others.
+only by a copy in the sample, and the sample's own rows have one about as often as any others.
 """
 
 from collections.abc import Iterator

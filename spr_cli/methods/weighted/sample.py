@@ -15,6 +15,8 @@ SAMPLE_ROWS = 1 << 17
 ROWS_PER_CLASS = 200
 ROWS_PER_FEATURE = 32
 RUN_ROWS = 32  # rows that are drawn together; single ones would touch nearly every page of the file
+MOST_DESIGN_EFFECT = 2.0  # of drawing runs: beyond this, they are worth under half as many single rows
+COMPARED_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class DrawnRows:
 def assign_sample(rows: Rows, labels: Labels, rng: np.random.Generator, runner: Runner) -> DrawnRows | None:
     """The sample of a large input, with no read of the other rows.
 
-    None if the input is small, or if the sample has near copies, or mostly copies in a class that has more rows.
+    None if the input is small, or if the sample has near copies, or mostly copies in a class that has more rows, or
+    if the rows of its runs are alike, as the frames of a clip are.
     """
     if rows.shape[0] <= (size := sample_size(rows.shape[1], labels.classes)):
         return None
@@ -63,6 +66,9 @@ def assign_sample(rows: Rows, labels: Labels, rng: np.random.Generator, runner: 
     mostly_copies = 2 * some.count(assigned.is_representative) < some.counts
     if assigned.splitter.key_maker.joined or (mostly_copies & (some.counts < labels.counts)).any():
         return None
+    stretches = np.searchsorted(_stretch_edges(rows.shape[0], size), index, "right")
+    if design_effect(assigned.rows, some.codes, stretches, rng.spawn(1)[0], runner) > MOST_DESIGN_EFFECT:
+        return None
     priority = np.where(is_top_up, np.float32(1), assigned.sample_priority)
     return DrawnRows(index, replace(assigned, sample_priority=priority, drawn_from=rows.shape[0]), some)
 
@@ -71,22 +77,56 @@ def draw_by_position(labels: Labels, size: int, rng: np.random.Generator) -> tup
     """A sample that needs no read: its ascending index, and which of its rows are top-ups for short classes.
 
     The rows are cut into equal stretches, and each gives one run from a random place. So a sorted file is covered
-    evenly, and every row has the same chance.
+    evenly, and every row has the same chance. A rare class may lie between two runs, so its rows are drawn singly.
     """
     total = len(labels.codes)
-    edges = np.linspace(0, total, -(-size // RUN_ROWS) + 1).astype(np.int64)
+    edges = _stretch_edges(total, size)
     lengths = np.diff(edges)[:, None]
     steps = np.arange(RUN_ROWS)
-    uniform = np.sort((edges[:-1, None] + (rng.integers(lengths) + steps) % lengths)[steps < lengths])
-    is_short = np.bincount(labels.codes[uniform], minlength=labels.classes) < ROWS_PER_CLASS / 2
-    parts, chance = [uniform], _class_shares(np.maximum(labels.counts, 1))
+    in_runs = np.sort((edges[:-1, None] + (rng.integers(lengths) + steps) % lengths)[steps < lengths])
+    share = len(in_runs) / total
+    is_rare = share * labels.counts < ROWS_PER_CLASS / 2
+    in_runs = in_runs[~is_rare[labels.codes[in_runs]]]
+    is_short = np.bincount(labels.codes[in_runs], minlength=labels.classes) < ROWS_PER_CLASS / 2
+    uniform, top_ups, chance = [in_runs], [], _class_shares(np.maximum(labels.counts, 1))
     for part in slices(total if is_short.any() else 0):
         rows = part.start + np.flatnonzero(is_short[labels.codes[part]])
-        parts.append(rows[rng.random(len(rows)) < chance[labels.codes[rows]]])
-    index = np.unique(np.concatenate(parts)) if len(parts) > 1 else uniform
+        codes, priority = labels.codes[rows], rng.random(len(rows))
+        uniform.append(rows[is_rare[codes] & (priority < share)])
+        top_ups.append(rows[priority < share + chance[codes]])
+    index = np.unique(np.concatenate(uniform + top_ups)) if top_ups else in_runs
     is_top_up = np.ones(len(index), bool)
-    is_top_up[np.searchsorted(index, uniform)] = False
+    is_top_up[np.searchsorted(index, np.concatenate(uniform))] = False
     return index, is_top_up
+
+
+def _stretch_edges(total: int, size: int) -> Ints:
+    return np.linspace(0, total, -(-size // RUN_ROWS) + 1).astype(np.int64)
+
+
+def design_effect(rows: Rows, labels: Ints, stretches: Ints, rng: np.random.Generator, runner: Runner) -> float:
+    """How many times as much a class's mean varies for being drawn in runs: 1 + (m − 1)ρ, with m of its rows a run.
+
+    The correlation ρ is by how much a row is nearer to another of its class in its own run than to one in the next.
+    What changes slowly along the file does not count, since the stretches cover it evenly.
+    """
+    order = np.argsort(labels.astype(np.min_scalar_type(labels.max())), kind="stable")
+    labels, stretches = labels[order], stretches[order]
+    edges = np.r_[0, np.flatnonzero(np.diff(labels) | np.diff(stretches)) + 1, len(order)]
+    own = rng.integers(len(order), size=COMPARED_ROWS)
+    run = np.minimum(np.searchsorted(edges, own, "right"), len(edges) - 2)
+    start, stop, next_stop = edges[run - 1], edges[run], edges[run + 1]
+    usable = (stop - start > 1) & (labels[start] == labels[stop]) & (own < stop)
+    if not usable.any():
+        return 1.0
+    own, start, stop, next_stop = own[usable], start[usable], stop[usable], next_stop[usable]
+    beside = start + (own - start + rng.integers(1, stop - start)) % (stop - start)
+    index, places = np.unique(order[np.r_[own, beside, rng.integers(stop, next_stop)]], return_inverse=True)
+    points = runner.gather("Reading", mapped_subset(rows, index), np.asarray)
+    first, *others = (points.take(part, axis=0) for part in np.split(places, 3))
+    near, far = (np.vecdot(step, step) for step in (other - first for other in others))
+    correlations = (far - near) / np.maximum(np.maximum(near, far), np.finfo(np.float32).tiny)
+    return 1 + float((stop - start - 1) @ correlations) / COMPARED_ROWS
 
 
 def _class_shares(sizes: Ints) -> Floats:

@@ -106,12 +106,41 @@ def test_every_row_has_the_same_chance_and_short_classes_are_topped_up():
     codes = np.repeat([0, 1, 2, 0], [5000, 30, 900, 4073])
     draws = [sample.draw_by_position(named(codes), 640, np.random.default_rng(seed)) for seed in range(600)]
     hits = np.bincount(np.concatenate([index[~is_top_up] for index, is_top_up in draws]))
-    assert hits.sum() == 600 * 640
+    assert hits.sum() == pytest.approx(600 * 640, rel=0.002)  # the rare classes are drawn row by row
     expected = 600 * 640 / len(codes)
     assert np.abs(hits - expected).max() < 5 * np.sqrt(expected)
     sizes = np.array([np.bincount(codes[index]) for index, _ in draws])
     assert (sizes[:, 1] == 30).all()
     assert sizes[:, 2].min() >= 100
+
+
+def test_a_rare_class_that_lies_between_two_runs_is_still_seen():
+    codes = np.repeat([0, 1], [400_000, 1200])  # a stretch has 3,134 rows
+    for seed in range(10):
+        index, is_top_up = sample.draw_by_position(named(codes), 4096, np.random.default_rng(seed))
+        assert 3 <= np.count_nonzero(codes[index[~is_top_up]]) <= 25  # 12 are expected
+
+
+@pytest.mark.parametrize(("length", "shared"), [(1, 0), (4, 0.5), (64, 0.25)])
+def test_the_design_effect_is_that_of_a_cluster_sample(length, shared):
+    rng, rows = np.random.default_rng(0), 1 << 14
+    labels = np.arange(rows) // (rows // 4)
+    features = np.sqrt(1 - shared) * rng.standard_normal((rows, 60)) + 5 * labels[:, None]
+    size = min(length, sample.RUN_ROWS)
+    features += np.sqrt(shared) * rng.standard_normal((rows // size, 60)).repeat(size, axis=0)
+    found = sample.design_effect(ArrayRows(features), labels, np.arange(rows) // sample.RUN_ROWS, rng, RUNNER)
+    assert found == pytest.approx(1 + (size - 1) * shared, abs=0.7)
+
+
+def test_frames_of_clips_lose_nothing_by_lying_side_by_side():
+    features, labels, truth = (part.repeat(30, axis=0) for part in noisy_rows(2000, spread=3.5))
+    features += 0.7 * np.random.default_rng(1).standard_normal(features.shape, np.float32)
+    recalls = []
+    for index in (np.arange(len(labels)), np.random.default_rng(2).permutation(len(labels))):
+        selected, clean = decide(ArrayRows(features[index]), labels[index], Runner(1)).selected, labels == truth
+        assert (~clean[index])[selected].mean() <= Q
+        recalls.append(selected[clean[index]].mean())
+    assert recalls[0] == pytest.approx(recalls[1], abs=0.03)
 
 
 def test_a_large_reference_is_only_sampled_and_its_copies_keep_their_folds():

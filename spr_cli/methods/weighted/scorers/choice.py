@@ -68,9 +68,8 @@ def fit_best(sample: Sample, runner: Runner) -> Scorer:
     if sample.classes > MOST_CLASSES or width**2 * sample.classes > TRIAL_WORK:
         return first.refitted()
     is_open = np.ones(sample.fold_count, bool)
-    if (
-        width > FEW_COLUMNS
-    ):  # among fewer, a plane can be sure and wrong, as where a class lies on both sides of another
+    # Among fewer columns, a plane can be sure and wrong, as where a class lies on both sides of another.
+    if width > FEW_COLUMNS:
         is_open[[fold for fold, review in first.reviews.items() if review.doubt <= WORTH_A_TRIAL]] = False
     if not is_open.any():
         return first.refitted()
