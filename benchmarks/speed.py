@@ -41,7 +41,7 @@ SHAPES = {
     "classes": (Shape(300_000, 512, 1000), 3.5, 1024),
     "long": (Shape(10_000_000, 64, 10), 4, 450),
     "more-classes": (Shape(200_000, 256, 5000), math.inf, 4096),
-    "wide": (Shape(100_000, 4096, 100), math.inf, 3072),
+    "wide": (Shape(100_000, 4096, 100), 6, 3072),
 }
 MOST_FOR_TEN_TIMES_THE_ROWS = 11
 MOST_BYTES_A_ROW = 28
@@ -143,7 +143,7 @@ class Bench:
         """Narrow rows, so that the memory for each row is not hidden by that of the fit."""
         few, many = Shape(3_000_000, 16, 10), Shape(30_000_000, 16, 10)
         with self.file(many) as long, self.file(few) as short:
-            more, less = self.race(select(long), select(short), repeats=1)
+            more, less = self.race(select(long), select(short))
         ratio, each = more.seconds / less.seconds, (more.mib - less.mib) * 2**20 / (many.rows - few.rows)
         in_time, in_memory = ratio <= MOST_FOR_TEN_TIMES_THE_ROWS, each <= MOST_BYTES_A_ROW
         print(

@@ -20,13 +20,17 @@ CENTRE_LENGTH = 4.5
 STEP = 1 << 14
 
 # The least that any such program does: start, read the file once, and form one table of scores.
+# With thousands of columns XᵀX outweighs that, and the sample is all the rows.
 FLOOR = f"""
 import sys, h5py, numpy as np
 x = h5py.File(sys.argv[1])["features"]
 rows, columns = x.shape
 model = np.ones((columns, int(sys.argv[2])), np.float32)
 for first in range(0, rows, {STEP}):
-    np.argmax(x[first : first + {STEP}] @ model, axis=1)
+    part = x[first : first + {STEP}]
+    np.argmax(part @ model, axis=1)
+    if columns >= 2048:
+        part.T @ part
 """
 
 # The folds run in processes. In one process, its BLAS threads fight each other and it takes far longer.
