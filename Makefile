@@ -1,9 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS)
+INSTALL = $(PIP) --editable
+# The CPU build, a tenth of the size of PyPI's. On a Mac, where PyPI's is the CPU build, say TORCH=torch.
+TORCH ?= torch==2.13.0+cpu
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-torch lint docs bench
 
 demo: $(VENV)/has-spr
 	$(BIN)/spr select sample_data/feats.h5 --q 0.1 --truth sample_data/feats.h5:true_labels --out clean.txt
@@ -12,12 +15,13 @@ demo: $(VENV)/has-spr
 test: $(VENV)/has-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
+test-torch: $(VENV)/has-test $(VENV)/has-cpu-torch
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -m torch tests/examples tests/cli/test_recipes.py
+
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
-	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
+	printf '%s\n' linux win32 darwin | xargs -t -P 3 -I {} $(BIN)/mypy --platform {} --cache-dir .mypy_cache/{}
 
 docs: $(VENV)/has-spr
 	$(BIN)/python docs/make_commands.py
@@ -36,6 +40,11 @@ $(BIN)/python:
 $(VENV)/has-spr: pyproject.toml | $(BIN)/python
 	$(INSTALL) .
 	@$(BIN)/python -m compileall -q spr_cli
+	@touch $@
+
+# From pip's own sources if they have it, as a mirror may, and otherwise from PyTorch's index.
+$(VENV)/has-cpu-torch: | $(BIN)/python
+	$(PIP) "$(TORCH)" || $(PIP) "$(TORCH)" --index-url https://download.pytorch.org/whl/cpu
 	@touch $@
 
 # has-NAME marks that the extra NAME is installed.

@@ -1,4 +1,4 @@
-"""Train with each way of choosing rows under each kind of noise, then print the tables and draw the plot.
+"""Compare the loop with training on all rows and on the clean rows, under each kind of noise, in tables and a plot.
 
 Each run is saved as it ends, so the same command resumes an interrupted comparison.
 """
@@ -8,13 +8,14 @@ import sys
 import time
 import warnings
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields, replace
 from itertools import product
 from pathlib import Path
 
 import torch
-from compare_report import ALL_ROWS, CLEAN_ROWS, Results, draw, tables
-from images import DataError, Images, load, with_noise
+from compare_report import ALL_ROWS, CLEAN_ROWS, LONG_CLEAN, LOOP, Results, draw, tables
+from images import DataError, Images, hold_out, load, with_noise
+from network import Training
 from training_loop import Recipe, count, shared_options, train
 
 import spr_cli
@@ -28,6 +29,7 @@ class Run:
     images: str  # a fingerprint, so that other data never reuses a saved run
     noise: str
     rate: float
+    held_out: float
     recipe: Recipe
 
     def file_name(self) -> str:
@@ -35,23 +37,17 @@ class Run:
         return f"{self.noise}{self.rate}-{self.recipe.method}-seed{self.recipe.seed}-{fingerprint:08x}.json"
 
 
-def arms(noise: str, q: float, epochs: int, seed: int) -> dict[str, Recipe]:
-    def recipe(method: str, features: str = "own", warm_up: int = 1) -> Recipe:
-        return Recipe(method, features, q, epochs, warm_up, seed)
-
-    recipes = {
-        ALL_ROWS: recipe("all"),
-        "SPR": recipe("spr"),
-        "Knockoffs-SPR": recipe("knockoffs"),
-        "Default, own features": recipe("weighted"),
-        "Default, two halves": recipe("weighted", "halves"),
-        CLEAN_ROWS: recipe("clean"),
-    }
-    if noise == LATE_START_NOISE:
-        # By now a network has memorised many of its labels.
-        late = max(2 * epochs // 3, 1)
-        recipes["Late start, own features"] = recipe("weighted", "own", late)
-        recipes["Late start, two halves"] = recipe("weighted", "halves", late)
+def arms(noise: str, loop: Recipe) -> dict[str, Recipe]:
+    """The dearer side questions are asked with the first seed only."""
+    recipes = {ALL_ROWS: replace(loop, method="all"), LOOP: loop, CLEAN_ROWS: replace(loop, method="clean")}
+    if loop.seed == 0:
+        # An epoch of the clean rows is shorter than the loop's, so this makes up the steps.
+        recipes[LONG_CLEAN] = replace(loop, method="clean", epochs=round(loop.epochs / (1 - NOISES[noise][1])))
+    if loop.seed == 0 and noise == LATE_START_NOISE:
+        # By now a network has memorised some of its labels.
+        late = max(2 * loop.epochs // 3, 1)
+        recipes["Late start, own features"] = replace(loop, features="own", warm_up=late)
+        recipes["Late start, two halves"] = replace(loop, warm_up=late)
     return recipes
 
 
@@ -65,7 +61,7 @@ def saved_run(images: Images, run: Run, folder: Path) -> dict:
     path = folder / run.file_name()
     if not path.exists():
         print(f"Training for {path.name}", file=sys.stderr)
-        noisy = with_noise(images, run.noise, run.rate, run.recipe.seed)
+        noisy = hold_out(with_noise(images, run.noise, run.rate, run.recipe.seed), run.held_out)
         start = time.process_time()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", spr_cli.SprWarning)
@@ -82,14 +78,16 @@ def main() -> None:
     parser.add_argument("--seeds", type=count, default=1, help="repeat with this many seeds (%(default)s)")
     parser.add_argument("--runs", type=Path, default=Path("build/training-loop"), help="saved runs (%(default)s)")
     parser.add_argument("--plot", type=Path, help="where to draw the plot (plot.png among the runs)")
+    parser.set_defaults(hold_out=0.2)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     images = load(options.data, options.rows)
     options.runs.mkdir(parents=True, exist_ok=True)
     results: Results = {noise: {} for noise in NOISES}
+    training = {field.name: getattr(options, field.name) for field in fields(Training)}
     for seed, noise in product(range(options.seeds), NOISES):
-        for arm, recipe in arms(noise, options.q, options.epochs, seed).items():
-            run = Run(fingerprint(images), *NOISES[noise], recipe)
+        for arm, recipe in arms(noise, Recipe(**training, q=options.q, assume=options.assume, seed=seed)).items():
+            run = Run(fingerprint(images), *NOISES[noise], options.hold_out, recipe)
             results[noise].setdefault(arm, []).append(saved_run(images, run, options.runs))
     print(tables(results))
     draw(results, options.q, options.plot or options.runs / "plot.png")

@@ -9,8 +9,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 Results = dict[str, dict[str, list[dict]]]  # noise, then arm, then one saved run for each seed
 
-ALL_ROWS, CLEAN_ROWS = "All rows", "Clean rows"
-COLOURS = ("#888888", "#cc79a7", "#009e73", "#e69f00", "#0072b2", "#000000", "#e69f00", "#0072b2")
+ALL_ROWS, LOOP, CLEAN_ROWS, LONG_CLEAN = "All rows", "The loop", "Clean rows", "Clean rows, as many steps"
+BASELINES = (ALL_ROWS, CLEAN_ROWS, LONG_CLEAN)
+COLOURS = ("#888888", "#0072b2", "#000000", "#e69f00", "#009e73")
 
 
 def series(runs: list[dict], name: str) -> np.ndarray:
@@ -27,28 +28,35 @@ def cell(value: float, style: str) -> str:
     return "–" if np.isnan(value) else format(value, style)
 
 
+def at_best_epoch(runs: list[dict]) -> np.ndarray:
+    """Each seed's test accuracy at the epoch that agrees best with the held-out noisy labels."""
+    return series(runs, "accuracy")[np.arange(len(runs)), series(runs, "held_out_accuracy").argmax(axis=1)]
+
+
 def accuracy_lines(arms: dict[str, list[dict]]) -> list[list[str]]:
-    accuracy = {arm: series(runs, "accuracy") for arm, runs in arms.items()}
-    last = {arm: values[:, -1].mean() for arm, values in accuracy.items()}
-    best = {arm: values.max(axis=1).mean() for arm, values in accuracy.items()}
+    plain = series(arms[ALL_ROWS], "accuracy")
+    floor, ceiling = at_best_epoch(arms[ALL_ROWS]), series(arms[CLEAN_ROWS], "accuracy")[:, -1]
+    accuracy = {
+        f"{ALL_ROWS}, last epoch": plain[:, -1],
+        f"{ALL_ROWS}, best epoch": floor,
+        f"{ALL_ROWS}, best by the test labels": plain.max(axis=1),
+    } | {arm: series(runs, "accuracy")[:, -1] for arm, runs in arms.items() if arm != ALL_ROWS}
     return [
         [
             arm,
-            f"{last[arm]:.1%}",
-            *([f"{accuracy[arm][:, -1].std(ddof=1):.1%}"] if len(runs) > 1 else []),
-            cell(won_back(last[arm], last[ALL_ROWS], last[CLEAN_ROWS]), "z.0%"),
-            f"{best[arm]:.1%}",
-            cell(won_back(best[arm], best[ALL_ROWS], best[CLEAN_ROWS]), "z.0%"),
-            f"{np.mean([run['cpu_seconds'] for run in runs]):.0f}",
+            f"{values.mean():.1%}",
+            ", ".join(f"{100 * value:.1f}" for value in values),
+            # An arm with fewer seeds is held against those seeds alone.
+            cell(won_back(values.mean(), floor[: len(values)].mean(), ceiling[: len(values)].mean()), "z.0%"),
         ]
-        for arm, runs in arms.items()
+        for arm, values in accuracy.items()
     ]
 
 
 def list_lines(arms: dict[str, list[dict]]) -> list[list[str]]:
     lines = []
     for arm, runs in arms.items():
-        if arm not in (ALL_ROWS, CLEAN_ROWS):
+        if arm not in BASELINES:
             fsr = series(runs, "fsr")[:, runs[0]["recipe"]["warm_up"] - 1 :].mean(axis=0)
             last = [series(runs, name)[:, -1].mean() for name in ("estimated_fsr", "recall", "worst_class_recall")]
             lines.append([arm, *(cell(value, ".3f") for value in (fsr.mean(), fsr.max(), fsr[-1], *last))])
@@ -62,10 +70,8 @@ def markdown(header: list[str], lines_by_noise: dict[str, list[list[str]]]) -> s
 
 
 def tables(results: Results) -> str:
-    several_seeds = any(len(arms[ALL_ROWS]) > 1 for arms in results.values())
-    last = ["Last accuracy", "Its standard deviation"] if several_seeds else ["Last accuracy"]
     accuracy = markdown(
-        [*last, "Won back, last", "Best accuracy", "Won back, best", "CPU seconds"],
+        ["Test accuracy", "By seed", "Won back"],
         {noise: accuracy_lines(arms) for noise, arms in results.items()},
     )
     lists = markdown(
@@ -83,17 +89,18 @@ def draw(results: Results, q: float, path: Path) -> None:
         above.set_title(f"{noise} noise")
     panels[0, 0].set_ylabel("Test accuracy")
     panels[1, 0].set_ylabel("Measured FSR")
-    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path)
 
 
 def draw_noise(arms: dict[str, list[dict]], q: float, above: Axes, below: Axes) -> None:
-    for (arm, runs), colour in zip(arms.items(), COLOURS, strict=False):
+    drawn = {arm: runs for arm, runs in arms.items() if arm != LONG_CLEAN}  # its epochs are more, and shorter
+    for (arm, runs), colour in zip(drawn.items(), COLOURS, strict=False):
         warm_up, epochs = runs[0]["recipe"]["warm_up"], np.arange(1, len(runs[0]["rounds"]) + 1)
         shown, style = epochs >= warm_up, {"color": colour, "linestyle": "--" if warm_up > 1 else "-"}
         above.plot(epochs[shown], series(runs, "accuracy").mean(axis=0)[shown], label=arm, **style)
-        if arm not in (ALL_ROWS, CLEAN_ROWS):
+        if arm not in BASELINES:
             below.plot(epochs[shown], series(runs, "fsr").mean(axis=0)[shown], **style)
     below.axhline(q, color="black", linestyle=":", linewidth=1)
     below.annotate("q", (1, q), xycoords=("axes fraction", "data"), va="center")

@@ -36,6 +36,8 @@ class Images:
     test_labels: Tensor
     classes: int
     clean: Tensor | None = None  # which labels are right; known only when we made the noise
+    held_out: Tensor | None = None  # images that are never trained on,
+    held_out_labels: Tensor | None = None  # and their given labels, right or wrong
 
 
 def load(path: Path, rows: int | None = None) -> Images:
@@ -89,3 +91,19 @@ def with_noise(images: Images, noise: str, rate: float, seed: int) -> Images:
         with h5py.File(noisy) as file:
             labels = torch.from_numpy(file["labels"][:]).long()
     return replace(images, labels=labels, clean=labels == images.labels)
+
+
+def hold_out(images: Images, share: float) -> Images:
+    """Set aside this share of the training rows. Which rows depends only on how many there are."""
+    order = torch.randperm(len(images.labels), generator=torch.Generator().manual_seed(0))
+    held, kept = order.tensor_split([round(share * len(order))])
+    if not len(held) or not len(kept):
+        raise DataError(f"Holding out {share} of {len(order)} rows leaves one part empty. Change --hold-out.")
+    return replace(
+        images,
+        train=images.train[kept],
+        labels=images.labels[kept],
+        clean=None if images.clean is None else images.clean[kept],
+        held_out=images.train[held],
+        held_out_labels=images.labels[held],
+    )
