@@ -10,6 +10,9 @@ from spr_cli.methods.weighted.count import BINS, Count, _bins
 from spr_cli.methods.weighted.folds import assign_folds
 from spr_cli.methods.weighted.judging import judge
 from spr_cli.methods.weighted.model import fit_model
+from spr_cli.methods.weighted.noise.anchors import Anchors
+from spr_cli.methods.weighted.noise.evidence import Evidence
+from spr_cli.methods.weighted.noise.hard_rows import HardRows
 from spr_cli.methods.weighted.noise.scenarios import scenarios
 from spr_cli.methods.weighted.scorers.protocol import out_of_fold
 from spr_cli.methods.weighted.threshold import decide
@@ -114,3 +117,14 @@ def test_a_chance_that_rounds_onto_the_threshold():
     decision = decide(count, Labels(np.arange(10) % 2, ("a", "b")), 1, WeightedSettings(0.5, min_confidence=0))
     assert decision.threshold == 0.25
     assert decision.details["knockoff_count"] == pytest.approx(1 + 0.9 + 0.75)
+
+
+@pytest.mark.parametrize(("agreement", "unconfirmed"), [(0.1, False), (0.0, True)])
+def test_among_many_classes_only_rows_near_chance_are_of_no_class(agreement, unconfirmed):
+    rng, classes, rows = np.random.default_rng(0), 1000, 60_000
+    predicted, top = rng.integers(classes, size=rows), np.linspace(0, 1, rows, dtype=np.float32)
+    agrees = rng.random(rows) < np.where(top < 0.1, agreement, 0.7)
+    labels, far = np.where(agrees, predicted, rng.integers(classes, size=rows)), np.full(classes, rows / 4)
+    evidence = Evidence(labels, predicted, top, (1 - top) / 100, ~agrees & (rng.random(rows) < 0.25), far, 0 * far)
+    least = HardRows.of(Anchors.find(evidence, np.empty((classes, 0), int))).least_score
+    assert least == (pytest.approx(0.1, abs=0.005) if unconfirmed else -np.inf)

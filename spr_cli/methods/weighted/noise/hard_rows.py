@@ -9,7 +9,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats
 from spr_cli.linear.orders import stable_order
-from spr_cli.methods.weighted.constants import ALPHA, CONFIRMING, LUCK, TELLING_CLASSES, UNEVEN
+from spr_cli.methods.weighted.constants import ALPHA, CONFIRMING, FAR_ABOVE_CHANCE, LUCK, TELLING_CLASSES, UNEVEN
 from spr_cli.methods.weighted.noise.anchors import Anchors
 
 
@@ -50,7 +50,8 @@ def _least_score(anchors: Anchors) -> float:
     evidence, order = anchors.evidence, stable_order(anchors.evidence.top_score)
     chance = np.bincount(evidence.labels, minlength=len(anchors.sizes)) / len(order)
     # Rows between two real classes agree half the time, so the bar must be the lower the higher chance is.
-    bar = (chance + CONFIRMING * (1 - chance) * (anchors.noise(1).diagonal - chance))[evidence.predicted[order]]
+    bar = chance + CONFIRMING * (1 - chance) * (anchors.noise(1).diagonal - chance)
+    bar = np.minimum(bar, FAR_ABOVE_CHANCE * np.maximum(chance, 1 / len(chance)))[evidence.predicted[order]]
     behind = np.cumsum(bar - (evidence.predicted == evidence.labels)[order])
     behind -= LUCK * np.sqrt(np.cumsum(bar * (1 - bar)) + 1)
     return float(evidence.top_score[order[behind.argmax()]]) if behind.max() > 0 else -np.inf
