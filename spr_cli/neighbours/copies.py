@@ -69,7 +69,7 @@ def find_copies(
     sketch = Sketch.fit(sample := fills(sample), rng)
     some = sketch(sample)
     maker, screen, search_rng = KeyMaker(fills, sketch, Fingerprint.fit(some, rng)), Screen.of(some), rng.spawn(1)[0]
-    keys, counts, start = np.empty(rows.shape[0], np.uint64), screen.no_counts(), 0
+    keys, counts, start = np.empty(rows.shape[0], np.uint64), screen(some[:0]), 0
     for part, seen in runner.scan("Finding copies", rows, partial(_keys_and_counts, maker, screen)):
         keys[start : start + len(part)] = part
         counts += seen

@@ -47,25 +47,21 @@ class Screen:
         scale = Scale.of(points)
         return cls(np.ascontiguousarray(spaced(points).T), scale)
 
-    def no_counts(self) -> Ints:
-        return np.zeros((self.probes.shape[1], self._bin(APART * NEAR) + 1), np.int64)
-
     def __call__(self, points: Floats) -> Ints:
         """For each probe, a count of the rows in each band of distance from it, as far out as a gap could lie."""
-        usual, counts = self.scale.usual, self.no_counts()
-        reach, (probes, bins) = APART * NEAR * usual, counts.shape
+        usual, probes = self.scale.usual, self.probes.shape[1]
+        reach, bins = APART * NEAR * usual, self._bin(APART * NEAR) + 1
         # With two more columns, one product gives half the squared distances.
         halves = (self.probes**2).sum(axis=0) / 2
         ours = np.column_stack([points, np.vecdot(points, points) / 2, np.ones(len(points), np.float32)])
-        theirs, found = np.vstack([-self.probes, np.ones_like(halves), halves]), []
+        theirs, counts = np.vstack([-self.probes, np.ones_like(halves), halves]), np.zeros(probes * bins, np.int64)
         for start in range(0, len(points), CACHED_ROWS):
             squares = (ours[start : start + CACHED_ROWS] @ theirs).ravel()
-            near = (squares < reach**2 / 2).nonzero()[0]
-            found.append((near, squares[near]))
-        near, squares = map(np.concatenate, zip(*found, strict=True))
-        shares = np.sqrt(np.clip(squares, FINEST**2 * usual**2 / 2, None) * 2) / usual
-        bands = np.clip(BINS_PER_DOUBLING * np.log2(shares / FINEST), 0, bins - 1).astype(np.intp)
-        return np.bincount(near % probes * bins + bands, minlength=counts.size).reshape(counts.shape)
+            near = np.flatnonzero(squares < reach**2 / 2)
+            shares = np.sqrt(np.maximum(2 * squares[near] / usual**2, FINEST**2))
+            bands = np.minimum(BINS_PER_DOUBLING * np.log2(shares / FINEST), bins - 1).astype(np.intp)
+            np.add.at(counts, near % probes * bins + bands, 1)
+        return counts.reshape(probes, bins)
 
     def finds_copies(self, counts: Ints, rare: float | None = None) -> bool:
         """Whether enough probes have a row near them beside themselves, and then none for a stretch."""
