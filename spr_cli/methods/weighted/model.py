@@ -7,7 +7,7 @@ import numpy as np
 
 from spr_cli.arrays import Ints
 from spr_cli.errors import NothingSelected
-from spr_cli.labels import Labels
+from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.methods.weighted.constants import (
     MIN_CLASS_ROWS,
@@ -61,11 +61,17 @@ def learnable_classes(assigned: FoldAssignment, labels: Labels) -> Ints:
     return np.flatnonzero(labels.count(assigned.is_representative) >= MIN_CLASS_ROWS)
 
 
+def codes_among(classes: Ints, total: int) -> Ints:
+    """For each of `total` class codes, its place in `classes`, or UNLABELLED."""
+    codes = np.full(total, UNLABELLED, np.int32)
+    codes[classes] = np.arange(len(classes))
+    return codes
+
+
 def rows_of_classes(labels: Labels, classes: Ints) -> tuple[Ints, Labels]:
     """Their index, and their labels with the classes numbered from 0."""
-    codes = np.full(labels.classes, -1, np.int32)
-    codes[classes] = np.arange(len(classes))
-    index = np.flatnonzero(codes[labels.codes] >= 0)
+    codes = codes_among(classes, labels.classes)
+    index = np.flatnonzero(codes[labels.codes] != UNLABELLED)
     return index, Labels(codes[labels.codes[index]], tuple(labels.names[k] for k in classes))
 
 

@@ -17,7 +17,7 @@ from spr_cli.methods.decision import Decision
 from spr_cli.methods.weighted.count import Count, Counted, KnockoffCounter
 from spr_cli.methods.weighted.folds import Splitter
 from spr_cli.methods.weighted.judging import counter_of, decided, learnt_rows, unjudged, with_small_classes
-from spr_cli.methods.weighted.model import Model, fit_model
+from spr_cli.methods.weighted.model import Model, codes_among, fit_model
 from spr_cli.methods.weighted.sample import assign_sample
 from spr_cli.methods.weighted.scorers.features import MappedRows
 from spr_cli.methods.weighted.settings import WeightedSettings
@@ -62,9 +62,7 @@ def _read(
 ) -> tuple[Keys, Count]:
     """Every row's key, and the count of the `judged` rows whose classes were learnt."""
     keys = np.empty(rows.shape[0], np.uint64)
-    in_model = np.full(labels.classes, UNLABELLED, np.int32)
-    in_model[model.classes] = np.arange(len(model.classes))
-    work = _KeysAndCount(model.splitter, counter, in_model)
+    work = _KeysAndCount(model.splitter, counter, codes_among(model.classes, labels.classes))
 
     def parts() -> Iterator[Counted]:
         start = 0
