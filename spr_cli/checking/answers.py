@@ -10,7 +10,7 @@ from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.checking.guarantee import cut_ranking
 from spr_cli.checking.proof import Guarantee, Proof
 from spr_cli.checking.sample import Answered, Sample
-from spr_cli.checking.teaching.rounds import Taught, teach
+from spr_cli.checking.teaching.rounds import Taught, order_by, teach
 from spr_cli.checking.trusted import Trusted
 from spr_cli.errors import InputError
 from spr_cli.labels import UNLABELLED, Labels
@@ -73,14 +73,14 @@ def with_guarantee(
     confirmed, eligible = np.zeros(len(p_clean), bool), ~ranked.undecided
     confirmed[answered.rows[answered.right]] = True
     eligible[answered.rows] = eligible[sample.rows] = False
-    order = taught.order[~ranked.undecided[taught.order]]
+    order = taught.order()
     allowed = p_clean >= guarantee.min_confidence if guarantee.min_confidence else None
-    cut = cut_ranking(order, sample, guarantee, confirmed, eligible, allowed)
+    cut = cut_ranking(order[~ranked.undecided[order]], sample, guarantee, confirmed, eligible, allowed)
 
     # The suspects keep the order that was tested. Ranked by p_clean, they would lead a review to the rows most like
     # the sample's hidden errors, and its fixes would then give those away.
     suspicion = np.empty(len(p_clean))
-    suspicion[taught.order] = np.linspace(0, 1, len(p_clean), endpoint=False)
+    suspicion[order] = np.linspace(0, 1, len(p_clean), endpoint=False)
     suspicion[cut.selected] -= 1
     decision = replace(
         ranked,
@@ -134,10 +134,10 @@ def with_trusted(
         return ranked
     taught = teach(rows, labels, ranked, answered, rng, runner)
     others = np.setdiff1d(np.flatnonzero(~ranked.undecided), answered.rows, assume_unique=True)
-    group = labels.codes[others] * per_class
+    group = [labels.codes[others]] if per_class else []
     source = np.arange(len(labels.codes))
-    source[others[np.lexsort((-taught.log_odds[others], group))]] = others[
-        np.lexsort((ranked.suspicion[others], ~ranked.selected[others], group))
+    source[others[order_by(*group, -taught.log_odds[others])]] = others[
+        order_by(*group, ~ranked.selected[others], ranked.suspicion[others])
     ]
     selected = ranked.selected[source]
     selected[answered.rows] = answered.right & (ranked.refusal is None)

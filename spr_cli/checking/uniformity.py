@@ -7,6 +7,7 @@ from scipy.special import bdtr
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.labels import Labels
+from spr_cli.linear.orders import stable_order
 from spr_cli.methods.decision import Decision
 
 RUNGS = 400
@@ -23,7 +24,7 @@ class Ladder:
     @classmethod
     def of(cls, decision: Decision) -> "Ladder":
         judged = np.flatnonzero(~decision.undecided)
-        order = judged[np.argsort(decision.suspicion[judged], kind="stable")]
+        order = judged[stable_order(decision.suspicion[judged])]
         if not len(order):
             return cls(order, order)
         suspicion = decision.suspicion[order]

@@ -29,7 +29,8 @@ class UserAnswers:
     ) -> "UserAnswers":
         checked = None if verified is None else CheckedRows.read(verified, dataset, context.warn)
         fixes = read_trusted(trusted, dataset.given, context.warn)
-        if len(lost := np.setdiff1d(fixes.rows[fixes.codes == dataset.given.codes[fixes.rows]], dataset.index)):
+        confirmed = fixes.rows[fixes.codes == dataset.given.codes[fixes.rows]]
+        if len(lost := confirmed[~np.isin(confirmed, dataset.index)]):
             text = "{option.trusted} confirms rows that are left out all the same, as outliers or bad rows: {rows}."
             context.warn(Message("trusted_left_out", text, rows=mention_rows(lost.tolist())))
         return cls(checked, gather_answers(checked.sample if checked else None, fixes, dataset.index, dataset.labels))

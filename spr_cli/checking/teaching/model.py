@@ -5,7 +5,7 @@ margin of the label under a classifier of the true class, and how much more ofte
 same label were right. docs/guarantees.md has the formulas.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
@@ -29,18 +29,11 @@ class Table:
     """What the model reads of some rows."""
 
     similarity: Floats  # rows by answered rows
-    same_label: Floats  # the same plus SAME_LABEL where the given labels agree, and otherwise 0
     labels: Ints
     untaught: Floats  # rows by 2: the method's log-odds, and its rank as a normal score
 
-    @classmethod
-    def of(cls, similarity: Floats, labels: Ints, untaught: Floats, answered_labels: Ints) -> "Table":
-        same_label = similarity + np.float32(SAME_LABEL)
-        same_label *= labels[:, None] == answered_labels
-        return cls(similarity, same_label, labels, untaught)
-
-    def part(self, rows: Ints | Mask) -> "Table":
-        return Table(self.similarity[rows], self.same_label[rows], self.labels[rows], self.untaught[rows])
+    def part(self, rows: Ints) -> "Table":
+        return Table(self.similarity.take(rows, axis=0), self.labels.take(rows), self.untaught.take(rows, axis=0))
 
 
 @dataclass(frozen=True)
@@ -54,71 +47,124 @@ class Lessons:
 
 
 @dataclass(frozen=True)
+class Classes:
+    """The classes that some answers name. All others share the place after them."""
+
+    codes: Ints  # ascending
+    places: Ints  # of every code from NO_CLASS up
+
+    @classmethod
+    def among(cls, named: Ints) -> "Classes":
+        codes = np.unique(named)
+        places = np.full(codes.max(initial=0) + 2 - NO_CLASS, len(codes))
+        places[codes - NO_CLASS] = np.arange(len(codes))
+        return cls(codes, places)
+
+    def place_of(self, codes: Ints) -> Ints:
+        return self.places.take(np.subtract(codes, NO_CLASS, dtype=np.intp), mode="clip")
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """For each row, the class that scores highest after its label."""
+
+    scores: Floats  # rows by places of classes, with minus infinity at the label
+    place: Ints
+    score: Floats  # 0 where there is no other class
+    margin: Floats  # of the label over it
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Of the true class."""
+
+    known: Mask  # the lessons that it was fitted to
+    classes: Classes
+    weights: Floats  # answered rows by places of classes
+
+    @classmethod
+    def fit(cls, lessons: Lessons, known: Mask) -> tuple["Classifier", Rivals]:
+        """With each known row's rival by the fit without it."""
+        classes = Classes.among(lessons.truth[known])
+        one_hot = np.c_[lessons.truth[known, None] == classes.codes, np.zeros(known.sum())]
+        weights, left_out = _kernel_ridge(lessons.table.similarity[known], known, one_hot, CLASS_RIDGE)
+        return cls(known, classes, weights), _rivals(left_out, classes.place_of(lessons.table.labels[known]))
+
+    def __call__(self, table: Table) -> Rivals:
+        return _rivals(table.similarity @ self.weights, self.classes.place_of(table.labels))
+
+
+@dataclass(frozen=True)
+class Residual:
+    """A kernel ridge fit in which a row counts only the answered rows that have its label."""
+
+    labels: Classes
+    weights: Floats  # places of labels by answered rows
+    offsets: Floats
+
+    @classmethod
+    def fit(cls, lessons: Lessons, known: Mask, targets: Floats) -> tuple["Residual", Floats]:
+        """With each known row's value by the fit without it."""
+        given = lessons.table.labels
+        kernel = (lessons.table.similarity[known] + np.float32(SAME_LABEL)) * (given[known, None] == given)
+        solved, left_out = _kernel_ridge(kernel, known, targets[:, None], RESIDUAL_RIDGE)
+        labels = Classes.among(given[known])
+        weights = np.zeros((len(labels.codes) + 1, len(known)), np.float32)
+        weights[labels.place_of(given[known]), np.flatnonzero(known)] = solved[known, 0]
+        return cls(labels, weights, SAME_LABEL * weights.sum(axis=1)), left_out[:, 0]
+
+    def __call__(self, table: Table) -> Floats:
+        places = self.labels.place_of(table.labels)
+        values: Floats = np.vecdot(table.similarity, self.weights.take(places, axis=0)) + self.offsets.take(places)
+        return values
+
+
+@dataclass(frozen=True)
 class TaughtModel:
-    classes: Ints  # ascending: those that some answer names
-    class_weights: Floats  # answered rows by those classes, then a column of zeros for all other classes
+    classifier: Classifier
     margin_mean: float
     margin_sd: float
-    residual_weights: Floats
+    residual: Residual
     coefficients: Floats
 
-    def class_scores(self, table: Table) -> Floats:
-        return table.similarity @ self.class_weights
-
-    def log_odds(self, table: Table, class_scores: Floats | None = None) -> Floats:
-        margin = self.margin(self.class_scores(table) if class_scores is None else class_scores, table.labels)
-        return self.combined(table.untaught, margin, table.same_label @ self.residual_weights)
-
-    def combined(self, untaught: Floats, margin: Floats, residual: Floats) -> Floats:
-        log_odds: Floats = _design(untaught, margin, residual) @ self.coefficients
+    def log_odds(self, table: Table, margin: Floats | None = None) -> Floats:
+        """`margin` is the classifier's, if it is at hand."""
+        margin = self.classifier(table).margin if margin is None else margin
+        design = _design(table.untaught, (margin - self.margin_mean) / self.margin_sd, self.residual(table))
+        log_odds: Floats = design @ self.coefficients
         return log_odds
-
-    def column_of(self, codes: Ints) -> Ints:
-        columns = np.full(max(self.classes.max(initial=0), codes.max(initial=0)) + 1 - NO_CLASS, len(self.classes))
-        columns[self.classes] = np.arange(len(self.classes))
-        return columns[codes]
-
-    def margin(self, class_scores: Floats, labels: Ints) -> Floats:
-        """Standardised. It leaves minus infinity at each row's own label."""
-        own = np.arange(len(labels)), self.column_of(labels)
-        lead, class_scores[own] = class_scores[own], -np.inf
-        rival = class_scores[own[0], class_scores.argmax(axis=1)]  # over short rows, faster than max
-        margin: Floats = (lead - np.where(rival > -np.inf, rival, 0) - self.margin_mean) / self.margin_sd
-        return margin
 
 
 def fit_taught(lessons: Lessons, known: Mask, reference: Table, remaining: Mask) -> TaughtModel:
     """Learn from the `known` lessons. Of the others it uses only their number: they are wrong rows that lie somewhere
     among rows like the `remaining` ones of `reference`.
     """
-    table, right, trusted = lessons.table.part(known), lessons.right[known], lessons.trusted[known]
-    hidden, pool = int((~known).sum()), reference.part(remaining)
-    model, left_out = fit_classifier(lessons, known)
-    margins = model.margin(model.class_scores(reference), reference.labels)
-    spread = (float(margins.std()) + 1e-3) * max(FEW_ANSWERS / max(len(right), 1), 1)
-    model = replace(model, margin_mean=float(margins.mean()), margin_sd=spread)
-    own, others = model.margin(left_out, table.labels), (margins[remaining] - model.margin_mean) / model.margin_sd
+    untaught, right, trusted = lessons.table.untaught[known], lessons.right[known], lessons.trusted[known]
+    hidden, pool = int((~known).sum()), reference.part(np.flatnonzero(remaining))
+    classifier, left_out = Classifier.fit(lessons, known)
+    margins = classifier(reference).margin
+    mean, spread = float(margins.mean()), (float(margins.std()) + 1e-3) * max(FEW_ANSWERS / max(len(right), 1), 1)
+    own, others = (left_out.margin - mean) / spread, (margins[remaining] - mean) / spread
 
     def regress(own_residual: Floats, other_residual: Floats) -> tuple[Floats, Floats]:
         design, unseen = (
-            np.c_[_design(table.untaught, own, own_residual), trusted],
+            np.c_[_design(untaught, own, own_residual), trusted],
             _design(pool.untaught, others, other_residual),
         )
         coefficients = _logistic(design, right, np.c_[unseen, np.zeros(len(unseen))], hidden)
         return coefficients[:-1].astype(np.float32), expit(design @ coefficients)
 
-    surprise = RESIDUAL_SCALE * (right - regress(0 * own, 0 * others)[1])
-    weights, left_out = _kernel_ridge(table.same_label, known, surprise[:, None], RESIDUAL_RIDGE)
-    coefficients = regress(left_out[:, 0], pool.same_label @ weights[:, 0])[0]
-    return replace(model, residual_weights=weights[:, 0], coefficients=coefficients)
+    residual, own_residual = Residual.fit(lessons, known, RESIDUAL_SCALE * (right - regress(0 * own, 0 * others)[1]))
+    return TaughtModel(classifier, mean, spread, residual, regress(own_residual, residual(pool))[0])
 
 
-def fit_classifier(lessons: Lessons, known: Mask) -> tuple[TaughtModel, Floats]:
-    """A model with only its class weights, and each known row's class scores from the fit without it."""
-    classes = np.unique(lessons.truth[known])
-    one_hot = np.c_[lessons.truth[known, None] == classes, np.zeros(known.sum())]
-    weights, left_out = _kernel_ridge(lessons.table.similarity[known], known, one_hot, CLASS_RIDGE)
-    return TaughtModel(classes, weights, 0.0, 1.0, np.zeros(len(known), np.float32), PRIOR_MEAN), left_out
+def _rivals(scores: Floats, own: Ints) -> Rivals:
+    """It writes to `scores`."""
+    rows = np.arange(len(own))
+    lead, scores[rows, own] = scores[rows, own], -np.inf
+    best = scores[rows, place := scores.argmax(axis=1)]
+    best[best == -np.inf] = 0
+    return Rivals(scores, place, best, lead - best)
 
 
 def _design(untaught: Floats, margin: Floats, residual: Floats) -> Floats:

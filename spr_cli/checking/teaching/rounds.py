@@ -6,15 +6,18 @@ adaptive conformal selection (Gui, Jin, Nair and Ren 2025).
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.checking.sample import Answered
 from spr_cli.checking.teaching.kernel import Kernel
-from spr_cli.checking.teaching.model import Lessons, Table, TaughtModel, fit_classifier, fit_taught
+from spr_cli.checking.teaching.model import Classes, Classifier, Lessons, Rivals, Table, TaughtModel, fit_taught
 from spr_cli.labels import UNLABELLED, Labels
+from spr_cli.linear.orders import stable_order
 from spr_cli.methods.decision import Decision
 from spr_cli.rows import Rows, subset
 from spr_cli.runtime.passes import Runner
@@ -30,12 +33,25 @@ OWN_SUGGESTION = (np.inf, 1.0, 0.3, 0.1, 0.0)  # leads that the method's suggest
 
 @dataclass(frozen=True)
 class Taught:
-    """A value for each row. `order` may be tested by the sample; the others have seen all of it."""
+    """A value for each row. The sample may test the order that the first two give; the others have seen all of it."""
 
-    order: Ints  # the rows, least suspect first
+    round: Ints  # in which the row leaves
+    score: Floats  # in that round
     log_odds: Floats  # that the label is right
     other_class: Ints  # the likeliest, should it be wrong; UNLABELLED for none
     hit_rate: float  # how often that is the true class of a wrong row, where it is not the method's own suggestion
+
+    def order(self) -> Ints:
+        """The rows, least suspect first."""
+        return order_by(-self.round, -self.score)
+
+
+def order_by(*keys: NDArray[Any]) -> Ints:
+    """As `np.lexsort` with the first key leading, but faster."""
+    order = stable_order(keys[-1])
+    for key in keys[-2::-1]:
+        order = order[stable_order(key[order])]
+    return order
 
 
 def teach(
@@ -48,8 +64,7 @@ def teach(
     index = np.union1d(drawn, answered.rows)
     features = runner.gather("Reading answered rows", subset(rows, index), np.asarray)
     kernel = Kernel.fit(features[np.searchsorted(index, drawn)], features[np.searchsorted(index, answered.rows)])
-    answered_labels = labels.codes[answered.rows]
-    whole = Table.of(kernel(features), labels.codes[index], untaught[index], answered_labels)
+    whole = Table(kernel(features), labels.codes[index], untaught[index])
     reference, own = (whole.part(np.searchsorted(index, some)) for some in (drawn, answered.rows))
     lessons = Lessons(own, answered.truth, answered.right, answered.trusted)
 
@@ -60,10 +75,10 @@ def teach(
         rounds = _plan_rounds(lessons, known, reference, remaining)
     final = fit_taught(lessons, np.ones(len(answered.rows), bool), reference, np.zeros(len(drawn), bool))
     lead, hit_rate = _own_lead(lessons, suggested[answered.rows])
-    work = _Scorer(kernel, answered_labels, rounds, final, lead)
-    width = 4 * len(answered.rows) + len(final.classes)
+    work = _Scorer(kernel, rounds, final, lead)
+    width = 3 * len(answered.rows) + len(final.classifier.classes.codes)
     found = runner.gather("Learning from answers", rows, work, labels.codes, untaught, suggested, width=width)
-    return Taught(np.lexsort((-found["score"], -found["round"])), found["log_odds"], found["other_class"], hit_rate)
+    return Taught(found["round"], found["score"], found["log_odds"], found["other_class"], hit_rate)
 
 
 def _untaught(ranked: Decision, rng: np.random.Generator) -> Floats:
@@ -96,43 +111,42 @@ def _own_lead(lessons: Lessons, suggested: Ints) -> tuple[float, float]:
 
     Also how often the classifier's own guesses then hit, which is 0 until some have.
     """
-    model, left_out = fit_classifier(lessons, np.ones(len(suggested), bool))
-    model.margin(left_out, lessons.table.labels)
-    guesses = [_other_class(model, left_out, lessons.table.labels, suggested, lead) for lead in OWN_SUGGESTION]
+    classifier, left_out = Classifier.fit(lessons, np.ones(len(suggested), bool))
+    labels = lessons.table.labels
+    guesses = [_other_class(classifier.classes, left_out, labels, suggested, lead) for lead in OWN_SUGGESTION]
     best = int(np.argmax([(guess == lessons.truth)[~lessons.right].sum() for guess in guesses]))
     hits = (guesses[best] == lessons.truth)[~lessons.right & (guesses[best] != suggested)]
     return OWN_SUGGESTION[best], float(hits.sum() / (len(hits) + 1))
 
 
-def _other_class(model: TaughtModel, scores: Floats, labels: Ints, suggested: Ints, lead: float) -> Ints:
-    """`scores` are the classifier's, with minus infinity at each row's label."""
-    rows, best = np.arange(len(labels)), scores.argmax(axis=1)
-    behind = np.nan_to_num(scores[rows, best], neginf=0) - np.nan_to_num(
-        scores[rows, model.column_of(suggested)], neginf=0
-    )
-    learnt = np.append(model.classes, UNLABELLED)[best]
+def _other_class(classes: Classes, rivals: Rivals, labels: Ints, suggested: Ints, lead: float) -> Ints:
+    score = rivals.scores[np.arange(len(labels)), classes.place_of(suggested)]
+    behind = rivals.score - np.where(score > -np.inf, score, 0)
+    learnt = np.append(classes.codes, UNLABELLED)[rivals.place]
     return np.where((suggested != labels) & ((behind <= lead) | (learnt == UNLABELLED)), suggested, learnt)
 
 
 @dataclass(frozen=True)
 class _Scorer:
     kernel: Kernel
-    answered_labels: Ints
     rounds: list[tuple[TaughtModel, float]]
     final: TaughtModel
     lead: float
 
     def __call__(self, block: Floats, labels: Ints, untaught: Floats, suggested: Ints) -> np.ndarray:
         found = np.zeros(len(block), [("round", "i1"), ("score", "f4"), ("log_odds", "f4"), ("other_class", "i4")])
-        table = Table.of(self.kernel(block), labels, untaught, self.answered_labels)
-        class_scores = self.final.class_scores(table)
-        found["log_odds"] = self.final.log_odds(table, class_scores)
-        found["other_class"] = _other_class(self.final, class_scores, labels, suggested, self.lead)
-        rows, similarity = np.arange(len(block)), table.similarity
+        table = Table(self.kernel(block), labels, untaught)
+        rivals = self.final.classifier(table)
+        found["log_odds"] = self.final.log_odds(table, rivals.margin)
+        found["other_class"] = _other_class(self.final.classifier.classes, rivals, labels, suggested, self.lead)
+        # The margins cost the most, and depend only on which answers are known. That set only grows.
+        margins, rows = {self.final.classifier.known.sum(): rivals.margin}, np.arange(len(block))
         for number, (model, limit) in enumerate(self.rounds):
-            margin = model.margin(similarity @ model.class_weights, labels[rows])
-            scores = model.combined(untaught[rows], margin, (table.same_label @ model.residual_weights)[rows])
+            if (known := model.classifier.known.sum()) not in margins:
+                margins[known] = np.empty(len(block), np.float32)
+                margins[known][rows] = model.classifier(table).margin
+            scores = model.log_odds(table, margins[known][rows])
             found["round"][rows], found["score"][rows] = number, scores
             staying = np.flatnonzero(scores >= limit)
-            rows, similarity = rows[staying], similarity.take(staying, axis=0)
+            rows, table = rows[staying], table.part(staying)
         return found
