@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS)
 INSTALL = $(PIP) --editable
+BUILD_FILES = pyproject.toml setup.py spr_cli/methods/weighted/_kernel.c
 # The CPU build, a tenth of the size of PyPI's. On a Mac, where PyPI's is the CPU build, say TORCH=torch.
 TORCH ?= torch==2.13.0+cpu
 
@@ -37,7 +38,7 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "spr needs Python 3.11 or later: name one, as in make demo PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/has-spr: pyproject.toml | $(BIN)/python
+$(VENV)/has-spr: $(BUILD_FILES) | $(BIN)/python
 	$(INSTALL) .
 	@$(BIN)/python -m compileall -q spr_cli
 	@touch $@
@@ -48,7 +49,7 @@ $(VENV)/has-cpu-torch: | $(BIN)/python
 	@touch $@
 
 # has-NAME marks that the extra NAME is installed.
-$(VENV)/has-%: pyproject.toml | $(BIN)/python
+$(VENV)/has-%: $(BUILD_FILES) | $(BIN)/python
 	$(INSTALL) ".[$*]"
 	@$(BIN)/python -m compileall -q spr_cli
 	@touch $@

@@ -68,6 +68,15 @@ class NoiseMatrix:
         return NoiseMatrix(prior, diagonal, rate, codes[self.true], codes[self.given], self.pair_excess, share)
 
     @cached_property
+    def by_label(self) -> tuple[Floats, Floats, Floats, Ints, Ints, Floats]:
+        """In 32 bits: the diagonal, rates and shares; where each label's pairs start; their classes and excesses."""
+        order = np.argsort(self.given, kind="stable")
+        starts = np.searchsorted(self.given[order], np.arange(len(self.diagonal) + 1)).astype(np.int32)
+        diagonal, rate, share = np.array([self.diagonal, self.diffuse_rate, self.label_share], np.float32)
+        true, excess = self.true[order].astype(np.int32), self.pair_excess[order].astype(np.float32)
+        return diagonal, rate, share, starts, true, excess
+
+    @cached_property
     def _dense(self) -> Floats:
         return self.table(np.arange(len(self.diagonal))).astype(np.float32)
 

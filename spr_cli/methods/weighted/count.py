@@ -7,6 +7,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.linear.orders import first_class
+from spr_cli.methods.weighted import compiled
 from spr_cli.methods.weighted.noise.calibration import Calibration
 from spr_cli.methods.weighted.noise.hard_rows import HardRows
 from spr_cli.methods.weighted.scorers.protocol import Scorer, by_fold
@@ -81,6 +82,9 @@ class KnockoffCounter:
 
     def _judged(self, scores: Floats, labels: Ints) -> tuple[Floats, Ints, Ints, Ints, Floats]:
         """Each row's p_clean and suggestion. Then, for each label that passes on a row: the label, row and chance."""
+        if compiled.BUILT:
+            calibration, rule = self.calibration, (self.hard_rows.alpha, self.hard_rows.least_score, self.floor)
+            return compiled.judged(scores, calibration.scale, calibration.bias, labels, calibration.noise, rule)
         noise, size, floor = self.calibration.noise, len(labels), np.float32(self.floor)
         odds, alphas = self.calibration.odds(scores), self.hard_rows.alphas(scores.max(axis=0))
         total = odds.sum(axis=0)

@@ -7,7 +7,7 @@ from spr_cli.labels import Labels
 from spr_cli.linear.sums import Moments
 from spr_cli.methods import noise_matrix as noise_module
 from spr_cli.methods.noise_matrix import NoiseMatrix
-from spr_cli.methods.weighted import weights
+from spr_cli.methods.weighted import compiled, weights
 from spr_cli.methods.weighted.count import LOWER_EDGES, KnockoffCounter
 from spr_cli.methods.weighted.folds import assign_folds
 from spr_cli.methods.weighted.model import fit_model
@@ -93,8 +93,10 @@ def test_changing_a_label_leaves_its_rows_own_scores_as_they_were(make_noisy):
         assert (after != before).any(axis=0)[folds != folds[row]].all()
 
 
+@pytest.mark.parametrize("built", sorted({False, compiled.BUILT}))
 @pytest.mark.parametrize("per_class", [False, True])
-def test_the_binned_count_equals_a_count_at_each_threshold(per_class, make_noisy):
+def test_the_binned_count_equals_a_count_at_each_threshold(per_class, built, make_noisy, monkeypatch):
+    monkeypatch.setattr(compiled, "BUILT", built)
     data = make_noisy(rows=700, dims=10, classes=9, noise=0.3)
     rows, folds, model = fitted(data.features, data.labels)
     calibration, (noise, dense) = model.noise.calibration, random_noise()

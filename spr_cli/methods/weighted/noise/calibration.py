@@ -6,11 +6,11 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.methods.noise_matrix import NoiseMatrix
+from spr_cli.methods.weighted import compiled
 from spr_cli.methods.weighted.constants import BIAS_PULL
 from spr_cli.methods.weighted.noise.anchors import Anchors
-from spr_cli.methods.weighted.noise.evidence import Evidence, far_limits
+from spr_cli.methods.weighted.noise.evidence import Evidence, far_limit_rows, far_limits
 
-LOWEST_LOGIT = -40.0  # keeps products clear of subnormal floats, which are slow
 STEPS = 4
 LONGEST_STEP = 0.7
 
@@ -25,6 +25,9 @@ class Calibration:
         """p up to a factor for each row: the likeliest class gets 1. Classes by rows, as the scores are."""
         return _odds(scores, self.scale, self.bias)
 
+    def evidence(self, scores: Floats, labels: Ints, limits: Floats) -> Evidence:
+        return _evidence(scores, self.scale, self.bias, labels, limits)
+
     def p_clean(self, scores: Floats, labels: Ints) -> Floats:
         joint = self.odds(scores)
         joint *= self.noise.columns(labels)
@@ -38,16 +41,13 @@ class Calibration:
 
 def calibrate(scores: Floats, labels: Ints, neighbours: Ints, rounds: int) -> Calibration:
     """Take turns: the noise matrix from the surest rows, then the scale and biases that fit best with it."""
-    top = scores.max(axis=0)
-    scores = scores - top
+    scores = scores - scores.max(axis=0)
     sizes = np.log(np.bincount(labels, minlength=len(scores)) + 2.0)
     scale = max(0.7, -2 / min(float(scores.mean()), -1e-6))
 
     def noise_at(scale: float, bias: Floats, factor: float) -> NoiseMatrix:
-        odds = _odds(scores, scale, bias)
-        return Anchors.find(Evidence.of(odds, top, labels, far_limits(odds)), neighbours).noise(
-            factor, reset=factor > 0
-        )
+        limits = far_limits(_odds(far_limit_rows(scores), scale, bias))
+        return Anchors.find(_evidence(scores, scale, bias, labels, limits), neighbours).noise(factor, reset=factor > 0)
 
     calibration = Calibration(scale, sizes, noise_at(scale, sizes, 0))
     for remaining in reversed(range(rounds)):
@@ -58,28 +58,43 @@ def calibrate(scores: Floats, labels: Ints, neighbours: Ints, rounds: int) -> Ca
 
 
 def _odds(scores: Floats, scale: float, bias: Floats) -> Floats:
+    if compiled.BUILT:
+        return compiled.odds(scores, scale, bias)
     logits: Floats = scores * np.float32(scale)
     logits += bias.astype(np.float32)[:, None]
     logits -= logits.max(axis=0)
-    np.maximum(logits, np.full(logits.shape[1], LOWEST_LOGIT, logits.dtype), out=logits)  # a scalar is slower
+    np.maximum(logits, np.full(logits.shape[1], compiled.LOWEST_LOGIT, logits.dtype), out=logits)  # a scalar is slower
     np.exp(logits, out=logits)
     return logits
+
+
+def _evidence(scores: Floats, scale: float, bias: Floats, labels: Ints, limits: Floats) -> Evidence:
+    if compiled.BUILT:
+        return Evidence(labels, *compiled.evidence(scores, scale, bias, labels, limits))
+    return Evidence.of(_odds(scores, scale, bias), scores.max(axis=0), labels, limits)
 
 
 def _improve(start: Calibration, scores: Floats, labels: Ints, sizes: Floats) -> Calibration:
     """Scoring steps on the labels' likelihood, with squared gradients for curvature. EM crawls at heavy noise."""
     scale, bias, columns = start.scale, start.bias, start.noise.columns(labels)
     for _ in range(STEPS):
-        before = _odds(scores, scale, bias)
-        gradient = before * columns
-        gradient /= gradient.sum(axis=0)
-        before /= before.sum(axis=0)
-        gradient -= before
-        by_log_scale = scale * np.einsum("kn,kn->n", gradient, scores)
-        step = by_log_scale.sum() / (by_log_scale @ by_log_scale + 1)
-        scale *= float(np.exp(np.clip(step, -LONGEST_STEP, LONGEST_STEP)))
+        sums, squares = _slopes(scores, scale, bias, columns)
+        scale *= float(np.exp(np.clip(sums[-1] / (squares[-1] + 1), -LONGEST_STEP, LONGEST_STEP)))
         away = bias - sizes
-        steps = (gradient.sum(axis=1) - BIAS_PULL * (away - away.mean())) / (np.vecdot(gradient, gradient) + BIAS_PULL)
+        steps = (sums[:-1] - BIAS_PULL * (away - away.mean())) / (squares[:-1] + BIAS_PULL)
         # Competing classes each take the step that would do for both.
         bias = bias + np.clip(0.6 * steps, -LONGEST_STEP, LONGEST_STEP)
     return replace(start, scale=scale, bias=bias)
+
+
+def _slopes(scores: Floats, scale: float, bias: Floats, columns: Floats) -> tuple[Floats, Floats]:
+    """Of each row's log-likelihood, by each bias and then by the log of the scale: their sums, and sums of squares."""
+    if compiled.BUILT:
+        return compiled.slopes(scores, scale, bias, columns)
+    before = _odds(scores, scale, bias)
+    by_bias = before * columns
+    by_bias /= by_bias.sum(axis=0)
+    before /= before.sum(axis=0)
+    by_bias -= before
+    by_scale = scale * np.einsum("kn,kn->n", by_bias, scores)
+    return np.append(by_bias.sum(axis=1), by_scale.sum()), np.append(np.vecdot(by_bias, by_bias), by_scale @ by_scale)

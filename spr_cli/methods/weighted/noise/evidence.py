@@ -12,6 +12,7 @@ from spr_cli.linear.orders import first_class, stable_order
 from spr_cli.methods.weighted.constants import FAR_SHARE, SMALL_CLASS
 
 FAR_LIMIT_ROWS = 1024
+TIE = 1 + 2**-18  # many rows may have the lowest odds, and a worker may round those in its own way
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,14 @@ class Evidence:
         return hardness
 
 
+def far_limit_rows(table: Floats) -> Floats:
+    """The part of a table, classes by rows, that `far_limits` looks at."""
+    return table[:, :: -(-table.shape[1] // FAR_LIMIT_ROWS)]
+
+
 def far_limits(odds: Floats) -> Floats:
     """For each class, the odds at or under which a row counts as far from it."""
-    ordered = np.sort(odds[:, :: -(-odds.shape[1] // FAR_LIMIT_ROWS)], axis=1)
+    ordered = np.sort(far_limit_rows(odds), axis=1)
     limits: Floats = ordered[np.arange(len(odds)), (FAR_SHARE * (ordered < 1).sum(axis=1)).astype(int)]
+    limits *= TIE
     return np.minimum(limits, 0.5)

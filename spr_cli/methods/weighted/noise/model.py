@@ -55,5 +55,5 @@ def block_evidence(
     places, parts = [], []
     for rows, scores in by_fold(scorer.scores, block, folds):
         places.append(rows)
-        parts.append(Evidence.of(calibration.odds(scores), scores.max(axis=0), labels[rows], limits))
+        parts.append(calibration.evidence(scores, labels[rows], limits))
     return Evidence.join(parts, partial(in_order, places))
