@@ -56,8 +56,12 @@ class Space:
     def __call__(self, block: Floats) -> Floats:
         if self.length:
             with np.errstate(over="ignore"):
-                block = block / np.clip(_lengths(block) / self.length, 1 / LENGTH_RATIO, LENGTH_RATIO)[:, None]
+                block = block / self.divisors(_lengths(block))[:, None]
         return bounded(self.scaling, block)
+
+    def divisors(self, lengths: Floats) -> Floats:
+        """What evens out rows of these lengths."""
+        return np.clip(lengths / self.length, 1 / LENGTH_RATIO, LENGTH_RATIO) if self.length else np.ones_like(lengths)
 
 
 @dataclass(frozen=True)
@@ -109,13 +113,9 @@ class _Cells:
 
     @classmethod
     def of(cls, sample: NeighbourSample) -> "_Cells":
-        centres = sample.rows[: max(len(sample.rows) // CELL_ROWS, 1)]
-        for _ in range(K_MEANS_STEPS):
-            cell = _nearest_centre(sample.rows, centres)
-            parts = [np.flatnonzero(cell == k) for k in np.unique(cell)]
-            parted_by, centres = centres[np.unique(cell)], np.stack([sample.rows[p].mean(axis=0) for p in parts])
+        centres, parts = k_means(sample.rows, max(len(sample.rows) // CELL_ROWS, 1))
         members = (NeighbourSample(sample.space, sample.rows[p], sample.halves[p], sample.keys[p]) for p in parts)
-        return cls(parted_by, tuple(members))
+        return cls(centres, tuple(members))
 
     def bound(self, scaled: Floats, keys: Keys) -> Floats:
         """For each row, k squared distances to rows of the sample: the least are no greater."""
@@ -129,6 +129,16 @@ class _Cells:
                 squares.partition(NEIGHBOURS - 1, axis=1)
                 found[own] = 2 * squares[:, :NEIGHBOURS] + np.vecdot(ours, ours)[:, None]
         return found
+
+
+def k_means(rows: Floats, count: int) -> tuple[Floats, list[Ints]]:
+    """At most `count` centres, and the rows nearest to each. The rows are in random order."""
+    centres = rows[:count]
+    for _ in range(K_MEANS_STEPS):
+        cell = _nearest_centre(rows, centres)
+        parts: list[Ints] = [np.flatnonzero(cell == k) for k in np.unique(cell)]
+        parted_by, centres = centres[np.unique(cell)], np.stack([rows[p].mean(axis=0) for p in parts])
+    return parted_by, parts
 
 
 def _nearest_centre(rows: Floats, centres: Floats) -> Ints:

@@ -9,7 +9,7 @@ from spr_cli.labels import Labels
 from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.weighted.constants import SIGNIFICANT
-from spr_cli.methods.weighted.count import KnockoffCounter
+from spr_cli.methods.weighted.count import Count, KnockoffCounter
 from spr_cli.methods.weighted.folds import FoldAssignment
 from spr_cli.methods.weighted.model import Model
 from spr_cli.methods.weighted.noise.batch import fit_batch_noise, with_own_shares
@@ -46,35 +46,54 @@ class BatchJudge:
     def __call__(
         self, assigned: FoldAssignment, labels: Labels, settings: WeightedSettings, runner: Runner
     ) -> Decision:
-        scorer, earlier, distinct = self.model.scorer, self.model.noise, assigned.distinct
+        def judged(fit: BatchFit) -> Decision:
+            count = fit.counter.count(assigned.rows, labels.codes, assigned.folds, assigned.copies, runner)
+            return fit.decided(count, labels, assigned.distinct)
+
+        decision = judged(fit := self.fit(assigned, labels, settings, runner))
+        if decision.refusal and fit.counted and assigned.distinct <= SMALL_BATCH:
+            return judged(replace(fit, counter=replace(fit.counter, hard_rows=FEATURES_ALONE), counted=False))
+        return decision
+
+    def fit(self, assigned: FoldAssignment, labels: Labels, settings: WeightedSettings, runner: Runner) -> "BatchFit":
+        """To a batch, or to a sample of one."""
+        scorer, earlier = self.model.scorer, self.model.noise
         sample = _uniform_sample(assigned, labels, runner)
         few, scores = some_scores(scorer, sample, runner)
         start = with_own_shares(earlier.calibration, self.shares, scores)
         calibration, anchors = fit_batch_noise(scorer, start, earlier.anchors.evidence, sample, few, scores, runner)
-
-        def judged(hard: HardRows, *, counted: bool) -> Decision:
-            weights = tuple(KnockoffWeights.of(noise) for noise in scenarios(anchors, settings.per_class))
-            counter = KnockoffCounter(scorer, calibration, hard, weights, settings.min_confidence, settings.per_class)
-            count = counter.count(assigned.rows, labels.codes, assigned.folds, assigned.copies, runner)
-            if not counted:
-                count = replace(count, wrong=0 * count.wrong, variance=0 * count.variance)
-            decision = decide(count, labels, counted * len(labels.codes) / distinct, settings)
-            details = {"distinct_rows": distinct, "alpha": hard.alpha, "features_alone": not counted}
-            return replace(decision, noise=calibration.noise, details={**details, **decision.details})
-
-        if anchors.significance() >= SIGNIFICANT:
+        hard, refusal = HardRows(), None
+        if not (counted := bool(anchors.significance() >= SIGNIFICANT)):  # the labels may be random, and earn no credit
+            hard, refusal = FEATURES_ALONE, _unrelated(anchors.evidence, earlier.anchors.evidence, labels.classes)
+        elif settings.assume == "hard-rows":
             hard = HardRows.of(anchors)
             hard = replace(hard, least_score=max(hard.least_score, earlier.hard_rows.least_score))
-            decision = judged(hard if settings.assume == "hard-rows" else HardRows(), counted=True)
-            if decision.refusal and distinct <= SMALL_BATCH:
-                decision = judged(FEATURES_ALONE, counted=False)
-        else:  # the labels may be random, and so earn no credit
-            decision = judged(FEATURES_ALONE, counted=False)
-            if refusal := _unrelated(anchors.evidence, earlier.anchors.evidence, labels.classes):
-                decision = replace(decision, threshold=None, estimated_fsr=None, class_estimated_fsr=None, curve=None)
-                return replace(decision, selected=np.zeros_like(decision.selected), refusal=refusal, smallest_q=None)
-        predicted = earlier.calibration.odds(scores).argmax(axis=0)
-        return replace(decision, warnings=shifted_shares(predicted, self.predicted, labels))
+        weights = tuple(KnockoffWeights.of(noise) for noise in scenarios(anchors, settings.per_class))
+        counter = KnockoffCounter(scorer, calibration, hard, weights, settings.min_confidence, settings.per_class)
+        warnings = shifted_shares(earlier.calibration.odds(scores).argmax(axis=0), self.predicted, labels)
+        return BatchFit(counter, counted, settings, refusal, warnings)
+
+
+@dataclass(frozen=True)
+class BatchFit:
+    """All that is learnt from a batch, before any row of it is judged."""
+
+    counter: KnockoffCounter
+    counted: bool  # whether the knockoffs count, or only the features
+    settings: WeightedSettings
+    refusal: Message | None
+    warnings: tuple[Message, ...]
+
+    def decided(self, count: Count, labels: Labels, distinct: int) -> Decision:
+        if not self.counted:
+            count = replace(count, wrong=0 * count.wrong, variance=0 * count.variance)
+        decision = decide(count, labels, self.counted * len(labels.codes) / distinct, self.settings)
+        details = {"distinct_rows": distinct, "alpha": self.counter.hard_rows.alpha, "features_alone": not self.counted}
+        decision = replace(decision, noise=self.counter.calibration.noise, details={**details, **decision.details})
+        if self.refusal:
+            decision = replace(decision, threshold=None, estimated_fsr=None, class_estimated_fsr=None, curve=None)
+            return replace(decision, selected=np.zeros_like(decision.selected), refusal=self.refusal, smallest_q=None)
+        return replace(decision, warnings=self.warnings)
 
 
 def _uniform_sample(assigned: FoldAssignment, labels: Labels, runner: Runner) -> Sample:

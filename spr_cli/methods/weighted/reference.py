@@ -14,12 +14,13 @@ from spr_cli.methods.weighted.batch import BatchJudge
 from spr_cli.methods.weighted.constants import MIN_CLASS_ROWS
 from spr_cli.methods.weighted.folds import FoldAssignment, assign_folds
 from spr_cli.methods.weighted.judging import unjudged
-from spr_cli.methods.weighted.model import Model, fit_model, rows_of_classes
+from spr_cli.methods.weighted.large_batch import OneRead
+from spr_cli.methods.weighted.model import Model, codes_among, fit_model, rows_of_classes
 from spr_cli.methods.weighted.sample import assign_sample
 from spr_cli.methods.weighted.settings import WeightedSettings
 from spr_cli.neighbours.copies import count_copies, find_copies
 from spr_cli.neighbours.duplicates import find_matches
-from spr_cli.neighbours.unfamiliar import RARE, find_unfamiliar
+from spr_cli.neighbours.unfamiliar import RARE, Familiarity
 from spr_cli.rows import Rows, subset
 from spr_cli.runtime.passes import Runner
 
@@ -58,10 +59,13 @@ class Reference:
         """`labels` must name every class of the reference, in any order, and may name others."""
         code_of = {name: code for code, name in enumerate(labels.names)}
         names = tuple(self.labels.names[k] for k in self.model.classes)
-        learnt, in_model = np.array([code_of[name] for name in names]), np.full(labels.classes, UNLABELLED, np.int32)
-        in_model[learnt] = np.arange(len(learnt))
-        known = in_model[labels.codes] != UNLABELLED
-        unfamiliar = find_unfamiliar(rows, self.rows, self.labels.codes, self.model.splitter.key_maker, rng, runner)
+        learnt = np.array([code_of[name] for name in names])
+        codes = codes_among(learnt, labels.classes)[labels.codes]
+        known = codes != UNLABELLED
+        familiarity = Familiarity.of(self.rows, self.labels.codes, self.model.splitter.key_maker, rng, runner)
+        one_read = OneRead(self.judge_batch, familiarity, self.fitted_rows, self.folds, self.labels.classes)
+        read = one_read(rows, labels, Labels(codes, names), settings, rng, runner)
+        unfamiliar = read.unfamiliar if read else familiarity.find_unfamiliar(rows, runner)
         warnings = [*map(about_reference, self.model.warnings), *self._unknown_classes(labels, known)]
         index = np.flatnonzero(known & ~unfamiliar)
         details: dict[str, object] = {
@@ -78,8 +82,11 @@ class Reference:
             text = "The reference cannot speak for these rows: embed both alike, or leave out {option.reference}."
             decision = unjudged(len(known), Message("unlike_reference", text), settings)
         else:
-            assigned, details["copies_of_reference"] = self._assign(subset(rows, index), rng, runner)
-            judged = self.judge_batch(assigned, Labels(in_model[labels.codes[index]], names), settings, runner)
+            if read:
+                judged, details["copies_of_reference"] = read.decision, read.copies_of_reference
+            else:
+                assigned, details["copies_of_reference"] = self._assign(subset(rows, index), rng, runner)
+                judged = self.judge_batch(assigned, Labels(codes[index], names), settings, runner)
             warnings += [*_many_unfamiliar(unfamiliar[known]), *judged.warnings]
             decision = judged.renumbered(learnt, labels.classes).among(index, len(known))
         assumption = f"{ASSUMPTION} {decision.assumption}"
