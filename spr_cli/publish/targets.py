@@ -1,6 +1,7 @@
 """The two kinds of destination: a file, which is replaced in one step, and a stream, which is fed at the end."""
 
 import errno
+import io
 import os
 import re
 import stat
@@ -9,7 +10,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, Any, Protocol
 
 from spr_cli.runtime import system
 from spr_cli.runtime.system import Identity, identity
@@ -17,6 +18,7 @@ from spr_cli.text import printable
 
 SPOOL_BYTES = 96 << 20  # a list of ten million indices still waits in memory
 COPY_BYTES = 1 << 20
+WRITE_BACK_BYTES = 8 << 20
 DESCRIPTOR = re.compile(r"/(?:dev|proc/(?:self|(?P<pid>\d+)))/fd/(?P<number>\d+)")
 
 
@@ -64,6 +66,20 @@ def _descriptor(path: Path) -> int | None:
     return None
 
 
+class _EagerFile(io.FileIO):
+    """Keeps the disk busy while a large file is made. Otherwise it would idle until the final sync."""
+
+    _unsent = range(0)  # the latest run of bytes written one after another
+
+    def write(self, data: Any) -> int:
+        start, count = self.tell(), super().write(data)
+        self._unsent = range(self._unsent.start if start == self._unsent.stop else start, start + count)
+        if len(self._unsent) >= WRITE_BACK_BYTES:
+            system.start_write_back(self.fileno(), self._unsent.start, len(self._unsent))
+            self._unsent = range(0)
+        return count
+
+
 class FileTarget:
     """Staged in its own folder. On Linux the staged file has no name, so even SIGKILL leaves nothing behind."""
 
@@ -81,7 +97,7 @@ class FileTarget:
 
     def stage(self) -> IO[bytes]:
         if self._file is None:
-            self._file = os.fdopen(self._create(), "w+b")
+            self._file = io.BufferedRandom(_EagerFile(self._create(), "r+"))
             if self.path.exists():
                 system.copy_permissions(self.path, self._file.fileno())
         return self._file

@@ -48,6 +48,13 @@ def write_some(descriptor: int, offset: int, data: memoryview) -> int:
         return os.write(descriptor, data[:MOST_BYTES])
 
 
+def start_write_back(descriptor: int, offset: int, size: int) -> None:
+    """Linux takes this advice as a reason to send what was written to the disk, without waiting for it."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError):
+            os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_DONTNEED)
+
+
 def identity(place: Path | int) -> Identity:
     """Equal for two names of one file, whether or not it exists yet."""
     with suppress(OSError):

@@ -16,6 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import sparse
 
+from spr_cli.publish import targets
+from spr_cli.runtime import system
 from spr_cli.sources import open_dataset
 from spr_cli.sources.tables import table
 
@@ -339,3 +341,38 @@ def test_a_shard_of_class_numbers_and_one_of_names_give_names(spr):
     np.savez("b.npz", features=np.eye(4), labels=["dog", "cat"] * 2)
     assert spr("export", "a.npz", "b.npz", "--list", "-", "--out", "out.npz", stdin=b"0 1 4 5").status == 0
     assert np.load("out.npz")["labels"].tolist() == ["cat", "dog", "dog", "cat"]
+
+
+def test_hdf5_arrays_are_copied_wherever_their_bytes_lie(export):
+    with h5py.File("other.h5", "w") as file:
+        file["weights"] = -X
+    with h5py.File("data.h5", "w", userblock_size=1024) as file:
+        file["features"], file["labels"] = X.astype(">f4"), NAMES[Y].astype(h5py.string_dtype())
+        file["linked"], file["cubes"] = h5py.ExternalLink("other.h5", "weights"), X.reshape(N, 3, 3) > 0
+        file.create_dataset("packed", data=2 * X, compression="gzip")
+    export("data.h5:features", "out.npz")
+    expected = {"features": X, "linked": -X, "cubes": X.reshape(N, 3, 3) > 0, "packed": 2 * X}
+    with np.load("out.npz") as found:
+        for name, values in expected.items():
+            np.testing.assert_array_equal(found[name], values[KEPT])
+
+
+def test_the_stated_encoding_reaches_the_thread_that_reads(export):
+    Path("data.json").write_text(json.dumps(FRAME[["text", "label"]].to_dict("list"), ensure_ascii=False), "cp437")
+    export("data.json --encoding cp437", "out.csv")
+    assert pd.read_csv("out.csv")["text"].tolist() == FRAME["text"][KEPT].tolist()
+
+
+def test_the_disk_starts_on_a_large_file_before_it_is_whole(tmp_path, monkeypatch):
+    sent, start = [], system.start_write_back
+    monkeypatch.setattr(system, "start_write_back", lambda file, *run: (sent.append(run), start(file, *run)))
+    monkeypatch.setattr(targets, "WRITE_BACK_BYTES", 4 << 20)
+    target, piece = targets.FileTarget(tmp_path / "out"), RNG.bytes(2 << 20)
+    for place in (0, 1, 4, 2, 3):
+        target.stage().seek(place * len(piece))
+        target.stage().write(piece)
+        target.stage().flush()
+    assert sent == [(0, 4 << 20), (4 << 20, 4 << 20)]
+    target.flush()
+    target.commit()
+    assert (tmp_path / "out").read_bytes() == 5 * piece

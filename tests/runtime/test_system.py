@@ -22,7 +22,7 @@ from spr_cli.sources import address
 from spr_cli.sources.storage.scratch import Scratch, read_at
 
 POSIX_NAMES = """preadv pread pwrite fstatvfs statvfs fchown fchmod getxattr setxattr register_at_fork fork sysconf
-sched_getaffinity O_TMPFILE O_NONBLOCK O_ACCMODE"""
+sched_getaffinity posix_fadvise O_TMPFILE O_NONBLOCK O_ACCMODE"""
 # The standard library is loaded first, since it knows that this is not Windows.
 WITHOUT_POSIX = f"""
 import os, signal, sys, subprocess, tempfile, concurrent.futures.thread

@@ -1,12 +1,14 @@
 """Chosen rows as a new data set, a batch at a time. Each writer is imported only when it is needed."""
 
 import importlib
+import itertools
 from collections.abc import Iterator
+from contextvars import copy_context
 from typing import IO
 
 from spr_cli.errors import import_extra
 from spr_cli.messages import Message
-from spr_cli.runtime.passes import Progress
+from spr_cli.runtime.passes import Progress, Runner
 from spr_cli.sources.tables.chosen import ChosenRows
 from spr_cli.sources.tables.table import Form
 from spr_cli.sources.tables.values import Batch
@@ -34,10 +36,19 @@ def write_export(file: IO[bytes], suffix: str, chosen: ChosenRows, progress: Pro
 
     def batches() -> Iterator[Batch]:
         done = 0
-        for batch in chosen.batches(list(chosen.empty)):
+        for batch in _read_ahead(chosen.batches(list(chosen.empty))):
             progress("Writing", done, len(chosen.rows))
             yield batch
             done += len(next(iter(batch.values())))
 
     module, function, _ = FORMATS[suffix]
     return list(getattr(importlib.import_module(f"{__name__}.{module}"), function)(file, chosen, batches()))
+
+
+def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """One other thread reads the next batch while this one is written."""
+    context = copy_context()  # has the options for text files
+    for batch in Runner(jobs=1).map(lambda _: context.run(lambda: next(batches, None)), itertools.count()):
+        if batch is None:
+            return
+        yield batch

@@ -63,6 +63,7 @@ def _slices(entry: Entry, step: int) -> Iterator[NDArray[Any]]:
         from spr_cli.sources.formats.hdf5.handles import library_errors, load_filters
 
         load_filters(entry.where, data := store.data)  # type: ignore[attr-defined]
+        store = store.as_flat(entry) or store  # type: ignore[attr-defined]  # spares HDF5's lock, which a writer needs
     for start in range(0, entry.length, step):
         stop = min(start + step, entry.length)
         if rows is not None:

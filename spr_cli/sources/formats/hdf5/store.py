@@ -202,14 +202,22 @@ class DatasetStore:
                     block = data[(slice(None),) * axis + (slice(start, min(start + step, entry.length)),)]
                     yield np.concatenate(list(block)) if block.dtype.hasobject and entry.numeric else block
 
+    def as_flat(self, entry: Entry) -> FlatStore | None:
+        """The data set as plain bytes, if it lies so in this very file."""
+        with library_errors(entry.where, self.file):
+            return None if entry.dtype != self.data.dtype or self._is_elsewhere() else self._flat(entry, self.file)
+
     def __reduce__(self) -> tuple[Any, ...]:
         raise InputError(f"Workers cannot read the records in {self.file.name}; store the features as an array.")
+
+    def _is_elsewhere(self) -> bool:
+        return bool(self.file.on_disk) and Path(os.path.realpath(_opened_as(self.data))) != self.file.on_disk
 
     def _check(self, entry: Entry, gaps: bool = False) -> tuple[InputFile, tuple[InputFile, ...]]:
         """The file that the data set is in, which a link may make another, and the files behind it."""
         data, home = self.data, self.file
-        if home.on_disk and Path(os.path.realpath(path := _opened_as(data))) != home.on_disk:
-            home = open_file(str(path))
+        if self._is_elsewhere():
+            home = open_file(str(_opened_as(data)))
             self.linked.append(home)
         needed = list(data.shape)
         if needed and entry.length < entry.full_length:
