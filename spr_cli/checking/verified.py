@@ -59,7 +59,7 @@ class CheckedRows:
         expected, found = (decision.estimated_noise_rate or 0) * len(rows), np.count_nonzero(~self.sample.right)
         if expected >= CLEAR_NOISE and found < expected / 10:
             text = (
-                "{sheet} finds {found:,} wrong labels where the features suggest about {expected:,.0f}. "
+                "{sheet} finds {found:,} wrong label(s) where the features suggest about {expected:,.0f}. "
                 "If true_label was copied from the labels, or they were mended after the draw, it proves nothing."
             )
             yield Message("sample_too_clean", text, sheet=self.name, found=found, expected=expected)

@@ -99,6 +99,8 @@ def build_app(words: Sequence[str] = ()) -> TyperGroup:
         else:
             app.command(name)(_with_groups(command))
     group = typer.main.get_group(app)
-    for command in group.commands.values():
+    commands = list(group.commands.values())
+    for command in commands:
+        commands += command.commands.values() if isinstance(command, TyperGroup) else ()
         command.short_help = (command.help or "").partition("\n\n")[0]  # wrapped, where Typer would cut it short
     return group

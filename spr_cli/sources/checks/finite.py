@@ -28,7 +28,7 @@ def mention_rows(rows: Ints, more: bool = False) -> str:
 
 
 def left_out(rows: Ints, where: str) -> Message:
-    text = "Left out {count:,} with NaN or infinity in {where}: {rows}."
+    text = "Left out {count:,} row(s) with NaN or infinity in {where}: {rows}."
     return Message("bad_rows_skipped", text, count=len(rows), where=where, rows=mention_rows(rows))
 
 
