@@ -45,19 +45,22 @@ class Scaling:
 
     @classmethod
     def guess(cls, sample: Floats) -> "Scaling":
-        sample = ordinary_rows(sample)
-        ordered = np.sort(sample.T, axis=1)
-        centre = ordered[:, len(sample) // 2].copy()
+        return cls.of_sorted(ordinary_rows(sample)[1])
+
+    @classmethod
+    def of_sorted(cls, ordered: Floats) -> "Scaling":
+        """From each column's values, in order."""
+        centre = ordered[:, ordered.shape[1] // 2].copy()
         # A few extreme rows must not set the scale, unless a column has nothing else to show.
-        trim = (len(sample) + 80) // 100
+        trim = (ordered.shape[1] + 80) // 100
         least, low, high, most = ordered[:, [0, trim, -1 - trim, -1]].T.astype(np.float64) / 2
         spread = np.where(high > low, high - low, most - least)
         varies = spread > 0
         # A column that is constant here may vary elsewhere, likely on the scale of the others.
         spread = np.where(varies, spread, np.sort(spread[varies])[varies.sum() // 2] if varies.any() else 1.0)
         # Powers of two scale without rounding.
-        limit = np.finfo(sample.dtype).maxexp - 2
-        return cls(centre, np.exp2(np.clip(-np.round(np.log2(spread)), -limit, limit)).astype(sample.dtype))
+        limit = np.finfo(ordered.dtype).maxexp - 2
+        return cls(centre, np.exp2(np.clip(-np.round(np.log2(spread)), -limit, limit)).astype(ordered.dtype))
 
     def __call__(self, block: Floats) -> Floats:
         """The block, centred in its own precision, as a new float32 array."""
@@ -73,13 +76,18 @@ class Scaling:
         return wide if block.dtype == np.float32 else np.clip(wide, -FARTHEST, FARTHEST, out=wide)
 
 
-def ordinary_rows(sample: Floats) -> Floats:
-    """Without the few rows that are far out in most columns, as fill values are."""
-    low, centre, high = np.sort(sample.T, axis=1)[:, np.arange(1, 4) * len(sample) // 4].T
+def ordinary_rows(sample: Floats) -> tuple[Floats, Floats]:
+    """Without the few rows that are far out in most columns, as fill values are. Also each column of those, sorted."""
+    ordered = np.sort(sample.T, axis=1)
+    low, centre, high = ordered[:, np.arange(1, 4) * len(sample) // 4].T
     with np.errstate(over="ignore"):
-        far = np.abs(sample - centre) > np.where(high > low, EXTREME_VALUE * (high - low), np.inf)
+        reach = np.where(high > low, EXTREME_VALUE * (high - low), np.inf)
+        suspects = np.flatnonzero(np.fmax(ordered[:, -1] - centre, centre - ordered[:, 0]) > reach)
+        far = np.abs(sample[:, suspects] - centre[suspects]) > reach[suspects]
     extreme = 2 * np.count_nonzero(far, axis=1) > sample.shape[1]
-    return sample[~extreme] if 0 < np.count_nonzero(extreme) < MOST_EXTREME * len(sample) else sample
+    if not 0 < np.count_nonzero(extreme) < MOST_EXTREME * len(sample):
+        return sample, ordered
+    return sample[~extreme], np.sort(sample[~extreme].T, axis=1)
 
 
 def swamped(spreads: Floats) -> bool:

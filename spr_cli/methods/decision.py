@@ -37,7 +37,7 @@ class Decision:
     suspicion: Floats  # orders the rows, highest for the most suspect; finite
     assumption: str  # what the result rests on, in a sentence
     p_clean: Floats | None = None  # NaN where undecided
-    suggested: Ints | None = None  # class codes
+    suggested: Ints | None = None  # class codes, perhaps of only 8 bits: widen them for arithmetic
     threshold: float | None = None  # on p_clean; None when it differs by class
     estimated_fsr: float | None = None
     estimated_noise_rate: float | None = None

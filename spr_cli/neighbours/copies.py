@@ -35,7 +35,10 @@ class KeyMaker:
         return self.sketch(self.fills(block))
 
     def __call__(self, block: Floats) -> Keys:
-        keys = self.fingerprint(self._heights(self.fills(block)))
+        return self.of_filled(self.fills(block))
+
+    def of_filled(self, block: Floats) -> Keys:
+        keys = self.fingerprint(self._heights(block))
         if self.joined is None:
             return keys
         place = np.searchsorted(self.joined[0][:-1], keys)
@@ -87,7 +90,8 @@ def find_copies(
 
 
 def _keys_and_counts(maker: KeyMaker, screen: Screen, block: Floats) -> tuple[Keys, Ints]:
-    return maker(block), screen(maker.points(block))
+    block = maker.fills(block)
+    return maker.of_filled(block), screen(maker.sketch(block))
 
 
 def count_copies(keys: Keys, rng: np.random.Generator, runner: Runner) -> tuple[Ints, Mask]:

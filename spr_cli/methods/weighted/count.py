@@ -50,12 +50,17 @@ class KnockoffCounter:
     def classes(self) -> int:
         return len(self.calibration.bias)
 
+    @property
+    def _narrow(self) -> np.dtype[np.signedinteger]:
+        """For suggestions, which the client holds for every row."""
+        return np.min_scalar_type(-self.classes)
+
     def count(self, rows: Rows, labels: Ints, folds: Ints, copies: Ints, runner: Runner) -> Count:
         parts = runner.scan("Judging", rows, self, labels, folds, copies, width=self.classes)
         return self.added(parts, rows.shape[0])
 
     def added(self, parts: Iterable[Counted], rows: int) -> Count:
-        p_clean, suggested, start = np.empty(rows, np.float32), np.empty(rows, np.int32), 0
+        p_clean, suggested, start = np.empty(rows, np.float32), np.empty(rows, self._narrow), 0
         sums = np.zeros((2 + 2 * len(self.scenarios), self.classes if self.per_class else 1, BINS))
         for chances, guesses, cells, part in parts:
             stop = start + len(chances)
@@ -66,7 +71,7 @@ class KnockoffCounter:
 
     def __call__(self, block: Floats, labels: Ints, folds: Ints, copies: Ints) -> Counted:
         labels, passes = labels.astype(np.intp), []
-        p_clean, suggested = np.empty(len(block), np.float32), np.empty(len(block), np.int32)
+        p_clean, suggested = np.empty(len(block), np.float32), np.empty(len(block), self._narrow)
         for rows, scores in by_fold(self.scorer.scores, block, folds):
             p_clean[rows], suggested[rows], knockoffs, places, chances = self._judged(scores, labels[rows])
             passes.append((knockoffs, rows[places], chances))

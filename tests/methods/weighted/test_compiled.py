@@ -54,7 +54,7 @@ def test_odds_slopes_and_evidence_equal_their_twins(shape, spread, both):
     calibration, scores, labels = case(*shape, spread)
     assert np.allclose(*both(lambda: calibration.odds(scores)), rtol=1e-4, atol=0)
     columns = calibration.noise.columns(labels)
-    assert np.allclose(*both(lambda: _slopes(scores, 1.3, calibration.bias, columns)), rtol=1e-3, atol=1e-3)
+    assert np.allclose(*both(lambda: _slopes(1.3, calibration.bias, (scores, columns))), rtol=1e-3, atol=1e-3)
     limits = far_limits(calibration.odds(case(shape[0], 200, spread)[1]))
     for ours, theirs in zip(*both(lambda: astuple(calibration.evidence(scores, labels, limits))), strict=True):
         assert ours.dtype == theirs.dtype

@@ -131,7 +131,7 @@ def test_normal_scores_are_the_quantiles_of_the_ranks():
     rng = np.random.default_rng(0)
     normal = rng.standard_normal(1000)
     sample = np.c_[np.exp(2 * normal), np.where(normal < 0, -9999, rng.integers(2, size=1000)), normal, normal > 2]
-    transform = ranks.NormalScores.fit(sample)
+    transform = ranks.NormalScores.fit(np.sort(sample.T, axis=1))
     assert transform.columns.tolist() == [0, 1]
     error = np.abs(transform(sample)[:, :2] - stats.norm.ppf((stats.rankdata(sample[:, :2], axis=0) - 0.5) / 1000))
     assert (error.mean(axis=0) < 0.02).all()

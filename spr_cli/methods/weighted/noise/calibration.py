@@ -1,6 +1,7 @@
 """From scores to chances: p = softmax(scale · scores + bias), fitted to the given labels through the noise matrix."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from spr_cli.methods.weighted import compiled
 from spr_cli.methods.weighted.constants import BIAS_PULL
 from spr_cli.methods.weighted.noise.anchors import Anchors
 from spr_cli.methods.weighted.noise.evidence import Evidence, far_limit_rows, far_limits
+from spr_cli.runtime.passes import Runner
 
+PART_SCORES = 1 << 18  # a part of the table stays in the cache, and is one job
 STEPS = 4
 LONGEST_STEP = 0.7
 
@@ -39,11 +42,14 @@ class Calibration:
         return float(np.log((odds * self.noise.columns(labels)).sum(axis=0) / odds.sum(axis=0)).sum(dtype=np.float64))
 
 
-def calibrate(scores: Floats, labels: Ints, neighbours: Ints, rounds: int) -> Calibration:
+def calibrate(scores: Floats, labels: Ints, neighbours: Ints, rounds: int, runner: Runner | None = None) -> Calibration:
     """Take turns: the noise matrix from the surest rows, then the scale and biases that fit best with it."""
     scores = scores - scores.max(axis=0)
     sizes = np.log(np.bincount(labels, minlength=len(scores)) + 2.0)
     scale = max(0.7, -2 / min(float(scores.mean()), -1e-6))
+
+    count = -(-scores.size // PART_SCORES)
+    parts = [np.ascontiguousarray(part) for part in np.array_split(scores, count, axis=1)]
 
     def noise_at(scale: float, bias: Floats, factor: float) -> NoiseMatrix:
         limits = far_limits(_odds(far_limit_rows(scores), scale, bias))
@@ -51,7 +57,7 @@ def calibrate(scores: Floats, labels: Ints, neighbours: Ints, rounds: int) -> Ca
 
     calibration = Calibration(scale, sizes, noise_at(scale, sizes, 0))
     for remaining in reversed(range(rounds)):
-        calibration = _improve(calibration, scores, labels, sizes)
+        calibration = _improve(calibration, parts, np.array_split(labels, count), sizes, runner if count > 1 else None)
         if remaining:
             calibration = replace(calibration, noise=noise_at(calibration.scale, calibration.bias, 1))
     return calibration
@@ -74,11 +80,14 @@ def _evidence(scores: Floats, scale: float, bias: Floats, labels: Ints, limits: 
     return Evidence.of(_odds(scores, scale, bias), scores.max(axis=0), labels, limits)
 
 
-def _improve(start: Calibration, scores: Floats, labels: Ints, sizes: Floats) -> Calibration:
+def _improve(
+    start: Calibration, scores: list[Floats], labels: list[Ints], sizes: Floats, runner: Runner | None
+) -> Calibration:
     """Scoring steps on the labels' likelihood, with squared gradients for curvature. EM crawls at heavy noise."""
-    scale, bias, columns = start.scale, start.bias, start.noise.columns(labels)
+    scale, bias, each = start.scale, start.bias, runner.map if runner else map
+    parts = list(zip(scores, each(start.noise.columns, labels), strict=True))
     for _ in range(STEPS):
-        sums, squares = _slopes(scores, scale, bias, columns)
+        sums, squares = np.sum(list(each(partial(_slopes, scale, bias), parts)), axis=0)
         scale *= float(np.exp(np.clip(sums[-1] / (squares[-1] + 1), -LONGEST_STEP, LONGEST_STEP)))
         away = bias - sizes
         steps = (sums[:-1] - BIAS_PULL * (away - away.mean())) / (squares[:-1] + BIAS_PULL)
@@ -87,8 +96,9 @@ def _improve(start: Calibration, scores: Floats, labels: Ints, sizes: Floats) ->
     return replace(start, scale=scale, bias=bias)
 
 
-def _slopes(scores: Floats, scale: float, bias: Floats, columns: Floats) -> tuple[Floats, Floats]:
+def _slopes(scale: float, bias: Floats, part: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
     """Of each row's log-likelihood, by each bias and then by the log of the scale: their sums, and sums of squares."""
+    scores, columns = part
     if compiled.BUILT:
         return compiled.slopes(scores, scale, bias, columns)
     before = _odds(scores, scale, bias)

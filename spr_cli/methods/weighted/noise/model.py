@@ -30,7 +30,7 @@ def fit_noise(scorer: Scorer, sample: Sample, runner: Runner) -> NoiseModel:
     """The scale and biases need a table of scores, so they use few rows. The noise matrix then uses many."""
     few, scores = some_scores(scorer, sample, runner)
     neighbours = scorer.similar_classes()
-    calibration = calibrate(scores, few.labels, neighbours, CALIBRATION_ROUNDS)
+    calibration = calibrate(scores, few.labels, neighbours, CALIBRATION_ROUNDS, runner)
 
     many = sample.first(len(sample.labels))
     work = partial(block_evidence, scorer, calibration, far_limits(calibration.odds(scores)))

@@ -40,9 +40,9 @@ class FeatureMap:
 
     @classmethod
     def fit(cls, sample: Floats, rng: np.random.Generator) -> "FeatureMap":
-        sample = ordinary_rows(sample)
-        ranks = NormalScores.fit(sample)
-        scaling = Scaling.guess(sample := ranks(sample))
+        sample, ordered = ordinary_rows(sample)
+        ranks = NormalScores.fit(ordered)
+        scaling = Scaling.guess(sample := ranks(sample)) if len(ranks.columns) else Scaling.of_sorted(ordered)
         with np.errstate(over="ignore"):
             lengths = np.linalg.norm(scaled := scaling(sample), axis=1)
         longest = min(EXTREME * max(float(np.sort(lengths)[9 * len(lengths) // 10]), 1.0), LONGEST)

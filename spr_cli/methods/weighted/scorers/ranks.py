@@ -1,7 +1,6 @@
 """Normal scores for columns with heavy tails or fill values, whose few far cells would otherwise rule a linear fit."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
@@ -20,12 +19,17 @@ class NormalScores:
     scores: tuple[Floats, ...]
 
     @classmethod
-    def fit(cls, sample: Floats) -> "NormalScores":
-        ordered, rows = np.sort(sample.T, axis=1), len(sample)
+    def fit(cls, ordered: Floats) -> "NormalScores":
+        """From each column's values in a sample, in order."""
+        rows = ordered.shape[1]
         with np.errstate(over="ignore"):
             # Repeats only shorten the densest half, so this quick look misses no column.
             suspects = np.flatnonzero(ordered[:, -1] - ordered[:, 0] > HEAVY_TAIL * _densest_half(ordered))
             columns = np.array([k for k in suspects if _is_heavy(np.unique(ordered[k]))], np.intp)
+        if not len(columns):
+            return cls(columns, (), ())
+        from statistics import NormalDist  # slow to load, and embeddings seldom need it
+
         normal = NormalDist()
         by_rank = np.array([normal.inv_cdf(half / (2 * rows)) for half in range(1, 2 * rows)])
         places = np.searchsorted(by_rank[::2], np.linspace(by_rank[0], by_rank[-1], KNOTS)).clip(max=rows - 1)
