@@ -11,6 +11,7 @@ from spr_cli.messages import Message
 from spr_cli.methods.consensus.fit import Consensus
 from spr_cli.methods.decision import Decision, FsrCurve
 from spr_cli.methods.weighted import WeightedSettings
+from spr_cli.methods.weighted.threshold import q_too_low
 
 ALPHA = 0.5  # the chance that all the votes on a row miss together, and its class is a fresh draw from the features
 ASSUMPTIONS = {
@@ -106,7 +107,4 @@ def _refused(decision: Decision, least: float, settings: WeightedSettings) -> De
             "lower {option.min_confidence}, or bring more votes or better features."
         )
         return replace(decision, refusal=Message("none_confident", text, floor=settings.min_confidence))
-    digits = 10 ** (1 - math.floor(math.log10(least)))
-    smallest = math.ceil(least * digits) / digits
-    text = "Nothing can be selected at q = {q:g}; the smallest q that would select is {smallest_q:g}."
-    return replace(decision, refusal=Message("q_too_low", text, q=settings.q, smallest_q=smallest), smallest_q=smallest)
+    return q_too_low(decision, least, settings.q)

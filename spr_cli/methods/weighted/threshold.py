@@ -95,10 +95,15 @@ def _refused(decision: Decision, curves: list[FsrCurve], settings: WeightedSetti
             "lower {option.min_confidence}, or use better features."
         )
         return replace(decision, refusal=Message("none_confident", text, floor=settings.min_confidence))
+    return q_too_low(decision, least, settings.q)
+
+
+def q_too_low(decision: Decision, least: float, q: float) -> Decision:
+    """Refused, with the lowest estimate of any list rounded up to two digits."""
     digits = 10 ** (1 - math.floor(math.log10(least)))
     smallest = math.ceil(least * digits) / digits
     if smallest >= 1:
         text = "No q would select any row: bring more rows or better features."
         return replace(decision, refusal=Message("no_q_selects", text))
     text = "Nothing can be selected at q = {q:g}; the smallest q that would select is {smallest_q:g}."
-    return replace(decision, refusal=Message("q_too_low", text, q=settings.q, smallest_q=smallest), smallest_q=smallest)
+    return replace(decision, refusal=Message("q_too_low", text, q=q, smallest_q=smallest), smallest_q=smallest)
