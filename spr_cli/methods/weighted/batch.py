@@ -50,15 +50,14 @@ class BatchJudge:
             count = fit.counter.count(assigned.rows, labels.codes, assigned.folds, assigned.copies, runner)
             return fit.decided(count, labels, assigned.distinct)
 
-        decision = judged(fit := self.fit(assigned, labels, settings, runner))
+        decision = judged(fit := self.fit(_uniform_sample(assigned, labels, runner), labels, settings, runner))
         if decision.refusal and fit.counted and assigned.distinct <= SMALL_BATCH:
             return judged(replace(fit, counter=replace(fit.counter, hard_rows=FEATURES_ALONE), counted=False))
         return decision
 
-    def fit(self, assigned: FoldAssignment, labels: Labels, settings: WeightedSettings, runner: Runner) -> "BatchFit":
-        """To a batch, or to a sample of one."""
+    def fit(self, sample: Sample, labels: Labels, settings: WeightedSettings, runner: Runner) -> "BatchFit":
+        """`sample` is uniform. `labels` only name the classes."""
         scorer, earlier = self.model.scorer, self.model.noise
-        sample = _uniform_sample(assigned, labels, runner)
         few, scores = some_scores(scorer, sample, runner)
         start = with_own_shares(earlier.calibration, self.shares, scores)
         calibration, anchors = fit_batch_noise(scorer, start, earlier.anchors.evidence, sample, few, scores, runner)

@@ -14,8 +14,8 @@ from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.weighted.batch import BatchFit, BatchJudge
 from spr_cli.methods.weighted.count import Count, Counted, KnockoffCounter
-from spr_cli.methods.weighted.folds import FoldAssignment, Splitter
-from spr_cli.methods.weighted.sample import assign_sample
+from spr_cli.methods.weighted.folds import Splitter
+from spr_cli.methods.weighted.sample import Sample, assign_sample
 from spr_cli.methods.weighted.scorers.features import MappedRows
 from spr_cli.methods.weighted.settings import WeightedSettings
 from spr_cli.neighbours.copies import count_copies
@@ -70,13 +70,12 @@ class OneRead:
             return None
         fitted_keys = splitter.key_maker.keys(self.fitted_rows, runner)
         near = self._folds_of_near_copies(rows, held, np.flatnonzero(~_among(keys, fitted_keys)), rng, runner)
-        folds, once = _folds(splitter, keys, near[index]), np.ones(len(index), np.int32)
-        assigned = FoldAssignment(
-            splitter, MappedRows(held, splitter.features), folds, priority, once, once > 0, rows.shape[0]
-        )
-        some = Labels(labels.codes[index[usable]], labels.names)
-        fit = self.judge_batch.fit(assigned.part(np.flatnonzero(usable)), some, settings, runner)
-        del held, assigned
+        index, folds = index[usable], _folds(splitter, keys, near[index])[usable]
+        mapped = MappedRows(subset(held, np.flatnonzero(usable)), splitter.features)
+        columns, units = (labels.codes[index], folds, priority[usable]), splitter.features.units
+        sample = Sample(mapped, *columns, 1.0, labels.classes, splitter.fold_count, rows.shape[0], units)
+        fit = self.judge_batch.fit(sample, labels, settings, runner)
+        del held, mapped, sample
         return self._judged(rows, labels, near, fitted_keys, fit, rng, runner)
 
     def _folds_of_near_copies(
