@@ -12,8 +12,9 @@ from spr_cli.checking.answers import gather_answers, with_guarantee, with_truste
 from spr_cli.checking.proof import Guarantee, proof_of
 from spr_cli.checking.sample import Sample, draw_places
 from spr_cli.checking.teaching import model, rounds
+from spr_cli.checking.teaching.kernel import Kernel
 from spr_cli.checking.trusted import Trusted
-from spr_cli.labels import Labels
+from spr_cli.labels import NO_CLASS, Labels
 from spr_cli.methods.decision import Decision
 from spr_cli.rows import ArrayRows
 from spr_cli.runtime.passes import Runner
@@ -196,3 +197,55 @@ def test_each_answered_row_is_scored_as_a_fit_without_it_would():
     kernel, rest = points @ points.T, np.arange(1, 12)
     without_first = kernel[0, rest] @ np.linalg.solve(kernel[np.ix_(rest, rest)] + np.eye(11), targets[rest])
     np.testing.assert_allclose(model._kernel_ridge(kernel, np.ones(12, bool), targets, 1.0)[1][0], without_first)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("mean", "spread"), [(0, 1), (4, 1), (3000, 1), (0, 1e-25), (0, 1e25)])
+def test_the_kernel_is_that_of_standardised_columns_wherever_they_lie(dtype, mean, spread):
+    rng = np.random.default_rng(0)
+    rows = (mean + spread * rng.standard_normal((300, 40)) * rng.uniform(0.8, 1.2, 40)).astype(dtype)
+    kernel = Kernel.fit(rows, rows[:20])
+    rows = np.vstack([rows, kernel.scaling.centre])  # where the most digits cancel
+    points = np.c_[kernel.scaling.precise(rows), np.ones(len(rows))]
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    expected = np.exp(2 * (points @ points[:20].T - 1))
+    np.testing.assert_allclose(kernel(rows[:-1]), expected[:-1], rtol=2e-5)
+    np.testing.assert_allclose(kernel(rows), expected, rtol=2e-5)
+    rows[5], rows[-1] = np.finfo(dtype).max, rows[0]
+    assert np.isfinite(kernel(rows)).all()
+
+
+def test_the_margin_and_the_residual_follow_their_definitions():
+    rng = np.random.default_rng(0)
+    points, labels, truth = rng.standard_normal((40, 6)), rng.integers(5, size=40), rng.choice([NO_CLASS, 0, 2], 12)
+    labels[-1], known, targets = 99, np.arange(12) > 1, rng.standard_normal(10)
+    similarity = Kernel.fit(points, points[:12])(points)
+    table = model.Table(similarity, labels, np.zeros((40, 2)))
+    lessons = model.Lessons(table.part(np.arange(12)), truth, truth == labels[:12], ~known)
+
+    def ridge(kernel, values, penalty):
+        return kernel[:, 2:] @ np.linalg.solve(kernel[2:12, 2:] + penalty * np.eye(10), values)
+
+    same_label = (similarity + model.SAME_LABEL) * (labels[:, None] == labels[:12])
+    residual = model.Residual.fit(lessons, known, targets)[0]
+    np.testing.assert_allclose(residual(table), ridge(same_label, targets, model.RESIDUAL_RIDGE), atol=1e-5)
+    classes = np.array([NO_CLASS, 0, 2, 100])  # the last stands for all that no answer names
+    scores = ridge(similarity, truth[2:, None] == classes, model.CLASS_RIDGE)
+    own = np.where(np.isin(labels, classes), labels, 100)[:, None] == classes
+    margin = scores[own] - np.where(own, -np.inf, scores).max(axis=1)
+    np.testing.assert_allclose(model.Classifier.fit(lessons, known)[0](table).margin, margin, atol=1e-5)
+
+
+def test_rounds_that_share_margins_score_as_each_would_alone(monkeypatch):
+    scorers, real = [], rounds._Scorer
+    monkeypatch.setattr(rounds, "_Scorer", lambda *parts: scorers.append(real(*parts)) or scorers[-1])
+    data = world("useless")
+    data.select(30, 0)
+    scorer, codes, untaught = scorers[0], data.labels.codes, rounds._untaught(data.ranked, np.random.default_rng(0))
+    assert 2 < len({each.classifier.known.sum() for each, _ in scorer.rounds}) < len(scorer.rounds)
+    table = model.Table(scorer.kernel(data.features), codes, untaught)
+    scores = np.array([each.log_odds(table) for each, _ in scorer.rounds])
+    leaves = ([limit for _, limit in scorer.rounds] > scores.T).argmax(axis=1)
+    found = scorer(data.features, codes, untaught, codes)
+    np.testing.assert_array_equal(found["round"], leaves)
+    np.testing.assert_allclose(found["score"], scores[leaves, np.arange(ROWS)], atol=1e-5)

@@ -1,6 +1,7 @@
 """How like each answered row a row is: k = exp(2 (cos - 1)), on standardised columns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from spr_cli.linear.scaling import Scaling
 
 SHARPNESS = 2.0
 WILD = 8.0  # scaled values are held within this while their mean and spread are taken
+MOST_CANCELLING = 50.0  # the mean may be taken off last if its squared length is at most this many times a row's
+MILD_FACTOR = 1e9  # its square is far from float32's limits
 
 
 @dataclass(frozen=True)
@@ -30,12 +33,44 @@ class Kernel:
 
     def __call__(self, block: Floats) -> Floats:
         """Rows by answered rows."""
-        points, inverse_length = _points(self.scaling, block)
-        table: Floats = points @ self.centres[:, :-1].T
-        table += self.centres[:, -1]
+        table, inverse_length = self._from_unscaled(block) or self._from_scaled(block)
         table *= SHARPNESS * inverse_length[:, None]
         table -= SHARPNESS
         return np.exp(table, out=table)
+
+    def _from_scaled(self, block: Floats) -> tuple[Floats, Floats]:
+        """The rows' products with the centres, and one over their lengths."""
+        points, inverse_length = _points(self.scaling, block)
+        table = points @ self.centres[:, :-1].T
+        table += self.centres[:, -1]
+        return table, inverse_length
+
+    def _from_unscaled(self, block: Floats) -> tuple[Floats, Floats] | None:
+        """The same without a scaled copy of the block, or None where float32 does not allow that."""
+        if self._folded is None or block.dtype != np.float32:
+            return None
+        (matrix, offsets), factor = self._folded, self.scaling.factor
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = np.square(block) @ factor**2 + block @ matrix[:, -1] + offsets[-1]
+        if not ((offsets[-1] / MOST_CANCELLING < squares) & (squares < np.inf)).all():
+            return None
+        table = block @ matrix[:, :-1]
+        table += offsets[:-1]
+        return table, 1 / np.sqrt(squares)
+
+    @cached_property
+    def _folded(self) -> tuple[Floats, Floats] | None:
+        """The scaling, folded into the centres. A last column gives the cross terms of a row's squared length."""
+        factor = self.scaling.factor
+        with np.errstate(over="ignore", invalid="ignore"):
+            shift = self.scaling.centre * factor
+            near_zero = np.mean(shift**2) < MOST_CANCELLING / 2
+        mild = factor.dtype == np.float32 and 1 / MILD_FACTOR < factor.min() <= factor.max() < MILD_FACTOR
+        if not (near_zero and mild):
+            return None
+        matrix = np.c_[self.centres[:, :-1].T, -2 * shift] * factor[:, None]
+        offsets = np.append(self.centres[:, -1] - self.centres[:, :-1] @ shift, shift @ shift + 1)
+        return np.ascontiguousarray(matrix), offsets
 
 
 def _points(scaling: Scaling, block: Floats) -> tuple[Floats, Floats]:
