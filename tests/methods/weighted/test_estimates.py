@@ -119,12 +119,26 @@ def test_a_chance_that_rounds_onto_the_threshold():
     assert decision.details["knockoff_count"] == pytest.approx(1 + 0.9 + 0.75)
 
 
-@pytest.mark.parametrize(("agreement", "unconfirmed"), [(0.1, False), (0.0, True)])
-def test_among_many_classes_only_rows_near_chance_are_of_no_class(agreement, unconfirmed):
+@pytest.mark.parametrize(
+    ("agreement", "sureness", "unconfirmed"), [(0.1, 0.13, False), (0.05, 0.5, True), (0.0, 0.001, True)]
+)
+def test_among_many_classes_rows_of_no_class_are_overrated_or_near_chance(agreement, sureness, unconfirmed):
     rng, classes, rows = np.random.default_rng(0), 1000, 60_000
     predicted, top = rng.integers(classes, size=rows), np.linspace(0, 1, rows, dtype=np.float32)
     agrees = rng.random(rows) < np.where(top < 0.1, agreement, 0.7)
     labels, far = np.where(agrees, predicted, rng.integers(classes, size=rows)), np.full(classes, rows / 4)
-    evidence = Evidence(labels, predicted, top, (1 - top) / 100, ~agrees & (rng.random(rows) < 0.25), far, 0 * far)
+    doubt = np.where(top < 0.1, 1 - sureness, (1 - top) / 100)
+    evidence = Evidence(labels, predicted, top, doubt, ~agrees & (rng.random(rows) < 0.25), far, 0 * far)
     least = HardRows.of(Anchors.find(evidence, np.empty((classes, 0), int))).least_score
     assert least == (pytest.approx(0.1, abs=0.005) if unconfirmed else -np.inf)
+
+
+def test_a_few_real_rows_do_not_vouch_for_the_rows_of_no_class_among_them():
+    rng, classes, rows = np.random.default_rng(1), 400, 16_000
+    truth, is_junk = rng.integers(classes, size=rows), np.arange(rows) < rows // 5
+    features = rng.standard_normal((classes, 48))[truth] + rng.standard_normal((rows, 48))
+    features[is_junk] = 1.4 * rng.standard_normal((is_junk.sum(), 48))
+    labels = np.where(is_junk | (rng.random(rows) < 0.2), rng.integers(classes, size=rows), truth)
+    with pytest.warns(spr_cli.SprWarning, match="none of the classes"):
+        kept = spr_cli.select(features, labels, q=0.05).indices
+    assert (is_junk | (labels != truth))[kept].mean() < 0.03

@@ -48,10 +48,14 @@ def _least_score(anchors: Anchors) -> float:
     Going up from the lowest score, it is where agreement has fallen furthest behind the bar, less a margin for luck.
     """
     evidence, order = anchors.evidence, stable_order(anchors.evidence.top_score)
-    chance = np.bincount(evidence.labels, minlength=len(anchors.sizes)) / len(order)
+    classes, predicted = len(anchors.sizes), evidence.predicted[order]
+    chance = (np.bincount(evidence.labels, minlength=classes) / len(order))[predicted]
+    surest = anchors.noise(1).diagonal[predicted]
     # Rows between two real classes agree half the time, so the bar must be the lower the higher chance is.
-    bar = chance + CONFIRMING * (1 - chance) * (anchors.noise(1).diagonal - chance)
-    bar = np.minimum(bar, FAR_ABOVE_CHANCE * np.maximum(chance, 1 / len(chance)))[evidence.predicted[order]]
-    behind = np.cumsum(bar - (evidence.predicted == evidence.labels)[order])
+    bar = chance + CONFIRMING * (1 - chance) * (surest - chance)
+    # Among many classes, real rows too can agree seldom. But the scorer knows that of them, and overrates the others.
+    promised = surest * (1 - evidence.uncertainty[order])
+    bar = np.minimum(bar, np.maximum(promised, FAR_ABOVE_CHANCE * np.maximum(chance, 1 / classes)))
+    behind = np.cumsum(bar - (predicted == evidence.labels[order]))
     behind -= LUCK * np.sqrt(np.cumsum(bar * (1 - bar)) + 1)
     return float(evidence.top_score[order[behind.argmax()]]) if behind.max() > 0 else -np.inf
