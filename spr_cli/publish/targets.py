@@ -67,16 +67,16 @@ def _descriptor(path: Path) -> int | None:
 
 
 class _EagerFile(io.FileIO):
-    """Keeps the disk busy while a large file is made. Otherwise it would idle until the final sync."""
+    """Keeps the disk busy while a large file is made, and keeps that file from filling the page cache."""
 
-    _unsent = range(0)  # the latest run of bytes written one after another
+    _unsent = 0
 
     def write(self, data: Any) -> int:
-        start, count = self.tell(), super().write(data)
-        self._unsent = range(self._unsent.start if start == self._unsent.stop else start, start + count)
-        if len(self._unsent) >= WRITE_BACK_BYTES:
-            system.start_write_back(self.fileno(), self._unsent.start, len(self._unsent))
-            self._unsent = range(0)
+        count = super().write(data)
+        self._unsent += count
+        if self._unsent >= WRITE_BACK_BYTES:
+            system.start_write_back(self.fileno())
+            self._unsent = 0
         return count
 
 

@@ -48,11 +48,11 @@ def write_some(descriptor: int, offset: int, data: memoryview) -> int:
         return os.write(descriptor, data[:MOST_BYTES])
 
 
-def start_write_back(descriptor: int, offset: int, size: int) -> None:
-    """Linux takes this advice as a reason to send what was written to the disk, without waiting for it."""
+def start_write_back(descriptor: int) -> None:
+    """On this advice, Linux starts to send what was written to the disk, and frees the memory of what has arrived."""
     if hasattr(os, "posix_fadvise"):
         with suppress(OSError):
-            os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_DONTNEED)
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def identity(place: Path | int) -> Identity:

@@ -350,8 +350,9 @@ def test_hdf5_arrays_are_copied_wherever_their_bytes_lie(export):
         file["features"], file["labels"] = X.astype(">f4"), NAMES[Y].astype(h5py.string_dtype())
         file["linked"], file["cubes"] = h5py.ExternalLink("other.h5", "weights"), X.reshape(N, 3, 3) > 0
         file.create_dataset("packed", data=2 * X, compression="gzip")
+        file.create_dataset("unset", (N,), "f4", fillvalue=1)
     export("data.h5:features", "out.npz")
-    expected = {"features": X, "linked": -X, "cubes": X.reshape(N, 3, 3) > 0, "packed": 2 * X}
+    expected = {"features": X, "linked": -X, "cubes": X.reshape(N, 3, 3) > 0, "packed": 2 * X, "unset": np.ones(N)}
     with np.load("out.npz") as found:
         for name, values in expected.items():
             np.testing.assert_array_equal(found[name], values[KEPT])
@@ -365,14 +366,14 @@ def test_the_stated_encoding_reaches_the_thread_that_reads(export):
 
 def test_the_disk_starts_on_a_large_file_before_it_is_whole(tmp_path, monkeypatch):
     sent, start = [], system.start_write_back
-    monkeypatch.setattr(system, "start_write_back", lambda file, *run: (sent.append(run), start(file, *run)))
+    monkeypatch.setattr(system, "start_write_back", lambda file: (sent.append(os.fstat(file).st_size), start(file)))
     monkeypatch.setattr(targets, "WRITE_BACK_BYTES", 4 << 20)
     target, piece = targets.FileTarget(tmp_path / "out"), RNG.bytes(2 << 20)
     for place in (0, 1, 4, 2, 3):
         target.stage().seek(place * len(piece))
         target.stage().write(piece)
         target.stage().flush()
-    assert sent == [(0, 4 << 20), (4 << 20, 4 << 20)]
+    assert sent == [4 << 20, 10 << 20]
     target.flush()
     target.commit()
     assert (tmp_path / "out").read_bytes() == 5 * piece

@@ -232,6 +232,8 @@ class DatasetStore:
         data = self.data
         if data.chunks or data.is_virtual or data.external or (offset := data.id.get_offset()) is None:
             return None
+        if not data.id.get_storage_size():  # never written, and yet it has an offset behind a user block
+            return None
         if offset + data.size * data.id.get_type().get_size() > home.size:
             raise InputError(f"{entry.where} is truncated: it claims more than the file holds. Write it again.")
         return FlatStore(home, offset) if _as_numpy_has_it(data) else None
