@@ -27,6 +27,7 @@ from spr_cli.runtime.passes import Runner
 RARE = 0.01  # at most this share of the reference's own rows would be called unfamiliar, by either test
 LENGTH_MARGIN = 1.5
 GROUPS = 32  # these clear about nine rows in ten of real embeddings; more cost as much as they save
+FEWEST_SEARCHED = 256
 ROUNDING = 1e-4  # of a float32 sum, generously
 
 
@@ -65,14 +66,16 @@ class Familiarity:
         return cls(maker, sample, ceiling, fence, shortest / LENGTH_MARGIN, longest * LENGTH_MARGIN)
 
     def find_unfamiliar(self, rows: Rows, runner: Runner) -> Mask:
-        return runner.gather("Comparing", rows, self.unfamiliar, width=LONGEST_STEP)
+        return runner.gather("Comparing", rows, self.unfamiliar)
 
     def unfamiliar(self, block: Floats, keys: Keys | None = None) -> Mask:
         """`keys` are the `maker`'s, if they are at hand."""
         keys = self.maker(block) if keys is None else keys
         reach, length = self.ceiling(block, keys)
         unfamiliar: Mask = ~((reach < self.fence) & (length > self.shortest) & (length < self.longest))
-        if len(unsure := np.flatnonzero(unfamiliar)):
+        left, step = np.flatnonzero(unfamiliar), max(block.size // LONGEST_STEP, FEWEST_SEARCHED)
+        for start in range(0, len(left), step):  # so that a table of distances is no larger than the block
+            unsure = left[start : start + step]
             reach, length = _reach_and_length(self.sample, self.fence**2, block[unsure], keys[unsure]).T
             unfamiliar[unsure] = (reach > self.fence) | (length < self.shortest) | (length > self.longest)
         return unfamiliar

@@ -1,5 +1,7 @@
 """Batches larger than the sample, which is made small here."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -95,3 +97,16 @@ def test_a_large_batch_of_another_model_is_undecided(reference):
     decision = judged(reference, ArrayRows(features / 10), labels)
     assert decision.undecided.all()
     assert [warning.kind for warning in decision.warnings] == ["other_model"]
+
+
+def test_a_run_of_unfamiliar_rows_is_searched_within_the_budget(reference):
+    features, labels, _ = noisy_rows(ROWS, 1)
+    features[:3000] += 6 * np.random.default_rng(2).standard_normal((3000, 40))
+    tracemalloc.start()
+    try:
+        decision = judged(reference, ArrayRows(features), labels)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert decision.details["unfamiliar_rows"] >= 3000
+    assert peak < RUNNER.memory
