@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS)
 INSTALL = $(PIP) --editable
-BUILD_FILES = pyproject.toml setup.py spr_cli/methods/weighted/_kernel.c
+BUILD_FILES = pyproject.toml setup.py $(wildcard spr_cli/compiled/*.[ch])
 # The CPU build, a tenth of the size of PyPI's. On a Mac, where PyPI's is the CPU build, say TORCH=torch.
 TORCH ?= torch==2.13.0+cpu
 

@@ -20,6 +20,7 @@ from pathlib import Path
 from speed_runs import (
     CLEANLAB,
     FLOOR,
+    UNCOMPILED,
     Cost,
     Shape,
     apart,
@@ -167,6 +168,16 @@ class Bench:
             print(f"| {shape} | {one:.1f} | {two:.1f} | {2 * two / one - 1:.0%} |")
         return True
 
+    def uncompiled(self) -> bool:
+        print("| Rows × features, classes | Compiled (s) | NumPy alone (s) | Rows decided otherwise |")
+        print("|---|--:|--:|--:|")
+        for shape in (SHAPES[name][0] for name in ("million", "classes", "long")):
+            with self.file(shape) as path:
+                built, plain = self.race(select(path), python(UNCOMPILED, *select(path)[1:]))
+            differing = apart(lines_that_differ, self.output(0), self.output(1))
+            print(f"| {shape} | {built.seconds:.1f} | {plain.seconds:.1f} | {differing:,} |")
+        return True
+
     def help(self) -> bool:
         ours, imports = self.race(spr("--help"), python("import typer, rich"), repeats=5 * self.repeats)
         ratio = ours.seconds / imports.seconds
@@ -201,10 +212,7 @@ class Bench:
         return True
 
 
-OTHER_PARTS = {
-    part.__name__: part
-    for part in (Bench.cold, Bench.options, Bench.scaling, Bench.cores, Bench.help, Bench.cleanlab, Bench.memory)
-}
+OTHER_PARTS = ("cold", "options", "scaling", "cores", "uncompiled", "help", "cleanlab", "memory")
 
 
 def select(path: Path, *more: object) -> list[str]:
@@ -246,7 +254,7 @@ def main() -> int:
         held = [bench.against_floor(*case) for case in cases]
         for name in filter(OTHER_PARTS.__contains__, options.parts):
             print()
-            held.append(OTHER_PARTS[name](bench))
+            held.append(getattr(bench, name)())
     return int(not all(held))
 
 

@@ -47,6 +47,13 @@ chances = cross_val_predict(LogisticRegression(), x, y, cv=5, method="predict_pr
 print("\\n".join(map(str, np.flatnonzero(~find_label_issues(y, chances)))))
 """
 
+# spr as it runs where the install found no compiler.
+UNCOMPILED = """
+from spr_cli import cli, compiled
+compiled.BUILT = False
+cli.main()
+"""
+
 
 class Shape(NamedTuple):
     rows: int

@@ -20,7 +20,7 @@ methods
 neighbours
 sources
 linear
-runtime
+runtime compiled
 """
 DEPTH = {name: depth for depth, line in enumerate(LAYERS.strip().splitlines()) for name in line.split()}
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from spr_cli import compiled
 from spr_cli.arrays import Floats
 from spr_cli.neighbours.sketch import distances_within, finite_quantile, spaced
 
@@ -41,7 +42,9 @@ class Fingerprint:
         return cls((directions / cell).astype(np.float32), salt)
 
     def __call__(self, heights: Floats) -> Keys:
-        """From each sketch's product with `directions`, which it overwrites."""
+        """From each sketch's product with `directions`, which it may overwrite."""
+        if compiled.BUILT:
+            return compiled.keys(heights, self.salt)
         cells = np.floor(heights.clip(-1e18, 1e18, out=heights), out=heights).astype(np.int64).view(np.uint64)
         first = _remainder(cells[:, 0] + self.salt[0], FOLD_CYCLE)
         keys: Keys = _mix(cells @ self.salt) << FOLD_BITS | first

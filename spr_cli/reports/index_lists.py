@@ -94,7 +94,8 @@ class ListFormat:
     def _text(self, rows: Ints, ids: Ids | None) -> bytes:
         end = "\0" if self.null else "\n"
         if ids is None:
-            return join_cells([integer_cells(rows)]).replace(b"\n", end.encode())
+            lines = join_cells([integer_cells(rows)])
+            return lines.replace(b"\n", b"\0") if self.null else lines
         return (end.join(ids[rows].tolist()) + end).encode()
 
 

@@ -1,13 +1,13 @@
 """The pass that judges every row, and counts the knockoffs that pass at each threshold."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints
+from spr_cli import compiled
+from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.linear.orders import first_class
-from spr_cli.methods.weighted import compiled
 from spr_cli.methods.weighted.noise.calibration import Calibration
 from spr_cli.methods.weighted.noise.hard_rows import HardRows
 from spr_cli.methods.weighted.scorers.protocol import Scorer, by_fold
@@ -59,6 +59,10 @@ class KnockoffCounter:
         parts = runner.scan("Judging", rows, self, labels, folds, copies, width=self.classes)
         return self.added(parts, rows.shape[0])
 
+    def with_copies(self, count: Count, rows: Rows, labels: Ints, folds: Ints, copies: Ints, runner: Runner) -> Count:
+        """Mend a count that took these rows for single ones."""
+        return replace(count, variance=count.variance + self.count(rows, labels, folds, copies - 1, runner).variance)
+
     def added(self, parts: Iterable[Counted], rows: int) -> Count:
         p_clean, suggested, start = np.empty(rows, np.float32), np.empty(rows, self._narrow), 0
         sums = np.zeros((2 + 2 * len(self.scenarios), self.classes if self.per_class else 1, BINS))
@@ -77,19 +81,19 @@ class KnockoffCounter:
             passes.append((knockoffs, rows[places], chances))
         knockoffs, rows, chances = map(np.concatenate, zip(*passes, strict=True))
         cells = _bins(chances) + (knockoffs * BINS if self.per_class else 0)
-        given, repeats = labels[rows], copies[rows]
-        sums = [np.bincount(cells, given == knockoffs), np.bincount(cells, (given == knockoffs) * (1 - chances))]
-        for weights in self.scenarios:
-            weight = weights(given, knockoffs)
-            sums += [np.bincount(cells, weight), np.bincount(cells, weight * weight * repeats)]
+        given = labels[rows]
+        weights = np.array([weigh(given, knockoffs) for weigh in self.scenarios])
+        sums = _tally(cells, copies[rows], given == knockoffs, chances, weights)
         used = np.flatnonzero(np.bincount(cells))
-        return p_clean, suggested, used, np.stack([column[used] for column in sums])
+        return p_clean, suggested, used, sums[:, used]
 
     def _judged(self, scores: Floats, labels: Ints) -> tuple[Floats, Ints, Ints, Ints, Floats]:
         """Each row's p_clean and suggestion. Then, for each label that passes on a row: the label, row and chance."""
         if compiled.BUILT:
             calibration, rule = self.calibration, (self.hard_rows.alpha, self.hard_rows.least_score, self.floor)
-            return compiled.judged(scores, calibration.scale, calibration.bias, labels, calibration.noise, rule)
+            return compiled.judged(
+                scores, calibration.scale, calibration.bias, labels, calibration.noise.by_label, rule
+            )
         noise, size, floor = self.calibration.noise, len(labels), np.float32(self.floor)
         odds, alphas = self.calibration.odds(scores), self.hard_rows.alphas(scores.max(axis=0))
         total = odds.sum(axis=0)
@@ -115,6 +119,16 @@ class KnockoffCounter:
         return p_clean_of(own, slice(None)), suggested, knockoffs[passes], rows[passes], chances[passes]
 
 
+def _tally(cells: Ints, copies: Ints, is_given: Mask, chances: Floats, weights: Floats) -> Floats:
+    """By cell: the kept rows, their risk, and each scenario's Σw and Σw²."""
+    if compiled.BUILT:
+        return compiled.tally(cells, copies, is_given, chances, weights)
+    terms = [is_given, is_given * (1 - chances), *(term for w in weights for term in (w, w * w * copies))]
+    cells = cells.astype(np.intp)
+    return np.stack([np.bincount(cells, term, 1) for term in terms])
+
+
 def _bins(chances: Floats) -> Ints:
     bits = np.maximum(1 - chances, 0).view(np.int32)
-    return np.maximum((bits - 1 >> BIN_SHIFT) - FIRST_BIN, 0).astype(np.intp)
+    bins: Ints = np.maximum((bits - 1 >> BIN_SHIFT) - FIRST_BIN, 0)
+    return bins

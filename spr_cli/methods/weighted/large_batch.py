@@ -108,8 +108,7 @@ class OneRead:
         if len(copied := np.flatnonzero(copies > 1)):
             again = MappedRows(subset(rows, index[copied]), splitter.features)
             folds = _folds(splitter, keys[copied], near[copied])
-            rest = fit.counter.count(again, codes[copied], folds, copies[copied] - 1, runner)
-            count = replace(count, variance=count.variance + rest.variance)
+            count = fit.counter.with_copies(count, again, codes[copied], folds, copies[copied], runner)
         decision = fit.decided(count, Labels(codes, labels.names), int(np.count_nonzero(is_representative)))
         return JudgedBatch(unfamiliar, decision, int(np.count_nonzero((near != BY_KEY) | _among(keys, fitted_keys))))
 

@@ -6,7 +6,7 @@ only by a copy in the sample, and the sample's own rows have one about as often 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -50,8 +50,7 @@ def in_one_read(
     if len(copied := np.flatnonzero(copies > 1)):
         again = MappedRows(subset(rows, copied if index is None else index[copied]), splitter.features)
         folds = fold_of(keys[copied], splitter.fold_count)
-        rest = counter.count(again, known.codes[copied], folds, copies[copied] - 1, runner)
-        count = replace(count, variance=count.variance + rest.variance)
+        count = counter.with_copies(count, again, known.codes[copied], folds, copies[copied], runner)
     del keys, copies
     decision = decided(model, count, known, int(np.count_nonzero(is_representative)), settings)
     return with_small_classes(decision, labels, index, model.classes)

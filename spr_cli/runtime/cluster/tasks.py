@@ -21,7 +21,8 @@ SAME_EVERYWHERE = "install the same spr and Dask on every machine, and start the
 def code_version() -> str:
     """The version, and a digest of the code: two clones may differ and still state one version."""
     digest = hashlib.sha256()
-    for path in sorted(Path(spr_cli.__file__).parent.rglob("*.py")):
+    package = Path(spr_cli.__file__).parent
+    for path in sorted([*package.rglob("*.py"), *package.rglob("*.[ch]")]):
         digest.update(path.read_bytes())
     return f"{spr_cli.__version__} (code {digest.hexdigest()[:8]})"
 

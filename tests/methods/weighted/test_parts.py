@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
+from spr_cli import compiled
 from spr_cli.labels import Labels
 from spr_cli.linear.sums import Moments
 from spr_cli.methods import noise_matrix as noise_module
 from spr_cli.methods.noise_matrix import NoiseMatrix
-from spr_cli.methods.weighted import compiled, weights
+from spr_cli.methods.weighted import weights
 from spr_cli.methods.weighted.count import LOWER_EDGES, KnockoffCounter
 from spr_cli.methods.weighted.folds import assign_folds
 from spr_cli.methods.weighted.model import fit_model

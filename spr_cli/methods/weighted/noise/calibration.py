@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from spr_cli import compiled
 from spr_cli.arrays import Floats, Ints
 from spr_cli.methods.noise_matrix import NoiseMatrix
-from spr_cli.methods.weighted import compiled
 from spr_cli.methods.weighted.constants import BIAS_PULL
 from spr_cli.methods.weighted.noise.anchors import Anchors
 from spr_cli.methods.weighted.noise.evidence import Evidence, far_limit_rows, far_limits

@@ -70,7 +70,7 @@ class FeatureMap:
         centre, factor = self.scaling.centre, self.scaling.factor
         safe = max(self.longest - float(np.linalg.norm(centre * factor)), 0) / float(factor.max())
         with np.errstate(over="ignore"):
-            suspects = np.flatnonzero(np.einsum("nd,nd->n", block, block) >= safe**2)
+            suspects = np.flatnonzero(np.vecdot(block, block) >= safe**2)
             if not len(suspects):
                 return block.astype(np.float32, copy=False)
             mapped = block.astype(np.float32)

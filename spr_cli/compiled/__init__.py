@@ -1,15 +1,17 @@
-"""The loops over tables of scores, in C. They are built at install where there is a compiler.
+"""The loops that run for every row, in C. They are built at install where there is a compiler.
 
 Each has a twin in NumPy, which says what it works out, and serves where `BUILT` is false.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
+from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats, Ints, Mask
-from spr_cli.methods.noise_matrix import NoiseMatrix
 
 try:
-    from spr_cli.methods.weighted import _kernel
+    from spr_cli.compiled import _kernel
 
     BUILT = True
 except ImportError:
@@ -45,15 +47,34 @@ def evidence(
 
 
 def judged(
-    scores: Floats, scale: float, bias: Floats, labels: Ints, noise: NoiseMatrix, rule: tuple[float, float, float]
+    scores: Floats,
+    scale: float,
+    bias: Floats,
+    labels: Ints,
+    noise: Sequence[Floats | Ints],
+    rule: tuple[float, float, float],
 ) -> tuple[Floats, Ints, Ints, Ints, Floats]:
-    """The twin is `KnockoffCounter._judged`. The `rule` is α, the least score and the floor."""
+    """The twin is `KnockoffCounter._judged`. The `noise` is `by_label`; the `rule` α, least score and floor."""
     p_clean, suggested = np.empty(len(labels), np.float32), np.empty(len(labels), np.int32)
     cells, chances = np.empty((2, scores.size), np.int32), np.empty(scores.size, np.float32)
-    arrays = *_floats(scores, bias), _ints(labels), *noise.by_label, p_clean, suggested, *cells, chances
+    arrays = *_floats(scores, bias), _ints(labels), *noise, p_clean, suggested, *cells, chances
     passes = _kernel.judge(arrays, scale, LOWEST_LOGIT, *rule)
     knockoffs, rows = cells[:, :passes].astype(np.intp)
     return p_clean, suggested, knockoffs, rows, chances[:passes].copy()
+
+
+def tally(cells: Ints, copies: Ints, is_given: Mask, chances: Floats, weights: Floats) -> Floats:
+    """The twin is `count._tally`."""
+    sums = np.zeros((cells.max(initial=0) + 1, 2 + 2 * len(weights)))
+    _kernel.tally((_ints(cells), _ints(copies), is_given, *_floats(chances, weights), sums), len(sums), len(weights))
+    return sums.T
+
+
+def keys(heights: Floats, salt: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The twin is `Fingerprint.__call__`."""
+    out = np.empty(len(heights), np.uint64)
+    _kernel.keys((salt, out, *_floats(heights)))
+    return out
 
 
 def _floats(*arrays: Floats) -> list[Floats]:

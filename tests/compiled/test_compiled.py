@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 import spr_cli
+from spr_cli import compiled
 from spr_cli.methods.noise_matrix import NoiseMatrix
-from spr_cli.methods.weighted import compiled
-from spr_cli.methods.weighted.count import KnockoffCounter
+from spr_cli.methods.weighted.count import KnockoffCounter, _tally
 from spr_cli.methods.weighted.noise.calibration import Calibration, _slopes
 from spr_cli.methods.weighted.noise.evidence import far_limits
 from spr_cli.methods.weighted.noise.hard_rows import HardRows
+from spr_cli.neighbours.fingerprint import Fingerprint
 
 pytestmark = pytest.mark.skipif(not compiled.BUILT and not os.environ.get("CI"), reason="installed with no compiler")
 SHAPES = [(2, 1), (3, 31), (10, 32), (7, 33), (40, 500), (450, 70)]
@@ -77,6 +78,26 @@ def test_judging_equals_its_twin(shape, hard, floor, both):
         assert np.allclose(ours, theirs, rtol=0, atol=1e-5)
 
 
+@pytest.mark.parametrize("passes", [0, 1, 500])
+@pytest.mark.parametrize("scenarios", [1, 2])
+def test_the_tally_equals_its_twin(passes, scenarios, both):
+    rng = np.random.default_rng(passes)
+    (cells, copies), (chances, draws) = rng.integers(40, size=(2, passes)), rng.random((2, passes), np.float32)
+    weights = rng.standard_normal((scenarios, passes), np.float32)
+    ours, theirs = both(lambda: _tally(cells, copies, draws < 0.5, chances, weights))
+    assert ours.shape == theirs.shape
+    assert np.allclose(ours, theirs, rtol=1e-6, atol=0)
+
+
+def test_keys_equal_their_twins_to_the_bit(both):
+    """A worker with no compiler must put a row in the same fold."""
+    rng = np.random.default_rng(0)
+    fingerprint = Fingerprint.fit(rng.standard_normal((50, 4)), rng)
+    heights = (rng.standard_normal((500, 12)) * 10.0 ** rng.integers(-2, 25, (500, 12))).astype(np.float32)
+    heights[:5, 0] = -np.inf, np.inf, -0.0, -3, 3
+    assert np.array_equal(*both(lambda: fingerprint(heights.copy())))
+
+
 def test_of_equal_classes_the_first_is_predicted_and_suggested(both):
     none, even = np.empty(0, np.intp), np.full(4, 0.25)
     calibration = Calibration(1.0, np.zeros(4), NoiseMatrix(even, even + 0.6, even - 0.05, none, none, none, even))
@@ -99,11 +120,21 @@ def test_wrong_sizes_and_indices_are_refused_before_any_is_used():
         with pytest.raises(ValueError, match=r"out of range|size"):
             calibration.evidence(scores, wrong, limits)
         with pytest.raises(ValueError, match=r"out of range|size"):
-            compiled.judged(scores, 1, limits, wrong, noise, rule)
+            compiled.judged(scores, 1, limits, wrong, noise.by_label, rule)
     with pytest.raises(ValueError, match="out of range"):
-        compiled.judged(scores, 1, limits, labels, replace(noise, true=noise.true + 5), rule)
+        compiled.judged(scores, 1, limits, labels, replace(noise, true=noise.true + 5).by_label, rule)
     with pytest.raises(ValueError, match="size"):
         calibration.odds(scores[1:])
+    with pytest.raises(ValueError, match="size"):
+        compiled.keys(scores, np.ones(12, np.uint64))
+    with pytest.raises(ValueError, match="out of range"):
+        compiled.tally(labels - 1, labels, labels > 0, scores[0], scores)
+
+
+def test_a_failed_calibration_gives_no_chances():
+    for scale, bias in ((np.nan, 0), (1, np.nan), (np.inf, 0)):
+        with pytest.raises(ValueError, match="finite"):
+            compiled.odds(np.ones((2, 3)), scale, np.array([0, bias]))
 
 
 def test_an_install_with_no_compiler_selects_the_same_rows(make_noisy, both):
