@@ -67,11 +67,6 @@ static void begin(Call *call) {
     }
     table->classes = scores->shape[0], table->rows = scores->shape[1];
     table->bias = next_array(call, "f", 4, table->classes, IN);
-    if (PyErr_Occurred()) return;
-    /* The loops' comparisons would turn a NaN into a chance that looks sound. */
-    int finite = isfinite(table->scale);
-    EACH_CLASS finite = finite && table->bias[k] < INFINITY;
-    if (!finite) PyErr_SetString(PyExc_ValueError, "The scale or a bias is not finite.");
     if (!(call->odds = PyMem_Malloc(table->classes * sizeof(Line)))) PyErr_NoMemory();
 }
 

@@ -27,7 +27,7 @@ from spr_cli.runtime.passes import Runner
 RARE = 0.01  # at most this share of the reference's own rows would be called unfamiliar, by either test
 LENGTH_MARGIN = 1.5
 GROUPS = 32  # these clear about nine rows in ten of real embeddings; more cost as much as they save
-FEWEST_SEARCHED = 256
+WIDTH = 2 * GROUPS  # values that the ceiling holds for each row
 ROUNDING = 1e-4  # of a float32 sum, generously
 
 
@@ -66,15 +66,16 @@ class Familiarity:
         return cls(maker, sample, ceiling, fence, shortest / LENGTH_MARGIN, longest * LENGTH_MARGIN)
 
     def find_unfamiliar(self, rows: Rows, runner: Runner) -> Mask:
-        return runner.gather("Comparing", rows, self.unfamiliar)
+        return runner.gather("Comparing", rows, self.unfamiliar, width=WIDTH)
 
     def unfamiliar(self, block: Floats, keys: Keys | None = None) -> Mask:
         """`keys` are the `maker`'s, if they are at hand."""
         keys = self.maker(block) if keys is None else keys
         reach, length = self.ceiling(block, keys)
         unfamiliar: Mask = ~((reach < self.fence) & (length > self.shortest) & (length < self.longest))
-        left, step = np.flatnonzero(unfamiliar), max(block.size // LONGEST_STEP, FEWEST_SEARCHED)
-        for start in range(0, len(left), step):  # so that a table of distances is no larger than the block
+        # A few at a time, so that a table of distances is about as large as the block and the ceiling's tables.
+        left, step = np.flatnonzero(unfamiliar), (block.size + WIDTH * len(block)) // LONGEST_STEP + 1
+        for start in range(0, len(left), step):
             unsure = left[start : start + step]
             reach, length = _reach_and_length(self.sample, self.fence**2, block[unsure], keys[unsure]).T
             unfamiliar[unsure] = (reach > self.fence) | (length < self.shortest) | (length > self.longest)

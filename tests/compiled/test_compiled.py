@@ -134,7 +134,7 @@ def test_wrong_sizes_and_indices_are_refused_before_any_is_used():
 def test_a_failed_calibration_gives_no_chances():
     for scale, bias in ((np.nan, 0), (1, np.nan), (np.inf, 0)):
         with pytest.raises(ValueError, match="finite"):
-            compiled.odds(np.ones((2, 3)), scale, np.array([0, bias]))
+            replace(case(2, 1)[0], scale=scale, bias=np.array([0, bias]))
 
 
 def test_an_install_with_no_compiler_selects_the_same_rows(make_noisy, both):

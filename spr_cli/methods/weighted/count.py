@@ -125,7 +125,7 @@ def _tally(cells: Ints, copies: Ints, is_given: Mask, chances: Floats, weights: 
         return compiled.tally(cells, copies, is_given, chances, weights)
     terms = [is_given, is_given * (1 - chances), *(term for w in weights for term in (w, w * w * copies))]
     cells = cells.astype(np.intp)
-    return np.stack([np.bincount(cells, term, 1) for term in terms])
+    return np.stack([np.bincount(cells, term, 1) for term in terms], dtype=np.float64)
 
 
 def _bins(chances: Floats) -> Ints:

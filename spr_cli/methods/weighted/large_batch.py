@@ -21,7 +21,7 @@ from spr_cli.methods.weighted.settings import WeightedSettings
 from spr_cli.neighbours.copies import count_copies
 from spr_cli.neighbours.duplicates import find_matches
 from spr_cli.neighbours.fingerprint import Keys, fold_of
-from spr_cli.neighbours.unfamiliar import Familiarity
+from spr_cli.neighbours.unfamiliar import WIDTH, Familiarity
 from spr_cli.rows import Rows, subset
 from spr_cli.runtime.passes import Runner
 
@@ -64,7 +64,7 @@ class OneRead:
         del drawn  # its rows are scaled as the batch is, and the model wants them as the reference is
         splitter, held = self.judge_batch.model.splitter, runner.hold(subset(rows, index))
         keys = splitter.key_maker.keys(held, runner)
-        usable = ~runner.gather("Comparing", held, self.familiarity.unfamiliar, keys)
+        usable = ~runner.gather("Comparing", held, self.familiarity.unfamiliar, keys, width=WIDTH)
         usable &= labels.codes[index] != UNLABELLED
         if 2 * np.count_nonzero(usable) <= len(index):
             return None
@@ -131,10 +131,11 @@ class _Pass:
 def _read(rows: Rows, labels: Labels, near: Ints, work: _Pass, runner: Runner) -> tuple[Keys, Mask, Count]:
     """Every row's key, and whether it is unfamiliar. The count has room for all, and the judged come first."""
     keys, unfamiliar = np.empty(rows.shape[0], np.uint64), np.empty(rows.shape[0], bool)
+    width = max(labels.classes, WIDTH)
 
     def parts() -> Iterator[Counted]:
         start = 0
-        for some, unlike, counted in runner.scan("Judging", rows, work, labels.codes, near, width=labels.classes):
+        for some, unlike, counted in runner.scan("Judging", rows, work, labels.codes, near, width=width):
             stop = start + len(some)
             keys[start:stop], unfamiliar[start:stop], start = some, unlike, stop
             if counted:

@@ -81,8 +81,8 @@ def _warnings(noise: NoiseModel, labels: Labels) -> Iterator[Message]:
     # Weighted by doubt, since the rows of a class that is nearly everything cannot agree more often than chance.
     if (anchors.evidence.uncertainty * unconfirmed).mean() > NOTABLE_DOUBT:
         text = (
-            "On about {share:.0%} of the rows, the features say next to nothing about the label. These rows may "
-            "belong to none of the classes; look at the rejected rows, or check with spr audit."
+            "On about {share:.0%} of the rows, the features say little about the label. These rows may be hard, "
+            "or belong to none of the classes; look at the rejected rows, or check with spr audit."
         )
         yield Message("unconfirmed_rows", text, share=float(unconfirmed.mean()))
     if anchors.mean_impurity > WEAK_IMPURITY:

@@ -24,6 +24,11 @@ class Calibration:
     bias: Floats
     noise: NoiseMatrix
 
+    def __post_init__(self) -> None:
+        # The compiled loops would turn a NaN into a chance that looks sound.
+        if not np.isfinite([self.scale, self.bias.max()]).all():
+            raise ValueError("The calibration is not finite.")
+
     def odds(self, scores: Floats) -> Floats:
         """p up to a factor for each row: the likeliest class gets 1. Classes by rows, as the scores are."""
         return _odds(scores, self.scale, self.bias)

@@ -53,7 +53,7 @@ def _least_score(anchors: Anchors) -> float:
     surest = anchors.noise(1).diagonal[predicted]
     # Rows between two real classes agree half the time, so the bar must be the lower the higher chance is.
     bar = chance + CONFIRMING * (1 - chance) * (surest - chance)
-    # Among many classes, real rows too can agree seldom. But the scorer knows that of them, and overrates the others.
+    # Among many classes, real rows too can agree seldom, so they need do no better than the scorer promises.
     promised = surest * (1 - evidence.uncertainty[order])
     bar = np.minimum(bar, np.maximum(promised, FAR_ABOVE_CHANCE * np.maximum(chance, 1 / classes)))
     behind = np.cumsum(bar - (predicted == evidence.labels[order]))
