@@ -4,6 +4,7 @@ Each has a twin in NumPy, which says what it works out, and serves where `BUILT`
 """
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ try:
 except ImportError:
     BUILT = False
 
+LANES = 16
 LOWEST_LOGIT = -40.0  # keeps products clear of subnormal floats, which are slow
 
 
@@ -74,6 +76,21 @@ def keys(heights: Floats, salt: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The twin is `Fingerprint.__call__`."""
     out = np.empty(len(heights), np.uint64)
     _kernel.keys((salt, out, *_floats(heights)))
+    return out
+
+
+def beats_blas(columns: int) -> bool:
+    """Whether `affine` takes so many columns, and is the faster on this processor."""
+    return BUILT and columns <= _kernel.thin_columns()
+
+
+def affine(block: Floats, matrix: Floats, bias: Floats, rows: Ints | None, order: Literal["C", "F"]) -> Floats:
+    """The twin is `thin.thin_affine`."""
+    chosen = np.arange(len(block), dtype=np.int32) if rows is None else _ints(rows)
+    padded, out = np.zeros((len(matrix) + 1, LANES), np.float32), np.empty((len(chosen), len(bias)), np.float32, order)
+    padded[:-1, : len(bias)], padded[-1, : len(bias)] = matrix, bias
+    arrays = padded[:-1], padded[-1], np.require(block, np.float32, ("C", "A")), chosen, out.ravel(order)
+    _kernel.affine(arrays, len(block), len(bias), order == "F")
     return out
 
 

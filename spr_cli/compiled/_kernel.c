@@ -7,6 +7,7 @@
 
 /* An install may be shared by unlike machines, so the widest vectors are chosen when it is loaded. */
 #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+#define CHOOSES_VECTORS
 #define FOR_EACH_PROCESSOR __attribute__((flatten, target_clones("avx512f", "avx2", "default")))
 #else
 #define FOR_EACH_PROCESSOR
@@ -14,6 +15,7 @@
 
 #include "rows.h"
 #include "scores.h"
+#include "thin.h"
 
 #define MOST_ARRAYS 16
 
@@ -178,6 +180,27 @@ static PyObject *tally(PyObject *module, PyObject *args) {
     return end(&call, 0);
 }
 
+static PyObject *affine(PyObject *module, PyObject *args) {
+    Call call = {0};
+    Product p;
+    int all_rows, columns, by_column;
+    if (!PyArg_ParseTuple(args, "O!iip", &PyTuple_Type, &call.arrays, &all_rows, &columns, &by_column)) return NULL;
+    if (all_rows < 0 || columns < 0 || columns > LANES) return PyErr_Format(PyExc_ValueError, "A size is out of range.");
+    p.matrix = FLOATS(-1, IN);
+    p.width = items_in_last(&call) / LANES;
+    p.bias = FLOATS(LANES, IN);
+    p.block = FLOATS(all_rows * p.width, IN);
+    p.chosen = INTS(-1, IN);
+    p.rows = items_in_last(&call), p.columns = columns;
+    p.out = FLOATS(p.rows * p.columns, OUT);
+    p.row_step = by_column ? 1 : p.columns, p.column_step = by_column ? p.rows : 1;
+    check_under(p.chosen, p.rows, all_rows);
+    RUN(all_products(&p));
+    return end(&call, 0);
+}
+
+static PyObject *thin_columns(PyObject *module, PyObject *none) { return PyLong_FromLong(LANES * multiplies_fast()); }
+
 static PyMethodDef functions[] = {
     {"odds", odds, METH_VARARGS, NULL},
     {"slopes", slopes, METH_VARARGS, NULL},
@@ -185,6 +208,8 @@ static PyMethodDef functions[] = {
     {"judge", judge, METH_VARARGS, NULL},
     {"keys", keys, METH_VARARGS, NULL},
     {"tally", tally, METH_VARARGS, NULL},
+    {"affine", affine, METH_VARARGS, NULL},
+    {"thin_columns", thin_columns, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

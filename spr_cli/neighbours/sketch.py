@@ -8,7 +8,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats
 from spr_cli.linear.scaling import Scaling
-from spr_cli.linear.thin import thin_product
+from spr_cli.linear.thin import thin_affine
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 
@@ -38,9 +38,7 @@ class Sketch:
         if self.shortcut is None:
             return bounded(self.scaling, block) @ self.directions
         with np.errstate(all="ignore"):
-            points: Floats = thin_product(block, self.shortcut[0])
-            points -= self.shortcut[1]
-            points = points.astype(np.float32, copy=False)
+            points: Floats = thin_affine(block, self.shortcut[0], -self.shortcut[1]).astype(np.float32, copy=False)
             if np.vdot(points, points) < FARTHEST**2:  # one sum clears most blocks
                 return points
             extreme = ~(np.vecdot(points, points) < FARTHEST**2)

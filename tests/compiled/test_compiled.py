@@ -8,6 +8,7 @@ import pytest
 
 import spr_cli
 from spr_cli import compiled
+from spr_cli.linear.thin import thin_affine
 from spr_cli.methods.noise_matrix import NoiseMatrix
 from spr_cli.methods.weighted.count import KnockoffCounter, _tally
 from spr_cli.methods.weighted.noise.calibration import Calibration, _slopes
@@ -98,6 +99,23 @@ def test_keys_equal_their_twins_to_the_bit(both):
     assert np.array_equal(*both(lambda: fingerprint(heights.copy())))
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    ("rows", "width", "columns"), [(0, 3, 2), (1, 1, 1), (5, 7, 16), (6, 64, 12), (203, 300, 10), (20, 9, 17)]
+)
+def test_a_thin_product_of_chosen_rows_equals_float64(rows, width, columns, order, both):
+    rng = np.random.default_rng(rows)
+    block = rng.standard_normal((rows, 2 * width), np.float32)[:, ::2]
+    matrix, bias = rng.standard_normal((width, columns), np.float32), rng.standard_normal(columns, np.float32)
+    exact, some = block.astype(np.float64) @ matrix + bias, rng.permutation(rows)[: (rows + 1) // 2]
+    found = both(lambda: [thin_affine(block, matrix, bias, chosen, order) for chosen in (None, some)])
+    for whole, part in found:
+        assert whole.flags[order]
+        assert whole.dtype == np.float32
+        np.testing.assert_allclose(whole, exact, atol=1e-4)
+        np.testing.assert_allclose(part, exact[some], atol=1e-4)
+
+
 def test_of_equal_classes_the_first_is_predicted_and_suggested(both):
     none, even = np.empty(0, np.intp), np.full(4, 0.25)
     calibration = Calibration(1.0, np.zeros(4), NoiseMatrix(even, even + 0.6, even - 0.05, none, none, none, even))
@@ -129,6 +147,10 @@ def test_wrong_sizes_and_indices_are_refused_before_any_is_used():
         compiled.keys(scores, np.ones(12, np.uint64))
     with pytest.raises(ValueError, match="out of range"):
         compiled.tally(labels - 1, labels, labels > 0, scores[0], scores)
+    with pytest.raises(ValueError, match="out of range"):
+        compiled.affine(scores, scores.T, limits, labels + 1, "C")
+    with pytest.raises(ValueError, match="size"):
+        compiled.affine(scores, scores.T[1:], limits, labels, "C")
 
 
 def test_a_failed_calibration_gives_no_chances():

@@ -260,8 +260,8 @@ def test_other_rows_may_lack_a_class_or_bring_a_new_one():
 class GivenLogits:
     name = "given"
 
-    def scores(self, block, fold):
-        return np.ascontiguousarray(block.T)
+    def scores(self, block, rows, fold):
+        return np.ascontiguousarray(block[rows].T)
 
     def similar_classes(self):
         return np.empty((6, 0), int)

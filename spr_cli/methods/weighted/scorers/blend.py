@@ -75,17 +75,17 @@ class Blend:
     def name(self) -> str:
         return {0.0: self.scorer.name, 1.0: "probs"}.get(self.share, f"{self.scorer.name} and probs ({self.share:.0%})")
 
-    def opinions(self, block: Floats, fold: int) -> Floats:
-        logs = np.log(np.maximum(block[:, self.width :].T, np.float32(self.floor)))
-        return np.stack([self.scorer.scores(block[:, : self.width], fold), logs])
+    def opinions(self, block: Floats, rows: Ints, fold: int) -> Floats:
+        logs = np.log(np.maximum(block[rows, self.width :].T, np.float32(self.floor)))
+        return np.stack([self.scorer.scores(block[rows, : self.width], np.arange(len(rows)), fold), logs])
 
     def blended(self, opinions: Floats) -> Floats:
         weights = np.multiply(self.scales, (1 - self.share, self.share), dtype=np.float32)
         scores: Floats = np.ascontiguousarray(weights[0] * opinions[0] + weights[1] * opinions[1])
         return scores
 
-    def scores(self, block: Floats, fold: int) -> Floats:
-        return self.blended(self.opinions(block, fold))
+    def scores(self, block: Floats, rows: Ints, fold: int) -> Floats:
+        return self.blended(self.opinions(block, rows, fold))
 
     def similar_classes(self) -> Ints:
         return self.scorer.similar_classes()

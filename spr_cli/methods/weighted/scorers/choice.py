@@ -5,7 +5,7 @@ Each fold has its own trial, among the other folds, so no label has a say in the
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -38,8 +38,8 @@ class Widened:
     features: ColumnMap
     linear: LinearScorer
 
-    def scores(self, block: Floats, fold: int) -> Floats:
-        return self.linear.scores(self.features(block), fold)
+    def scores(self, block: Floats, rows: Ints, fold: int) -> Floats:
+        return self.linear.models[fold].scores(self.features(block.take(rows, axis=0)))
 
     def similar_classes(self) -> Ints:
         return self.linear.similar_classes()
@@ -56,8 +56,8 @@ class ByFold:
     def name(self) -> str:
         return " or ".join(scorer.name for scorer in self.scorers)
 
-    def scores(self, block: Floats, fold: int) -> Floats:
-        return self.scorers[int(self.chosen[fold])].scores(block, fold)
+    def scores(self, block: Floats, rows: Ints, fold: int) -> Floats:
+        return self.scorers[int(self.chosen[fold])].scores(block, rows, fold)
 
     def similar_classes(self) -> Ints:
         return self.scorers[0].similar_classes()
@@ -89,9 +89,10 @@ def _trial(sample: Sample, runner: Runner) -> tuple[list[Products | Centres], li
     size = np.clip(max(TRIAL_VALUES / sample.rows.shape[1], TRIAL_SHARE * sample.all_rows), *TRIAL_ROWS)
     few = sample.first(int(size))
     block = runner.gather("Choosing a scorer", few.rows, np.asarray)
-    rivals = list(_rivals(block, sample))
-    linear, *others = runner.map(lambda rival: _agreement(rival(block) if rival else block, few), [None, *rivals])
-    return rivals, [_gain(other, linear) for other in others]
+    # Each rival is fitted while those before it are tried.
+    entrants = chain([None], _rivals(block, sample))
+    (_, linear), *tried = runner.map(lambda each: (each, _agreement(each(block) if each else block, few)), entrants)
+    return [rival for rival, _ in tried if rival], [_gain(agrees, linear) for _, agrees in tried]
 
 
 def _rivals(block: Floats, sample: Sample) -> Iterator[Products | Centres]:

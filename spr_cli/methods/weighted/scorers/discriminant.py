@@ -12,7 +12,7 @@ import numpy as np
 from spr_cli.arrays import Floats, Ints
 from spr_cli.linear.axes import whitening
 from spr_cli.linear.sums import Moments
-from spr_cli.linear.thin import thin_product
+from spr_cli.linear.thin import thin_affine
 from spr_cli.methods.weighted.constants import NEIGHBOURS, RIDGE, RIDGE_PER_SHAPE, WITHIN_CLASS
 
 CONSTANT_COLUMN = 1e-6  # of the mean square: a smaller variance is float32 rounding
@@ -26,11 +26,11 @@ class Discriminant:
     bias: Floats
     class_points: Floats  # the whitened class means
 
-    def scores(self, block: Floats) -> Floats:
+    def scores(self, block: Floats, rows: Ints | None = None) -> Floats:
         """c by rows: with classes along the first axis, sums and maxima over a few classes stay fast."""
         if len(self.bias) <= FEW_CLASSES:
-            return np.add(thin_product(block, self._by_column).T, self.bias[:, None], order="C")
-        scores = self.weights @ block.T
+            return thin_affine(block, self._by_column, self.bias, rows, "F").T
+        scores = self.weights @ (block if rows is None else block.take(rows, axis=0)).T
         scores += self.bias[:, None]
         return scores
 

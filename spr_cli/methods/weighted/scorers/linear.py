@@ -34,8 +34,8 @@ class LinearScorer:
     def name(self) -> str:
         return "linear"
 
-    def scores(self, block: Floats, fold: int) -> Floats:
-        return self.models[fold].scores(block)
+    def scores(self, block: Floats, rows: Ints, fold: int) -> Floats:
+        return self.models[fold].scores(block, rows)
 
     def similar_classes(self) -> Ints:
         return self.models[0].similar_classes()

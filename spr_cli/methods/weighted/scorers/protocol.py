@@ -16,8 +16,8 @@ class Scorer(Protocol):
     def name(self) -> str:
         """For the report."""
 
-    def scores(self, block: Floats, fold: int) -> Floats:
-        """From the rows of one fold, by columns, a new table of finite float32 logits: classes by rows.
+    def scores(self, block: Floats, rows: Ints, fold: int) -> Floats:
+        """From these rows of the block, all of one fold, a new table of finite float32 logits: classes by rows.
 
         No label of the fold may have a say in them. Their scale and class biases are calibrated later.
         A row that is like no class should get low scores for all.
@@ -27,14 +27,14 @@ class Scorer(Protocol):
         """Classes by k: the k classes most like each, nearest first. k may be 0."""
 
 
-Score = Callable[[Floats, int], Floats]
+Score = Callable[[Floats, Ints, int], Floats]
 
 
 def by_fold(score: Score, block: Floats, folds: Ints) -> Iterator[tuple[Ints, Floats]]:
     """Each fold's places in the block, and its scores. Such a part is also small enough to stay in the cache."""
     for fold in np.flatnonzero(np.bincount(folds)).tolist():
         rows = np.flatnonzero(folds == fold)
-        yield rows, score(block.take(rows, axis=0), fold)
+        yield rows, score(block, rows, fold)
 
 
 def out_of_fold(score: Score, block: Floats, folds: Ints) -> Floats:
