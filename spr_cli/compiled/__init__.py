@@ -18,7 +18,7 @@ try:
 except ImportError:
     BUILT = False
 
-LANES = 16
+LANES = 16  # as in thin.h
 LOWEST_LOGIT = -40.0  # keeps products clear of subnormal floats, which are slow
 
 

@@ -90,8 +90,7 @@ def test_the_tally_equals_its_twin(passes, scenarios, both):
     assert np.allclose(ours, theirs, rtol=1e-6, atol=0)
 
 
-def test_keys_equal_their_twins_to_the_bit(both):
-    """A worker with no compiler must put a row in the same fold."""
+def test_the_same_heights_give_the_same_keys_to_the_bit(both):
     rng = np.random.default_rng(0)
     fingerprint = Fingerprint.fit(rng.standard_normal((50, 4)), rng)
     heights = (rng.standard_normal((500, 12)) * 10.0 ** rng.integers(-2, 25, (500, 12))).astype(np.float32)
@@ -109,6 +108,8 @@ def test_a_thin_product_of_chosen_rows_equals_float64(rows, width, columns, orde
     matrix, bias = rng.standard_normal((width, columns), np.float32), rng.standard_normal(columns, np.float32)
     exact, some = block.astype(np.float64) @ matrix + bias, rng.permutation(rows)[: (rows + 1) // 2]
     found = both(lambda: [thin_affine(block, matrix, bias, chosen, order) for chosen in (None, some)])
+    if columns <= compiled.LANES:  # also on processors where BLAS is preferred
+        found += ([compiled.affine(block, matrix, bias, chosen, order) for chosen in (None, some)],)
     for whole, part in found:
         assert whole.flags[order]
         assert whole.dtype == np.float32

@@ -5,7 +5,7 @@ Each fold has its own trial, among the other folds, so no label has a say in the
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, combinations
+from itertools import combinations
 
 import numpy as np
 
@@ -89,10 +89,9 @@ def _trial(sample: Sample, runner: Runner) -> tuple[list[Products | Centres], li
     size = np.clip(max(TRIAL_VALUES / sample.rows.shape[1], TRIAL_SHARE * sample.all_rows), *TRIAL_ROWS)
     few = sample.first(int(size))
     block = runner.gather("Choosing a scorer", few.rows, np.asarray)
-    # Each rival is fitted while those before it are tried.
-    entrants = chain([None], _rivals(block, sample))
-    (_, linear), *tried = runner.map(lambda each: (each, _agreement(each(block) if each else block, few)), entrants)
-    return [rival for rival, _ in tried if rival], [_gain(agrees, linear) for _, agrees in tried]
+    rivals = list(_rivals(block, sample))
+    linear, *others = runner.map(lambda rival: _agreement(rival(block) if rival else block, few), [None, *rivals])
+    return rivals, [_gain(other, linear) for other in others]
 
 
 def _rivals(block: Floats, sample: Sample) -> Iterator[Products | Centres]:

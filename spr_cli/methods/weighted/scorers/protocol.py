@@ -31,7 +31,7 @@ Score = Callable[[Floats, Ints, int], Floats]
 
 
 def by_fold(score: Score, block: Floats, folds: Ints) -> Iterator[tuple[Ints, Floats]]:
-    """Each fold's places in the block, and its scores. Such a part is also small enough to stay in the cache."""
+    """Each fold's places in the block, and its scores. Those are also few enough to stay in the cache."""
     for fold in np.flatnonzero(np.bincount(folds)).tolist():
         rows = np.flatnonzero(folds == fold)
         yield rows, score(block, rows, fold)
