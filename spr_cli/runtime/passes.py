@@ -9,7 +9,7 @@ import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, Generic, TypeVar
 
@@ -55,6 +55,7 @@ class Runner:
     jobs: int = field(default_factory=limits.available_cores)
     memory: int = field(default_factory=limits.default_memory)
     progress: Progress = _silent
+    least_rows: int = field(default=1024, kw_only=True)  # in a block, where the budget allows
 
     @property
     def remote(self) -> bool:
@@ -65,6 +66,10 @@ class Runner:
     def slots(self) -> int:
         """How many items `spread` works on at once."""
         return self.jobs
+
+    def with_table(self, lines: int) -> "Runner":
+        """For work in which every block goes through a table of so many lines, which shorter blocks do not repay."""
+        return replace(self, least_rows=max(self.least_rows, lines))
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`work(item)` for each item, in order, with only a few results waiting at a time."""
@@ -143,7 +148,7 @@ class Runner:
         """Rows in a block. A small budget or many jobs shrink it, which changes nothing but rounding."""
         row_bytes = 4 * (rows.shape[1] + width)
         # A block shorter than it is wide spends its time adding d-by-d tables.
-        wanted = min(max(BLOCK_BYTES // row_bytes, rows.shape[1] // 2, 1024), MAX_BLOCK_ROWS)
+        wanted = min(max(BLOCK_BYTES // row_bytes, rows.shape[1] // 2, self.least_rows), MAX_BLOCK_ROWS)
         most = max(self.memory // (BLOCK_COPIES * self.jobs * row_bytes), MIN_BLOCK_ROWS)
         if most < rows.grain:
             return most

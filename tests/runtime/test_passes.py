@@ -52,6 +52,13 @@ def test_blocks_fit_the_budget(columns, width, grain):
     assert step < grain or step % grain == 0
 
 
+def test_a_long_table_lengthens_the_blocks_only_within_the_budget():
+    rows, ample, tight = Shaped((10**6, 512)), Runner(jobs=2, memory=1024 * MIB), Runner(jobs=2, memory=64 * MIB)
+    assert ample.block_rows(rows, 1000) < ample.with_table(5000).block_rows(rows, 1000) == 5000
+    assert tight.with_table(5000).block_rows(rows, 1000) == tight.block_rows(rows, 1000)
+    assert ample.with_table(50).block_rows(rows, 1000) == ample.block_rows(rows, 1000)
+
+
 def test_rows_that_are_folded_are_read_in_parts_of_a_blocks_size():
     table, sizes = np.random.default_rng(0).standard_normal((40, 13_000), np.float32), []
 

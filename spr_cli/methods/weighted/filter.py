@@ -7,6 +7,7 @@ import numpy as np
 from spr_cli.errors import NothingSelected
 from spr_cli.labels import Labels
 from spr_cli.methods.decision import Decision
+from spr_cli.methods.weighted.constants import FOLDS
 from spr_cli.methods.weighted.folds import assign_folds
 from spr_cli.methods.weighted.judging import judge, unjudged
 from spr_cli.methods.weighted.model import fit_model, learnable_classes
@@ -29,6 +30,7 @@ def weighted_filter(
     probs: Rows | None = None,
 ) -> Decision:
     """`probs` are out-of-sample probabilities of the same rows, with a column for each class."""
+    runner = runner.with_table(FOLDS * labels.classes)
     if not (groups or probs) and (decision := in_one_read(rows, labels, settings, rng, runner)):
         return decision
     assigned = assign_folds(rows, labels.classes, rng, runner, groups)
