@@ -1,12 +1,12 @@
 """Labels as the numerical code sees them: a class number for each row, and the user's name for each class."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from spr_cli.arrays import Ints, Mask
+from spr_cli.frozen import frozen
 
 UNLABELLED = -1
 NO_CLASS = -2  # an answer: the row belongs to none of the classes
@@ -19,7 +19,7 @@ def slices(rows: int) -> Iterator[slice]:
     return (slice(start, start + ROWS_AT_ONCE) for start in range(0, rows, ROWS_AT_ONCE))
 
 
-@dataclass(frozen=True)
+@frozen
 class Labels:
     """`codes[i]` indexes `names`. The methods are only ever given labelled rows, and classes that have some."""
 

@@ -1,13 +1,13 @@
 """The one interface to features: a shape, and any run of rows on request."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 
 READ_VALUES = 1 << 21
 RUN_VALUES = 1 << 20  # of a scattered read, which keeps only a few of the rows in each run
@@ -37,7 +37,7 @@ def widen(block: NDArray[Any]) -> Floats:
     return np.ascontiguousarray(block, dtype=np.float32 if exact else np.float64)
 
 
-@dataclass(frozen=True)
+@frozen
 class ArrayRows:
     """Anything two-dimensional that gives NumPy arrays when sliced."""
 
@@ -55,7 +55,7 @@ class ArrayRows:
         return widen(self.array[index]) if isinstance(self.array, np.ndarray) else take_by_slices(self, index)
 
 
-@dataclass(frozen=True)
+@frozen
 class Subset:
     """Some rows of another table. `index` ascends."""
 

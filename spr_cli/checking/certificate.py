@@ -1,7 +1,6 @@
 """The bound that a filled sheet puts on the share of wrong labels."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,11 +12,12 @@ from spr_cli.checking.sheets.marking import check_covers, mark
 from spr_cli.checking.sheets.read import Sheet, mention_rows
 from spr_cli.checking.sheets.stamp import Pool
 from spr_cli.errors import InputError, NothingSelected
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.sources import StoredLabels
 
 
-@dataclass(frozen=True)
+@frozen
 class Certificate:
     confidence: float
     checked: int

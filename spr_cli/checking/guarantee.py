@@ -5,7 +5,7 @@ of the sample's wrong rows above that place, only the widest such list matters.
 """
 
 from bisect import bisect_left
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from spr_cli.checking.advice import refusal, rows_needed
 from spr_cli.checking.bounds import expected_wrong, most_wrong
 from spr_cli.checking.proof import Guarantee, Proof, Rung
 from spr_cli.checking.sample import Sample
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 
 REPORTED_RUNGS = 50
 
 
-@dataclass(frozen=True)
+@frozen
 class Cut:
     selected: Mask
     proof: Proof
@@ -27,7 +28,7 @@ class Cut:
     smallest_q: float | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class _Lists:
     """By the number of the sample's wrong rows that rank within the list."""
 

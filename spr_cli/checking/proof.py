@@ -1,16 +1,16 @@
 """What checked rows showed about a selection. Kept apart from the tests, so that reports need not load SciPy."""
 
 import math
-from dataclasses import dataclass
 from typing import Literal
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.methods.decision import Decision
 
 GuaranteeKind = Literal["confident", "expected"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Guarantee:
     """What the checked rows are to prove."""
 
@@ -26,7 +26,7 @@ def checked_confidence(confidence: float | None) -> float:
     return confidence or 0.95
 
 
-@dataclass(frozen=True)
+@frozen
 class Rung:
     """The ranking down to one place, and what the sample found there. `wrong` includes the unanswered rows."""
 
@@ -37,7 +37,7 @@ class Rung:
     estimated_fsr: float  # of that list
 
 
-@dataclass(frozen=True)
+@frozen
 class Proof:
     """What the checked rows showed. It lies in the decision's details, under "verified"."""
 

@@ -1,13 +1,12 @@
 """Rows that someone has answered."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Ints, Mask
+from spr_cli.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     """A uniform sample, each row once. A row that is neither right nor wrong is unanswered, and counts as wrong."""
 
@@ -28,7 +27,7 @@ class Sample:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Answered:
     """Every row with an answer, ascending."""
 

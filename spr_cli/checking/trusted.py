@@ -1,7 +1,6 @@
 """Answers for any rows, however they were chosen. They are final, so each must be plain."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 
 import numpy as np
@@ -11,13 +10,14 @@ from spr_cli.checking.sheets.marking import check_belongs, classes_of
 from spr_cli.checking.sheets.read import Line, Sheet, distinct_lines, read_sheet
 from spr_cli.checking.sheets.spelling import NO_CLASS_ANSWER, Classes, key
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import NO_CLASS
 from spr_cli.messages import Message
 from spr_cli.sources import StoredLabels
 from spr_cli.text import shorten
 
 
-@dataclass(frozen=True)
+@frozen
 class Trusted:
     rows: Ints  # ascending, as the input stores them
     codes: Ints  # into `classes_of(given)`, which ends with the classes that are named and have no row; or NO_CLASS

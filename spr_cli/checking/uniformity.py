@@ -1,11 +1,10 @@
 """Signs that checked rows are not a uniform sample. The answers play no part."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import bdtr
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.linear.orders import stable_order
 from spr_cli.methods.decision import Decision
@@ -14,7 +13,7 @@ RUNGS = 400
 FALSE_ALARM = 1e-5  # how often each test may doubt a sample that is truly uniform
 
 
-@dataclass(frozen=True)
+@frozen
 class Ladder:
     """Nested lists of the least suspect rows."""
 

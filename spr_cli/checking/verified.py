@@ -1,7 +1,7 @@
 """A sheet of checked rows, and whether it is the uniform sample that a guarantee needs."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from spr_cli.checking.sheets.marking import check_covers, mark
 from spr_cli.checking.sheets.read import check_whole, read_sheet
 from spr_cli.checking.uniformity import bunched, lopsided
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
@@ -20,7 +21,7 @@ THRESHOLD_WARNINGS = ("level_zero", "level_raised", "no_level")  # about the met
 CLEAR_NOISE = 25  # wrong rows expected in the sample, from which finding hardly any is strange
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckedRows:
     name: str
     sample: Sample  # numbered as the data set's usable rows

@@ -1,14 +1,13 @@
 """How good a list of rows is, measured against true labels. The clean rows are the positives."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, Labels
 
 
-@dataclass(frozen=True)
+@frozen
 class Measured:
     """Counts among the rows whose true label is known. A ratio with nothing to divide by is None."""
 

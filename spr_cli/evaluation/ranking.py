@@ -1,15 +1,14 @@
 """How well an order of suspicion finds the wrong labels, measured against true labels."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats, Mask
+from spr_cli.frozen import frozen
 
 CURVE_SHARES = np.arange(1, 11) / 10
 
 
-@dataclass(frozen=True)
+@frozen
 class RankingQuality:
     """The three scores are None unless there are both wrong and clean rows."""
 

@@ -4,15 +4,14 @@ Two tolerances say what is mere rounding: a column is constant where its varianc
 square, and an axis is empty where its eigenvalue is under `empty` times the largest.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats
+from spr_cli.frozen import frozen
 from spr_cli.linear.sums import Moments
 
 
-@dataclass(frozen=True)
+@frozen
 class PrincipalAxes:
     """With Z = (X − mean) · weights: ZᵀZ = vectors @ diag(values) @ vectorsᵀ."""
 

@@ -1,10 +1,9 @@
 """A rough centre and scale for each column, so that float32 arithmetic keeps the variance."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.rows import Rows, take
 
@@ -36,7 +35,7 @@ def probe_index(total: int) -> Ints:
     return (starts[:, None] + np.arange(length)).ravel()
 
 
-@dataclass(frozen=True)
+@frozen
 class Scaling:
     """x -> (x - centre) * factor. It only conditions the arithmetic: exact moments come from the sums."""
 

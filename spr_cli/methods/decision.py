@@ -1,19 +1,20 @@
 """What every selection method returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED
 from spr_cli.messages import Message
 from spr_cli.methods.noise_matrix import NoiseMatrix
 
 
-@dataclass(frozen=True)
+@frozen
 class FsrCurve:
     """The estimated FSR of the list `p_clean >= threshold`, for thresholds that fall."""
 
@@ -27,7 +28,7 @@ class FsrCurve:
         return float(holding[-1]) if len(holding) else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Decision:
     """A method's answer for the labelled rows that it was given. What it cannot give is None."""
 

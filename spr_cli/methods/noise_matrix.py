@@ -1,12 +1,12 @@
 """The noise matrix: M[l, j] is the chance that true class l is labelled j."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -15,7 +15,7 @@ DENSE_CLASSES = 400  # up to here, a plain matrix product beats the structured o
 TABLE_CLASSES = 1024  # and up to here, looking its entries up beats working them out
 
 
-@dataclass(frozen=True)
+@frozen
 class NoiseMatrix:
     """Kept as diagonal, diffuse and sparse parts, since c² entries are too many to estimate or to store.
 

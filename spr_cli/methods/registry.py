@@ -1,12 +1,13 @@
 """The choice of a method and its options, shared by the command line and the Python API."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.messages import Message, option
 from spr_cli.methods.decision import Decision
@@ -29,7 +30,7 @@ LEAST_DUE = 0.8  # of the share that all rows keep
 Filter = Callable[..., Decision]  # of rows, labels, its settings, a generator and a runner
 
 
-@dataclass(frozen=True)
+@frozen
 class Method:
     name: str
     settings: Any  # the method's own dataclass

@@ -1,11 +1,12 @@
 """Finding copies of a row, so that they stay on one side of every split and count once."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.labels import slices
 from spr_cli.linear.scaling import probe
 from spr_cli.neighbours.fills import Fills
@@ -22,7 +23,7 @@ COMMON_VALUE_ROWS = 20
 COMMON_VALUE_SHARE = 0.05
 
 
-@dataclass(frozen=True)
+@frozen
 class KeyMaker:
     """Gives any rows a key each, equal for copies."""
 

@@ -4,12 +4,13 @@ Distances are between scaled rows, in units of the usual distance from a row to 
 The sketches propose the pairs, and the rows themselves measure them.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.linear.scaling import Scaling, probe
 from spr_cli.neighbours.copies import find_copies
 from spr_cli.neighbours.graph import STEP, Links, components, nearest, spanning_links
@@ -24,7 +25,7 @@ UNIT_ROWS = 256
 CANDIDATES = 16  # for a row's nearest neighbour
 
 
-@dataclass(frozen=True)
+@frozen
 class Duplicates:
     """The rows that have a copy, by group."""
 

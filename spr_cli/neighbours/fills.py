@@ -1,15 +1,14 @@
 """Fill values in single cells, such as -9999. Beside them, all rows with the same gaps would look like copies."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 
 FAR = 20  # times the range of a column's other values
 
 
-@dataclass(frozen=True)
+@frozen
 class Fills:
     """Moves each to the nearest ordinary value of its column."""
 

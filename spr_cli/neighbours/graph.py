@@ -6,12 +6,12 @@ dependency of every selection, for the sake of these few lines.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.runtime.passes import Runner
 
 ORDERS = 12  # a pair that one order parts half of the time is missed once in 4,000
@@ -22,7 +22,7 @@ THINNING = 4
 STEP = 1 << 15
 
 
-@dataclass(frozen=True)
+@frozen
 class Links:
     """Pairs of rows, and the distance between the two."""
 

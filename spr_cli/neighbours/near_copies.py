@@ -3,11 +3,10 @@
 Rows that merely lie close all over, as features with few dimensions do, have no such gap around them.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.neighbours.graph import Links, components
 from spr_cli.neighbours.sketch import FARTHEST, distances_within, finite_quantile, spaced
 
@@ -24,7 +23,7 @@ BINS_PER_DOUBLING = 4
 CACHED_ROWS = 512
 
 
-@dataclass(frozen=True)
+@frozen
 class Scale:
     usual: float  # the median distance between two different rows
     apart: float
@@ -35,7 +34,7 @@ class Scale:
         return cls(max(usual, 1 / FARTHEST), max(APART, CHANCE ** (-1 / points.shape[1])))
 
 
-@dataclass(frozen=True)
+@frozen
 class Screen:
     """Tells whether near copies are rare, from the distances of a few of the rows to all of them."""
 

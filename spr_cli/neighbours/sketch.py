@@ -2,11 +2,11 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from spr_cli.arrays import Floats
+from spr_cli.frozen import frozen
 from spr_cli.linear.scaling import Scaling
 from spr_cli.linear.thin import thin_affine
 from spr_cli.rows import Rows
@@ -18,7 +18,7 @@ SMALL_OFFSET = 4  # spreads; a centre farther from zero must be taken off before
 PAIR_ROWS = 256
 
 
-@dataclass(frozen=True)
+@frozen
 class Sketch:
     scaling: Scaling
     directions: Floats  # features by directions, for scaled rows

@@ -1,11 +1,11 @@
 """New rows that are unlike those of a reference: far from them all, or of a length that none of them has."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.linear.scaling import probe
 from spr_cli.linear.thin import thin_product
 from spr_cli.neighbours.copies import KeyMaker
@@ -31,7 +31,7 @@ WIDTH = 2 * GROUPS  # values that the ceiling holds for each row
 ROUNDING = 1e-4  # of a float32 sum, generously
 
 
-@dataclass(frozen=True)
+@frozen
 class Familiarity:
     """How far out, how short and how long a row may be, for a reference to speak for it."""
 
@@ -82,7 +82,7 @@ class Familiarity:
         return unfamiliar
 
 
-@dataclass(frozen=True)
+@frozen
 class ReachCeiling:
     """Clears most rows without a search: a row is no farther from its k nearest rows than from any other k.
 

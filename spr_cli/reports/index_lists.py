@@ -1,13 +1,13 @@
 """A list of rows, as indices or as the user's own identifiers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
 
 from spr_cli.arrays import Ids, Ints, Mask
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import slices
 from spr_cli.messages import Message
 from spr_cli.reports import hdf5
@@ -33,7 +33,7 @@ OTHER_FORMATS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class ListFormat:
     """Text, unless the extension says otherwise. With `null`, each item of text ends in a NUL."""
 

@@ -1,7 +1,6 @@
 """The step of `select` that reads the user's answers, and applies them to a method's decision."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from spr_cli.checking.sample import Answered
 from spr_cli.checking.sheets.read import mention_rows
 from spr_cli.checking.trusted import read_trusted
 from spr_cli.checking.verified import CheckedRows
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
 from spr_cli.runs.context import RunContext
@@ -18,7 +18,7 @@ from spr_cli.runs.select_settings import SelectSettings
 from spr_cli.sources import Dataset
 
 
-@dataclass(frozen=True)
+@frozen
 class UserAnswers:
     checked: CheckedRows | None
     answered: Answered

@@ -1,7 +1,6 @@
 """`audit draw` and `audit certify`: a random sample to check, and the bound that its answers give."""
 
 import zlib
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from spr_cli.checking.sheets.marking import check_belongs
 from spr_cli.checking.sheets.read import check_whole, distinct_lines, read_sheet
 from spr_cli.checking.sheets.stamp import Pool
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED
 from spr_cli.messages import Message
 from spr_cli.runs.context import RunContext
@@ -21,7 +21,7 @@ from spr_cli.sources.index_lists import read_list
 from spr_cli.text import unguard_cell
 
 
-@dataclass(frozen=True)
+@frozen
 class Draw:
     given: StoredLabels
     rows: Ints  # in the order drawn

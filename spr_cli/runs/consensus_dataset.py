@@ -1,10 +1,11 @@
 """A data set whose labels are the consensus of votes. Every `select` asks for this type, so it loads no more."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, field
 from typing import TYPE_CHECKING
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.registry import Method
 from spr_cli.sources.dataset import Dataset
@@ -14,8 +15,9 @@ if TYPE_CHECKING:
     from spr_cli.methods.consensus.quality import AnnotatorQuality
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class ConsensusDataset(Dataset):
+    _: KW_ONLY
     consensus: "Consensus" = field(repr=False)
     annotators: tuple["AnnotatorQuality", ...]
     outvoted: int  # rows whose consensus has fewer votes than another class

@@ -1,11 +1,11 @@
 """`cv`: every candidate's errors, and the winner."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
 from spr_cli.arrays import Answers, Ids, Ints
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED
 from spr_cli.rows import Rows
 from spr_cli.runs.context import RunContext, true_codes
@@ -17,7 +17,7 @@ from spr_cli.validation.problem import Problem
 from spr_cli.validation.result import Choice
 
 
-@dataclass(frozen=True)
+@frozen
 class CvRun:
     dataset: Dataset
     problem: Problem

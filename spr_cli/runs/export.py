@@ -1,12 +1,12 @@
 """`export`: the listed rows, and those that trusted answers correct."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from spr_cli.checking.trusted import read_trusted
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import NO_CLASS, UNLABELLED
 from spr_cli.messages import Message
 from spr_cli.runs.context import RunContext
@@ -16,7 +16,7 @@ from spr_cli.sources.tables.chosen import ChosenRows
 from spr_cli.sources.tables.table import Form
 
 
-@dataclass(frozen=True)
+@frozen
 class Export:
     chosen: ChosenRows
     corrected: int  # rows that are written with another label

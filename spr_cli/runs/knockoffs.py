@@ -1,8 +1,9 @@
 """`knockoffs`: a selection by the published filter, with all that the filter saw."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY
 
 from spr_cli.arrays import Ids
+from spr_cli.frozen import frozen
 from spr_cli.methods.published import knockoffs as published
 from spr_cli.methods.published.authors import AuthorsSettings, run_authors
 from spr_cli.methods.published.knockoff_statistics import Statistics
@@ -15,8 +16,9 @@ from spr_cli.sources import Dataset, Truth
 from spr_cli.sources.probabilities import Probabilities
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class KnockoffsRun(SelectionRun):
+    _: KW_ONLY
     statistics: Statistics
     thresholds: tuple[published.Threshold, ...]
     level: float  # the one that q asks for, or that the authors' code starts from

@@ -1,12 +1,13 @@
 """`duplicates` and `outliers`, which need no labels and so also look at the rows that have none."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ids, Ints, Mask
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.neighbours.duplicates import WITHIN, Duplicates, find_duplicates, find_matches
@@ -23,7 +24,7 @@ CLASS_ROWS = 20  # sets of this many rows, on average, may be classes
 MAY_BE_CLASSES = Message("may_be_classes", "With no labels, very tight classes look like copies; give {option.labels}.")
 
 
-@dataclass(frozen=True)
+@frozen
 class Searched:
     """The rows that are compared."""
 
@@ -77,7 +78,7 @@ def no_labels(rows: int) -> Labels:
     return Labels(np.full(rows, UNLABELLED, np.int32), ())
 
 
-@dataclass(frozen=True)
+@frozen
 class DuplicatesRun:
     searched: Searched
     found: Duplicates  # with the rows as stored

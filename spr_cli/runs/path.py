@@ -1,6 +1,6 @@
 """`path`: the run, and the figures that its table, its plot and its report share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from spr_cli.arrays import Ints, Mask
 from spr_cli.evaluation.measures import Measured, measure
 from spr_cli.evaluation.ranking import RankingQuality, measure_ranking
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED
 from spr_cli.messages import Message
 from spr_cli.methods.published.path.conditions import Conditions, guess_truth, recovery_conditions
@@ -22,7 +23,7 @@ from spr_cli.runtime.passes import Runner
 from spr_cli.sources.dataset import Dataset, Truth
 
 
-@dataclass(frozen=True)
+@frozen
 class PathRun:
     dataset: Dataset
     settings: PathSettings

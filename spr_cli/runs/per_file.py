@@ -1,11 +1,11 @@
 """The figures of each file of an input, and a warning of files that are much worse than the rest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
 from spr_cli.sources import Dataset
@@ -15,7 +15,7 @@ FALSE_ALARM = 0.001
 NAMED_FILES = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class FileFigures:
     file: str
     rows: int

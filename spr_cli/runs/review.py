@@ -1,12 +1,13 @@
 """`review`: the rows that a person should look at first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.errors import NothingSelected
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED
 from spr_cli.messages import Message
 from spr_cli.neighbours.copies import common_values, find_copies
@@ -16,7 +17,7 @@ from spr_cli.runs.select_settings import select_settings
 from spr_cli.sources import Dataset, StoredLabels
 
 
-@dataclass(frozen=True)
+@frozen
 class Queue:
     """An item of each array for each row, the likeliest error first."""
 

@@ -1,7 +1,6 @@
 """`select`: the run, and the result that the summary, the reports and the Python function share."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +9,7 @@ from spr_cli.arrays import Answers, Floats, Ids, Ints
 from spr_cli.checking.proof import Proof, proof_of
 from spr_cli.errors import InputRejected, NothingSelected, SprError
 from spr_cli.evaluation.measures import Measured, measure
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, slices
 from spr_cli.messages import Message, joined
 from spr_cli.methods.decision import Decision
@@ -26,7 +26,7 @@ from spr_cli.sources.probabilities import Probabilities
 REPORTED_CONFUSIONS = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class ClassFigures:
     """The rows that were given one label. What the method cannot give is None."""
 
@@ -39,14 +39,14 @@ class ClassFigures:
     measured: Measured | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Confusion:
     label: str
     suggested_label: str
     rows: int
 
 
-@dataclass(frozen=True)
+@frozen
 class SelectionRun:
     """All that a report needs. `dataset.index` leads from the decision's rows to the stored ones."""
 

@@ -9,7 +9,7 @@ import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import reduce
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats
+from spr_cli.frozen import frozen
 from spr_cli.rows import ArrayRows, Rows
 from spr_cli.runtime import limits
 from spr_cli.runtime.blas import apply_limits, blas_threads
@@ -36,7 +37,7 @@ def _silent(stage: str, done: int, total: int) -> None:
     """The progress callback of callers who want none."""
 
 
-@dataclass(frozen=True)
+@frozen
 class BlockWork(Generic[Result]):
     """Reads a span where the work is done, so that only results travel."""
 
@@ -48,7 +49,7 @@ class BlockWork(Generic[Result]):
         return self.work(self.rows.read(start, stop), *columns)
 
 
-@dataclass(frozen=True)
+@frozen
 class Runner:
     """Runs passes on threads, each with one BLAS thread."""
 

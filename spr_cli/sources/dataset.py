@@ -1,7 +1,7 @@
 """What the reading layer hands to the commands."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.arrays import Ids, Ints
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.rows import Rows
@@ -19,13 +20,13 @@ from spr_cli.sources.labels.values import Value
 from spr_cli.sources.storage.files import InputFile
 
 
-@dataclass(frozen=True)
+@frozen
 class Shard:
     name: str  # as the user gave it
     rows: int  # as stored
 
 
-@dataclass(frozen=True)
+@frozen
 class Origin:
     """A file that some rows came from, in which `:NAME` is looked up."""
 
@@ -37,8 +38,9 @@ class Origin:
     id_columns: tuple[str, ...] = ()  # the arrays beside it that may identify its rows
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class FromFiles:
+    _: KW_ONLY
     inputs: tuple[InputFile, ...] = ()
 
     def check_unchanged(self) -> None:
@@ -51,7 +53,7 @@ def paths_of(inputs: Iterable[InputFile]) -> tuple[Path, ...]:
     return tuple(dict.fromkeys(file.path for file in inputs))
 
 
-@dataclass(frozen=True)
+@frozen
 class StoredLabels(FromFiles):
     """A label for every stored row."""
 
@@ -121,7 +123,7 @@ def _likeness(name: str) -> Value:
     return name.casefold() if value is None else value
 
 
-@dataclass(frozen=True)
+@frozen
 class Dataset(FromFiles):
     """The usable rows of an input. `index` leads from them back to the rows as stored."""
 
@@ -146,7 +148,7 @@ class Dataset(FromFiles):
         return self.given.origins[0].columns if self.given.origins else ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Truth(FromFiles):
     """True labels for every stored row, in the codes of the given labels."""
 

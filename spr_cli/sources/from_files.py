@@ -4,10 +4,11 @@ import itertools
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.runtime.passes import Runner
 from spr_cli.sources import shards
@@ -146,7 +147,7 @@ def open_dataset(
     return dataset
 
 
-@dataclass(frozen=True)
+@frozen
 class Features(FiniteRows, FromFiles):
     """Rows that know their files."""
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.rows import Rows
@@ -26,7 +27,7 @@ from spr_cli.sources.storage.files import InputFile, open_file
 FEW_ROWS = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class Listed:
     file: InputFile
     format: str

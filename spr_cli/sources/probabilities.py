@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.rows import Rows, take
 from spr_cli.sources.address import Address, parse_address
@@ -31,7 +31,7 @@ from spr_cli.sources.storage.layouts import join
 ROUNDING = 0.05  # how far past 1 a row's sum may lie
 
 
-@dataclass(frozen=True)
+@frozen
 class ClassColumns:
     """The usable rows, with the columns in the order of the classes. Any read refuses what is no probability."""
 
@@ -61,7 +61,7 @@ class ClassColumns:
         return block.take(self.columns, axis=1)
 
 
-@dataclass(frozen=True)
+@frozen
 class Probabilities(FromFiles):
     rows: ClassColumns  # the data set's rows by its classes
     warnings: tuple[Message, ...] = ()

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.rows import Rows
 from spr_cli.sources.address import Address
@@ -19,7 +19,7 @@ from spr_cli.sources.loader import SourceLoader, and_others, in_group, mismatch,
 from spr_cli.sources.storage.files import open_file
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenShard:
     origin: Origin
     where: str

@@ -1,14 +1,14 @@
 """A sheet that a person filled in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.sources.formats.detect import HEAD_BYTES, as_text_file
 from spr_cli.sources.storage.files import open_file
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     """A sheet as a spreadsheet saved it, without its titles and empty lines. Cells have no spaces around them."""
 

@@ -1,13 +1,13 @@
 """Texts, or paths of images, for a person to look at. Only those of the rows asked for are kept."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.sources.columns import Given, Warn, matched_entries
 from spr_cli.sources.discovery.arrays import Role
 from spr_cli.sources.discovery.names import Match, words
@@ -20,7 +20,7 @@ USUAL_NAMES = {"text", "texts", "sentence", "sentences", "path", "paths", "image
 SHOWN = Role("texts or image paths", "show", lambda name: Match.USUAL if words(name) & USUAL_NAMES else Match.NO)
 
 
-@dataclass(frozen=True)
+@frozen
 class Shown:
     """One column, with an item for each of the rows asked for."""
 

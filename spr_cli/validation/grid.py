@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.linear.scaling import Scaling
 from spr_cli.messages import Message
@@ -28,7 +29,7 @@ def with_stage_prefix(runner: Runner, where: str) -> Runner:
     return replace(runner, progress=lambda stage, done, total: runner.progress(f"{where}: {stage}", done, total))
 
 
-@dataclass(frozen=True)
+@frozen
 class GridFit:
     spectrum: Spectrum  # of the fit on all rows, or on all that were selected
     in_sample: Floats  # its tally on all rows
@@ -36,7 +37,7 @@ class GridFit:
     warnings: tuple[Message, ...] = ()  # from the selection on all rows
 
 
-@dataclass(frozen=True)
+@frozen
 class GridEvaluator:
     """One embedding, ready to be fitted."""
 

@@ -1,17 +1,17 @@
 """A plain vote of the nearest training rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.validation.model import LinearModel
 
 QUERIES, CANDIDATES = 256, 4096  # one tile of distances
 
 
-@dataclass(frozen=True)
+@frozen
 class NeighbourModel:
     projection: LinearModel  # from features to the principal components
     table: Floats  # the training rows, projected

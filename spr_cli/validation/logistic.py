@@ -1,10 +1,9 @@
 """Multinomial logistic regression with a ridge, on rows that lie along their principal axes."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.validation.model import LinearModel
 
 BLOCK_VALUES = 1 << 20
@@ -21,7 +20,7 @@ def softmax(scores: Floats) -> Floats:
     return chances
 
 
-@dataclass(frozen=True)
+@frozen
 class LogisticModel(LinearModel):
     """Its scores are the softmax of the linear ones."""
 

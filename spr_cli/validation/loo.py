@@ -1,12 +1,12 @@
 """Leave-one-out in closed form: without row i, its residual is r_i / (1 - H_ii)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.linear.scaling import Scaling, probe
 from spr_cli.rows import Rows
@@ -18,7 +18,7 @@ from spr_cli.validation.spectrum import Spectrum, fit_spectra
 FITTED_EXACTLY = 1e-7  # 1 - H_ii below this is rounding, and the closed form is 0/0
 
 
-@dataclass(frozen=True)
+@frozen
 class Residuals:
     """For each row; NaN where the fit passes through the row whatever its label."""
 

@@ -1,9 +1,9 @@
 """The fitted classifiers."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 
 
 class Model(Protocol):
@@ -19,7 +19,7 @@ class Model(Protocol):
     def predict(self, block: Floats) -> Ints: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class LinearModel:
     """scores = (x - mean) / scale @ weights + intercept. The projection of PCA is folded into the weights."""
 

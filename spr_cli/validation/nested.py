@@ -1,13 +1,14 @@
 """Test and nested errors. The winner's own validation error is the least of many, so it is optimistic."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
 from spr_cli.neighbours.duplicates import find_matches
@@ -25,7 +26,7 @@ from spr_cli.validation.scoring import tally
 from spr_cli.validation.warnings import NOTABLE_COPIES
 
 
-@dataclass(frozen=True)
+@frozen
 class HeldOut:
     """A test set: the same embeddings, in the same order, of other rows."""
 

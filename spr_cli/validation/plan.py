@@ -1,10 +1,10 @@
 """What to try, and how to judge it."""
 
 import math
-from dataclasses import dataclass
 from typing import Literal, get_args
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.messages import option
 
 Scheme = Literal["holdout", "vfold", "loo"]
@@ -20,7 +20,7 @@ DEFAULT_FOLDS = 10
 DEFAULT_HOLDOUT = 0.2
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     """The grid of candidates and the scheme that compares them. Build one with `make_plan`."""
 

@@ -1,12 +1,12 @@
 """The rows that candidates are compared on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
 from spr_cli.arrays import Ints
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.neighbours.copies import find_copies
 from spr_cli.rows import Rows, subset
@@ -19,7 +19,7 @@ def shows_copies(rows: Rows) -> bool:
     return rows.shape[1] > 2
 
 
-@dataclass(frozen=True)
+@frozen
 class Problem:
     embeddings: Mapping[str, Rows]  # of the same rows, by name
     labels: Labels

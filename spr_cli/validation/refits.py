@@ -1,13 +1,14 @@
 """The grid for classifiers that have no closed form, and so are fitted anew to the rows of each training part."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.rows import Rows, subset
 from spr_cli.runtime.blas import blas_threads
@@ -29,7 +30,7 @@ MOST_PAIRS = 10**10
 ENOUGH_ROWS = 10_000  # to measure an error to within about 0.005
 
 
-@dataclass(frozen=True)
+@frozen
 class TrainingPart(Spectrum):
     member: Mask  # the rows that the spectrum is of
 
@@ -59,7 +60,7 @@ def check_pairs(rows: int, validated: int, plan: Plan) -> None:
         raise InputError.of("too_many_pairs", text, predicted=predicted, rows=rows, enough=ENOUGH_ROWS)
 
 
-@dataclass(frozen=True)
+@frozen
 class RefitEvaluator(GridEvaluator):
     """The spectrum of a training part gives its scaling and PCA. Only one part's rows are held at a time."""
 

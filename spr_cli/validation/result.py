@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from spr_cli.errors import InputError, NothingSelected, SprError
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.validation.model import Model
 
@@ -35,7 +36,7 @@ class Candidate:
         return f"{self.neighbours:,} neighbour{'s' * (self.neighbours > 1)}"
 
 
-@dataclass(frozen=True)
+@frozen
 class HeldOutError:
     """An error on rows that had no part in the choice."""
 
@@ -45,7 +46,7 @@ class HeldOutError:
     e_true: float | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     candidates: tuple[Candidate, ...]
     winner: Candidate | None  # None when no candidate could be validated

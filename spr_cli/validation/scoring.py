@@ -1,13 +1,13 @@
 """The losses of a whole grid of fits, from one look at each row."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED
 from spr_cli.linear.scaling import Scaling
 from spr_cli.rows import Rows
@@ -48,7 +48,7 @@ def tally(scores: Floats, codes: Ints, truth: Ints | None, loss: Loss) -> Floats
     return sums
 
 
-@dataclass(frozen=True)
+@frozen
 class GridScorer:
     """Scores for each number of dimensions are those of the one before, plus a step for the added axes."""
 

@@ -12,6 +12,7 @@ from operator import iadd
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.linear.axes import PrincipalAxes
 from spr_cli.linear.scaling import Scaling
@@ -24,7 +25,7 @@ CONSTANT_COLUMN = 1e-12  # variance over mean square
 EMPTY_AXIS = 1e-10  # of the largest eigenvalue
 
 
-@dataclass(frozen=True)
+@frozen
 class Spectrum:
     """With Z = (scaled rows - mean) @ axes: ZᵀZ = diag(energy), and ZᵀY = loadings."""
 

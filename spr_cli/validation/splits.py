@@ -3,7 +3,6 @@
 A unit is a set of rows that must stay together: one of the user's groups, or copies of a row.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,14 @@ from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.neighbours.copies import common_values
 
 PLACED_ONE_BY_ONE = 2000
 
 
-@dataclass(frozen=True)
+@frozen
 class Split:
     """Training part v is every row whose fold is not v. A holdout's training rows have the fold `parts`."""
 

@@ -1,5 +1,5 @@
 import pickle
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.methods.weighted import WeightedSettings, weighted_filter
 from spr_cli.rows import ArrayRows
@@ -227,7 +228,7 @@ def test_constant_features_validate_at_the_baseline():
     assert choose(problem_of(np.ones((100, 3)), y), make_plan(dims=(2,)), RUNNER).winner.e_val == pytest.approx(0.3)
 
 
-@dataclass(frozen=True)
+@frozen
 class Shipping(Runner):
     """Sends every piece of work through pickle, as a cluster would."""
 

@@ -1,7 +1,6 @@
 """From the lines of a sheet to right, wrong and unanswered. Whatever is in doubt does not count as right."""
 
 from collections import Counter
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 import numpy as np
@@ -11,6 +10,7 @@ from spr_cli.checking.sheets.read import Line, Sheet, distinct_lines, mention_ro
 from spr_cli.checking.sheets.spelling import NO_CLASS_ANSWER, Classes, bare, key, whole_number
 from spr_cli.checking.sheets.stamp import Pool, line_check
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import NO_CLASS, UNLABELLED
 from spr_cli.messages import Message
 from spr_cli.sources import StoredLabels
@@ -20,7 +20,7 @@ TYPO_LIKENESS = 0.65
 NAMED_ANSWERS = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Marks:
     sample: Sample  # numbered as the input stores its rows
     warnings: list[Message]

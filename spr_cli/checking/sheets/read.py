@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from spr_cli.arrays import Answers
 from spr_cli.checking.sheets.identifiers import check_agree, rows_by_id
@@ -11,6 +10,7 @@ from spr_cli.checking.sheets.queue import refuse_queue
 from spr_cli.checking.sheets.spelling import key, whole_number
 from spr_cli.checking.sheets.stamp import Pool, Stamp
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.sources import StoredLabels
 from spr_cli.sources.discovery.names import Match, as_ids
@@ -25,7 +25,7 @@ FEW_LINES = 10  # so few may be blank at the end because they were hard
 Records = list[tuple[int, list[str]]]  # the number of each line, and its cells
 
 
-@dataclass(frozen=True)
+@frozen
 class Line:
     row: int
     label: str  # empty where the sheet gives none
@@ -34,7 +34,7 @@ class Line:
     number: int = 0  # of the line in its file, from 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Sheet:
     name: str
     lines: list[Line]

@@ -2,11 +2,11 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
 
 from spr_cli.arrays import Ints
 from spr_cli.checking.sheets.spelling import key
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 
 VERSION = 1
 STAMP = re.compile(
@@ -16,7 +16,7 @@ STAMP = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Pool:
     """The rows that a sample was drawn from."""
 
@@ -29,7 +29,7 @@ class Pool:
         return cls(scope, len(index), _digest(scope.encode() + index.astype("<i8").tobytes()))
 
 
-@dataclass(frozen=True)
+@frozen
 class Stamp:
     pool: Pool
     seed: int

@@ -1,11 +1,11 @@
 """How like each answered row a row is: k = exp(2 (cos - 1)), on standardised columns."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from spr_cli.arrays import Floats
+from spr_cli.frozen import frozen
 from spr_cli.linear.scaling import Scaling
 
 SHARPNESS = 2.0
@@ -14,7 +14,7 @@ MOST_CANCELLING = 50.0  # the mean may be taken off last if its squared length i
 MILD_FACTOR = 1e9  # its square is far from float32's limits
 
 
-@dataclass(frozen=True)
+@frozen
 class Kernel:
     scaling: Scaling
     centres: Floats  # m by d + 1: the answered rows as unit vectors

@@ -5,12 +5,11 @@ margin of the label under a classifier of the true class, and how much more ofte
 same label were right. docs/guarantees.md has the formulas.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import expit
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.labels import NO_CLASS
 
 # Intercept, the method's log-odds and rank, margin, residual. With few answers, the method leads.
@@ -24,7 +23,7 @@ FEW_ANSWERS = 50  # from fewer, the margin is mostly chance, and is shrunk in pr
 NEWTON_STEPS, LONGEST_STEP = 25, 1.5
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     """What the model reads of some rows."""
 
@@ -36,7 +35,7 @@ class Table:
         return Table(self.similarity.take(rows, axis=0), self.labels.take(rows), self.untaught.take(rows, axis=0))
 
 
-@dataclass(frozen=True)
+@frozen
 class Lessons:
     """The answered rows, in the order of the kernel's columns."""
 
@@ -46,7 +45,7 @@ class Lessons:
     trusted: Mask  # chosen in any way, not drawn at random
 
 
-@dataclass(frozen=True)
+@frozen
 class Classes:
     """The classes that some answers name. All others share the place after them."""
 
@@ -64,7 +63,7 @@ class Classes:
         return self.places.take(np.subtract(codes, NO_CLASS, dtype=np.intp), mode="clip")
 
 
-@dataclass(frozen=True)
+@frozen
 class Rivals:
     """For each row, the class that scores highest after its label."""
 
@@ -74,7 +73,7 @@ class Rivals:
     margin: Floats  # of the label over it
 
 
-@dataclass(frozen=True)
+@frozen
 class Classifier:
     """Of the true class."""
 
@@ -94,7 +93,7 @@ class Classifier:
         return _rivals(table.similarity @ self.weights, self.classes.place_of(table.labels))
 
 
-@dataclass(frozen=True)
+@frozen
 class Residual:
     """A kernel ridge fit in which a row counts only the answered rows that have its label."""
 
@@ -119,7 +118,7 @@ class Residual:
         return values
 
 
-@dataclass(frozen=True)
+@frozen
 class TaughtModel:
     classifier: Classifier
     margin_mean: float

@@ -5,7 +5,6 @@ has left. Until then nothing here may tell that row from an unchecked one, and t
 adaptive conformal selection (Gui, Jin, Nair and Ren 2025).
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.checking.sample import Answered
 from spr_cli.checking.teaching.kernel import Kernel
 from spr_cli.checking.teaching.model import Classes, Classifier, Lessons, Rivals, Table, TaughtModel, fit_taught
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.linear.orders import stable_order
 from spr_cli.methods.decision import Decision
@@ -31,7 +31,7 @@ JITTER = 1e-3  # breaks ties in the rank at random, by more than rounding does
 OWN_SUGGESTION = (np.inf, 1.0, 0.3, 0.1, 0.0)  # leads that the method's suggestion may be given over the classifier's
 
 
-@dataclass(frozen=True)
+@frozen
 class Taught:
     """A value for each row. The sample may test the order that the first two give; the others have seen all of it."""
 
@@ -126,7 +126,7 @@ def _other_class(classes: Classes, rivals: Rivals, labels: Ints, suggested: Ints
     return np.where((suggested != labels) & ((behind <= lead) | (learnt == UNLABELLED)), suggested, learnt)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Scorer:
     kernel: Kernel
     rounds: list[tuple[TaughtModel, float]]

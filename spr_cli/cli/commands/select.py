@@ -1,6 +1,5 @@
 """`spr select`: which rows can I train on?"""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,12 +8,13 @@ import typer
 from spr_cli.cli import options
 from spr_cli.cli.options import closed_share, file, number, share, source, switch, value
 from spr_cli.errors import InputError, import_extra
+from spr_cli.frozen import frozen
 
 _chance = number(lambda chance: 0 <= chance < 1, "a chance of at least 0 and below 1")
 _rows = number(lambda n: n >= 0 and (n < 1 or n.is_integer()), "a whole number of rows, or a share below 1")
 
 
-@dataclass(frozen=True)
+@frozen
 class SelectOptions(options.Group):
     q: options.Q = None
     guarantee: Annotated[

@@ -4,11 +4,10 @@ The confusion matrices are kept in reverse, as the chance of each true class giv
 that only ever names one class is informative, and only the cells that some vote touches exist.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.methods.consensus.shortlist import Shortlist
 from spr_cli.sources.votes.ballots import Votes
 
@@ -18,7 +17,7 @@ ACCURACY_PULL = 5.0
 LEAST_CHANCE = 1e-6
 
 
-@dataclass(frozen=True)
+@frozen
 class Tally:
     """A sum for each of some keys."""
 
@@ -30,7 +29,7 @@ class Tally:
         return np.where(self.keys[places] == keys, places, len(self.keys) - 1).astype(np.int32)
 
 
-@dataclass(frozen=True)
+@frozen
 class Cells:
     """Each vote beside each listed class of its row, and its place in each tally."""
 
@@ -49,7 +48,7 @@ def _keys(votes: Votes, listed: Shortlist, classes: int) -> list[Ints]:
     return [pair * (classes + 1) + true, label * (classes + 1) + true, pair, label, who, who]
 
 
-@dataclass(frozen=True)
+@frozen
 class Annotators:
     classes: int
     tallies: tuple[Tally, ...]  # as `_keys` orders them; the last is of right votes

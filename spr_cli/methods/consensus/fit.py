@@ -1,6 +1,5 @@
 """From votes and features to each row's consensus: learn from a sample, then apply that to every row."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.errors import NothingSelected
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
 from spr_cli.methods.consensus.annotators import Annotators
@@ -27,7 +27,7 @@ BLOCK_ROWS = 1 << 16
 CELL_VALUES = 8  # that a pass holds for each vote and listed class
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdicts:
     labels: Ints  # for each row
     posterior: Floats  # the chance of that label, if annotators err independently
@@ -41,7 +41,7 @@ class Verdicts:
         return cls(listed.classes[best], posterior[best], prior[best], right)
 
 
-@dataclass(frozen=True)
+@frozen
 class Consensus(Verdicts):
     majority: Ints
     undecided: Mask  # rows that keep their majority, since it or the consensus is a class too small to learn

@@ -1,10 +1,9 @@
 """Each row's few likeliest classes, so that nothing has a value for every row and class."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.methods.weighted.noise.calibration import Calibration
 from spr_cli.methods.weighted.scorers.protocol import Scorer, out_of_fold
 from spr_cli.sources.votes.ballots import Votes
@@ -14,7 +13,7 @@ UNFORESEEN = 0.01  # the share of rows of which the features know nothing, so th
 TINY = 1e-30
 
 
-@dataclass(frozen=True)
+@frozen
 class Shortlist:
     """Rows by listed classes. Where not all are listed, a last column stands for the rest, as class number c."""
 
@@ -34,7 +33,7 @@ class Shortlist:
         return mixed
 
 
-@dataclass(frozen=True)
+@frozen
 class Shortlister:
     """Lists the classes with most votes, then those that the features favour."""
 

@@ -5,7 +5,7 @@ The steps follow models/kspr.py and configs/cifar10.yaml of github.com/Yikai-Wan
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
@@ -42,7 +43,7 @@ ASSUMPTION = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class AuthorsSettings:
     recipe: str = "authors"
     path: ClassVar[PathSettings] = PathSettings(pieces=True)
@@ -51,14 +52,14 @@ class AuthorsSettings:
         return LEVEL_STEP
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     index: Ints
     codes: Ints
     half: Ints
 
 
-@dataclass(frozen=True)
+@frozen
 class Filtered:
     """The rows of one piece."""
 

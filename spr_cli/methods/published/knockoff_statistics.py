@@ -1,12 +1,13 @@
 """Steps 1 to 4 of Knockoffs-SPR: each row's label against a knockoff label, under a fit to the other half."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
 from spr_cli.methods.published.path.design import Design, best_other, least_squares, residuals_of, row_norms
@@ -22,7 +23,7 @@ KnockoffKind = Literal["random", "confident"]
 SMALLEST_SIZE = 1e-12  # a perfect fit still needs a sign
 
 
-@dataclass(frozen=True)
+@frozen
 class Statistics:
     """A value for each row."""
 

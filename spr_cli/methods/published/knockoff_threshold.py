@@ -1,16 +1,15 @@
 """The threshold on the statistics W of Knockoffs-SPR, and the rows that it selects."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats, Mask
+from spr_cli.frozen import frozen
 
 LEVEL_STEP = 0.02
 HIGHEST_LEVEL = 0.5
 
 
-@dataclass(frozen=True)
+@frozen
 class Cut:
     threshold: float  # T; 0 when no t passes
     level: float | None  # the level really used; None when no level selected anything

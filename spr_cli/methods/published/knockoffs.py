@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, get_args
 
 import numpy as np
 
 from spr_cli.arrays import Ints, Mask
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
@@ -34,7 +35,7 @@ LEVEL_ZERO = Message(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class KnockoffSettings:
     q: float = 0.1
     knockoff: KnockoffKind = "random"
@@ -59,7 +60,7 @@ class KnockoffSettings:
         return float(f"{self.q * self.level_factor(classes):.14g}")  # 0.04, not 0.04000000000000001
 
 
-@dataclass(frozen=True)
+@frozen
 class Threshold:
     """The cut in one half, or in one class of it."""
 
@@ -69,7 +70,7 @@ class Threshold:
     piece: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class KnockoffRun:
     decision: Decision
     statistics: Statistics

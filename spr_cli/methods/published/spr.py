@@ -1,10 +1,11 @@
 """Scalable Penalized Regression (Wang et al., CVPR 2022): keep the rows that enter the γ path last."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from spr_cli.arrays import Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
@@ -21,7 +22,7 @@ ASSUMPTION = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class SprSettings:
     keep: float = 0.5
     path: PathSettings = field(default_factory=PathSettings)

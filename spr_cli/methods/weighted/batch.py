@@ -1,10 +1,11 @@
 """Judging new rows with a model of earlier ones. docs/reference.md explains each step."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
@@ -28,7 +29,7 @@ FEATURES_ALONE = HardRows(alpha=1.0)  # p_clean is then at most the scorer's own
 SMALL_BATCH = 500  # up to here, the count's margin for chance can alone exceed a usual q
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchJudge:
     """A model, and what it makes of its own rows. All `labels` have the classes that it learnt, in its order."""
 
@@ -73,7 +74,7 @@ class BatchJudge:
         return BatchFit(counter, counted, settings, refusal, warnings)
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchFit:
     """All that is learnt from a batch, before any row of it is judged."""
 

@@ -1,12 +1,13 @@
 """The pass that judges every row, and counts the knockoffs that pass at each threshold."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from spr_cli import compiled
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.linear.orders import first_class
 from spr_cli.methods.weighted.noise.calibration import Calibration
 from spr_cli.methods.weighted.noise.hard_rows import HardRows
@@ -22,7 +23,7 @@ BINS = 18 * 32 + 1
 LOWER_EDGES = 1 - (np.arange(FIRST_BIN + 1, FIRST_BIN + 1 + BINS, dtype=np.int32) << BIN_SHIFT).view(np.float32)
 
 
-@dataclass(frozen=True)
+@frozen
 class Count:
     """Sums over what passes at each of `LOWER_EDGES`. A group is a class, or all the classes together."""
 
@@ -37,7 +38,7 @@ class Count:
 Counted = tuple[Floats, Ints, Ints, Floats]  # of a block: p_clean, suggestions, the cells in use and their sums
 
 
-@dataclass(frozen=True)
+@frozen
 class KnockoffCounter:
     scorer: Scorer
     calibration: Calibration

@@ -1,10 +1,11 @@
 """What the features alone decide: the scaling, the copies and the folds. No row's label has a say."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.linear.scaling import probe
 from spr_cli.methods.weighted.constants import FOLDS, SMALL_INPUT_FOLDS, SMALL_INPUT_ROWS
 from spr_cli.methods.weighted.scorers.features import FeatureMap, MappedRows, mapped_subset
@@ -17,7 +18,7 @@ from spr_cli.runtime.passes import Runner
 HELD_ROWS = 1 << 17  # so few will all be in the sample, so one read can serve every pass
 
 
-@dataclass(frozen=True)
+@frozen
 class FoldAssignment:
     """The rows as the scorer takes them, and a value for each."""
 
@@ -38,7 +39,7 @@ class FoldAssignment:
         return FoldAssignment(self.splitter, mapped_subset(self.rows, index), *columns, self.drawn_from)
 
 
-@dataclass(frozen=True)
+@frozen
 class Splitter:
     features: FeatureMap
     key_maker: KeyMaker

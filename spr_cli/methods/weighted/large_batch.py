@@ -5,11 +5,12 @@ rest, so the whole batch is searched only if its sample has one.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.weighted.batch import BatchFit, BatchJudge
@@ -29,14 +30,14 @@ SEARCHED_ROWS = 1 << 15  # scattered near copies that are one row in 10,000 show
 BY_KEY = -1  # in place of a fold, for a row with no near copy in the reference
 
 
-@dataclass(frozen=True)
+@frozen
 class JudgedBatch:
     unfamiliar: Mask
     decision: Decision  # for the familiar rows of the classes that were learnt
     copies_of_reference: int  # among those
 
 
-@dataclass(frozen=True)
+@frozen
 class OneRead:
     judge_batch: BatchJudge
     familiarity: Familiarity
@@ -113,7 +114,7 @@ class OneRead:
         return JudgedBatch(unfamiliar, decision, int(np.count_nonzero((near != BY_KEY) | _among(keys, fitted_keys))))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Pass:
     splitter: Splitter
     familiarity: Familiarity

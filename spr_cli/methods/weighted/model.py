@@ -1,12 +1,12 @@
 """Fitting: all that is learnt from one set of rows and labels, before any row is judged."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from spr_cli.arrays import Ints
 from spr_cli.errors import NothingSelected
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.methods.weighted.constants import (
@@ -27,7 +27,7 @@ from spr_cli.runtime.passes import Runner
 FitScorer = Callable[[Sample, Runner], Scorer]
 
 
-@dataclass(frozen=True)
+@frozen
 class Model:
     splitter: Splitter
     names: tuple[str, ...]  # of all classes, as they were given

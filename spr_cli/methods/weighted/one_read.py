@@ -6,12 +6,12 @@ only by a copy in the sample, and the sample's own rows have one about as often 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.errors import NothingSelected
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.methods.decision import Decision
 from spr_cli.methods.weighted.count import Count, Counted, KnockoffCounter
@@ -73,7 +73,7 @@ def _read(
     return keys, counter.added(parts(), judged)
 
 
-@dataclass(frozen=True)
+@frozen
 class _KeysAndCount:
     splitter: Splitter
     counter: KnockoffCounter

@@ -1,12 +1,13 @@
 """What is learnt from a reference, and which rows of a batch it can speak for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from spr_cli.arrays import Ints, Mask
 from spr_cli.errors import InputError, NothingSelected
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.methods.decision import Decision
@@ -28,7 +29,7 @@ ASSUMPTION = "A class looks the same in the batch as in the reference."
 NOTABLE_UNFAMILIAR = 0.05  # a share of the batch, beyond what chance gives
 
 
-@dataclass(frozen=True)
+@frozen
 class Reference:
     rows: Rows
     labels: Labels

@@ -1,10 +1,11 @@
 """The rows that the model learns from: one of each set of copies, and of a large input only as many as help."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels, slices
 from spr_cli.methods.weighted.folds import FoldAssignment, assign_folds
 from spr_cli.methods.weighted.scorers.features import mapped_subset
@@ -19,7 +20,7 @@ MOST_DESIGN_EFFECT = 2.0  # of drawing runs: beyond this, they are worth under h
 COMPARED_ROWS = 1024
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     rows: Rows
     labels: Ints
@@ -45,7 +46,7 @@ def sample_size(width: int, classes: int) -> int:
     return max(SAMPLE_ROWS, ROWS_PER_CLASS * classes, ROWS_PER_FEATURE * width)
 
 
-@dataclass(frozen=True)
+@frozen
 class DrawnRows:
     index: Ints
     assigned: FoldAssignment

@@ -1,6 +1,6 @@
 """The options of the weighted filter. `choose_method` checks them."""
 
-from dataclasses import dataclass
+from spr_cli.frozen import frozen
 
 ASSUMPTIONS = {
     "hard-rows": "Wrong labels depend on the true class, and are commoner on rows whose class the features "
@@ -9,7 +9,7 @@ ASSUMPTIONS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class WeightedSettings:
     q: float = 0.1
     min_confidence: float = 0.5

@@ -1,16 +1,15 @@
 """The weight of each knockoff: w[j, k] = [j = k] − M[k, k] · M⁻¹[j, k]."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.methods.noise_matrix import NoiseMatrix
 
 GROUP_CLASSES = 1024  # the most classes whose confusions are inverted together
 
 
-@dataclass(frozen=True)
+@frozen
 class KnockoffWeights:
     """M is a sparse matrix S plus one of rank one, so M⁻¹ follows from S⁻¹ (Sherman and Morrison)."""
 

@@ -6,12 +6,12 @@ import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.runs.context import RunContext
 from spr_cli.sources.shown import Shown
@@ -24,7 +24,7 @@ LOSSLESS_SIDE = 96  # so small an image is shown enlarged, and JPEG's faults wit
 NAMED_IMAGES = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class Content:
     name: str  # of the column
     text: str  # for an image, its path

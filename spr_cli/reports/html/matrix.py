@@ -1,17 +1,16 @@
 """Noise matrices, cut down to the classes that are confused most."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.methods.noise_matrix import NoiseMatrix
 from spr_cli.runs.select import SelectionRun
 
 SHOWN_CLASSES = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Cell:
     given: str
     share: float
@@ -19,7 +18,7 @@ class Cell:
     diagonal: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Matrix:
     kind: str  # estimated, measured or suggested
     names: list[str]

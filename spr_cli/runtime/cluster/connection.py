@@ -14,10 +14,10 @@ import uuid
 import warnings
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import Any
 
 from spr_cli.errors import InputError, SprError, import_extra
+from spr_cli.frozen import frozen
 from spr_cli.messages import option
 from spr_cli.runtime.cluster.tasks import KEY_PREFIX, SAME_EVERYWHERE, code_version, move_from_paused, version_mismatch
 
@@ -29,7 +29,7 @@ LOOK_SECONDS = 0.5
 ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):(\d{1,5})/?", re.ASCII)
 
 
-@dataclass(frozen=True)
+@frozen
 class Task:
     """The cluster keeps a task's result for as long as this object lives."""
 

@@ -3,12 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import islice
 from typing import Any
 
 from numpy.typing import NDArray
 
+from spr_cli.frozen import frozen
 from spr_cli.rows import Rows
 from spr_cli.runtime.cluster import tasks
 from spr_cli.runtime.cluster.connection import Connection, Task, connected
@@ -20,7 +21,7 @@ TASKS_IN_A_SLOT = 3  # so that a worker has the next at hand, while results are 
 ADDED_AT_ONCE = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class ClusterRunner(Runner):
     connection: Connection = field(kw_only=True)
 

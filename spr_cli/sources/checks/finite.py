@@ -1,11 +1,10 @@
 """Rows that cannot be used, since they hold a NaN or an infinity."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.rows import READ_VALUES, Rows, take
 
@@ -32,7 +31,7 @@ def left_out(rows: Ints, where: str) -> Message:
     return Message("bad_rows_skipped", text, count=len(rows), where=where, rows=mention_rows(rows))
 
 
-@dataclass(frozen=True)
+@frozen
 class FiniteRows:
     """Refuses a NaN or an infinity on any read, so that no pass is spent on looking for one."""
 

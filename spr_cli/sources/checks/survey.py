@@ -1,19 +1,19 @@
 """One pass over the features that looks for signs of a faulty dump."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 from spr_cli.sources.checks.finite import bad_rows
 from spr_cli.sources.checks.leaks import equal_columns
 
 
-@dataclass(frozen=True)
+@frozen
 class Survey:
     bad: Ints  # rows with a NaN or an infinity
     zero: Ints  # rows that are all zeros
@@ -23,7 +23,7 @@ class Survey:
     leaks: Ints  # columns that hold the label
 
 
-@dataclass(frozen=True)
+@frozen
 class _BlockSurvey:
     bad: Mask
     zero: Mask

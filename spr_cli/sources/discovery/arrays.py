@@ -4,11 +4,12 @@ import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.messages import option
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.discovery import names
@@ -19,7 +20,7 @@ from spr_cli.sources.formats import refusals
 from spr_cli.sources.formats.container import Container, Entry, Unreadable, listing
 
 
-@dataclass(frozen=True)
+@frozen
 class Role:
     """Something to look for that has one value a row."""
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.errors import InputError, SprError, import_extra
+from spr_cli.frozen import frozen
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats.container import TEXT, Container, Entry, is_counter
@@ -24,7 +24,7 @@ SAMPLE_ROWS = 64
 PARQUET, ARROW_FILE, ARROW_STREAM = "Parquet", "Arrow", "Arrow stream"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Source:
     file: InputFile
     kind: str
@@ -139,7 +139,7 @@ def _flat(array: Any) -> tuple[Any, NDArray[Any]]:
     return array, np.diff(ends)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Block:
     """Features from some row groups."""
 
@@ -174,7 +174,7 @@ class _Block:
         return block
 
 
-@dataclass(frozen=True)
+@frozen
 class _Columns:
     source: _Source
     names: tuple[str, ...]

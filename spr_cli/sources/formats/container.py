@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
@@ -30,7 +31,7 @@ class Store(Protocol):
         """The values of a vector, a block at a time."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """A data set, a key or a column."""
 
@@ -131,7 +132,7 @@ class Entry:
         raise InputError(f"{self.where} is incomplete: it holds fewer values than it states. Write it again.")
 
 
-@dataclass(frozen=True)
+@frozen
 class FlatStore:
     """An array that lies in one piece."""
 
@@ -152,7 +153,7 @@ class FlatStore:
             yield read_array(self.source, self.offset + start * size, (min(step, entry.length - start),), entry.dtype)
 
 
-@dataclass(frozen=True)
+@frozen
 class Unreadable:
     """An array that is listed, and refused only if it is wanted."""
 

@@ -6,7 +6,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import unquote
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.rows import Rows
 from spr_cli.sources.discovery.names import natural
 from spr_cli.sources.formats import refusals
@@ -111,7 +111,7 @@ def _saved_files(folder: str) -> list[str]:
         raise InputError(f"{state} is damaged; save the data set again.") from error
 
 
-@dataclass(frozen=True)
+@frozen
 class _Constant:
     value: str
 

@@ -1,7 +1,6 @@
 """MATLAB's formats before 7.3, which scipy.io.savemat writes too. They hold at most 2 GB a variable."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.errors import InputError, SprError
+from spr_cli.frozen import frozen
 from spr_cli.rows import Rows
 from spr_cli.sources.formats.container import TEXT, Container, Entry
 from spr_cli.sources.storage.files import InputFile
@@ -32,7 +32,7 @@ def _load(file: InputFile, name: str) -> Any:
     return _parse(file, "loadmat", variable_names=[name])[name]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Cells:
     """A value or a vector for each row, as a cell array or a field of a struct array has."""
 
@@ -60,7 +60,7 @@ def cell_entry(file: str, name: str, length: int, cells: Callable[[], Iterable[A
     return Entry(file, name, (length,), TEXT, _Cells(cells), first_class=1)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Variable:
     """Loaded whole, and only if it is wanted."""
 

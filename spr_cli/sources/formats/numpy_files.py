@@ -6,13 +6,14 @@ import struct
 import warnings
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats import refusals
 from spr_cli.sources.formats.container import TEXT, Container, Entry, FlatStore, Store, Unreadable
@@ -79,7 +80,7 @@ def open_npy(file: InputFile) -> Container:
     return Container(file, "NPY", entries)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Member:
     file: InputFile
     name: str

@@ -1,19 +1,20 @@
 """Arrays of records, as NumPy and PyTables write them: each field is an array of its own."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.rows import Rows
 from spr_cli.sources.formats.container import Entry
 from spr_cli.sources.storage.decoded import DecodedStream
 from spr_cli.sources.storage.layouts import FlatRows
 
 
-@dataclass(frozen=True)
+@frozen
 class _Field:
     records: Entry
     field: str

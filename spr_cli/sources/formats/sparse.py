@@ -1,7 +1,7 @@
 """Compressed sparse matrices, as AnnData and SciPy store them, made dense a block at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.rows import Rows, widen
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats.container import Entry, Store, Unreadable
@@ -18,7 +19,7 @@ PARTS = ("data", "indices", "indptr")
 SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 
-@dataclass(frozen=True)
+@frozen
 class SparseRows:
     where: str
     shape: tuple[int, int]
@@ -46,7 +47,7 @@ def _damaged(where: str) -> InputError:
     return InputError(f"{where} is a damaged sparse matrix: an index is out of range. Write it again.")
 
 
-@dataclass(frozen=True)
+@frozen
 class _SparseStore:
     parts: tuple[Entry, ...]
     by_columns: bool

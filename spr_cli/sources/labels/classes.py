@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.rows import READ_VALUES
@@ -44,7 +45,7 @@ JOINS = re.compile(r"\s*[|;,]\s*|(?<=[0-9])\s+(?=[0-9])")
 WRAPPED = (2**8 - 1, 2**16 - 1, 2**32 - 1, 2**64 - 1)  # what -1 becomes in an unsigned type
 
 
-@dataclass(frozen=True)
+@frozen
 class LabelColumn:
     """One file's labels, before any rule is applied."""
 
@@ -56,7 +57,7 @@ class LabelColumn:
     first_class: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Classes:
     labels: Labels  # a code for every stored row
     values: tuple[Value, ...]  # what is stored for each class

@@ -8,12 +8,13 @@ import weakref
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from spr_cli.errors import InputError, SprError
+from spr_cli.frozen import frozen
 from spr_cli.runtime import system
 from spr_cli.sources.storage.scratch import Scratch, new_scratch, read_at
 
@@ -39,7 +40,7 @@ class StatSignature(NamedTuple):
         return self[:2] == now[:2] if self.inode is None else self == now
 
 
-@dataclass(frozen=True)
+@frozen
 class InputFile:
     """A regular file. It holds no descriptor, so any number of shards stay under the open-file limit."""
 
@@ -109,7 +110,7 @@ class InputFile:
         return InputFile, (self.name, self.path, StatSignature(*self.signature[:2]))
 
 
-@dataclass(frozen=True)
+@frozen
 class CopiedFile(InputFile):
     """The bytes of a pipe or of a compressed file, kept where several passes can read them."""
 

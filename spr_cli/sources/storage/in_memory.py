@@ -1,7 +1,6 @@
 """Reading an array that is already in memory, whichever library it belongs to."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.rows import ArrayRows, Rows, widen
 from spr_cli.sources.formats.container import Entry
 
@@ -31,7 +31,7 @@ def as_numpy(block: Any) -> NDArray[Any]:
     return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
 
 
-@dataclass(frozen=True)
+@frozen
 class _SlicedRows:
     """Converts one block at a time, so that the whole is never copied."""
 
@@ -54,7 +54,7 @@ def _as_float(value: Any) -> float:
     return float(value)
 
 
-@dataclass(frozen=True)
+@frozen
 class ArrayStore:
     array: Any
 

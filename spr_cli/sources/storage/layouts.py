@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats, Ints
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.rows import Rows, take, take_by_slices, widen
 from spr_cli.sources.storage.scratch import bytes_of, read_at
 
@@ -72,7 +73,7 @@ def read_array(source: Bytes, offset: int, shape: tuple[int, ...], dtype: np.dty
     return array
 
 
-@dataclass(frozen=True)
+@frozen
 class FlatRows:
     """One row after another."""
 
@@ -128,7 +129,7 @@ class GridRows:
         return slabs[0, :, : self.shape[1]] if len(slabs) == 1 else side_by_side(slabs, self.shape[1])
 
 
-@dataclass(frozen=True)
+@frozen
 class PrefilledRows:
     """A table that holds `fill`, and not zero, wherever nothing was written."""
 
@@ -147,7 +148,7 @@ class PrefilledRows:
         return self.stored.read(start, stop)
 
 
-@dataclass(frozen=True)
+@frozen
 class AdjacentRows:
     """Tables of one length, side by side."""
 
@@ -159,7 +160,7 @@ class AdjacentRows:
         return np.hstack([part.read(start, stop) for part in self.parts])
 
 
-@dataclass(frozen=True)
+@frozen
 class JoinedRows:
     """Tables of one width, one after another."""
 

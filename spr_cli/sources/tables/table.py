@@ -1,13 +1,14 @@
 """One file's columns, and reading chosen rows from several files as from one."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 import numpy as np
 
 from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.sources.tables.values import UNKNOWN, Batch, Values, as_objects, concatenate, is_arrow, take, type_of
 
 BATCH_BYTES = 16 << 20
@@ -16,7 +17,7 @@ BATCH_ROWS = 1 << 16
 Form = Literal["arrow", "arrays", "objects", "text"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     name: str
     rows: int

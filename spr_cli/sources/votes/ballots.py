@@ -1,13 +1,12 @@
 """The votes that were cast, row by row. An abstention takes no room."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Ints
+from spr_cli.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Votes:
     """Those of row i are at `starts[i]:starts[i + 1]`. It slices by rows, so a pass can take it as a column."""
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.sources.discovery import names
 from spr_cli.sources.formats.container import Entry, listing
 
@@ -18,7 +18,7 @@ ITEM = frozenset(["task", "item", "example", "sample"])
 SUFFIXES = frozenset(["id", "name"])
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     """Long, with an `annotator` column and one of `labels`; or wide, with an annotator for each column of `labels`."""
 

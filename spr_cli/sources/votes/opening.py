@@ -1,7 +1,7 @@
 """Features and votes, from files or from arrays, as a data set whose labels are still to be settled."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.runtime.passes import Runner
@@ -30,7 +31,7 @@ from spr_cli.sources.votes.layout import Layout, find_layout
 from spr_cli.sources.votes.table import VoteReader, VoteTable
 
 
-@dataclass(frozen=True)
+@frozen
 class VotedRows:
     """The rows that have a vote and usable features."""
 

@@ -1,7 +1,7 @@
 """Reading tables of votes a block at a time, keeping only the votes that were cast."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from spr_cli.arrays import Ints
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.labels import UNLABELLED, Labels
 from spr_cli.messages import Message
 from spr_cli.rows import READ_VALUES
@@ -27,7 +28,7 @@ from spr_cli.text import shorten
 ABSTENTIONS = (*MARKERS, "abstain", "Abstain", "ABSTAIN")
 
 
-@dataclass(frozen=True)
+@frozen
 class VoteTable:
     votes: Votes  # for every stored row
     annotators: tuple[str, ...]

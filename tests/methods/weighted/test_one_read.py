@@ -1,10 +1,11 @@
 """Inputs larger than the sample, which is made small here."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 import pytest
 
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.methods.weighted import WeightedSettings, one_read, sample, weighted_filter
 from spr_cli.methods.weighted.judging import judge
@@ -21,7 +22,7 @@ def small_sample(monkeypatch):
     monkeypatch.setattr(sample, "SAMPLE_ROWS", SAMPLE)
 
 
-@dataclass(frozen=True)
+@frozen
 class WatchedRows(ArrayRows):
     sizes: list = field(default_factory=list)
 

@@ -5,12 +5,13 @@ smallest eigenvalue of I - H_SS is 1 - max eig G, and the matrix of C2 is -U_Sá¶
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.methods.published.path.design import Design, best_other, fit_design, least_squares
 from spr_cli.methods.published.path.settings import PathSettings
@@ -22,7 +23,7 @@ CANDIDATES = 512
 SMALLEST_GAMMA = 1.0  # a wrong label moves two entries of its one-hot row by 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Conditions:
     """A figure is None, and so is its verdict, where an earlier condition fails and leaves it undefined."""
 

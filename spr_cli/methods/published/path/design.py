@@ -4,12 +4,13 @@ Everything here is float64: researchers compare the result with other solvers to
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.linear.axes import PrincipalAxes
 from spr_cli.linear.scaling import Scaling, probe
@@ -32,7 +33,7 @@ class InlineRunner(Runner):
         return map(work, items)
 
 
-@dataclass(frozen=True)
+@frozen
 class Design:
     """Turns a block of features into its rows of U."""
 

@@ -2,12 +2,13 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.methods.published.path.design import INLINE_VALUES, Design, InlineRunner, residuals_of, row_norms
 from spr_cli.rows import ArrayRows, Rows
@@ -18,7 +19,7 @@ MAX_ITERATIONS = 500
 REMEMBERED_STEPS = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Point:
     """A candidate β at some λ, and all that one pass learns about it."""
 

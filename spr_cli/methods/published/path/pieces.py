@@ -2,12 +2,13 @@
 
 import math
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.labels import Labels
 from spr_cli.linear.sums import group_sums
 from spr_cli.messages import Message
@@ -106,7 +107,7 @@ def split_into_pieces(classes: list[Ints], rng: np.random.Generator) -> list[Int
     return list(np.sort(np.hstack(parts), axis=1))
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     index: Ints
     codes: Ints

@@ -1,16 +1,17 @@
 """What the path solvers return."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 
 
-@dataclass(frozen=True)
+@frozen
 class Stage:
     """A solver's state at one λ. The next stage may overwrite its arrays."""
 
@@ -22,7 +23,7 @@ class Stage:
     converged: bool = True
 
 
-@dataclass(frozen=True)
+@frozen
 class Trace:
     """‖γ_i‖ along the path, for drawing."""
 
@@ -31,7 +32,7 @@ class Trace:
     sizes: Floats  # a line for each of `rows`, a column for each λ; NaN where the path was not followed
 
 
-@dataclass(frozen=True)
+@frozen
 class GammaPath:
     entry_lambda: Floats  # C_i; 0 for a row that never enters
     residual: Floats  # at the end of the path; it breaks ties

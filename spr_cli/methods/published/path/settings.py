@@ -1,16 +1,16 @@
 """What defines a path problem."""
 
 import math
-from dataclasses import dataclass
 from typing import Literal, get_args
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.messages import option
 
 Penalty = Literal["group", "l1"]
 
 
-@dataclass(frozen=True)
+@frozen
 class PathSettings:
     penalty: Penalty = "group"
     ridge: float | None = None  # times n, on standardised columns; None chooses from the shape

@@ -5,11 +5,12 @@ Two kinds of row tell. *Anchors*, the surest rows predicted for a class, show ho
 show how often its label is given at random, and are nearly pure. The noise lies between what the two kinds show.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.methods.noise_matrix import NoiseMatrix
 from spr_cli.methods.weighted.constants import (
     ANCHOR_SHARE,
@@ -25,7 +26,7 @@ from spr_cli.methods.weighted.noise.evidence import Evidence
 from spr_cli.methods.weighted.noise.pooling import Confusions, confusions, diffuse_hits, pooled_rates
 
 
-@dataclass(frozen=True)
+@frozen
 class Anchors:
     evidence: Evidence
     hardness: Floats  # for each row of the evidence

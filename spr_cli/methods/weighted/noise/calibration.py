@@ -1,12 +1,13 @@
 """From scores to chances: p = softmax(scale · scores + bias), fitted to the given labels through the noise matrix."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from spr_cli import compiled
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.methods.noise_matrix import NoiseMatrix
 from spr_cli.methods.weighted.constants import BIAS_PULL
 from spr_cli.methods.weighted.noise.anchors import Anchors
@@ -18,7 +19,7 @@ STEPS = 4
 LONGEST_STEP = 0.7
 
 
-@dataclass(frozen=True)
+@frozen
 class Calibration:
     scale: float
     bias: Floats

@@ -1,13 +1,13 @@
 """What the noise estimates need of a table of odds (classes by rows): a few values a row, and a few a class."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.linear.orders import first_class, stable_order
 from spr_cli.methods.weighted.constants import FAR_SHARE, SMALL_CLASS
 
@@ -15,7 +15,7 @@ FAR_LIMIT_ROWS = 1024
 TIE = 1 + 2**-18  # many rows may have the lowest odds, and a worker may round those in its own way
 
 
-@dataclass(frozen=True)
+@frozen
 class Evidence:
     labels: Ints
     predicted: Ints

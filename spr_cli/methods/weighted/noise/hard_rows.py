@@ -3,17 +3,16 @@
 With chance α, a row's true class is a fresh draw from the scorer's chances p, whatever its label says.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats
+from spr_cli.frozen import frozen
 from spr_cli.linear.orders import stable_order
 from spr_cli.methods.weighted.constants import ALPHA, CONFIRMING, FAR_ABOVE_CHANCE, LUCK, TELLING_CLASSES, UNEVEN
 from spr_cli.methods.weighted.noise.anchors import Anchors
 
 
-@dataclass(frozen=True)
+@frozen
 class HardRows:
     """The defaults allow for no such errors."""
 

@@ -1,11 +1,12 @@
 """The noise model: from any scorer's scores and the given labels, the calibration and the noise matrix."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.methods.weighted.noise.anchors import Anchors
 from spr_cli.methods.weighted.noise.calibration import Calibration, calibrate
 from spr_cli.methods.weighted.noise.evidence import Evidence, far_limits
@@ -19,7 +20,7 @@ CALIBRATION_ROWS = 2000, 20_000
 CALIBRATION_ROUNDS = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class NoiseModel:
     calibration: Calibration  # with the best estimate of M
     anchors: Anchors  # which give the other plausible ones

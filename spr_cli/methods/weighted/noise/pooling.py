@@ -1,16 +1,15 @@
 """Rates from few rows, shrunk toward those of the other classes (empirical Bayes)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.methods.weighted.constants import CLEAR, FAVOURED, NEGLIGIBLE
 
 TRIMS = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Confusions:
     """The pairs of true class and given label that occur more often than at random, and by how much."""
 

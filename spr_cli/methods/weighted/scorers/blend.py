@@ -3,12 +3,13 @@
 The blend's weight is one more number of the calibration: like the scale and the biases, it is fitted to all labels.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.messages import Message
 from spr_cli.methods.weighted.constants import (
     BLEND_SHARES,
@@ -31,7 +32,7 @@ from spr_cli.rows import Rows
 from spr_cli.runtime.passes import Runner
 
 
-@dataclass(frozen=True)
+@frozen
 class WithProbabilities:
     """Each row's features, and then its probabilities of these classes."""
 
@@ -52,7 +53,7 @@ class WithProbabilities:
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
-@dataclass(frozen=True)
+@frozen
 class _FirstColumns:
     width: int
 
@@ -60,7 +61,7 @@ class _FirstColumns:
         return np.ascontiguousarray(block[:, : self.width])
 
 
-@dataclass(frozen=True)
+@frozen
 class Blend:
     """A scorer of `WithProbabilities`."""
 

@@ -1,10 +1,9 @@
 """Features that let a linear fit follow classes of any shape: each row's membership of k-means clusters."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats
+from spr_cli.frozen import frozen
 from spr_cli.linear.sums import group_sums
 from spr_cli.linear.thin import thin_product
 from spr_cli.methods.weighted.constants import OVERLAP, SHARED_UNIT
@@ -14,7 +13,7 @@ MOST_DRAWS = 64  # each reads all the points, so more starts than this are drawn
 LOWEST_LOGIT = -30.0  # keeps products clear of subnormal floats, which are slow
 
 
-@dataclass(frozen=True)
+@frozen
 class Centres:
     """Appends softmax(−squared distance to each centre / temperature) to a row. No label has a say in it."""
 

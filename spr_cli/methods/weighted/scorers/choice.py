@@ -4,12 +4,13 @@ Each fold has its own trial, among the other folds, so no label has a say in the
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.frozen import frozen
 from spr_cli.linear.sums import Moments
 from spr_cli.methods.weighted.constants import CENTRES, CENTRES_PER_CLASS, CLEAR_GAIN, ROWS_PER_CENTRE, WORTH_A_TRIAL
 from spr_cli.methods.weighted.sample import Sample
@@ -30,7 +31,7 @@ MOST_CLASSES = 128
 FEW_COLUMNS = 128
 
 
-@dataclass(frozen=True)
+@frozen
 class Widened:
     """A linear scorer of more features."""
 
@@ -45,7 +46,7 @@ class Widened:
         return self.linear.similar_classes()
 
 
-@dataclass(frozen=True)
+@frozen
 class ByFold:
     """Where the trials were close, and the folds chose differently."""
 

@@ -4,12 +4,12 @@ The within-class covariance is the total covariance less the spread of the class
 label, so it is factored once, and each fit after that is a correction of rank c.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.linear.axes import whitening
 from spr_cli.linear.sums import Moments
 from spr_cli.linear.thin import thin_affine
@@ -20,7 +20,7 @@ SIMILARITY_ROWS = 1024
 FEW_CLASSES = 128  # up to here, a thin product saves more than its transpose costs
 
 
-@dataclass(frozen=True)
+@frozen
 class Discriminant:
     weights: Floats  # c by d
     bias: Floats
@@ -51,7 +51,7 @@ class Discriminant:
         return np.concatenate(nearest)
 
 
-@dataclass(frozen=True)
+@frozen
 class Whitening:
     """The mean of all rows, and a map that turns their ridged covariance into the identity."""
 

@@ -1,12 +1,13 @@
 """The features as the scorer sees them: free of heavy tails, scaled, and of bounded width."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.linear.scaling import Scaling, ordinary_rows
 from spr_cli.methods.weighted.constants import EXTREME
 from spr_cli.methods.weighted.scorers.ranks import NormalScores
@@ -27,7 +28,7 @@ class ColumnMap(Protocol):
     def __call__(self, block: Floats) -> Floats: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class FeatureMap:
     """Looks at no label, so one map serves every fold."""
 
@@ -97,7 +98,7 @@ def _needs_no_scaling(sample: Floats, scaling: Scaling) -> bool:
     return bool((np.abs(scaling.centre) <= reach).all())
 
 
-@dataclass(frozen=True)
+@frozen
 class MappedRows:
     rows: Rows
     features: ColumnMap

@@ -4,13 +4,13 @@ No label may reach its own row's scores. So every choice made here for a fold, d
 and the number of refits, looks only at labels outside that fold.
 """
 
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.linear.sums import Moments, group_sums
 from spr_cli.methods.weighted.constants import LEAST_WEIGHT, REFITS, SETTLED
 from spr_cli.methods.weighted.noise.calibration import Calibration, calibrate
@@ -26,7 +26,7 @@ CALIBRATION_SCORES = 1 << 20
 Refits = dict[int, tuple[Discriminant, Calibration]]  # by fold: the model that weights the rows of the next fit
 
 
-@dataclass(frozen=True)
+@frozen
 class LinearScorer:
     models: tuple[Discriminant, ...]
 
@@ -48,7 +48,7 @@ class Review(NamedTuple):
     doubt: float  # the share of labels that it expects to misjudge
 
 
-@dataclass(frozen=True)
+@frozen
 class FirstFit:
     """Each fold's model from the labels as they are, and what more there is to win."""
 

@@ -1,16 +1,15 @@
 """Features that let a linear fit follow curved boundaries: the products of pairs of columns, or only their squares."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats
+from spr_cli.frozen import frozen
 from spr_cli.methods.weighted.constants import ROWS_PER_PRODUCT
 
 MOST_PAIRED_COLUMNS = 32
 
 
-@dataclass(frozen=True)
+@frozen
 class Products:
     """Appends them to a row. No label has a say in it."""
 

@@ -1,16 +1,15 @@
 """Normal scores for columns with heavy tails or fill values, whose few far cells would otherwise rule a linear fit."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from spr_cli.arrays import Floats, Ints
+from spr_cli.frozen import frozen
 from spr_cli.methods.weighted.constants import CLUSTER_VALUES, FEW_VALUES, HEAVY_TAIL
 
 KNOTS = 49
 
 
-@dataclass(frozen=True)
+@frozen
 class NormalScores:
     """Each of these columns gives way to the normal quantile of its rank, interpolated between knots."""
 

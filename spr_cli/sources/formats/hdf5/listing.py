@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.discovery.names import CLASS_NAMES, Match, as_labels, is_coordinate
@@ -100,7 +101,7 @@ def _matlab_cells(where: str, data: Any) -> Iterator[NDArray[Any]]:
             yield from (np.array(_matlab_text(row)) for row in stored.T)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Masked:
     """AnnData's nullable column: values, and a mask of the missing ones."""
 
@@ -116,7 +117,7 @@ class _Masked:
         yield values
 
 
-@dataclass(frozen=True)
+@frozen
 class _Columns:
     columns: tuple[Entry, ...]
 
@@ -129,7 +130,7 @@ class _Columns:
         yield entry.rows().read(0, entry.length)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Lister:
     container: Container
     matlab: bool

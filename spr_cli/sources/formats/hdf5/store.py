@@ -9,7 +9,6 @@ import math
 import os
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats.container import BLOCK_BYTES, Entry, FlatStore
@@ -85,7 +85,7 @@ def _inflate(raw: bytes, skipped: int, filters: tuple[int, ...], size: int, item
     return whole
 
 
-@dataclass(frozen=True)
+@frozen
 class _DatasetTiles:
     name: str
     file: InputFile
@@ -151,7 +151,7 @@ def _tile(entry: Entry, data: Any) -> tuple[int, int]:
     return max(TILE_BYTES // (column_bytes * entry.width), 1) * height, entry.width
 
 
-@dataclass(frozen=True)
+@frozen
 class DatasetStore:
     # Not the Contents itself: a cycle would keep h5py's objects alive, and closing a file walks through them all.
     file: InputFile

@@ -5,7 +5,6 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats.container import TEXT, Container, Entry, is_counter
@@ -37,7 +37,7 @@ def _is_missing(cell: str) -> bool:
     return not cell or cell.lower() in MISSING_NUMBERS
 
 
-@dataclass(frozen=True)
+@frozen
 class _ColumnStore:
     """Some columns of a table."""
 

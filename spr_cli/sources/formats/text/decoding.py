@@ -5,9 +5,9 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats.text.stated import NOTHING, Stated
 from spr_cli.sources.storage.files import InputFile
@@ -50,7 +50,7 @@ def detect_encoding(head: bytes, stated: str | None = None) -> str | None:
     return None if len(CONTROL.findall(head.decode(encoding, "ignore"))) > len(head) // 500 else encoding
 
 
-@dataclass(frozen=True)
+@frozen
 class TextFile:
     file: InputFile
     encoding: str

@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
+from spr_cli.frozen import frozen
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.discovery import names
 from spr_cli.sources.labels.classes import MISSING_NUMBERS, number
@@ -21,7 +21,7 @@ LONGEST_TITLE = 30  # lines
 STATED_DELIMITER = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's own first line
 
 
-@dataclass(frozen=True)
+@frozen
 class Dialect:
     delimiter: str
     quoted: bool = True

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from spr_cli.frozen import frozen
 from spr_cli.sources.discovery import names
 from spr_cli.sources.formats.text.dialect import (
     LONGEST_TITLE,
@@ -21,7 +22,7 @@ COLUMN_NAME = re.compile(r"[^\W\d]\w*([ .-]\w+){0,2}")
 DIGIT = re.compile(r"\d")
 
 
-@dataclass(frozen=True)
+@frozen
 class Header:
     records: int  # that come before the first row, with titles and empty lines
     names: tuple[str, ...] = ()  # empty if the columns have none

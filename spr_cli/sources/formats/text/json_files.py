@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.rows import Rows
 from spr_cli.sources.checks import size_limits
 from spr_cli.sources.formats.container import TEXT, Container, Entry, is_counter
@@ -33,7 +34,7 @@ def _is_filled(line: str) -> bool:
     return line.lstrip()[:1] not in ("", "#") and not line.startswith("//")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Lines:
     text: TextFile
 
@@ -56,7 +57,7 @@ def _cell(record: Any, key: str | None) -> Any:
     return cell
 
 
-@dataclass(frozen=True)
+@frozen
 class _KeyStore:
     records: Records
     keys: tuple[str | None, ...]  # None for a record that is the value itself

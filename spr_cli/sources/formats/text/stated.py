@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+
+from spr_cli.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Stated:
     delimiter: str | None = None
     encoding: str | None = None

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from spr_cli.errors import InputError
+from spr_cli.frozen import frozen
 from spr_cli.sources.formats.text.decoding import TextFile, split_lines
 from spr_cli.sources.formats.text.dialect import SPACES, Dialect, Record, is_empty
 from spr_cli.sources.formats.text.header import Header
@@ -35,7 +36,7 @@ class RecordCount:
         self.filled, self.trailing = self.filled + rows, 0
 
 
-@dataclass(frozen=True)
+@frozen
 class TextTable:
     text: TextFile
     dialect: Dialect
