@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def frozen(cls: type[T]) -> type[T]:
-    """As `dataclass(frozen=True)`, but a class and the dataclasses that it extends must all use the same one."""
+    """As `dataclass(frozen=True)`, for classes that users never get.
+
+    A class and the dataclasses that it extends must all use the same decorator, and no subclass can add an attribute.
+    """
     for name, method in _SHARED.items():
         if name not in vars(cls):
             setattr(cls, name, method)

@@ -3,6 +3,7 @@
 import pickle
 from dataclasses import FrozenInstanceError, dataclass, field, replace
 from functools import cached_property
+from unittest.mock import ANY
 
 import pytest
 
@@ -27,7 +28,7 @@ class Standard:
     note: str = field(default="", repr=False, compare=False)
 
 
-VALUES = [(1,), (2,), (1, ("a",)), (1, ("a",), "ignored")]
+VALUES = [(1,), (2,), ("2",), (1, ("a",)), (1, ("a",), "ignored")]
 
 
 @pytest.mark.parametrize("one", VALUES)
@@ -36,6 +37,7 @@ def test_it_compares_hashes_and_prints_alike(one):
         Standard(*one) == Standard(*other) for other in VALUES
     ]
     assert Quick(*one) != Standard(*one)
+    assert Quick(*one) == ANY
     assert hash(Quick(*one)) == hash(Standard(*one))
     assert repr(Quick(*one)) == repr(Standard(*one)).replace("Standard", "Quick")
 
@@ -55,6 +57,18 @@ def test_it_can_be_replaced_cached_and_sent_to_a_worker():
     assert value.doubled is value.doubled
     sent = pickle.loads(pickle.dumps(value))
     assert (sent, sent.doubled) == (Quick(3, ("a",)), [6])
+
+
+def test_a_subclass_counts_its_own_fields_and_differs_from_its_base():
+    @frozen
+    class Wide(Quick):
+        columns: int = 0
+
+    class Renamed(Quick):
+        pass
+
+    assert Wide(1, columns=2) == Wide(1, columns=2) != Wide(1, columns=3)
+    assert Renamed(1) != Quick(1)
 
 
 def test_a_class_keeps_its_own_methods():

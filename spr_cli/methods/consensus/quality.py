@@ -1,15 +1,16 @@
 """How good each annotator is."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from spr_cli.frozen import frozen
 from spr_cli.methods.consensus.fit import Consensus
 from spr_cli.sources.votes.ballots import Votes
 
 RULE_VOTES = 10  # with fewer, a person too may happen to name only one class
 
 
-@frozen
+@dataclass(frozen=True)
 class AnnotatorQuality:
     """One annotator or rule."""
 
