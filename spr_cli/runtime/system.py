@@ -52,7 +52,7 @@ def start_write_back(descriptor: int) -> None:
     """On this advice, Linux starts to send what was written to the disk, and frees the memory of what has arrived."""
     if hasattr(os, "posix_fadvise"):
         with suppress(OSError):
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+            os.posix_fadvise(descriptor, 0, 0, getattr(os, "POSIX_FADV_DONTNEED", 0))
 
 
 def identity(place: Path | int) -> Identity:
