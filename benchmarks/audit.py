@@ -12,17 +12,17 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import binom, sem
 
-from spr_cli.arrays import Ints, Mask
-from spr_cli.checking.answers import gather_answers, with_guarantee
-from spr_cli.checking.proof import Guarantee, proof_of
-from spr_cli.checking.sample import Sample
-from spr_cli.errors import InputError, SprError
-from spr_cli.labels import UNLABELLED
-from spr_cli.methods.decision import Decision
-from spr_cli.methods.registry import OPTIONS, choose_method
+from spr_cli.answers.answers import gather_answers, with_guarantee
+from spr_cli.answers.proof import Guarantee, proof_of
+from spr_cli.answers.sample import Sample
+from spr_cli.core.arrays import Ints, Mask
+from spr_cli.core.errors import InputError, SprError
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.data import Dataset, open_dataset, read_truth
+from spr_cli.ranking.decision import Decision
 from spr_cli.runs.audit import draw_rows
-from spr_cli.runtime.passes import Runner
-from spr_cli.sources import Dataset, open_dataset, read_truth
+from spr_cli.runs.methods import OPTIONS, choose_method
 
 SAMPLE_FILE = Path(__file__).parent.parent / "sample_data" / "feats.h5"
 FALSE_ALARM = 0.001

@@ -10,12 +10,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints
-from spr_cli.labels import Labels
-from spr_cli.methods.weighted import WeightedSettings, weighted_filter
-from spr_cli.methods.weighted.reference import Reference
-from spr_cli.rows import ArrayRows
-from spr_cli.runtime.passes import Runner
+from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.labels import Labels
+from spr_cli.core.rows import ArrayRows
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.ranking import WeightedSettings, weighted_filter
+from spr_cli.ranking.reference import Reference
 
 SAMPLE = Path(__file__).parents[1] / "sample_data" / "feats.h5"
 SETTINGS = WeightedSettings(q=0.05)

@@ -15,15 +15,15 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from spr_cli.labels import Labels
-from spr_cli.methods.weighted import WeightedSettings
-from spr_cli.methods.weighted.constants import ALPHA
-from spr_cli.methods.weighted.folds import FoldAssignment, assign_folds
-from spr_cli.methods.weighted.judging import judge
-from spr_cli.methods.weighted.model import Model, fit_model
-from spr_cli.methods.weighted.noise.hard_rows import unevenness
-from spr_cli.rows import ArrayRows
-from spr_cli.runtime.passes import Runner
+from spr_cli.core.labels import Labels
+from spr_cli.core.rows import ArrayRows
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.ranking import WeightedSettings
+from spr_cli.ranking.constants import ALPHA
+from spr_cli.ranking.folds import FoldAssignment, assign_folds
+from spr_cli.ranking.judging import judge
+from spr_cli.ranking.model import Model, fit_model
+from spr_cli.ranking.noise.hard_rows import unevenness
 
 GRID = np.linspace(0, 1, 11)
 FIGURES = ("Noise rate", "Estimated", "FSR", "Estimated", "Recall")

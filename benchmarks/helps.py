@@ -21,10 +21,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import normalize
 
 import spr_cli
-from spr_cli.evaluation.corruption import corrupt
-from spr_cli.labels import Labels
-from spr_cli.rows import ArrayRows
-from spr_cli.runtime.passes import Runner
+from spr_cli.core.labels import Labels
+from spr_cli.core.rows import ArrayRows
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.tuning.corruption import corrupt
 
 SAMPLE_FILE = Path(__file__).parent.parent / "sample_data" / "feats.h5"
 CASES = [f"{SAMPLE_FILE}:{noise}" for noise in ("symmetric=0.4", "pair=0.3", "instance=0.3")]

@@ -13,8 +13,8 @@ import numpy as np
 from audit import prepare
 from validity import cleanlab
 
-from spr_cli.checking.proof import Guarantee
-from spr_cli.runtime.passes import Runner
+from spr_cli.answers.proof import Guarantee
+from spr_cli.core.runtime.passes import Runner
 
 
 def measure(source: str, args: argparse.Namespace, folder: Path) -> list[tuple[float, float]]:

@@ -19,13 +19,13 @@ import numpy as np
 from validity_cases import SMALL, Data, draw, settings
 from validity_report import FIELDS, LEVELS, plot, read_summary, summarise, tables, write_summary
 
-from spr_cli.errors import InputError
-from spr_cli.labels import Labels
-from spr_cli.methods.published.knockoffs import KnockoffSettings, find_thresholds, run_knockoffs
-from spr_cli.methods.published.spr import SprSettings, spr_filter
-from spr_cli.methods.weighted import WeightedSettings, weighted_filter
-from spr_cli.rows import ArrayRows
-from spr_cli.runtime.passes import Runner
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import Labels
+from spr_cli.core.rows import ArrayRows
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.published.knockoffs import KnockoffSettings, find_thresholds, run_knockoffs
+from spr_cli.published.spr import SprSettings, spr_filter
+from spr_cli.ranking import WeightedSettings, weighted_filter
 
 SAMPLE_FILE = Path(__file__).parent.parent / "sample_data" / "feats.h5"
 Lists = dict[float | None, np.ndarray]  # a mask for each level, or for None if the method has no level

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spr_cli.evaluation.corruption import corrupt
-from spr_cli.labels import Labels
-from spr_cli.rows import ArrayRows
-from spr_cli.runtime.passes import Runner
+from spr_cli.core.labels import Labels
+from spr_cli.core.rows import ArrayRows
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.tuning.corruption import corrupt
 
 BASE_ROWS, BASE_CLASSES, ROWS_PER_CLASS = 3000, 10, 50
 TAIL = 30  # the largest class over the smallest

@@ -16,7 +16,7 @@ import h5py
 import numpy as np
 
 import spr_cli
-from spr_cli.arrays import Floats, Ints
+from spr_cli.core.arrays import Floats, Ints
 
 SAMPLE = Path(__file__).parent.parent / "sample_data" / "feats.h5"
 LEVELS = (0.05, 0.1)

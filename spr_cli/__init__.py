@@ -6,7 +6,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from spr_cli.errors import InputError, InputRejected, NothingSelected, SprError, SprWarning
+from spr_cli.core.errors import InputError, InputRejected, NothingSelected, SprError, SprWarning
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,7 +38,7 @@ else:
 
     def __getattr__(name: str) -> object:
         if name == "CleanClassifier":  # not in __all__, since `import *` must work without scikit-learn
-            from spr_cli.errors import import_extra
+            from spr_cli.core.errors import import_extra
 
             import_extra("sklearn", "sklearn", name)
             return importlib.import_module("spr_cli.api.classifier").CleanClassifier

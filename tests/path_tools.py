@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from spr_cli.labels import Labels
-from spr_cli.methods.published.path.settings import PathSettings
-from spr_cli.methods.published.path.solve import gamma_path
-from spr_cli.rows import ArrayRows
-from spr_cli.runtime.passes import Runner
+from spr_cli.core.labels import Labels
+from spr_cli.core.rows import ArrayRows
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.published.path.settings import PathSettings
+from spr_cli.published.path.solve import gamma_path
 
 
 def as_labels(codes):

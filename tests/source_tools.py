@@ -7,9 +7,9 @@ import h5py
 import numpy as np
 import pytest
 
-from spr_cli.errors import InputError
-from spr_cli.rows import take
-from spr_cli.sources import open_dataset
+from spr_cli.core.errors import InputError
+from spr_cli.core.rows import take
+from spr_cli.data import open_dataset
 
 ROWS = 120
 # Sixteenths below 8 are exact in every float type, bfloat16 included, and in decimal text.

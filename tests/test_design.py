@@ -10,17 +10,18 @@ import pytest
 import spr_cli
 
 PACKAGE = Path(spr_cli.__file__).parent
-# A folder imports only from those on later lines. The modules at the top of the package come last.
+# A folder imports only from those on later lines. The last two need each other.
 LAYERS = """
-cli api
+cli
+api
 reports
 runs
-publish checking validation evaluation
-methods
+tuning answers
+published
+ranking
 neighbours
-sources
-linear
-runtime compiled
+data
+core compiled
 """
 DEPTH = {name: depth for depth, line in enumerate(LAYERS.strip().splitlines()) for name in line.split()}
 
@@ -44,14 +45,15 @@ def imported(node):
 
 
 def test_imports_point_one_way(nodes):
-    assert {folder for folder, _, _ in nodes} == {"", *DEPTH}
+    assert {folder for folder, _, _ in nodes} == set(DEPTH)
     upward = [
         (place, name)
         for folder, place, node in nodes
         for name in imported(node)
         if name.startswith("spr_cli.")
         and (target := name.split(".")[1]) in DEPTH.keys() - {folder}
-        and DEPTH[target] <= DEPTH.get(folder, len(DEPTH))
+        and DEPTH[target] <= DEPTH[folder]
+        and {folder, target} != {"core", "compiled"}
     ]
     assert not upward
 
@@ -78,7 +80,7 @@ def test_no_users_text_can_reach_a_template(nodes):
     assert len(templates) > 50
     for place, call in templates:
         template, fields = call.args[1], {keyword.arg for keyword in call.keywords}
-        assert not isinstance(template, ast.JoinedStr) or place.startswith("messages.py"), place
+        assert not isinstance(template, ast.JoinedStr) or place.startswith("core/messages.py"), place
         if isinstance(template, ast.Constant) and None not in fields:
             used = {re.split(r"[.\[]", name)[0] for _, name, _, _ in Formatter().parse(template.value) if name}
             assert used <= fields | {"option"}, place

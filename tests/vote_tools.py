@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from spr_cli.sources.votes.ballots import Votes
+from spr_cli.data.votes.ballots import Votes
 
 
 def wide_votes(seen, classes, accuracies, each=3, seed=0):

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.errors import InputError, SprWarning
-from spr_cli.messages import Message
+from spr_cli.core.errors import InputError, SprWarning
+from spr_cli.core.messages import Message
+from spr_cli.core.runtime import limits
+from spr_cli.core.runtime.blas import blas_threads
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.data import Dataset, dataset_from_arrays
 from spr_cli.runs.context import RunContext
 from spr_cli.runs.votes import consensus_from_arrays
-from spr_cli.runtime import limits
-from spr_cli.runtime.blas import blas_threads
-from spr_cli.runtime.passes import Runner
-from spr_cli.sources import Dataset, dataset_from_arrays
 
 # Arrays, memory maps, h5py data sets and tensors share no type that we could name without importing them all.
 Array = Any

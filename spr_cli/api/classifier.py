@@ -14,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spr_cli.api.calls import Array
 from spr_cli.api.select import Selection, select
-from spr_cli.errors import InputError, NothingSelected, SprWarning
-from spr_cli.labels import Labels
-from spr_cli.messages import Message
+from spr_cli.core.errors import InputError, NothingSelected, SprWarning
+from spr_cli.core.labels import Labels
+from spr_cli.core.messages import Message
 
 FALLBACKS = ("warn", "raise")
 

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 
 from spr_cli.api.calls import Array, column_names, given, running, whole_number
 from spr_cli.api.display import DataFrame, as_frame, one_line
-from spr_cli.arrays import Answers
-from spr_cli.errors import InputError
+from spr_cli.core.arrays import Answers
+from spr_cli.core.errors import InputError
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.data import groups_from_array, rows_from_array, truth_from_array
+from spr_cli.data.checks.column_order import check_column_order
+from spr_cli.data.checks.finite import FiniteRows
+from spr_cli.data.validation_inputs import with_embeddings
 from spr_cli.runs.cv import run_cv
-from spr_cli.runtime.passes import Runner
-from spr_cli.sources import groups_from_array, rows_from_array, truth_from_array
-from spr_cli.sources.checks.column_order import check_column_order
-from spr_cli.sources.checks.finite import FiniteRows
-from spr_cli.sources.validation_inputs import with_embeddings
-from spr_cli.validation.model import Model
-from spr_cli.validation.plan import Classifier, Loss, Scheme, make_plan
-from spr_cli.validation.result import Candidate
-from spr_cli.validation.warnings import best_by_answers
+from spr_cli.tuning.cv.model import Model
+from spr_cli.tuning.cv.plan import Classifier, Loss, Scheme, make_plan
+from spr_cli.tuning.cv.result import Candidate
+from spr_cli.tuning.cv.warnings import best_by_answers
 
 __all__ = ["Candidate", "Validation", "cv"]
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spr_cli.errors import import_extra
+from spr_cli.core.errors import import_extra
 
 DataFrame = Any  # pandas is an extra
 

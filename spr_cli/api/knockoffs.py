@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from spr_cli.api.calls import Array, for_all_rows, given, running
 from spr_cli.api.display import DataFrame, as_frame, one_line
-from spr_cli.arrays import Floats, Ints, Mask
-from spr_cli.labels import UNLABELLED
-from spr_cli.methods.registry import choose_method
+from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.data.probabilities import probabilities_from_array
 from spr_cli.runs.knockoffs import run_knockoffs
-from spr_cli.sources.probabilities import probabilities_from_array
+from spr_cli.runs.methods import choose_method
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ import numpy as np
 
 from spr_cli.api.calls import Array, for_all_rows, given, running
 from spr_cli.api.display import DataFrame, as_frame, one_line
-from spr_cli.arrays import Floats, Ints
-from spr_cli.methods.registry import choose_method
+from spr_cli.core.arrays import Floats, Ints
+from spr_cli.runs.methods import choose_method
 from spr_cli.runs.path import run_path
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from spr_cli.api.calls import Array, Call, column_names
-from spr_cli.errors import InputError
+from spr_cli.core.errors import InputError
+from spr_cli.data import Dataset, dataset_from_arrays
+from spr_cli.data.checks.column_order import check_column_order
 from spr_cli.runs.reference import as_reference, with_classes_of
-from spr_cli.sources import Dataset, dataset_from_arrays
-from spr_cli.sources.checks.column_order import check_column_order
 
 Pair = tuple[Array, Array]  # features and labels
 

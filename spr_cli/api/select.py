@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from spr_cli.api.calls import Array, for_all_rows, given, running
 from spr_cli.api.display import DataFrame, as_frame, one_line, percent
 from spr_cli.api.reference import open_batch
-from spr_cli.arrays import Answers, Floats, Ints, Mask
-from spr_cli.labels import UNLABELLED
-from spr_cli.methods.consensus.quality import AnnotatorQuality
+from spr_cli.core.arrays import Answers, Floats, Ints, Mask
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.data import groups_from_array
+from spr_cli.data.probabilities import probabilities_from_array
+from spr_cli.ranking.consensus.quality import AnnotatorQuality
 from spr_cli.runs.consensus_dataset import ConsensusDataset
 from spr_cli.runs.reference import check_options
 from spr_cli.runs.select import run_select
 from spr_cli.runs.select_settings import select_settings
-from spr_cli.sources import groups_from_array
-from spr_cli.sources.probabilities import probabilities_from_array
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
-from spr_cli.runtime.system import STOP_SIGNALS, die_of
+from spr_cli.core.runtime.system import STOP_SIGNALS, die_of
 
 
 class Stopped(BaseException):
@@ -53,7 +53,7 @@ def main() -> NoReturn:
     with suppress(Stopped):
         stopper.install()
         from spr_cli.cli.boundary import drop_unwritable_streams, run
-        from spr_cli.runtime.blas import prepare_process
+        from spr_cli.core.runtime.blas import prepare_process
 
         prepare_process()
         status = run(sys.argv[1:])

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from spr_cli.cli.options import file, source, switch
-from spr_cli.messages import Message
+from spr_cli.core.messages import Message
 
 PAGE_SUFFIXES = (".html", ".htm")
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from spr_cli.checking.sheets.read import count_answers
+from spr_cli.answers.sheets.read import count_answers
 from spr_cli.cli.options import Data
 from spr_cli.cli.session import Session
-from spr_cli.errors import InputError
-from spr_cli.sources import StoredLabels, open_dataset, read_index_list, read_labels
-from spr_cli.sources.assemble import MOSTLY_SINGLE, unlabelled_warnings
+from spr_cli.core.errors import InputError
+from spr_cli.data import StoredLabels, open_dataset, read_index_list, read_labels
+from spr_cli.data.assemble import MOSTLY_SINGLE, unlabelled_warnings
 
 
 def read_given(

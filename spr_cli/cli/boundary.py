@@ -8,7 +8,7 @@ import typer
 
 from spr_cli.cli import terminal
 from spr_cli.cli.app import WORDS, build_app
-from spr_cli.errors import InputError, SprError
+from spr_cli.core.errors import InputError, SprError
 
 INTERRUPTED = 130
 CLOSED_PIPE = 141  # what a shell reports for any other tool in front of `head`

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from spr_cli.cli.options import Data
 from spr_cli.cli.session import Session
-from spr_cli.errors import InputError
-from spr_cli.rows import Rows
-from spr_cli.sources import Dataset, open_features
-from spr_cli.sources.address import parse_address
-from spr_cli.sources.checks.column_order import check_column_order
-from spr_cli.sources.validation_inputs import in_classes_of, with_embeddings
-from spr_cli.validation.nested import HeldOut
+from spr_cli.core.errors import InputError
+from spr_cli.core.rows import Rows
+from spr_cli.data import Dataset, open_features
+from spr_cli.data.address import parse_address
+from spr_cli.data.checks.column_order import check_column_order
+from spr_cli.data.validation_inputs import in_classes_of, with_embeddings
+from spr_cli.tuning.cv.nested import HeldOut
 
 Columns = list[tuple[str, ...]]  # for each embedding, their names if it is a table
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from spr_cli.arrays import Ids
 from spr_cli.cli.options import Data
 from spr_cli.cli.session import Session
-from spr_cli.errors import InputError
+from spr_cli.core.arrays import Ids
+from spr_cli.core.errors import InputError
+from spr_cli.data import Features, open_dataset, open_features, read_ids
 from spr_cli.runs.neighbours import Searched
-from spr_cli.sources import Features, open_dataset, open_features, read_ids
 
 NO_CLASSES = ("no_labels", "no_matching_pair", "no_usable_rows", "one_class", "class_for_each_row")
 ABOUT_LABELS = ("unlabelled_rows", "empty_classes")

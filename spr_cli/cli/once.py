@@ -3,7 +3,7 @@
 from inspect import Parameter
 from typing import Annotated, get_args
 
-from spr_cli.errors import InputError
+from spr_cli.core.errors import InputError
 
 ADVICE = {
     "labels": "For several annotators' labels, put them in one table and give it with --votes.",

@@ -7,12 +7,11 @@ import math
 import os
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-
-from spr_cli.frozen import frozen
 
 SIZE = re.compile(r"(\d+(?:\.\d*)?|\.\d+) *([KMGT])(?:i?B)?", re.IGNORECASE)
 LEAST_MEMORY = 16 << 20
@@ -120,7 +119,7 @@ class Group:
         return {name.removeprefix("no_"): False if name.startswith("no_") else item for name, item in found.items()}
 
 
-@frozen
+@dataclass(frozen=True)
 class Data(Group):
     sources: Sources
     labels: Labels = None
@@ -130,14 +129,14 @@ class Data(Group):
     ] = False
 
 
-@frozen
+@dataclass(frozen=True)
 class Resources(Group):
     jobs: Annotated[int | None, value("--jobs", "N", "Cores to use; by default, all.", min=1, max=MOST_JOBS)] = None
     memory: Annotated[int | None, value("--memory", "SIZE", "Memory budget, such as 4G.", parser=size_in_bytes)] = None
     quiet: Quiet = False
 
 
-@frozen
+@dataclass(frozen=True)
 class KnockoffOptions(Group):
     per_class: Annotated[bool, switch("--per-class", "Set a threshold for each class, to hold q in each.")] = False
     recipe: Annotated[
@@ -155,7 +154,7 @@ class KnockoffOptions(Group):
     no_relax: Annotated[bool, switch("--no-relax", "Knockoffs: exit with 3 rather than raise the level.")] = False
 
 
-@frozen
+@dataclass(frozen=True)
 class SprOptions(Group):
     keep: Annotated[float | None, share("--keep", "SPR: the share of each class to keep.  [default: 0.5]")] = None
     penalty: Annotated[

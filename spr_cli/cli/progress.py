@@ -4,7 +4,7 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from spr_cli.text import printable
+from spr_cli.core.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress

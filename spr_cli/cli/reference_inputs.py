@@ -2,9 +2,9 @@
 
 from spr_cli.cli.options import Data
 from spr_cli.cli.session import Session
-from spr_cli.errors import InputError
+from spr_cli.core.errors import InputError
+from spr_cli.data import Dataset, open_dataset
 from spr_cli.runs.reference import as_reference, with_classes_of
-from spr_cli.sources import Dataset, open_dataset
 
 
 def open_batch(

@@ -11,21 +11,21 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self, TypeVar
 
-from spr_cli.arrays import Ids
 from spr_cli.cli import terminal
 from spr_cli.cli.app import WORDS
 from spr_cli.cli.options import Data, Resources
 from spr_cli.cli.progress import ProgressLine
-from spr_cli.errors import InputError, SprError
-from spr_cli.messages import Message
-from spr_cli.publish.outputs import Output, Outputs
+from spr_cli.core.arrays import Ids
+from spr_cli.core.errors import InputError, SprError
+from spr_cli.core.messages import Message
+from spr_cli.core.runtime import limits
+from spr_cli.core.runtime.blas import blas_threads
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.data import Dataset, Features, StoredLabels, Truth, open_dataset, read_ids, read_truth, source_files
+from spr_cli.data.probabilities import Probabilities
+from spr_cli.reports.files.outputs import Output, Outputs
 from spr_cli.reports.json_report import write_json
 from spr_cli.runs.context import RunContext
-from spr_cli.runtime import limits
-from spr_cli.runtime.blas import blas_threads
-from spr_cli.runtime.passes import Runner
-from spr_cli.sources import Dataset, Features, StoredLabels, Truth, open_dataset, read_ids, read_truth, source_files
-from spr_cli.sources.probabilities import Probabilities
 
 Read = TypeVar("Read", bound=Dataset | Features | StoredLabels | Truth | Probabilities)
 
@@ -45,7 +45,7 @@ class Session(RunContext):
 
     def __enter__(self) -> Self:
         if self._scheduler is not None:
-            from spr_cli.runtime.cluster.runner import on_cluster
+            from spr_cli.core.runtime.cluster.runner import on_cluster
 
             self.runner = self._cleanup.enter_context(on_cluster(self._scheduler, self.runner))
         self._cleanup.callback(self._line.clear)

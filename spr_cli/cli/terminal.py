@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import typer
 
-from spr_cli.messages import with_flags
-from spr_cli.runtime.system import shows_colour
-from spr_cli.text import printable
+from spr_cli.core.messages import with_flags
+from spr_cli.core.runtime.system import shows_colour
+from spr_cli.core.text import printable
 
 NARROWEST_TEXT = 30
 

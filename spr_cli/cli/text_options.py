@@ -1,12 +1,12 @@
 """The options that say how text files are written. Every command reads text, so `app` adds them to each."""
 
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Annotated
 
 import typer
 
 from spr_cli.cli.options import Group, value
-from spr_cli.frozen import frozen
 
 SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "point": "."}
 
@@ -32,7 +32,7 @@ def _decimal(text: str) -> str:
     return mark
 
 
-@frozen
+@dataclass(frozen=True)
 class TextOptions(Group):
     delimiter: Annotated[
         str | None, value("--delimiter", "MARK", "What separates cells in text files: ';', tab...", parser=_delimiter)
@@ -45,6 +45,6 @@ class TextOptions(Group):
     ] = None
 
     def applied(self) -> AbstractContextManager[None]:
-        from spr_cli.sources.formats.text.stated import Stated, stating
+        from spr_cli.data.formats.text.stated import Stated, stating
 
         return stating(Stated(self.delimiter, self.encoding, self.decimal))

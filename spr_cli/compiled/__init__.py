@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.arrays import Floats, Ints, Mask
+from spr_cli.core.arrays import Floats, Ints, Mask
 
 try:
     from spr_cli.compiled import _kernel

@@ -1,21 +1,20 @@
 """Finding copies of a row, so that they stay on one side of every split and count once."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints, Mask
-from spr_cli.frozen import frozen
-from spr_cli.labels import slices
-from spr_cli.linear.scaling import probe
+from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.labels import slices
+from spr_cli.core.linear.scaling import probe
+from spr_cli.core.rows import Rows
+from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.fills import Fills
 from spr_cli.neighbours.fingerprint import Fingerprint, Keys
 from spr_cli.neighbours.graph import spanning_links
 from spr_cli.neighbours.near_copies import Screen, near_sets
 from spr_cli.neighbours.sketch import Sketch, kept
-from spr_cli.rows import Rows
-from spr_cli.runtime.passes import Runner
 
 SEARCH_ROWS = 1 << 20
 SORTED_SHARES = 8
@@ -23,7 +22,7 @@ COMMON_VALUE_ROWS = 20
 COMMON_VALUE_SHARE = 0.05
 
 
-@frozen
+@dataclass(frozen=True)
 class KeyMaker:
     """Gives any rows a key each, equal for copies."""
 

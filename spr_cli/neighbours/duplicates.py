@@ -4,20 +4,19 @@ Distances are between scaled rows, in units of the usual distance from a row to 
 The sketches propose the pairs, and the rows themselves measure them.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints
-from spr_cli.frozen import frozen
-from spr_cli.linear.scaling import Scaling, probe
+from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.linear.scaling import Scaling, probe
+from spr_cli.core.rows import READ_VALUES, Rows, subset
+from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.copies import find_copies
 from spr_cli.neighbours.graph import STEP, Links, components, nearest, spanning_links
 from spr_cli.neighbours.near_copies import Scale, near_sets
 from spr_cli.neighbours.sketch import Sketch, bounded, finite_quantile, kept
-from spr_cli.rows import READ_VALUES, Rows, subset
-from spr_cli.runtime.passes import Runner
 
 WITHIN = 0.33
 SLACK = 1.5  # a sketch seldom stretches a distance more
@@ -25,7 +24,7 @@ UNIT_ROWS = 256
 CANDIDATES = 16  # for a row's nearest neighbour
 
 
-@frozen
+@dataclass(frozen=True)
 class Duplicates:
     """The rows that have a copy, by group."""
 

@@ -1,14 +1,15 @@
 """Fill values in single cells, such as -9999. Beside them, all rows with the same gaps would look like copies."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints
-from spr_cli.frozen import frozen
+from spr_cli.core.arrays import Floats, Ints
 
 FAR = 20  # times the range of a column's other values
 
 
-@frozen
+@dataclass(frozen=True)
 class Fills:
     """Moves each to the nearest ordinary value of its column."""
 

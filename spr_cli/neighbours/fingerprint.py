@@ -3,14 +3,14 @@
 The same image embedded twice differs in its last digits, so rows are compared on a grid, not bit by bit.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli import compiled
-from spr_cli.arrays import Floats
-from spr_cli.frozen import frozen
+from spr_cli.core.arrays import Floats
 from spr_cli.neighbours.sketch import distances_within, finite_quantile, spaced
 
 Keys = NDArray[np.uint64]
@@ -22,7 +22,7 @@ FOLD_BITS = np.uint64(16)
 FOLD_CYCLE = np.uint64(55440)  # divides evenly by every usual number of folds
 
 
-@frozen
+@dataclass(frozen=True)
 class Fingerprint:
     """Gives each row's sketch a key: its cell in a grid over a few random directions.
 

@@ -6,13 +6,13 @@ dependency of every selection, for the sake of these few lines.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints, Mask
-from spr_cli.frozen import frozen
-from spr_cli.runtime.passes import Runner
+from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.runtime.passes import Runner
 
 ORDERS = 12  # a pair that one order parts half of the time is missed once in 4,000
 RUN_ROWS = 160
@@ -22,7 +22,7 @@ THINNING = 4
 STEP = 1 << 15
 
 
-@frozen
+@dataclass(frozen=True)
 class Links:
     """Pairs of rows, and the distance between the two."""
 

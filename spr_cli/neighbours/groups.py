@@ -1,12 +1,13 @@
 """Rows that the user says belong together, such as the frames of a clip or the scans of a patient."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.arrays import Ints
-from spr_cli.errors import InputError
-from spr_cli.frozen import frozen
-from spr_cli.labels import UNLABELLED
+from spr_cli.core.arrays import Ints
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import UNLABELLED
 from spr_cli.neighbours.fingerprint import Keys
 from spr_cli.neighbours.graph import components
 
@@ -14,7 +15,7 @@ AGREEMENT = 0.9
 MOST_TIED = 5  # groups that one set of copies may tie together
 
 
-@frozen
+@dataclass(frozen=True)
 class Groups:
     first: Ints  # for each row, the first row of its group
     labelled_once: bool  # a group's rows share their label, right or wrong, and so count as one row, as copies do

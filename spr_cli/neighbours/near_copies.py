@@ -3,10 +3,11 @@
 Rows that merely lie close all over, as features with few dimensions do, have no such gap around them.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints
-from spr_cli.frozen import frozen
+from spr_cli.core.arrays import Floats, Ints
 from spr_cli.neighbours.graph import Links, components
 from spr_cli.neighbours.sketch import FARTHEST, distances_within, finite_quantile, spaced
 
@@ -23,7 +24,7 @@ BINS_PER_DOUBLING = 4
 CACHED_ROWS = 512
 
 
-@frozen
+@dataclass(frozen=True)
 class Scale:
     usual: float  # the median distance between two different rows
     apart: float
@@ -34,7 +35,7 @@ class Scale:
         return cls(max(usual, 1 / FARTHEST), max(APART, CHANCE ** (-1 / points.shape[1])))
 
 
-@frozen
+@dataclass(frozen=True)
 class Screen:
     """Tells whether near copies are rare, from the distances of a few of the rows to all of them."""
 

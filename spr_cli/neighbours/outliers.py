@@ -3,18 +3,18 @@
 Each row is compared with a sample, and only until enough rows near it have been met, which for most is soon.
 """
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints
-from spr_cli.frozen import frozen
-from spr_cli.linear.scaling import Scaling, probe
+from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.linear.scaling import Scaling, probe
+from spr_cli.core.rows import Rows, subset
+from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.copies import find_copies
 from spr_cli.neighbours.fingerprint import Keys
 from spr_cli.neighbours.sketch import Sketch, bounded
-from spr_cli.rows import Rows, subset
-from spr_cli.runtime.passes import Runner
 
 NEIGHBOURS = 10
 FENCE = 1.8  # interquartile ranges above the upper quartile, as in a box plot
@@ -29,7 +29,7 @@ EMBEDDING_COLUMNS, EMBEDDING_SCALES = 64, 8  # at least so many columns, whose s
 LENGTH_RATIO = 1.25
 
 
-@frozen
+@dataclass(frozen=True)
 class Outliers:
     """The flagged rows, farthest first."""
 
@@ -38,7 +38,7 @@ class Outliers:
     compared: int  # the different rows of the first sample
 
 
-@frozen
+@dataclass(frozen=True)
 class Space:
     """Where distances are measured. An embedding's direction is what counts, so lengths are evened out."""
 
@@ -64,7 +64,7 @@ class Space:
         return np.clip(lengths / self.length, 1 / LENGTH_RATIO, LENGTH_RATIO) if self.length else np.ones_like(lengths)
 
 
-@frozen
+@dataclass(frozen=True)
 class NeighbourSample:
     space: Space
     rows: Floats  # scaled, in random order
@@ -104,7 +104,7 @@ class NeighbourSample:
         return 2 * np.maximum(closest, 0)
 
 
-@frozen
+@dataclass(frozen=True)
 class _Cells:
     """The sample, parted by k-means. Most rows have enough neighbours in their own cell, and need meet no others."""
 

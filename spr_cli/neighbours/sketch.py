@@ -2,15 +2,15 @@
 
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.arrays import Floats
-from spr_cli.frozen import frozen
-from spr_cli.linear.scaling import Scaling
-from spr_cli.linear.thin import thin_affine
-from spr_cli.rows import Rows
-from spr_cli.runtime.passes import Runner
+from spr_cli.core.arrays import Floats
+from spr_cli.core.linear.scaling import Scaling
+from spr_cli.core.linear.thin import thin_affine
+from spr_cli.core.rows import Rows
+from spr_cli.core.runtime.passes import Runner
 
 DIRECTIONS = 32
 FARTHEST = 1e12  # where extreme rows are held, so that their squared lengths are finite in float32
@@ -18,7 +18,7 @@ SMALL_OFFSET = 4  # spreads; a centre farther from zero must be taken off before
 PAIR_ROWS = 256
 
 
-@frozen
+@dataclass(frozen=True)
 class Sketch:
     scaling: Scaling
     directions: Floats  # features by directions, for scaled rows

@@ -1,13 +1,15 @@
 """New rows that are unlike those of a reference: far from them all, or of a length that none of them has."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints, Mask
-from spr_cli.frozen import frozen
-from spr_cli.linear.scaling import probe
-from spr_cli.linear.thin import thin_product
+from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.linear.scaling import probe
+from spr_cli.core.linear.thin import thin_product
+from spr_cli.core.rows import Rows, subset
+from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.copies import KeyMaker
 from spr_cli.neighbours.fingerprint import Keys
 from spr_cli.neighbours.outliers import (
@@ -21,8 +23,6 @@ from spr_cli.neighbours.outliers import (
     Space,
     k_means,
 )
-from spr_cli.rows import Rows, subset
-from spr_cli.runtime.passes import Runner
 
 RARE = 0.01  # at most this share of the reference's own rows would be called unfamiliar, by either test
 LENGTH_MARGIN = 1.5
@@ -31,7 +31,7 @@ WIDTH = 2 * GROUPS  # values that the ceiling holds for each row
 ROUNDING = 1e-4  # of a float32 sum, generously
 
 
-@frozen
+@dataclass(frozen=True)
 class Familiarity:
     """How far out, how short and how long a row may be, for a reference to speak for it."""
 
@@ -82,7 +82,7 @@ class Familiarity:
         return unfamiliar
 
 
-@frozen
+@dataclass(frozen=True)
 class ReachCeiling:
     """Clears most rows without a search: a row is no farther from its k nearest rows than from any other k.
 

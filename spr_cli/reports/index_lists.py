@@ -1,18 +1,18 @@
 """A list of rows, as indices or as the user's own identifiers."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
 
-from spr_cli.arrays import Ids, Ints, Mask
-from spr_cli.errors import InputError
-from spr_cli.frozen import frozen
-from spr_cli.labels import slices
-from spr_cli.messages import Message
+from spr_cli.core.arrays import Ids, Ints, Mask
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import slices
+from spr_cli.core.messages import Message
+from spr_cli.core.runtime.passes import Runner
 from spr_cli.reports import hdf5
 from spr_cli.reports.tables import integer_cells, join_cells, write_csv
-from spr_cli.runtime.passes import Runner
 
 BLOCK_ROWS = 1 << 16
 # Text under one of these names would fail in the next program, long after this one reported success.
@@ -33,7 +33,7 @@ OTHER_FORMATS = (
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class ListFormat:
     """Text, unless the extension says otherwise. With `null`, each item of text ends in a NUL."""
 

@@ -10,8 +10,8 @@ from typing import IO
 import numpy as np
 
 from spr_cli import __version__
-from spr_cli.errors import SprError
-from spr_cli.messages import with_flags
+from spr_cli.core.errors import SprError
+from spr_cli.core.messages import with_flags
 
 SCHEMA_VERSION = 1
 

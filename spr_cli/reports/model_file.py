@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from spr_cli.publish.outputs import Output
 from spr_cli.reports import hdf5
-from spr_cli.validation.model import LinearModel
-from spr_cli.validation.result import Candidate
+from spr_cli.reports.files.outputs import Output
+from spr_cli.tuning.cv.model import LinearModel
+from spr_cli.tuning.cv.result import Candidate
 
 FORMAT = "spr-linear-model"
 FORMAT_VERSION = 1

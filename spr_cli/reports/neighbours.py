@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints
+from spr_cli.core.arrays import Floats, Ints
 from spr_cli.neighbours.graph import Links
 from spr_cli.neighbours.outliers import Outliers
 from spr_cli.reports.tables import Column, Named

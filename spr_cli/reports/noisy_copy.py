@@ -6,11 +6,11 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.arrays import Ints
+from spr_cli.core.arrays import Ints
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.data import Dataset, StoredLabels
+from spr_cli.data.storage.layouts import FlatRows, GridRows
 from spr_cli.reports import hdf5
-from spr_cli.runtime.passes import Runner
-from spr_cli.sources import Dataset, StoredLabels
-from spr_cli.sources.storage.layouts import FlatRows, GridRows
 
 
 def write_noisy_copy(

@@ -4,8 +4,8 @@ from dataclasses import asdict
 
 import numpy as np
 
-from spr_cli.arrays import Ids
-from spr_cli.methods.published.path.conditions import SMALLEST_GAMMA, Conditions
+from spr_cli.core.arrays import Ids
+from spr_cli.published.path.conditions import SMALLEST_GAMMA, Conditions
 from spr_cli.reports.tables import Column, Named
 from spr_cli.runs.path import PathRun
 

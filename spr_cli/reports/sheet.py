@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from spr_cli.arrays import Ids, Ints
-from spr_cli.checking.sheets.marking import classes_of
-from spr_cli.checking.sheets.queue import P_CLEAN, SCORE_TABLE_ONLY, SUGGESTED
-from spr_cli.checking.sheets.read import ANSWER, ID, LABEL, ROW, STAMP
-from spr_cli.checking.sheets.spelling import as_text, key
-from spr_cli.checking.sheets.stamp import Stamp, line_check
-from spr_cli.labels import UNLABELLED
+from spr_cli.answers.sheets.marking import classes_of
+from spr_cli.answers.sheets.queue import P_CLEAN, SCORE_TABLE_ONLY, SUGGESTED
+from spr_cli.answers.sheets.read import ANSWER, ID, LABEL, ROW, STAMP
+from spr_cli.answers.sheets.spelling import as_text, key
+from spr_cli.answers.sheets.stamp import Stamp, line_check
+from spr_cli.core.arrays import Ids, Ints
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.data import StoredLabels
+from spr_cli.data.shown import Shown
 from spr_cli.runs.audit import Draw
 from spr_cli.runs.review import Queue
-from spr_cli.sources import StoredLabels
-from spr_cli.sources.shown import Shown
 
 Columns = Mapping[str, Sequence[object]]
 

@@ -6,15 +6,15 @@ side and dropping the NULs gives the lines, with no Python loop over the rows.
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.arrays import Floats, Ints
-from spr_cli.frozen import frozen
-from spr_cli.text import guard_cell
+from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.text import guard_cell
 
 BLOCK_ROWS = 1 << 14
 NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^\s|\s$')
@@ -22,7 +22,7 @@ NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^\s|\s$')
 Cells = NDArray[np.uint8]
 
 
-@frozen
+@dataclass(frozen=True)
 class Named:
     """A column of `names[code]`, empty where the code is -1."""
 
@@ -37,7 +37,7 @@ class Named:
         return _text_cells([*self.names, ""])
 
 
-@frozen
+@dataclass(frozen=True)
 class Shares:
     """A column of values from 0 to 1, to six places, empty for NaN. Much faster than full precision."""
 

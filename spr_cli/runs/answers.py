@@ -1,24 +1,24 @@
 """The step of `select` that reads the user's answers, and applies them to a method's decision."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.arrays import Answers
-from spr_cli.checking.answers import gather_answers, with_guarantee, with_trusted
-from spr_cli.checking.sample import Answered
-from spr_cli.checking.sheets.read import mention_rows
-from spr_cli.checking.trusted import read_trusted
-from spr_cli.checking.verified import CheckedRows
-from spr_cli.frozen import frozen
-from spr_cli.messages import Message
-from spr_cli.methods.decision import Decision
+from spr_cli.answers.answers import gather_answers, with_guarantee, with_trusted
+from spr_cli.answers.sample import Answered
+from spr_cli.answers.sheets.read import mention_rows
+from spr_cli.answers.trusted import read_trusted
+from spr_cli.answers.verified import CheckedRows
+from spr_cli.core.arrays import Answers
+from spr_cli.core.messages import Message
+from spr_cli.data import Dataset
+from spr_cli.ranking.decision import Decision
 from spr_cli.runs.context import RunContext
 from spr_cli.runs.select_settings import SelectSettings
-from spr_cli.sources import Dataset
 
 
-@frozen
+@dataclass(frozen=True)
 class UserAnswers:
     checked: CheckedRows | None
     answered: Answered

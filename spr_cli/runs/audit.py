@@ -1,27 +1,27 @@
 """`audit draw` and `audit certify`: a random sample to check, and the bound that its answers give."""
 
 import zlib
+from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.arrays import Ints
-from spr_cli.checking.certificate import Certificate, certificate
-from spr_cli.checking.proof import checked_confidence
-from spr_cli.checking.sample import draw_places
-from spr_cli.checking.sheets.marking import check_belongs
-from spr_cli.checking.sheets.read import check_whole, distinct_lines, read_sheet
-from spr_cli.checking.sheets.stamp import Pool
-from spr_cli.errors import InputError
-from spr_cli.frozen import frozen
-from spr_cli.labels import UNLABELLED
-from spr_cli.messages import Message
+from spr_cli.answers.certificate import Certificate, certificate
+from spr_cli.answers.proof import checked_confidence
+from spr_cli.answers.sample import draw_places
+from spr_cli.answers.sheets.marking import check_belongs
+from spr_cli.answers.sheets.read import check_whole, distinct_lines, read_sheet
+from spr_cli.answers.sheets.stamp import Pool
+from spr_cli.core.arrays import Ints
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.messages import Message
+from spr_cli.core.text import unguard_cell
+from spr_cli.data import StoredLabels
+from spr_cli.data.index_lists import read_list
 from spr_cli.runs.context import RunContext
-from spr_cli.sources import StoredLabels
-from spr_cli.sources.index_lists import read_list
-from spr_cli.text import unguard_cell
 
 
-@frozen
+@dataclass(frozen=True)
 class Draw:
     given: StoredLabels
     rows: Ints  # in the order drawn

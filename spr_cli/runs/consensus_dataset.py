@@ -1,21 +1,20 @@
 """A data set whose labels are the consensus of votes. Every `select` asks for this type, so it loads no more."""
 
 import math
-from dataclasses import KW_ONLY, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING
 
-from spr_cli.errors import InputError
-from spr_cli.frozen import frozen
-from spr_cli.methods.decision import Decision
-from spr_cli.methods.registry import Method
-from spr_cli.sources.dataset import Dataset
+from spr_cli.core.errors import InputError
+from spr_cli.data.dataset import Dataset
+from spr_cli.ranking.decision import Decision
+from spr_cli.runs.methods import Method
 
 if TYPE_CHECKING:
-    from spr_cli.methods.consensus.fit import Consensus
-    from spr_cli.methods.consensus.quality import AnnotatorQuality
+    from spr_cli.ranking.consensus.fit import Consensus
+    from spr_cli.ranking.consensus.quality import AnnotatorQuality
 
 
-@frozen
+@dataclass(frozen=True)
 class ConsensusDataset(Dataset):
     _: KW_ONLY
     consensus: "Consensus" = field(repr=False)
@@ -40,7 +39,7 @@ class ConsensusDataset(Dataset):
 
     def decide(self, method: Method) -> Decision:
         """The published methods do not apply: they would judge the labels by the features that made them."""
-        from spr_cli.methods.consensus.selection import select_consensus
+        from spr_cli.ranking.consensus.selection import select_consensus
 
         if method.name != "weighted":
             text = "{option.votes} does not apply to the {method} method; leave out {option.method}."

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from spr_cli.arrays import Ints
-from spr_cli.labels import UNLABELLED
-from spr_cli.messages import Message
-from spr_cli.runtime.passes import Runner
-from spr_cli.sources import Dataset, Truth
+from spr_cli.core.arrays import Ints
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.messages import Message
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.data import Dataset, Truth
 
 
 @dataclass

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from spr_cli.arrays import Ints
-from spr_cli.errors import InputError
-from spr_cli.evaluation.corruption import Noise, corrupt
+from spr_cli.core.arrays import Ints
+from spr_cli.core.errors import InputError
+from spr_cli.data import Dataset, StoredLabels
 from spr_cli.runs.context import RunContext
-from spr_cli.sources import Dataset, StoredLabels
+from spr_cli.tuning.corruption import Noise, corrupt
 
 ARROWS = (":", "->")
 

@@ -1,23 +1,23 @@
 """`cv`: every candidate's errors, and the winner."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.arrays import Answers, Ids, Ints
-from spr_cli.frozen import frozen
-from spr_cli.labels import UNLABELLED
-from spr_cli.rows import Rows
+from spr_cli.core.arrays import Answers, Ids, Ints
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.rows import Rows
+from spr_cli.data import Dataset, Truth
+from spr_cli.data.validation_inputs import group_codes
 from spr_cli.runs.context import RunContext, true_codes
-from spr_cli.sources import Dataset, Truth
-from spr_cli.sources.validation_inputs import group_codes
-from spr_cli.validation.nested import HeldOut, validate
-from spr_cli.validation.plan import Plan
-from spr_cli.validation.problem import Problem
-from spr_cli.validation.result import Choice
+from spr_cli.tuning.cv.nested import HeldOut, validate
+from spr_cli.tuning.cv.plan import Plan
+from spr_cli.tuning.cv.problem import Problem
+from spr_cli.tuning.cv.result import Choice
 
 
-@frozen
+@dataclass(frozen=True)
 class CvRun:
     dataset: Dataset
     problem: Problem
@@ -50,7 +50,7 @@ def run_cv(
 
 def _answer_codes(verified: Answers, dataset: Dataset, context: RunContext) -> Ints:
     """For each usable row; UNLABELLED without an answer. An answer of no class gets a code that no fit predicts."""
-    from spr_cli.checking.verified import CheckedRows  # it loads SciPy
+    from spr_cli.answers.verified import CheckedRows  # it loads SciPy
 
     sample = CheckedRows.read(verified, dataset, context.warn).sample
     answered, codes = sample.right | sample.wrong, np.full(len(dataset.index), UNLABELLED, np.int64)

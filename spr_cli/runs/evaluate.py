@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from spr_cli.arrays import Ints
-from spr_cli.errors import InputError
-from spr_cli.evaluation.measures import Measured, measure
-from spr_cli.labels import UNLABELLED
-from spr_cli.messages import Message
+from spr_cli.core.arrays import Ints
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.messages import Message
+from spr_cli.data import StoredLabels, Truth
 from spr_cli.runs.context import RunContext
-from spr_cli.sources import StoredLabels, Truth
+from spr_cli.tuning.measures import Measured, measure
 
 
 def run_evaluate(

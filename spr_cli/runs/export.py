@@ -1,22 +1,22 @@
 """`export`: the listed rows, and those that trusted answers correct."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.checking.trusted import read_trusted
-from spr_cli.errors import InputError
-from spr_cli.frozen import frozen
-from spr_cli.labels import NO_CLASS, UNLABELLED
-from spr_cli.messages import Message
+from spr_cli.answers.trusted import read_trusted
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import NO_CLASS, UNLABELLED
+from spr_cli.core.messages import Message
+from spr_cli.data import StoredLabels
+from spr_cli.data.index_lists import read_list
+from spr_cli.data.tables.chosen import ChosenRows
+from spr_cli.data.tables.table import Form
 from spr_cli.runs.context import RunContext
-from spr_cli.sources import StoredLabels
-from spr_cli.sources.index_lists import read_list
-from spr_cli.sources.tables.chosen import ChosenRows
-from spr_cli.sources.tables.table import Form
 
 
-@frozen
+@dataclass(frozen=True)
 class Export:
     chosen: ChosenRows
     corrected: int  # rows that are written with another label

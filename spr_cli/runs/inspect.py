@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from spr_cli.labels import UNLABELLED
-from spr_cli.messages import Message
-from spr_cli.rows import Rows, subset
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.messages import Message
+from spr_cli.core.rows import Rows, subset
+from spr_cli.data.checks.survey import Survey
+from spr_cli.data.inspection import Inspection, inspect_sources
 from spr_cli.runs.context import RunContext
 from spr_cli.runs.neighbours import Searched, no_labels, run_duplicates, run_outliers
-from spr_cli.sources.checks.survey import Survey
-from spr_cli.sources.inspection import Inspection, inspect_sources
 
 
 def run_inspect(

@@ -1,22 +1,21 @@
 """`knockoffs`: a selection by the published filter, with all that the filter saw."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 
-from spr_cli.arrays import Ids
-from spr_cli.frozen import frozen
-from spr_cli.methods.published import knockoffs as published
-from spr_cli.methods.published.authors import AuthorsSettings, run_authors
-from spr_cli.methods.published.knockoff_statistics import Statistics
-from spr_cli.methods.registry import Method
+from spr_cli.core.arrays import Ids
+from spr_cli.data import Dataset, Truth
+from spr_cli.data.probabilities import Probabilities
+from spr_cli.published import knockoffs as published
+from spr_cli.published.authors import AuthorsSettings, run_authors
+from spr_cli.published.knockoff_statistics import Statistics
 from spr_cli.runs.context import RunContext, true_codes
+from spr_cli.runs.methods import Method
 from spr_cli.runs.probabilities import probabilities_for
 from spr_cli.runs.select import SelectionRun, finish, warn_if_slow
 from spr_cli.runs.select_settings import SelectSettings
-from spr_cli.sources import Dataset, Truth
-from spr_cli.sources.probabilities import Probabilities
 
 
-@frozen
+@dataclass(frozen=True)
 class KnockoffsRun(SelectionRun):
     _: KW_ONLY
     statistics: Statistics

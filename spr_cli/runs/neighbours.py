@@ -1,30 +1,29 @@
 """`duplicates` and `outliers`, which need no labels and so also look at the rows that have none."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ids, Ints, Mask
-from spr_cli.errors import InputError
-from spr_cli.frozen import frozen
-from spr_cli.labels import UNLABELLED, Labels
-from spr_cli.messages import Message
+from spr_cli.core.arrays import Floats, Ids, Ints, Mask
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import UNLABELLED, Labels
+from spr_cli.core.messages import Message
+from spr_cli.core.rows import Rows
+from spr_cli.data import Dataset, Features
+from spr_cli.data.checks.column_order import check_column_order
+from spr_cli.data.checks.finite import FiniteRows, left_out
+from spr_cli.data.checks.zeros import failed_embeddings, faulty_rows, zeros_warning
 from spr_cli.neighbours.duplicates import WITHIN, Duplicates, find_duplicates, find_matches
 from spr_cli.neighbours.graph import Links
 from spr_cli.neighbours.outliers import FEWEST_ROWS, NEIGHBOURS, Outliers, find_outliers
-from spr_cli.rows import Rows
 from spr_cli.runs.context import RunContext
-from spr_cli.sources import Dataset, Features
-from spr_cli.sources.checks.column_order import check_column_order
-from spr_cli.sources.checks.finite import FiniteRows, left_out
-from spr_cli.sources.checks.zeros import failed_embeddings, faulty_rows, zeros_warning
 
 CLASS_ROWS = 20  # sets of this many rows, on average, may be classes
 MAY_BE_CLASSES = Message("may_be_classes", "With no labels, very tight classes look like copies; give {option.labels}.")
 
 
-@frozen
+@dataclass(frozen=True)
 class Searched:
     """The rows that are compared."""
 
@@ -78,7 +77,7 @@ def no_labels(rows: int) -> Labels:
     return Labels(np.full(rows, UNLABELLED, np.int32), ())
 
 
-@frozen
+@dataclass(frozen=True)
 class DuplicatesRun:
     searched: Searched
     found: Duplicates  # with the rows as stored

@@ -1,29 +1,28 @@
 """`path`: the run, and the figures that its table, its plot and its report share."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from spr_cli.arrays import Ints, Mask
-from spr_cli.evaluation.measures import Measured, measure
-from spr_cli.evaluation.ranking import RankingQuality, measure_ranking
-from spr_cli.frozen import frozen
-from spr_cli.labels import UNLABELLED
-from spr_cli.messages import Message
-from spr_cli.methods.published.path.conditions import Conditions, guess_truth, recovery_conditions
-from spr_cli.methods.published.path.result import GammaPath
-from spr_cli.methods.published.path.settings import PathSettings
-from spr_cli.methods.published.path.solve import gamma_path
-from spr_cli.methods.published.spr import SMALLEST_CLASS, dropped_counts, first_of_each_class, small_classes
-from spr_cli.methods.registry import Method
+from spr_cli.core.arrays import Ints, Mask
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.messages import Message
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.data.dataset import Dataset, Truth
+from spr_cli.published.path.conditions import Conditions, guess_truth, recovery_conditions
+from spr_cli.published.path.result import GammaPath
+from spr_cli.published.path.settings import PathSettings
+from spr_cli.published.path.solve import gamma_path
+from spr_cli.published.spr import SMALLEST_CLASS, dropped_counts, first_of_each_class, small_classes
 from spr_cli.runs.context import RunContext, true_codes
+from spr_cli.runs.methods import Method
 from spr_cli.runs.select import warn_if_slow
-from spr_cli.runtime.passes import Runner
-from spr_cli.sources.dataset import Dataset, Truth
+from spr_cli.tuning.measures import Measured, measure
+from spr_cli.tuning.ranking import RankingQuality, measure_ranking
 
 
-@frozen
+@dataclass(frozen=True)
 class PathRun:
     dataset: Dataset
     settings: PathSettings

@@ -1,21 +1,21 @@
 """The figures of each file of an input, and a warning of files that are much worse than the rest."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from spr_cli.frozen import frozen
-from spr_cli.messages import Message
-from spr_cli.methods.decision import Decision
-from spr_cli.sources import Dataset
+from spr_cli.core.messages import Message
+from spr_cli.data import Dataset
+from spr_cli.ranking.decision import Decision
 
 LEAST_GAP = 0.15  # between the share that a file keeps and the share that the others keep
 FALSE_ALARM = 0.001
 NAMED_FILES = 3
 
 
-@frozen
+@dataclass(frozen=True)
 class FileFigures:
     file: str
     rows: int

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from functools import partial
 
-from spr_cli.errors import InputError
-from spr_cli.methods.registry import Method
-from spr_cli.rows import Rows
+from spr_cli.core.errors import InputError
+from spr_cli.core.rows import Rows
+from spr_cli.data.dataset import Dataset
+from spr_cli.data.probabilities import Probabilities
 from spr_cli.runs.consensus_dataset import ConsensusDataset
-from spr_cli.sources.dataset import Dataset
-from spr_cli.sources.probabilities import Probabilities
+from spr_cli.runs.methods import Method
 
 
 def with_probabilities(method: Method, probs: Probabilities | None, dataset: Dataset) -> Method:

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from spr_cli.errors import InputError
-from spr_cli.labels import Labels
-from spr_cli.messages import option
-from spr_cli.methods.decision import Decision
-from spr_cli.methods.registry import Method
-from spr_cli.methods.weighted.reference import Reference, about_reference
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import Labels
+from spr_cli.core.messages import option
+from spr_cli.data import Dataset
+from spr_cli.data.checks.column_order import check_column_order
+from spr_cli.data.labels.values import Value
+from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.reference import Reference, about_reference
 from spr_cli.runs.context import RunContext
-from spr_cli.sources import Dataset
-from spr_cli.sources.checks.column_order import check_column_order
-from spr_cli.sources.labels.values import Value
+from spr_cli.runs.methods import Method
 
 LOSABLE_ROWS = 12  # a batch has many classes of a few rows, and every night some lose most of them by chance
 

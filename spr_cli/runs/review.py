@@ -1,23 +1,22 @@
 """`review`: the rows that a person should look at first."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints
-from spr_cli.errors import NothingSelected
-from spr_cli.frozen import frozen
-from spr_cli.labels import UNLABELLED
-from spr_cli.messages import Message
+from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.errors import NothingSelected
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.messages import Message
+from spr_cli.data import Dataset, StoredLabels
 from spr_cli.neighbours.copies import common_values, find_copies
 from spr_cli.runs.context import RunContext
 from spr_cli.runs.select import SelectionRun, run_select
 from spr_cli.runs.select_settings import select_settings
-from spr_cli.sources import Dataset, StoredLabels
 
 
-@frozen
+@dataclass(frozen=True)
 class Queue:
     """An item of each array for each row, the likeliest error first."""
 

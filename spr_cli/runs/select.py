@@ -1,32 +1,32 @@
 """`select`: the run, and the result that the summary, the reports and the Python function share."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from spr_cli.arrays import Answers, Floats, Ids, Ints
-from spr_cli.checking.proof import Proof, proof_of
-from spr_cli.errors import InputRejected, NothingSelected, SprError
-from spr_cli.evaluation.measures import Measured, measure
-from spr_cli.frozen import frozen
-from spr_cli.labels import UNLABELLED, slices
-from spr_cli.messages import Message, joined
-from spr_cli.methods.decision import Decision
-from spr_cli.methods.registry import FEWEST_CLEAN_ROWS, Method, lost_classes
+from spr_cli.answers.proof import Proof, proof_of
+from spr_cli.core.arrays import Answers, Floats, Ids, Ints
+from spr_cli.core.errors import InputRejected, NothingSelected, SprError
+from spr_cli.core.labels import UNLABELLED, slices
+from spr_cli.core.messages import Message, joined
+from spr_cli.data.dataset import Dataset, Truth
+from spr_cli.data.probabilities import Probabilities
+from spr_cli.ranking.decision import Decision
 from spr_cli.runs.consensus_dataset import ConsensusDataset
 from spr_cli.runs.context import RunContext, true_codes
+from spr_cli.runs.methods import FEWEST_CLEAN_ROWS, Method, lost_classes
 from spr_cli.runs.per_file import FileFigures, file_figures, worse_files
 from spr_cli.runs.probabilities import with_probabilities
 from spr_cli.runs.select_rows import row_groups, with_outliers, without_outliers
 from spr_cli.runs.select_settings import SelectSettings
-from spr_cli.sources.dataset import Dataset, Truth
-from spr_cli.sources.probabilities import Probabilities
+from spr_cli.tuning.measures import Measured, measure
 
 REPORTED_CONFUSIONS = 20
 
 
-@frozen
+@dataclass(frozen=True)
 class ClassFigures:
     """The rows that were given one label. What the method cannot give is None."""
 
@@ -39,14 +39,14 @@ class ClassFigures:
     measured: Measured | None
 
 
-@frozen
+@dataclass(frozen=True)
 class Confusion:
     label: str
     suggested_label: str
     rows: int
 
 
-@frozen
+@dataclass(frozen=True)
 class SelectionRun:
     """All that a report needs. `dataset.index` leads from the decision's rows to the stored ones."""
 
@@ -215,6 +215,6 @@ def finish(
 
 def warn_if_slow(dataset: Dataset, method: Method, context: RunContext) -> None:
     if method.name != "weighted":
-        from spr_cli.methods.published.path.solve import slow_warning
+        from spr_cli.published.path.solve import slow_warning
 
         context.warn(slow_warning(dataset.rows.shape, dataset.labels.classes, method.settings.path))

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from spr_cli.arrays import Ids, Mask
-from spr_cli.errors import InputError
-from spr_cli.labels import Labels
-from spr_cli.messages import Message, option
-from spr_cli.methods.decision import Decision
+from spr_cli.core.arrays import Ids, Mask
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import Labels
+from spr_cli.core.messages import Message, option
+from spr_cli.core.rows import subset
+from spr_cli.data import Dataset
+from spr_cli.data.validation_inputs import group_codes
 from spr_cli.neighbours.groups import Groups
-from spr_cli.rows import subset
+from spr_cli.ranking.decision import Decision
 from spr_cli.runs.consensus_dataset import ConsensusDataset
 from spr_cli.runs.context import RunContext
-from spr_cli.sources import Dataset
-from spr_cli.sources.validation_inputs import group_codes
 
 
 def row_groups(names: Ids | None, dataset: Dataset) -> Groups | None:

@@ -1,15 +1,15 @@
 """The options of `select`, checked before any data is read."""
 
+from dataclasses import dataclass
 from typing import Any, get_args
 
-from spr_cli.checking.proof import Guarantee, GuaranteeKind, checked_confidence
-from spr_cli.errors import InputError
-from spr_cli.frozen import frozen
-from spr_cli.messages import option
-from spr_cli.methods.registry import THRESHOLD_OPTIONS, Method, as_given, check_q, choose_method
+from spr_cli.answers.proof import Guarantee, GuaranteeKind, checked_confidence
+from spr_cli.core.errors import InputError
+from spr_cli.core.messages import option
+from spr_cli.runs.methods import THRESHOLD_OPTIONS, Method, as_given, check_q, choose_method
 
 
-@frozen
+@dataclass(frozen=True)
 class SelectSettings:
     method: Method
     guarantee: Guarantee | None = None  # with checked rows, it takes the place of the method's own threshold

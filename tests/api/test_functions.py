@@ -265,7 +265,7 @@ def test_an_option_of_the_wrong_type_is_an_input_error(noisy, name, options, mes
 
 @pytest.mark.parametrize(("name", "options"), [("path", {}), ("knockoffs", {}), ("select", {"method": "spr"})])
 def test_a_long_exact_path_is_announced(noisy, monkeypatch, name, options):
-    monkeypatch.setattr("spr_cli.methods.published.path.solve.SLOW_SECONDS", 0)
+    monkeypatch.setattr("spr_cli.published.path.solve.SLOW_SECONDS", 0)
     with pytest.warns(spr_cli.SprWarning) as caught:
         getattr(spr_cli, name)(noisy.features[:100], noisy.labels[:100], penalty="l1", **options)
     assert "penalty='group' is far quicker" in str(caught[0].message)

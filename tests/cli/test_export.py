@@ -16,10 +16,10 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import sparse
 
-from spr_cli.publish import targets
-from spr_cli.runtime import system
-from spr_cli.sources import open_dataset
-from spr_cli.sources.tables import table
+from spr_cli.core.runtime import system
+from spr_cli.data import open_dataset
+from spr_cli.data.tables import table
+from spr_cli.reports.files import targets
 
 N = 60
 RNG = np.random.default_rng(0)

@@ -7,7 +7,7 @@ import pytest
 
 from spr_cli import __version__
 from spr_cli.cli import options
-from spr_cli.methods.registry import Method
+from spr_cli.runs.methods import Method
 
 DOCS = Path(__file__).parents[2] / "docs"
 LIST_IMPORTS = """

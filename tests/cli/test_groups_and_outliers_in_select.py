@@ -8,8 +8,8 @@ import pytest
 from source_tools import h5, in_empty_folder  # noqa: F401
 
 import spr_cli
-from spr_cli.methods.published import knockoffs
 from spr_cli.neighbours.groups import Groups, balanced_folds
+from spr_cli.published import knockoffs
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::spr_cli.SprWarning")
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spr_cli.errors import InputError
-from spr_cli.sources import open_dataset, read_groups, read_ids, read_truth
+from spr_cli.core.errors import InputError
+from spr_cli.data import open_dataset, read_groups, read_ids, read_truth
 
 N = 600
 ORDER = np.random.default_rng(1).permutation(N)

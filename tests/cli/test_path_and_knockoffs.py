@@ -9,7 +9,7 @@ from matplotlib.image import imread
 from path_tools import follow
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from spr_cli.methods.published.path import solve
+from spr_cli.published.path import solve
 
 
 def columns(outcome):

@@ -16,9 +16,9 @@ import h5py
 import numpy as np
 import pytest
 
-from spr_cli.errors import InputError
-from spr_cli.methods.registry import Method
-from spr_cli.publish.outputs import Outputs
+from spr_cli.core.errors import InputError
+from spr_cli.reports.files.outputs import Outputs
+from spr_cli.runs.methods import Method
 
 SPR = [sys.executable, "-m", "spr_cli"]
 NOBODY = 65534
@@ -36,7 +36,7 @@ def folder(tmp_path):
 def staging(request, monkeypatch):
     """NFS and macOS have no nameless temporary files."""
     if request.param == "named":
-        monkeypatch.setattr("spr_cli.runtime.system.open_nameless", lambda folder: None)
+        monkeypatch.setattr("spr_cli.core.runtime.system.open_nameless", lambda folder: None)
 
 
 def contents(folder):

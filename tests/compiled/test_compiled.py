@@ -8,13 +8,13 @@ import pytest
 
 import spr_cli
 from spr_cli import compiled
-from spr_cli.linear.thin import thin_affine
-from spr_cli.methods.noise_matrix import NoiseMatrix
-from spr_cli.methods.weighted.count import KnockoffCounter, _tally
-from spr_cli.methods.weighted.noise.calibration import Calibration, _slopes
-from spr_cli.methods.weighted.noise.evidence import far_limits
-from spr_cli.methods.weighted.noise.hard_rows import HardRows
+from spr_cli.core.linear.thin import thin_affine
 from spr_cli.neighbours.fingerprint import Fingerprint
+from spr_cli.ranking.count import KnockoffCounter, _tally
+from spr_cli.ranking.noise.calibration import Calibration, _slopes
+from spr_cli.ranking.noise.evidence import far_limits
+from spr_cli.ranking.noise.hard_rows import HardRows
+from spr_cli.ranking.noise.matrix import NoiseMatrix
 
 pytestmark = pytest.mark.skipif(not compiled.BUILT and not os.environ.get("CI"), reason="installed with no compiler")
 SHAPES = [(2, 1), (3, 31), (10, 32), (7, 33), (40, 500), (450, 70)]

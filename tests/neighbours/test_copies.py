@@ -6,10 +6,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 import spr_cli
+from spr_cli.core.rows import ArrayRows
+from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.copies import count_copies, find_copies
 from spr_cli.neighbours.graph import components
-from spr_cli.rows import ArrayRows
-from spr_cli.runtime.passes import Runner
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::spr_cli.SprWarning")
 

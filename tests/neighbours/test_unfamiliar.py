@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from spr_cli.core.rows import ArrayRows
+from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.copies import find_copies
 from spr_cli.neighbours.unfamiliar import Familiarity
-from spr_cli.rows import ArrayRows
-from spr_cli.runtime.passes import Runner
 
 
 @pytest.mark.parametrize(

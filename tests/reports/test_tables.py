@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spr_cli.core.text import guard_cell, printable, unguard_cell
 from spr_cli.reports import tables
 from spr_cli.reports.json_report import write_json
 from spr_cli.reports.tables import Named, Shares, write_csv
-from spr_cli.text import guard_cell, printable, unguard_cell
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 awkward_text = st.text("=+-@'\" ,;\t\r\n1.eaé外", max_size=6)

@@ -7,7 +7,7 @@ import typer
 from spr_cli.cli import options
 from spr_cli.cli.answering import PAGE_SUFFIXES, SheetOut, Show, SkipForVotes, command_line, nothing_shown, select_line
 from spr_cli.cli.options import source, value
-from spr_cli.errors import InputError
+from spr_cli.core.errors import InputError
 
 SAVED_AS = "answers.csv"  # by the page
 
@@ -42,10 +42,10 @@ def draw(
     """Write a random sample of rows as a sheet to fill in, or as a page to answer in a browser."""
     from spr_cli.cli.audit_inputs import data_for_select, protect_answers, read_given
     from spr_cli.cli.session import Session
+    from spr_cli.data.shown import read_shown
     from spr_cli.reports.sheet import sample_sheet
     from spr_cli.reports.tables import write_csv
     from spr_cli.runs.audit import run_draw
-    from spr_cli.sources.shown import read_shown
 
     with Session(options.Resources(quiet=quiet)) as session:
         output = session.output(out)

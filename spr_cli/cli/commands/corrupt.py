@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from spr_cli.cli import options
 from spr_cli.cli.options import closed_share, share, value
-from spr_cli.errors import InputError
-from spr_cli.messages import Message
+from spr_cli.core.errors import InputError
+from spr_cli.core.messages import Message
 
 OTHER_TRUTH = "The input's labels are taken as true, yet its true_labels differ; --labels :true_labels uses those."
 
@@ -44,10 +44,10 @@ def command(
       spr corrupt feats.h5 --map cat:dog,dog:cat,truck:car --rate 0.3 --out noisy.h5
     """
     from spr_cli.cli.session import Session
+    from spr_cli.data import read_truth
     from spr_cli.reports import hdf5
     from spr_cli.reports.noisy_copy import write_noisy_copy
     from spr_cli.runs.corrupt import run_corrupt
-    from spr_cli.sources import read_truth
 
     noise = noise or ("pair" if pairs else "symmetric")
     if pairs and noise != "pair":

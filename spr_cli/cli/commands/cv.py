@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from spr_cli.cli import options
 from spr_cli.cli.options import file, share, source, switch, value
-from spr_cli.errors import InputError
+from spr_cli.core.errors import InputError
 
 Listed = list[str] | None
 
@@ -71,14 +71,14 @@ def command(
     from spr_cli.cli.cv_inputs import open_embeddings, open_test
     from spr_cli.cli.session import Session
     from spr_cli.cli.summaries.cv import summarise
+    from spr_cli.data import read_groups
     from spr_cli.reports import cv as tables
     from spr_cli.reports.model_file import write_model
     from spr_cli.reports.plots.cv import plot_errors
     from spr_cli.runs.cv import run_cv
-    from spr_cli.sources import read_groups
-    from spr_cli.validation.loo import studentised_residuals
-    from spr_cli.validation.model import LinearModel
-    from spr_cli.validation.plan import make_plan
+    from spr_cli.tuning.cv.loo import studentised_residuals
+    from spr_cli.tuning.cv.model import LinearModel
+    from spr_cli.tuning.cv.plan import make_plan
 
     plan = make_plan(
         dims=_values("--dims", dims, int, "whole numbers", "all"),

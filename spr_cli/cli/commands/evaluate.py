@@ -28,9 +28,9 @@ def command(
     """
     from spr_cli.cli.session import Session
     from spr_cli.cli.summaries.select import describe_measured
+    from spr_cli.data import read_labels, read_truth
+    from spr_cli.data.index_lists import read_list
     from spr_cli.runs.evaluate import run_evaluate
-    from spr_cli.sources import read_labels, read_truth
-    from spr_cli.sources.index_lists import read_list
 
     with Session(options.Resources(quiet=quiet)) as session:
         output = session.output(out)

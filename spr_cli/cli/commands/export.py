@@ -35,10 +35,10 @@ def command(
     """
     from spr_cli.cli.audit_inputs import read_given
     from spr_cli.cli.session import Session
+    from spr_cli.data.address import source_files
+    from spr_cli.data.from_files import open_labels
     from spr_cli.reports.export import FORMATS, format_of, write_export
     from spr_cli.runs.export import run_export
-    from spr_cli.sources.address import source_files
-    from spr_cli.sources.from_files import open_labels
 
     with Session(options.Resources(quiet=quiet)) as session:
         output = session.output(out, formats=list(FORMATS))

@@ -34,12 +34,12 @@ def command(
     """
     from spr_cli.cli.session import Session
     from spr_cli.cli.summaries.select import summarise
-    from spr_cli.methods.registry import choose_method
+    from spr_cli.data.probabilities import read_probabilities
     from spr_cli.reports.plots.knockoffs import plot_knockoffs
     from spr_cli.reports.select import knockoffs_table, select_report
     from spr_cli.reports.tables import write_csv
     from spr_cli.runs.knockoffs import run_knockoffs
-    from spr_cli.sources.probabilities import read_probabilities
+    from spr_cli.runs.methods import choose_method
 
     method = choose_method("knockoffs", {**({"q": q} if q else {}), **knockoffs.given(), **spr.given()})
     with Session(resources, seed) as session:

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from spr_cli.cli import options, terminal
-from spr_cli.errors import InputError
+from spr_cli.core.errors import InputError
 
 
 def command(
@@ -39,10 +39,10 @@ def command(
     """
     from spr_cli.cli.session import Session
     from spr_cli.cli.summaries.path import summarise
-    from spr_cli.methods.registry import choose_method
     from spr_cli.reports.path import describe_conditions, path_report, path_table
     from spr_cli.reports.plots.path import plot_path, rows_to_trace
     from spr_cli.reports.tables import write_csv
+    from spr_cli.runs.methods import choose_method
     from spr_cli.runs.path import run_path
 
     if conditions and spr.pieces:

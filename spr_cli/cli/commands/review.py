@@ -40,10 +40,10 @@ def command(
     """
     from spr_cli.cli.audit_inputs import protect_answers
     from spr_cli.cli.session import Session
+    from spr_cli.data.shown import check_shown, read_shown
     from spr_cli.reports.sheet import queue_sheet
     from spr_cli.reports.tables import write_csv
     from spr_cli.runs.review import run_review
-    from spr_cli.sources.shown import check_shown, read_shown
 
     with Session(resources, seed, scheduler) as session:
         output = session.output(out)

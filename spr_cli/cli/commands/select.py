@@ -1,5 +1,6 @@
 """`spr select`: which rows can I train on?"""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,14 +8,13 @@ import typer
 
 from spr_cli.cli import options
 from spr_cli.cli.options import closed_share, file, number, share, source, switch, value
-from spr_cli.errors import InputError, import_extra
-from spr_cli.frozen import frozen
+from spr_cli.core.errors import InputError, import_extra
 
 _chance = number(lambda chance: 0 <= chance < 1, "a chance of at least 0 and below 1")
 _rows = number(lambda n: n >= 0 and (n < 1 or n.is_integer()), "a whole number of rows, or a share below 1")
 
 
-@frozen
+@dataclass(frozen=True)
 class SelectOptions(options.Group):
     q: options.Q = None
     guarantee: Annotated[
@@ -122,14 +122,14 @@ def command(
     """
     from spr_cli.cli.session import Session
     from spr_cli.cli.summaries.select import summarise
+    from spr_cli.data import read_groups
+    from spr_cli.data.probabilities import read_probabilities
+    from spr_cli.data.shown import check_shown
     from spr_cli.reports import score_table
     from spr_cli.reports.index_lists import ListFormat
     from spr_cli.reports.select import select_report
     from spr_cli.runs.select import run_select
     from spr_cli.runs.select_settings import select_settings
-    from spr_cli.sources import read_groups
-    from spr_cli.sources.probabilities import read_probabilities
-    from spr_cli.sources.shown import check_shown
 
     settings = select_settings(verified=verified is not None, **choice.given(), **knockoffs.given(), **spr.given())
     if reference:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from spr_cli.cli.session import Session
 from spr_cli.reports.cv import bound_kind
 from spr_cli.runs.cv import CvRun
-from spr_cli.validation.plan import Plan
-from spr_cli.validation.result import Candidate, Choice, HeldOutError
-from spr_cli.validation.warnings import best_by_answers
+from spr_cli.tuning.cv.plan import Plan
+from spr_cli.tuning.cv.result import Candidate, Choice, HeldOutError
+from spr_cli.tuning.cv.warnings import best_by_answers
 
 
 def summarise(run: CvRun, session: Session) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from spr_cli.cli import terminal
+from spr_cli.core.text import printable
 from spr_cli.runs.per_file import FileFigures, worst_first
-from spr_cli.text import printable
 
 MOST_FILES = 8
 NAME_WIDTH = 40

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from spr_cli.cli import terminal
-from spr_cli.messages import with_flags
-from spr_cli.sources import StoredLabels
-from spr_cli.sources.inspection import Inspection, Listed
-from spr_cli.text import printable, shorten
+from spr_cli.core.messages import with_flags
+from spr_cli.core.text import printable, shorten
+from spr_cli.data import StoredLabels
+from spr_cli.data.inspection import Inspection, Listed
 
 SHOWN_LINES = 30
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spr_cli.cli.session import Session
-from spr_cli.labels import UNLABELLED
+from spr_cli.core.labels import UNLABELLED
 from spr_cli.neighbours.graph import Links
 from spr_cli.neighbours.outliers import Outliers
 from spr_cli.runs.neighbours import DuplicatesRun, Searched

@@ -4,10 +4,10 @@ from spr_cli.cli import terminal
 from spr_cli.cli.session import Session
 from spr_cli.cli.summaries.files import file_lines
 from spr_cli.cli.summaries.votes import describe_votes, worst_annotators
-from spr_cli.evaluation.measures import Measured
+from spr_cli.core.text import shorten
 from spr_cli.reports.select import UNCHECKED
 from spr_cli.runs.select import SelectionRun
-from spr_cli.text import shorten
+from spr_cli.tuning.measures import Measured
 
 WORST_CLASSES = 3
 CONFUSIONS = 3

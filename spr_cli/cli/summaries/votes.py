@@ -1,9 +1,9 @@
 """What `select` says of the votes and those who cast them."""
 
 from spr_cli.cli import terminal
+from spr_cli.core.text import shorten
+from spr_cli.data import Dataset
 from spr_cli.runs.consensus_dataset import ConsensusDataset
-from spr_cli.sources import Dataset
-from spr_cli.text import shorten
 
 WORST_ANNOTATORS = 5
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextvars import copy_context
 from typing import IO
 
-from spr_cli.errors import import_extra
-from spr_cli.messages import Message
-from spr_cli.runtime.passes import Progress, Runner
-from spr_cli.sources.tables.chosen import ChosenRows
-from spr_cli.sources.tables.table import Form
-from spr_cli.sources.tables.values import Batch
+from spr_cli.core.errors import import_extra
+from spr_cli.core.messages import Message
+from spr_cli.core.runtime.passes import Progress, Runner
+from spr_cli.data.tables.chosen import ChosenRows
+from spr_cli.data.tables.table import Form
+from spr_cli.data.tables.values import Batch
 
 # For each extension: the module and the function that write it, and the form in which they take rows.
 FORMATS: dict[str, tuple[str, str, Form]] = {

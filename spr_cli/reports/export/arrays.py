@@ -12,13 +12,13 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from spr_cli.errors import InputError
-from spr_cli.messages import Message
+from spr_cli.core.errors import InputError
+from spr_cli.core.messages import Message
+from spr_cli.data.tables.chosen import ChosenRows
+from spr_cli.data.tables.table import BATCH_BYTES, unique_name
+from spr_cli.data.tables.values import UNKNOWN, Batch, Values, as_numpy, as_objects, is_arrow, is_time
 from spr_cli.reports import hdf5
 from spr_cli.reports.export.cells import as_text, retyped
-from spr_cli.sources.tables.chosen import ChosenRows
-from spr_cli.sources.tables.table import BATCH_BYTES, unique_name
-from spr_cli.sources.tables.values import UNKNOWN, Batch, Values, as_numpy, as_objects, is_arrow, is_time
 
 
 @dataclass

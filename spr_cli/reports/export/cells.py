@@ -4,7 +4,7 @@ import base64
 import json
 from collections.abc import Collection
 
-from spr_cli.messages import Message
+from spr_cli.core.messages import Message
 
 
 def _plain(value: object) -> object:

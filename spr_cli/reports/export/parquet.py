@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from spr_cli.errors import InputError
-from spr_cli.messages import Message
+from spr_cli.core.errors import InputError
+from spr_cli.core.messages import Message
+from spr_cli.data.tables.chosen import ChosenRows
+from spr_cli.data.tables.values import UNKNOWN, Batch, Values, as_objects, is_arrow
 from spr_cli.reports.export.cells import as_text, retyped
-from spr_cli.sources.tables.chosen import ChosenRows
-from spr_cli.sources.tables.values import UNKNOWN, Batch, Values, as_objects, is_arrow
 
 GROUP_BYTES = 64 << 20
 MISFITS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError, UnicodeError)

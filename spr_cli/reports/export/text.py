@@ -7,12 +7,12 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.messages import Message
+from spr_cli.core.messages import Message
+from spr_cli.core.text import guard_cell
+from spr_cli.data.tables.chosen import ChosenRows
+from spr_cli.data.tables.values import Batch, Values, as_numpy, as_objects
 from spr_cli.reports.export.cells import as_json, as_text
 from spr_cli.reports.tables import NEEDS_QUOTES
-from spr_cli.sources.tables.chosen import ChosenRows
-from spr_cli.sources.tables.values import Batch, Values, as_numpy, as_objects
-from spr_cli.text import guard_cell
 
 # One number or several, in any country's spelling, or the dash that stands for a missing one.
 NUMBERS = re.compile(r"([-+]?([\d.,]++(e[-+]?\d+)?|inf|nan)(\s+|$)|[-+]?[\d.]++(e[-+]?\d+)?,)++|-", re.IGNORECASE)

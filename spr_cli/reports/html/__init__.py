@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import IO
 
-from spr_cli.checking.proof import proof_of
+from spr_cli.answers.proof import proof_of
+from spr_cli.data.shown import read_shown
 from spr_cli.reports.html import chart, matrix, tables
 from spr_cli.reports.html.annotators import annotator_table
 from spr_cli.reports.html.content import row_contents
@@ -12,7 +13,6 @@ from spr_cli.reports.html.templates import render
 from spr_cli.reports.select import UNCHECKED
 from spr_cli.runs.context import RunContext
 from spr_cli.runs.select import SelectionRun
-from spr_cli.sources.shown import read_shown
 
 IMAGE_SIDE = 224
 

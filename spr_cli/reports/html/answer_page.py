@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import IO
 
-from spr_cli.arrays import Ids, Ints
-from spr_cli.checking.sheets.marking import classes_of
-from spr_cli.checking.sheets.read import ANSWER
-from spr_cli.checking.sheets.spelling import NO_CLASS_ANSWER
+from spr_cli.answers.sheets.marking import classes_of
+from spr_cli.answers.sheets.read import ANSWER
+from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER
+from spr_cli.core.arrays import Ids, Ints
+from spr_cli.core.text import printable
+from spr_cli.data import StoredLabels
+from spr_cli.data.shown import Shown
 from spr_cli.reports.html.content import row_contents
 from spr_cli.reports.html.templates import render
 from spr_cli.reports.html.words import share
@@ -19,9 +22,6 @@ from spr_cli.reports.tables import write_csv
 from spr_cli.runs.audit import Draw
 from spr_cli.runs.context import RunContext
 from spr_cli.runs.review import Queue
-from spr_cli.sources import StoredLabels
-from spr_cli.sources.shown import Shown
-from spr_cli.text import printable
 
 IMAGE_SIDE = 384
 

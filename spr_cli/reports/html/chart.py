@@ -1,13 +1,13 @@
 """The share of wrong labels against the rows kept, laid out for an SVG of fixed size."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints
-from spr_cli.checking.proof import proof_of
-from spr_cli.frozen import frozen
-from spr_cli.labels import UNLABELLED
+from spr_cli.answers.proof import proof_of
+from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.labels import UNLABELLED
 from spr_cli.reports.html.words import count, share
 from spr_cli.runs.select import SelectionRun
 
@@ -16,7 +16,7 @@ HINTS = 60
 FEWEST_ROWS = 20  # a share of fewer rows jumps about too much to draw
 
 
-@frozen
+@dataclass(frozen=True)
 class Curve:
     kind: str  # estimated, measured or checked
     kept: Ints
@@ -26,7 +26,7 @@ class Curve:
         return float(np.interp(kept, self.kept, self.share, left=math.nan, right=math.nan))
 
 
-@frozen
+@dataclass(frozen=True)
 class Chart:
     curves: list[Curve]
     rows: int

@@ -6,16 +6,16 @@ import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from spr_cli.frozen import frozen
-from spr_cli.messages import Message
+from spr_cli.core.messages import Message
+from spr_cli.core.text import printable, shorten
+from spr_cli.data.shown import Shown
 from spr_cli.runs.context import RunContext
-from spr_cli.sources.shown import Shown
-from spr_cli.text import printable, shorten
 
 # Pillow would hand some other formats to an outside program.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
@@ -24,7 +24,7 @@ LOSSLESS_SIDE = 96  # so small an image is shown enlarged, and JPEG's faults wit
 NAMED_IMAGES = 3
 
 
-@frozen
+@dataclass(frozen=True)
 class Content:
     name: str  # of the column
     text: str  # for an image, its path

@@ -1,16 +1,17 @@
 """Noise matrices, cut down to the classes that are confused most."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints
-from spr_cli.frozen import frozen
-from spr_cli.methods.noise_matrix import NoiseMatrix
+from spr_cli.core.arrays import Floats, Ints
+from spr_cli.ranking.noise.matrix import NoiseMatrix
 from spr_cli.runs.select import SelectionRun
 
 SHOWN_CLASSES = 20
 
 
-@frozen
+@dataclass(frozen=True)
 class Cell:
     given: str
     share: float
@@ -18,7 +19,7 @@ class Cell:
     diagonal: bool
 
 
-@frozen
+@dataclass(frozen=True)
 class Matrix:
     kind: str  # estimated, measured or suggested
     names: list[str]

@@ -1,12 +1,12 @@
 """The tables of classes, confusions and suspect rows. A column that the run cannot fill is left out."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.arrays import Ints
-from spr_cli.frozen import frozen
-from spr_cli.labels import UNLABELLED
+from spr_cli.core.arrays import Ints
+from spr_cli.core.labels import UNLABELLED
 from spr_cli.reports.html.words import count, share
 from spr_cli.runs.select import ClassFigures, SelectionRun
 
@@ -16,14 +16,14 @@ OPEN_CONFUSIONS = 5
 EMPTY = share(None)
 
 
-@frozen
+@dataclass(frozen=True)
 class Column:
     name: str
     cells: Sequence[object]
     kind: str = "figure"  # or "text" for the user's own, or "bar" for a share
 
 
-@frozen
+@dataclass(frozen=True)
 class Table:
     columns: list[Column]
     total: int  # lines that there would be without a limit

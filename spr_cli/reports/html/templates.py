@@ -5,10 +5,10 @@ from typing import IO
 import jinja2
 
 from spr_cli import __version__
-from spr_cli.checking.proof import percent
-from spr_cli.messages import with_flags
+from spr_cli.answers.proof import percent
+from spr_cli.core.messages import with_flags
+from spr_cli.core.text import printable, shorten
 from spr_cli.reports.html.words import count, share
-from spr_cli.text import printable, shorten
 
 
 def render(file: IO[bytes], template: str, /, **fields: object) -> None:

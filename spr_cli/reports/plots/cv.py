@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from spr_cli.publish.outputs import Output
+from spr_cli.reports.files.outputs import Output
 from spr_cli.reports.plots.figures import drawing, literal
-from spr_cli.validation.plan import Plan
-from spr_cli.validation.result import Candidate, Choice
-from spr_cli.validation.warnings import best_by_answers
+from spr_cli.tuning.cv.plan import Plan
+from spr_cli.tuning.cv.result import Candidate, Choice
+from spr_cli.tuning.cv.warnings import best_by_answers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

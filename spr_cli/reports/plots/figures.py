@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from spr_cli.errors import import_extra
-from spr_cli.publish.outputs import Output
-from spr_cli.text import printable, shorten
+from spr_cli.core.errors import import_extra
+from spr_cli.core.text import printable, shorten
+from spr_cli.reports.files.outputs import Output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Mask
-from spr_cli.methods.published.knockoff_threshold import Cut, knockoff_ratios
-from spr_cli.publish.outputs import Output
+from spr_cli.core.arrays import Floats, Mask
+from spr_cli.published.knockoff_threshold import Cut, knockoff_ratios
+from spr_cli.reports.files.outputs import Output
 from spr_cli.reports.plots.figures import drawing
 from spr_cli.reports.plots.path import BLUE, ORANGE
 from spr_cli.runs.knockoffs import KnockoffsRun

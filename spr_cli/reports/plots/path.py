@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from spr_cli.arrays import Floats, Ints, Mask
-from spr_cli.labels import UNLABELLED
-from spr_cli.methods.published.path.result import GammaPath, Trace
-from spr_cli.publish.outputs import Output
+from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.published.path.result import GammaPath, Trace
+from spr_cli.reports.files.outputs import Output
 from spr_cli.reports.plots.figures import drawing
 from spr_cli.runs.path import PathRun
 

@@ -1,0 +1,202 @@
+"""A method's decision, remade with the user's answers: they teach the ranking, are final, and may prove the list."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import bdtrc, expit
+
+from spr_cli.answers.guarantee import cut_ranking
+from spr_cli.answers.proof import Guarantee, Proof
+from spr_cli.answers.sample import Answered, Sample
+from spr_cli.answers.teaching.rounds import Taught, order_by, teach
+from spr_cli.answers.trusted import Trusted
+from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import UNLABELLED, Labels
+from spr_cli.core.messages import Message
+from spr_cli.core.rows import Rows
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.ranking.decision import Decision
+
+ASSUMPTION = (
+    "The checked rows are a uniform random sample of all labelled rows, and the answers are right. "
+    "Nothing is assumed about how the wrong labels arose."
+)
+TRUSTED_ASSUMPTION = "The trusted rows were not sought out for being like the sample's wrong ones."
+FALSE_ALARM = 0.001
+LOOSE_BOUND = 3  # times q
+
+
+def gather_answers(sample: Sample | None, trusted: Trusted | None, index: Ints, labels: Labels) -> Answered:
+    """Those for the usable rows of `index`, numbered by their place in it.
+
+    A row on both sheets counts as the sample's. Otherwise, copying the sample's errors among the fixes would hide them.
+    """
+    found: dict[int, tuple[int, bool]] = {}
+    if trusted:
+        inside = np.isin(trusted.rows, index)
+        places = np.searchsorted(index, trusted.rows[inside]).tolist()
+        found = {row: (code, True) for row, code in zip(places, trusted.codes[inside].tolist(), strict=True)}
+    if sample:
+        given = sample.right | sample.wrong
+        for row, code in zip(sample.rows[given].tolist(), sample.truth[given].tolist(), strict=True):
+            other = found.get(row, (code,))[0]
+            if (other == labels.codes[row]) != (code == labels.codes[row]):
+                text = "{option.verified} and {option.trusted} differ on whether row {row} is right; settle on one."
+                raise InputError.of("answers_conflict", text, row=int(index[row]))
+            found[row] = other, False
+        found |= {row: (found[row][0], False) for row in sample.rows[~given].tolist() if row in found}
+    rows = np.array(sorted(found), np.int64)
+    truth, kinds = np.array([found[row] for row in rows.tolist()], np.int32).reshape(-1, 2).T
+    return Answered(rows, truth, truth == labels.codes[rows], kinds.astype(bool))
+
+
+def with_guarantee(
+    rows: Rows,
+    labels: Labels,
+    ranked: Decision,
+    answered: Answered,
+    sample: Sample,
+    guarantee: Guarantee,
+    rng: np.random.Generator,
+    runner: Runner,
+) -> Decision:
+    """Replace the method's list by the widest of the taught ranking that the sample proves."""
+    if ranked.undecided.all():
+        text = "The method could not rank the rows, so only the answers do. {reason}"
+        warnings = (*ranked.warnings, Message("not_ranked", text, reason=ranked.refusal))
+        tied = np.zeros_like(ranked.suspicion)
+        ranked = replace(ranked, undecided=~ranked.undecided, suspicion=tied, p_clean=None, warnings=warnings)
+    taught = teach(rows, labels, ranked, answered, rng, runner)
+    p_clean = np.where(ranked.undecided, np.nan, expit(taught.log_odds))
+    confirmed, eligible = np.zeros(len(p_clean), bool), ~ranked.undecided
+    confirmed[answered.rows[answered.right]] = True
+    eligible[answered.rows] = eligible[sample.rows] = False
+    order = taught.order()
+    allowed = p_clean >= guarantee.min_confidence if guarantee.min_confidence else None
+    cut = cut_ranking(order[~ranked.undecided[order]], sample, guarantee, confirmed, eligible, allowed)
+
+    # The suspects keep the order that was tested. Ranked by p_clean, they would lead a review to the rows most like
+    # the sample's hidden errors, and its fixes would then give those away.
+    suspicion = np.empty(len(p_clean))
+    suspicion[order] = np.linspace(0, 1, len(p_clean), endpoint=False)
+    suspicion[cut.selected] -= 1
+    decision = replace(
+        ranked,
+        selected=cut.selected,
+        suspicion=suspicion,
+        assumption=f"{ASSUMPTION} {TRUSTED_ASSUMPTION}" if answered.trusted.any() else ASSUMPTION,
+        p_clean=p_clean,
+        threshold=None,
+        estimated_fsr=cut.proof.proved.estimated_fsr if cut.proof.proved else None,
+        estimated_noise_rate=_noise_rate(cut.proof, answered, len(p_clean)),
+        class_estimated_fsr=None,
+        refusal=cut.refusal,
+        smallest_q=cut.smallest_q,
+        details={**ranked.details, "verified": cut.proof},
+        warnings=(*ranked.warnings, *_loosely_bounded(cut.proof, guarantee.q)),
+    )
+    return _finished(decision, labels, answered, taught)
+
+
+def _noise_rate(proof: Proof, answered: Answered, rows: int) -> float | None:
+    """The sample's share of wrong labels, as far as all the answers leave that possible."""
+    if proof.checked == proof.unanswered:
+        return None
+    least, most = (~answered.right).sum() / rows, (rows - answered.right.sum()) / rows
+    return float(np.clip(proof.wrong / (proof.checked - proof.unanswered), least, most))
+
+
+def _loosely_bounded(proof: Proof, q: float) -> Iterator[Message]:
+    """Where most samples would be refused, the rare list that passes can be far over q."""
+    if (proof.upper_bound or 0) > min(LOOSE_BOUND * q, (1 + q) / 2):
+        text = (
+            "q holds on average, but the sample says little about this list: {bound}. More answers would tighten that."
+        )
+        yield Message("loose_bound", text, bound=proof.bound)
+
+
+def with_trusted(
+    rows: Rows,
+    labels: Labels,
+    ranked: Decision,
+    answered: Answered,
+    per_class: bool,
+    rng: np.random.Generator,
+    runner: Runner,
+) -> Decision:
+    """Rows that were not drawn at random say which labels are wrong, but not how many.
+
+    So the unanswered rows trade places: each takes the p_clean and the verdict of its new rank.
+    """
+    if not len(answered.rows) or ranked.undecided.all():
+        return ranked
+    taught = teach(rows, labels, ranked, answered, rng, runner)
+    others = np.setdiff1d(np.flatnonzero(~ranked.undecided), answered.rows, assume_unique=True)
+    group = [labels.codes[others]] if per_class else []
+    source = np.arange(len(labels.codes))
+    source[others[order_by(*group, -taught.log_odds[others])]] = others[
+        order_by(*group, ~ranked.selected[others], ranked.suspicion[others])
+    ]
+    selected = ranked.selected[source]
+    selected[answered.rows] = answered.right & (ranked.refusal is None)
+    decision = replace(
+        ranked,
+        selected=selected,
+        suspicion=ranked.suspicion[source],
+        p_clean=None if ranked.p_clean is None else ranked.p_clean[source],
+        warnings=(*ranked.warnings, *_contradicted(ranked, answered)),
+    )
+    decision = _finished(decision, labels, answered, taught)
+    if ranked.p_clean is None or decision.p_clean is None:
+        return decision
+    # The estimates lose the doubt about the answered rows, and the noise rate gains those known to be wrong.
+    doubt, fsr, class_fsr = 1 - np.nan_to_num(ranked.p_clean[answered.rows], nan=1), None, None
+    if ranked.estimated_fsr is not None and selected.any():
+        wrong = ranked.estimated_fsr * ranked.selected.sum() - doubt @ ranked.selected[answered.rows]
+        fsr, class_fsr = max(float(wrong), 0) / int(selected.sum()), _class_doubt(decision, labels, selected)
+    noise_rate = float(np.nanmean(1 - decision.p_clean, dtype=np.float64))
+    return replace(decision, estimated_fsr=fsr, class_estimated_fsr=class_fsr, estimated_noise_rate=noise_rate)
+
+
+def _contradicted(ranked: Decision, answered: Answered) -> Iterator[Message]:
+    kept = ranked.selected[answered.rows]
+    total, wrong = int(kept.sum()), int((kept & ~answered.right).sum())
+    if ranked.estimated_fsr is not None and wrong and bdtrc(wrong - 1, total, ranked.estimated_fsr) < FALSE_ALARM:
+        text = (
+            "{wrong:,} of the {total:,} trusted rows that the method would have kept are wrong. If they are typical, "
+            "the list is worse than estimated; only a random sample, given as {option.verified}, can tell."
+        )
+        yield Message("trusted_contradict", text, wrong=wrong, total=total)
+
+
+def _finished(decision: Decision, labels: Labels, answered: Answered, taught: Taught) -> Decision:
+    """Add the taught suggestions, and put the answers in place of every guess about their rows."""
+    chance = expit(taught.log_odds) if decision.p_clean is None else decision.p_clean
+    doubted = ~decision.selected if decision.p_clean is None else chance < 0.5
+    # A class that only the answers suggest must be likelier than the label, going by how often such guesses were right.
+    doubted &= (taught.other_class == decision.suggested) | ((1 - chance) * taught.hit_rate > chance)
+    suggested = np.where(doubted & (taught.other_class != UNLABELLED), taught.other_class, labels.codes)
+    suggested[answered.rows] = answered.truth
+    suggested[(suggested < 0) | (suggested >= labels.classes)] = UNLABELLED
+    undecided, suspicion = decision.undecided.copy(), decision.suspicion.astype(np.float64)
+    undecided[answered.rows] = False
+    suspicion[answered.rows] = np.where(answered.right, suspicion.min() - 1, suspicion.max() + 1)
+    decision = replace(decision, suggested=suggested, undecided=undecided, suspicion=suspicion)
+    if answered.trusted.any():
+        counts = {"rows": int(answered.trusted.sum()), "wrong": int((answered.trusted & ~answered.right).sum())}
+        decision = replace(decision, details={**decision.details, "trusted": counts})
+    if decision.p_clean is None:
+        return decision
+    decision.p_clean[answered.rows] = answered.right
+    return replace(decision, class_estimated_noise=_class_doubt(decision, labels, ~undecided))
+
+
+def _class_doubt(decision: Decision, labels: Labels, rows: Mask) -> Floats:
+    """The mean of 1 - p_clean over these rows of each class; NaN where it has none."""
+    assert decision.p_clean is not None
+    counts = np.bincount(labels.codes[rows], minlength=labels.classes)
+    doubt = np.bincount(labels.codes[rows], 1 - decision.p_clean[rows], labels.classes)
+    means: Floats = doubt / np.where(counts, counts, np.nan)
+    return means

@@ -1,0 +1,38 @@
+"""The `id` column of a sheet, in place of its row numbers or beside them."""
+
+from collections.abc import Sequence
+
+from spr_cli.answers.sheets.spelling import Classes, bare
+from spr_cli.core.errors import InputError
+from spr_cli.core.text import shorten
+from spr_cli.data import StoredLabels
+from spr_cli.data.id_index import NOT_FOUND
+
+
+def rows_by_id(name: str, cells: Sequence[str], given: StoredLabels | None) -> list[int]:
+    if given is None or (index := given.id_index) is None:
+        text = "{sheet} names its rows by identifier; say where the data's are with {option.ids}"
+        raise InputError.of("no_ids", text + ("." if given else " and {option.labels}."), sheet=name)
+    # The apostrophe that keeps a cell as text is no part of the identifier, unless only that finds one.
+    found = index.find([bare(cell) for cell in cells]).tolist()
+    unmarked = [cell if row == NOT_FOUND else bare(cell) for cell, row in zip(cells, found, strict=True)]
+    return list(index.rows_of(unmarked, name).tolist())
+
+
+def check_agree(
+    name: str, lines: Sequence[int], rows: Sequence[int], cells: Sequence[str], given: StoredLabels | None
+) -> None:
+    """Refuse a line whose identifier is not that of its row, in any form that a spreadsheet may have given it."""
+    if given is None or given.ids is None:
+        return
+    for line, row, cell in zip(lines, rows, cells, strict=True):
+        if not cell or row >= len(given.ids) or (its := given.ids[row].strip()) in (cell, bare(cell)):
+            continue
+        index = given.id_index
+        if not Classes([its]).alike(cell) or (index and index.find([bare(cell)])[0] != NOT_FOUND and not its.isdigit()):
+            text = (
+                "Line {line:,} of {sheet} has row {row} and id {id!r}, but that row's identifier is {its!r}. "
+                "Check {option.ids}. If the data was sorted since, or one column is wrong, delete that column."
+            )
+            fields = {"id": shorten(cell, 80), "its": shorten(its, 80)}
+            raise InputError.of("row_and_id_differ", text, line=line, sheet=name, row=row, **fields)

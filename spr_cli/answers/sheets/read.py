@@ -1,0 +1,195 @@
+"""A sheet as it comes back: its lines, and whether they are still the sample that was drawn."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from spr_cli.answers.sheets.identifiers import check_agree, rows_by_id
+from spr_cli.answers.sheets.queue import refuse_queue
+from spr_cli.answers.sheets.spelling import key, whole_number
+from spr_cli.answers.sheets.stamp import Pool, Stamp
+from spr_cli.core.arrays import Answers
+from spr_cli.core.errors import InputError
+from spr_cli.core.messages import Message
+from spr_cli.core.text import shorten
+from spr_cli.data import StoredLabels
+from spr_cli.data.discovery.names import Match, as_ids
+from spr_cli.data.labels.values import as_text
+from spr_cli.data.sheets import read_table
+
+ROW, LABEL, ID, ANSWER, STAMP = "row", "label", "id", "true_label", "stamp"
+NAMED_ROWS = 5
+FEW_LINES = 10  # so few may be blank at the end because they were hard
+
+Records = list[tuple[int, list[str]]]  # the number of each line, and its cells
+
+
+@dataclass(frozen=True)
+class Line:
+    row: int
+    label: str  # empty where the sheet gives none
+    answer: str
+    stamp: Stamp | None
+    number: int = 0  # of the line in its file, from 1
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    lines: list[Line]
+    columns: tuple[str, ...] = ()
+
+    @property
+    def pool(self) -> Pool | None:
+        """What `spr audit draw` sampled from. None for a CSV made in another way."""
+        return next((line.stamp.pool for line in self.lines if line.stamp), None)
+
+
+def read_sheet(source: Answers, name: str = "", given: StoredLabels | None = None) -> Sheet:
+    """`name` is what messages call answers that come from no file. With `given`, its identifiers may name the rows."""
+    if isinstance(source, str | os.PathLike):
+        return _read_file(os.fspath(source), given)
+    pairs = [(whole_number(as_text(row)), answer) for row, answer in source.items()] if hasattr(source, "items") else []
+    lines = [Line(row, "", as_text(answer).strip(), None) for row, answer in pairs if row is not None]
+    if not lines or len(lines) < len(pairs):
+        raise InputError(f"{name} must map row numbers, counted from 0, to their true labels, or be a sheet's path.")
+    return Sheet(name, lines)
+
+
+def count_answers(source: str) -> int:
+    """However the sheet names its rows."""
+    return sum(bool(cells.get(ANSWER)) for _, cells in _read_cells(source)[2])
+
+
+def _read_cells(source: str, ids_name: str = "") -> tuple[str, list[str], list[tuple[int, dict[str, str]]]]:
+    """The sheet's name, its header, and the number and the cells of each line that says anything."""
+    table = read_table(source, (ROW, ID, ANSWER))
+    header, records = _header_and_records(table.name, table.header, table.rows, _heading(ids_name))
+    lines = [(place, dict(zip(header, record, strict=False))) for place, record in records]
+    telling = (ROW if ROW in header else ID, LABEL, ANSWER, STAMP)
+    return table.name, header, [(place, cells) for place, cells in lines if any(map(cells.get, telling))]
+
+
+def _read_file(source: str, given: StoredLabels | None) -> Sheet:
+    name, header, records = _read_cells(source, given.ids_name if given else "")
+    if not records:
+        raise InputError(f"{name} lists no rows; draw a sheet with spr audit draw.")
+    ids = [cells.get(ID, "") for _, cells in records]
+    if ROW not in header:
+        rows = rows_by_id(name, ids, given)
+    else:
+        rows = [_row(name, cells, given) for _, cells in records]
+        check_agree(name, [place for place, _ in records], rows, ids, given)
+    lines = [
+        Line(row, cells.get(LABEL, ""), cells.get(ANSWER, ""), Stamp.parse(cells.get(STAMP, "")), place)
+        for row, (place, cells) in zip(rows, records, strict=True)
+    ]
+    return Sheet(name, lines, tuple(header))
+
+
+def _row(name: str, cells: dict[str, str], given: StoredLabels | None) -> int:
+    row = cells.get(ROW, "")
+    if not row and cells.get(ID) and given and given.ids is not None:
+        return rows_by_id(name, [cells[ID]], given)[0]
+    if (number := whole_number(row)) is None:
+        raise InputError(
+            f"{name} has {shorten(row)!r} in its row column, on a line with the answer "
+            f"{shorten(cells.get(ANSWER, ''))!r}; each line needs a row number, counted from 0. "
+            f"Identifiers go in a column named {ID}."
+        )
+    return number
+
+
+def _heading(cell: str) -> str:
+    return key(cell).replace(" ", "_")
+
+
+def _header_and_records(name: str, top: Sequence[str], records: Records, ids_name: str) -> tuple[list[str], Records]:
+    """Sorting a whole sheet can leave its header anywhere. The column of identifiers is renamed `id`."""
+    records = [(1, list(top)), *records] if top else records
+    for _, record in records:
+        header = list(map(_heading, record))
+        usual = [column for column in header if as_ids(column) == Match.USUAL] if ROW not in header else []
+        if ID not in header and (column := ids_name if ids_name and ids_name in header else "".join(usual)) in header:
+            header = [ID if other == column not in ("", ROW) else other for other in header]
+        if ANSWER in header and (ROW in header or ID in header):
+            if twice := [column for column in (ROW, LABEL, ANSWER, STAMP) if header.count(column) > 1]:
+                raise InputError(f"{name} has two columns named {twice[0]}; keep one.")
+            return header, [other for other in records if other[1] != record]
+    found = shorten(", ".join(records[0][1]), 60) if records else ""
+    raise InputError(
+        f"{name} needs columns named {ROW} and {ANSWER}, or {ID} and {ANSWER}, but it starts with {found!r}; "
+        "rename them."
+    )
+
+
+def check_whole(sheet: Sheet) -> list[Message]:
+    """Refuse a drawn sheet that has gained or lost lines, since what is left is no uniform sample. Gives warnings."""
+    stamps = [line.stamp for line in sheet.lines if line.stamp]
+    if not stamps:
+        refuse_queue(sheet.name, sheet.columns)
+        return []
+    if added := [line.row for line in sheet.lines if not line.stamp]:
+        raise InputError(
+            f"{sheet.name} has lines without a valid stamp ({mention_rows(added)}). Rows added by hand are not part "
+            "of the random sample: remove them, or restore their stamps."
+        )
+    if len({stamp.pool for stamp in stamps}) > 1:
+        raise InputError(f"{sheet.name} joins samples of different lists or data sets; give one at a time.")
+    draws: dict[int, list[Stamp]] = defaultdict(list)
+    for stamp in stamps:
+        draws[stamp.seed].append(stamp)
+    warnings = [warning for draw in draws.values() for warning in _check_draw(sheet.name, draw)]
+    done = max((line.stamp.place for line in sheet.lines if line.stamp and line.answer), default=0)
+    if 0 < done < max(stamp.place for stamp in stamps) - FEW_LINES:
+        text = (
+            "The answers in {sheet} stop after the first {rows:,} lines of the draw. To use those alone, "
+            "run spr audit draw with --size {rows} --answers {sheet}."
+        )
+        warnings.append(Message("answers_stop", text, sheet=sheet.name, rows=done))
+    return warnings
+
+
+def _check_draw(name: str, stamps: list[Stamp]) -> list[Message]:
+    places, size = {stamp.place for stamp in stamps}, max(stamp.size for stamp in stamps)
+    if len(places) < max(places):
+        raise InputError(
+            f"{name} has lost {size - len(places):,} of the {size:,} lines that were drawn, so the rest are no longer "
+            f"a uniform sample. To put them back, run spr audit draw with --size {size} --answers {name}; "
+            "leave true_label empty where you cannot answer."
+        )
+    if len(places) < size:
+        text = (
+            "{sheet} holds only the first {rows:,} of the {drawn:,} lines that were drawn. "
+            "That is sound only if the answers had no part in where it was cut."
+        )
+        return [Message("sheet_cut", text, sheet=name, rows=len(places), drawn=size)]
+    return []
+
+
+def distinct_lines(sheet: Sheet) -> tuple[list[Line], list[Message]]:
+    """One line for each row, and a warning of repeats: a row checked twice is still one piece of evidence."""
+    lines: dict[int, Line] = {}
+    repeated = []
+    for line in sheet.lines:
+        earlier = lines.setdefault(line.row, line)
+        if earlier is line:
+            continue
+        repeated.append(line.row)
+        if not earlier.answer:
+            lines[line.row] = line
+        elif line.answer and key(line.answer) != key(earlier.answer):
+            raise InputError(
+                f"{sheet.name} gives row {line.row} two answers, {shorten(earlier.answer)!r} and "
+                f"{shorten(line.answer)!r}; settle on one."
+            )
+    text = "{sheet} repeats {rows}; each row counts once."
+    warnings = [Message("repeated_rows", text, sheet=sheet.name, rows=mention_rows(repeated))] if repeated else []
+    return list(lines.values()), warnings
+
+
+def mention_rows(rows: Iterable[int]) -> str:
+    numbers = list(dict.fromkeys(rows))
+    more = f" and {len(numbers) - NAMED_ROWS:,} more" if len(numbers) > NAMED_ROWS else ""
+    return f"row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:NAMED_ROWS]))}{more}"

@@ -1,0 +1,61 @@
+"""Answers for any rows, however they were chosen. They are final, so each must be plain."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import numpy as np
+
+from spr_cli.answers.sheets.marking import check_belongs, classes_of
+from spr_cli.answers.sheets.read import Line, Sheet, distinct_lines, read_sheet
+from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, Classes, key
+from spr_cli.core.arrays import Answers, Ints
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import NO_CLASS
+from spr_cli.core.messages import Message
+from spr_cli.core.text import shorten
+from spr_cli.data import StoredLabels
+
+
+@dataclass(frozen=True)
+class Trusted:
+    rows: Ints  # ascending, as the input stores them
+    codes: Ints  # into `classes_of(given)`, which ends with the classes that are named and have no row; or NO_CLASS
+
+
+def read_trusted(sources: Sequence[Answers], given: StoredLabels, warn: Callable[..., None]) -> Trusted:
+    """Lines with no answer are passed over, so a queue can be used before it is finished."""
+    classes, found = classes_of(given), dict[int, tuple[int, str]]()
+    for source in sources:
+        sheet = read_sheet(source, "trusted", given)
+        check_belongs(sheet, given)
+        lines, warnings = distinct_lines(sheet)
+        lines = [line for line in lines if line.answer]
+        if not lines:
+            warnings.append(Message("no_answers", "{sheet} has no answer under true_label.", sheet=sheet.name))
+        warn(*warnings)
+        meanings = classes.read(line.answer for line in lines)
+        for line in lines:
+            code = _code(sheet, line, meanings[line.answer], classes)
+            earlier, other = found.setdefault(line.row, (code, sheet.name))
+            if earlier != code:
+                text = "{other} and {sheet} give row {row} different answers; settle on one."
+                raise InputError.of("answers_conflict", text, other=other, sheet=sheet.name, row=line.row)
+    rows = sorted(found)
+    return Trusted(np.array(rows, np.int64), np.array([found[row][0] for row in rows], np.int32))
+
+
+def _code(sheet: Sheet, line: Line, meant: list[int], classes: Classes) -> int:
+    if len(meant) == 1:
+        return meant[0]
+    if not meant and key(line.answer) == NO_CLASS_ANSWER:
+        return NO_CLASS
+    where = f"Line {line.number:,} of {sheet.name}" if line.number else f"Row {line.row} in {sheet.name}"
+    if meant:
+        text = "{where} has the answer {answer!r}, which fits several classes; keep that column as text."
+        raise InputError.of("unclear_answer", text, where=where, answer=shorten(line.answer))
+    names = {key(name): name for name in classes.names}
+    nearest = names[get_close_matches(key(line.answer)[:100], names, n=1, cutoff=0)[0]]
+    text = "{where} has the answer {answer!r}, which is no class; the nearest is {nearest!r}. Mend it, or write {none}."
+    answer = shorten(line.answer)
+    raise InputError.of("unknown_answer", text, where=where, answer=answer, nearest=nearest, none=NO_CLASS_ANSWER)

@@ -1,0 +1,65 @@
+"""A sheet of checked rows, and whether it is the uniform sample that a guarantee needs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spr_cli.answers.sample import Sample
+from spr_cli.answers.sheets.marking import check_covers, mark
+from spr_cli.answers.sheets.read import check_whole, read_sheet
+from spr_cli.answers.uniformity import bunched, lopsided
+from spr_cli.core.arrays import Answers
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import Labels
+from spr_cli.core.messages import Message
+from spr_cli.data import Dataset
+from spr_cli.ranking.decision import Decision
+
+THRESHOLD_WARNINGS = ("level_zero", "level_raised", "no_level")  # about the method's own list, which is not used
+CLEAR_NOISE = 25  # wrong rows expected in the sample, from which finding hardly any is strange
+
+
+@dataclass(frozen=True)
+class CheckedRows:
+    name: str
+    sample: Sample  # numbered as the data set's usable rows
+    drawn: bool  # by spr audit draw, and so known to be uniform
+
+    @classmethod
+    def read(cls, source: Answers, dataset: Dataset, warn: Callable[..., None]) -> "CheckedRows":
+        sheet = read_sheet(source, "verified", dataset.given)
+        warn(*check_whole(sheet))
+        check_covers(sheet, dataset.given)
+        marks = mark(sheet, dataset.given)
+        warn(*marks.warnings)
+        return cls(sheet.name, marks.sample.within(dataset.index), sheet.pool is not None)
+
+    def before_teaching(self, ranked: Decision, labels: Labels) -> Decision:
+        """The method's decision, with any doubts about the sample, and nothing that is about its own list."""
+        warnings = [warning for warning in ranked.warnings if warning.kind not in THRESHOLD_WARNINGS]
+        details = {name: value for name, value in ranked.details.items() if not name.startswith(("level", "threshold"))}
+        return replace(ranked, details=details, warnings=(*warnings, *self._doubts(ranked, labels)))
+
+    def _doubts(self, decision: Decision, labels: Labels) -> Iterator[Message]:
+        """Refuse a sample that is plainly not uniform, and warn of one that is strange."""
+        rows = self.sample.rows
+        if not self.drawn and (leaning := lopsided(decision, labels, rows)):
+            text = (
+                "The rows of {sheet} are not a uniform sample of all labelled rows: {leaning}. Draw one with spr audit "
+                "draw. A sample of a list is for spr audit certify, and a review queue for {option.trusted}."
+            )
+            raise InputError.of("bad_input", text, sheet=self.name, leaning=leaning)
+        if not self.drawn and bunched(rows, len(labels.codes)):
+            text = (
+                "The rows of {sheet} crowd into a part of the input, so the guarantee holds only if the input is in "
+                "random order. spr audit draw gives a uniform sample."
+            )
+            yield Message("sample_bunched", text, sheet=self.name)
+        expected, found = (decision.estimated_noise_rate or 0) * len(rows), np.count_nonzero(~self.sample.right)
+        if expected >= CLEAR_NOISE and found < expected / 10:
+            text = (
+                "{sheet} finds {found:,} wrong label(s) where the features suggest about {expected:,.0f}. "
+                "If true_label was copied from the labels, or they were mended after the draw, it proves nothing."
+            )
+            yield Message("sample_too_clean", text, sheet=self.name, found=found, expected=expected)

@@ -1,0 +1,138 @@
+"""Space that a writer set aside and never filled, told from a few reads of the features."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from spr_cli.core.arrays import Ints
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.messages import Message
+from spr_cli.core.rows import READ_VALUES, Rows
+from spr_cli.data.checks.finite import mention_rows
+from spr_cli.data.formats.container import Entry
+from spr_cli.data.storage.files import InputFile
+from spr_cli.data.storage.layouts import FlatRows, GridRows, PrefilledRows
+
+HEAD_ROWS = 256
+NARROWEST_ZERO_ROW = 16  # in fewer columns, a row of zeros is no surprise
+FEWEST_ROWS = 8  # a shorter run of zeros may be chance
+LARGE_SHARE = 0.1
+PROBES = 64
+
+
+def _is_direct(rows: Rows) -> bool:
+    """Whether a row can be read without unpacking others."""
+    rows = rows.stored if isinstance(rows, PrefilledRows) else rows
+    return isinstance(rows, FlatRows | GridRows) and isinstance(rows.source, InputFile)
+
+
+def ends_are_cheap(rows: Rows, *, alone: bool) -> bool:
+    """Threads should share the unpacking of many shards, or of chunks that span all the rows."""
+    return _is_direct(rows) or (alone and rows.grain == 1)
+
+
+def _are_zeros(rows: Rows, start: int, stop: int) -> bool:
+    return not rows.read(start, stop).any()
+
+
+def _starts_full(rows: Rows, stop: int) -> bool:
+    """Whether the first rows are never all zeros, so that later ones stand out."""
+    return bool(rows.read(0, min(stop, HEAD_ROWS)).any(axis=1).all())
+
+
+def _zero_tail(rows: Rows) -> int:
+    total, columns = rows.shape
+    if not _are_zeros(rows, total - 1, total):
+        return 0
+    stop, step = total, max(READ_VALUES // columns, 1)
+    while stop:
+        start = max(stop - step, 0)
+        if len(live := np.flatnonzero(rows.read(start, stop).any(axis=1))):
+            stop = start + int(live[-1]) + 1
+            break
+        stop = start
+    return total - stop if _starts_full(rows, stop) else 0
+
+
+def _gap_warnings(where: str, rows: Rows, codes: Ints, probes: int) -> list[Message]:
+    """A run of zeros among the rows that `codes` covers, as one of several writers leaves when it dies."""
+    if not probes or not _is_direct(rows) or rows.grain > 1 or rows.shape[1] < NARROWEST_ZERO_ROW:
+        return []
+    for start in range(0, len(codes) - FEWEST_ROWS, max(len(codes) // probes, FEWEST_ROWS)):
+        stop = start + FEWEST_ROWS
+        if (codes[start:stop] != UNLABELLED).all() and _are_zeros(rows, start, stop):
+            text = (
+                "{where} has a run of rows that are all zeros, around its row {row}; "
+                "check that its writer filled every row. spr inspect counts them."
+            )
+            return [Message("zero_row_run", text, where=where, row=start)] if _starts_full(rows, start // 2) else []
+    return []
+
+
+def _is_unfinished(rows: Rows, tail: Ints) -> bool:
+    """`tail` are the labels of the last rows, which are zeros. A few with varied labels may be failed examples."""
+    telling = len(tail) >= LARGE_SHARE * rows.shape[0] or tail.min() == tail.max()
+    return rows.shape[1] >= NARROWEST_ZERO_ROW and len(tail) >= FEWEST_ROWS and bool(telling)
+
+
+def _filled_rows(rows: PrefilledRows, codes: Ints) -> Ints:
+    """The labelled rows that hold only the fill value. Its writer chose it to mark them, so they are worth a pass."""
+    step = max(READ_VALUES // rows.shape[1], rows.grain)
+    blank = [(rows.read(start, start + step) == rows.fill).all(axis=1) for start in range(0, len(codes), step)]
+    return np.flatnonzero(np.concatenate(blank) & (codes != UNLABELLED))
+
+
+def _fill_warning(where: str, fill: float, found: Ints, skip: bool) -> Message:
+    text = "{count:,} labelled rows of {where} were never written: they hold only its fill value, {fill:g} ({rows}); "
+    fields = {"count": len(found), "where": where, "fill": fill, "rows": mention_rows(found)}
+    if skip:
+        return Message("unwritten_rows_skipped", text + "they are left out.", **fields)
+    text += "run its writer to the end, or leave them out with {option.skip_bad_rows:True}."
+    raise InputError.of("unwritten_rows", text, **fields)
+
+
+def unwritten_rows(shards: Sequence[tuple[str, Rows]], codes: Ints, skip: bool) -> tuple[list[slice], list[Message]]:
+    """Labelled rows that are to be left out, as a fill value or as zeros at the end of a shard, and warnings."""
+    spans: list[slice] = []
+    warnings, end = [], 0
+    for where, rows in shards:
+        start, end = end, end + rows.shape[0]
+        if isinstance(rows, PrefilledRows) and len(found := _filled_rows(rows, codes[start:end])):
+            warnings.append(_fill_warning(where, rows.fill, found, skip))
+            runs = np.split(start + found, np.flatnonzero(np.diff(found) > 1) + 1)
+            spans += [slice(run[0], run[-1] + 1) for run in runs]
+        size = _zero_tail(rows) if ends_are_cheap(rows, alone=len(shards) == 1) else 0
+        warnings += _gap_warnings(where, rows, codes[start : end - size], PROBES // len(shards))
+        tail = codes[end - size : end]
+        tail = tail[tail != UNLABELLED]
+        if len(tail) < (2 if rows.shape[1] >= NARROWEST_ZERO_ROW else FEWEST_ROWS):
+            continue
+        fault = "The last {count:,} rows of {where} are all zeros, as if they were never written; "
+        if skip:
+            spans.append(slice(end - size, end))
+            warnings.append(Message("unwritten_rows_skipped", fault + "they are left out.", count=size, where=where))
+        elif _is_unfinished(rows, tail):
+            text = fault + "run its writer to the end, or leave them out with {option.skip_bad_rows:True}."
+            raise InputError.of("unwritten_rows", text, count=size, where=where)
+        else:
+            text = fault + "{option.skip_bad_rows:True} would leave them out."
+            warnings.append(Message("unwritten_rows", text, count=size, where=where))
+    return spans, warnings
+
+
+def count_warnings(features: Entry) -> list[Message]:
+    """A `count` may be of something else, such as classes. Then it cuts off most rows, and those hold data."""
+    total = features.full_length
+    with suppress(InputError):  # padding that was never written cannot be read
+        if 2 * features.length < total and _is_direct(whole := replace(features, count=None).rows()):
+            last = whole.read(total - 1, total)
+            if np.isfinite(last).all() and last.min() < last.max():
+                text = (
+                    "Only {count:,} of the {rows:,} rows of {where} are read, by its count, "
+                    "yet the others hold data too; rename 'count' if it is not the number of rows."
+                )
+                return [Message("data_past_count", text, count=features.length, rows=total, where=features.where)]
+    return []

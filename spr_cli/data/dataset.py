@@ -1,0 +1,161 @@
+"""What the reading layer hands to the commands."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.core.arrays import Ids, Ints
+from spr_cli.core.labels import UNLABELLED, Labels
+from spr_cli.core.messages import Message
+from spr_cli.core.rows import Rows
+from spr_cli.data.id_index import IdIndex
+from spr_cli.data.labels.classes import key_of, number
+from spr_cli.data.labels.values import Value
+from spr_cli.data.storage.files import InputFile
+
+
+@dataclass(frozen=True)
+class Shard:
+    name: str  # as the user gave it
+    rows: int  # as stored
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A file that some rows came from, in which `:NAME` is looked up."""
+
+    file: InputFile
+    rows: int
+    group: str = ""
+    columns: tuple[str, ...] = ()  # of a table, those taken as features
+    name: str = ""  # of the array that was read
+    id_columns: tuple[str, ...] = ()  # the arrays beside it that may identify its rows
+
+
+@dataclass(frozen=True)
+class FromFiles:
+    _: KW_ONLY
+    inputs: tuple[InputFile, ...] = ()
+
+    def check_unchanged(self) -> None:
+        """Raise InputError if a file has changed since it was opened. Call it before publishing any output."""
+        for file in self.inputs:
+            file.check_unchanged()
+
+
+def paths_of(inputs: Iterable[InputFile]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(file.path for file in inputs))
+
+
+@dataclass(frozen=True)
+class StoredLabels(FromFiles):
+    """A label for every stored row."""
+
+    labels: Labels  # UNLABELLED where a row has none
+    values: tuple[Value, ...]  # what is stored for each class: 3, where its name is "dress"
+    taken: str = ""
+    warnings: tuple[Message, ...] = ()
+    absent: dict[Value, str] = field(default_factory=dict)  # classes that are named and have no row
+    origins: tuple[Origin, ...] = ()
+    arrays: tuple[tuple[InputFile, str], ...] = ()  # where the labels were read
+    markers: tuple[str, ...] = ()  # the values that were found, and taken to mean "no label"
+    label_origins: tuple[Origin, ...] = ()  # like `arrays`, with their lengths; none for labels that no file stores
+    partners: Ints | None = None  # after a join by identifiers, each row's line among those labels, or NOT_FOUND
+    ids: Ids | None = None  # the user's identifiers, if they were named. Lists and sheets may then use them
+    ids_name: str = ""  # of their column
+
+    @cached_property
+    def id_index(self) -> IdIndex | None:
+        return None if self.ids is None else IdIndex(self.ids)
+
+    @property
+    def codes(self) -> Ints:
+        return self.labels.codes
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.labels.names
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return paths_of(self.inputs)
+
+    @cached_property
+    def _codes_by_spelling(self) -> dict[Value, int]:
+        by_value = {key_of(value): k for k, value in enumerate(self.values)}
+        return by_value | {name: k for k, name in enumerate(self.names)}
+
+    def code_of(self, answer: str) -> int | None:
+        """The class that some text means, by its name or its stored value: `dress`, `3` or `3.0`.
+
+        Where that is no class, what a spreadsheet makes of a name (`7` of `007`, `TRUE` of `True`) counts too,
+        if only one class could be meant.
+        """
+        answer = answer.strip()
+        known = self._codes_by_spelling
+        code = known.get(answer, known.get(key_of(answer)))
+        return self._codes_by_likeness.get(_likeness(answer)) if code is None else code
+
+    @cached_property
+    def _codes_by_likeness(self) -> dict[Value, int | None]:
+        found: dict[Value, int | None] = {}
+        for k, name in enumerate(self.names):
+            found[_likeness(name)] = None if _likeness(name) in found else k
+        return found
+
+    def as_stored(self, codes: Ints) -> NDArray[Any]:
+        """Codes as the values that the file had for them. No label is -1, NaN beside a class -1, or empty text."""
+        if not all(isinstance(value, int) and abs(value) < 2**63 for value in self.values):
+            return np.array([*map(str, self.values), ""], object)[codes]
+        if not (codes == UNLABELLED).any():
+            return np.array(self.values)[codes]
+        return np.array([*self.values, np.nan if -1 in self.values else -1])[codes]
+
+
+def _likeness(name: str) -> Value:
+    value = number(name)
+    return name.casefold() if value is None else value
+
+
+@dataclass(frozen=True)
+class Dataset(FromFiles):
+    """The usable rows of an input. `index` leads from them back to the rows as stored."""
+
+    rows: Rows  # labelled rows only; reading a NaN or an infinity raises InputError
+    labels: Labels
+    index: Ints  # ascending: where each usable row stands in the input
+    stored_labels: Ints  # a code for every stored row, UNLABELLED where it has none
+    shards: tuple[Shard, ...]
+    files: tuple[Path, ...]  # every file that is read, so that no output overwrites one
+    taken: str  # which features and labels were taken, in a phrase
+    warnings: tuple[Message, ...]
+    given: StoredLabels = field(kw_only=True)  # `stored_labels` with their names and stored values
+    stored_features: Rows = field(kw_only=True)  # every stored row, NaN and all
+
+    @property
+    def stored_rows(self) -> int:
+        return len(self.stored_labels)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the features, if they are columns of a file's table."""
+        return self.given.origins[0].columns if self.given.origins else ()
+
+
+@dataclass(frozen=True)
+class Truth(FromFiles):
+    """True labels for every stored row, in the codes of the given labels."""
+
+    codes: Ints  # UNLABELLED where unknown; past the given classes for a class that no given label has
+    names: tuple[str, ...]  # the given names, then those further classes
+    taken: str = ""
+    warnings: tuple[Message, ...] = ()
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return paths_of(self.inputs)

@@ -1,0 +1,135 @@
+"""A table that is kept as a folder of parts, as Spark, Hive, Dask and Hugging Face Datasets write it."""
+
+import itertools
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.core.errors import InputError
+from spr_cli.core.rows import Rows
+from spr_cli.data.discovery.names import natural
+from spr_cli.data.formats import refusals
+from spr_cli.data.formats.container import TEXT, Container, Entry
+
+PARTITION = re.compile(r"(\w[^=]*)=(.*)")
+NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+SERIAL = re.compile(r"[0-9a-f_.-]")  # counters and UUIDs, by which the names of parts differ
+NUMBERED = re.compile(r"-[0-9]{5}-of-([0-9]{5})\b")
+
+
+class PartName(str):
+    """The name of a file that is read as a part of a table, and has some columns only in its path."""
+
+    columns: dict[str, str]
+
+
+def _partitions(file: str) -> dict[str, str]:
+    folders = itertools.takewhile(PARTITION.fullmatch, (folder.name for folder in PurePath(file).parents))
+    pairs = reversed([name.split("=", 1) for name in folders])
+    return {unquote(key): "" if value == NO_VALUE else unquote(value) for key, value in pairs}
+
+
+def _with_columns(file: str, columns: dict[str, str]) -> str:
+    name = PartName(file)
+    name.columns = getattr(file, "columns", {}) | columns
+    return name if name.columns else file
+
+
+def as_parts(files: Sequence[str]) -> list[str]:
+    """Files that are read together. A folder that all of them lie in, such as seed=1, is no column."""
+    found = [_partitions(file) for file in files]
+    keys = {key for key in set().union(*found) if len({each[key] for each in found if key in each}) > 1}
+    return [
+        _with_columns(file, {key: value for key, value in each.items() if key in keys})
+        for file, each in zip(files, found, strict=True)
+    ]
+
+
+def parts_of(folder: str) -> list[str]:
+    """Partitions come in the order in which PyArrow and pandas read them, and within each, part-2 before part-10."""
+    try:
+        parts = list(_walk(folder))
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read ({error.strerror}); check its permissions.") from error
+    tables = [part for part in parts if part.endswith((".parquet", ".arrow"))]
+    # Beside Parquet, other files are notes or results, unless they make a longer series.
+    parts = tables if len(tables) >= max(Counter(map(_series, parts)).values(), default=0) else parts
+    if not parts:
+        raise InputError(f"{folder} is a folder with no data file in it; check the job that wrote it.")
+    series = {_series(part): part for part in parts}
+    if len(series) > 1:
+        one, other, *_ = series.values()
+        raise InputError(
+            f"{folder} is a folder whose files, such as {one} and {other}, are not named as the parts of one table; "
+            "name the files to read, or give a quoted pattern."
+        )
+    if (numbered := NUMBERED.search(os.path.basename(parts[0]))) and len(parts) < int(numbered[1]):
+        raise InputError(f"{folder} is incomplete: it has {len(parts):,} of {int(numbered[1]):,} parts. Copy it again.")
+    return [_with_columns(part, _partitions(os.path.relpath(part, folder))) for part in parts]
+
+
+def _series(part: str) -> str:
+    return SERIAL.sub("", os.path.basename(part))
+
+
+def _walk(folder: str) -> Iterator[str]:
+    names = os.listdir(folder)
+    if reason := refusals.folder_refusal(folder, names):
+        raise InputError(reason)
+    if {"state.json", "dataset_info.json"} <= set(names):
+        yield from _saved_files(folder)
+        return
+    shown = [name for name in names if PARTITION.fullmatch(name) or not (name[0] in "._" or name.endswith(".md"))]
+    inner = sorted((name for name in shown if os.path.isdir(os.path.join(folder, name))), key=lambda name: name + "/")
+    for name in inner:
+        path = os.path.join(folder, name)
+        if not PARTITION.fullmatch(name):
+            raise InputError(
+                refusals.folder_refusal(path, os.listdir(path))
+                or f"{folder} is a folder that holds other folders; name one, such as {path}, or the files to read."
+            )
+        yield from _walk(path)
+    yield from (os.path.join(folder, name) for name in sorted(set(shown).difference(inner), key=natural))
+
+
+def _saved_files(folder: str) -> list[str]:
+    """Those that `save_to_disk` lists. Later steps cache other tables beside them."""
+    state = os.path.join(folder, "state.json")
+    try:
+        with open(state, "rb") as stream:
+            return [os.path.join(folder, part["filename"]) for part in json.load(stream)["_data_files"]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{state} is damaged; save the data set again.") from error
+
+
+@dataclass(frozen=True)
+class _Constant:
+    value: str
+
+    def rows(self, entry: Entry) -> Rows:
+        raise NotImplementedError("text is never read as features")
+
+    def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
+        yield np.full(entry.length, self.value, TEXT)
+
+
+def partition_columns(table: Container, columns: dict[str, str]) -> list[Entry]:
+    """The columns that a part has only in its path, as `label` in label=cat/part-0.parquet."""
+    names = {entry.name for entry in table.entries}
+    if not table.gather or not names or names == {""}:
+        return []
+    shape = table.entries[0].shape[:1]
+    return [
+        Entry(table.file.name, name, shape, TEXT, _Constant(value), from_text=True, layout="folder name")
+        for name, value in columns.items()
+        if name not in names
+    ]

@@ -1,0 +1,261 @@
+"""The quickest safe way to read an HDF5 data set.
+
+Plain values, in one piece or in large chunks, are read by position with no call to the library, whose one lock
+would make threads queue. All else is decoded once, in tiles made of whole chunks.
+"""
+
+import itertools
+import math
+import os
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.core.errors import InputError
+from spr_cli.core.rows import Rows
+from spr_cli.data.checks import size_limits
+from spr_cli.data.formats.container import BLOCK_BYTES, Entry, FlatStore
+from spr_cli.data.formats.hdf5.handles import library_errors, load_filters, open_handle
+from spr_cli.data.formats.hdf5.unwritten import check_written, chunks_in, has_chunk_offsets
+from spr_cli.data.storage.decoded import TiledRows
+from spr_cli.data.storage.files import InputFile, open_file
+from spr_cli.data.storage.layouts import BFLOAT16, GridRows, PrefilledRows, transpose
+
+TILE_BYTES = 4 << 20
+LARGEST_BAND = 32 << 20  # past this, a tile is some of the columns
+SMALL_CHUNK = 8 << 10  # below this, a call for each chunk costs more than the library does
+DEFLATE, SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
+
+
+def _filters(data: Any) -> tuple[int, ...]:
+    plist = data.id.get_create_plist()
+    return tuple(plist.get_filter(k)[0] for k in range(plist.get_nfilters()))
+
+
+def layout_of(data: Any) -> str:
+    if data.chunks:
+        return f"chunks of {' x '.join(map(str, data.chunks))}{', compressed' if _filters(data) else ''}"
+    return "virtual" if data.is_virtual else "external" if data.external else "contiguous"
+
+
+def _as_numpy_has_it(data: Any) -> bool:
+    """Whether the stored bytes are already NumPy's."""
+    dtype = data.dtype
+    if dtype.hasobject or dtype.names or dtype.shape:
+        return False
+    return dtype.kind in "Vb" or (dtype.kind != "S" and bool(data.id.get_type() == h5py.h5t.py_create(dtype)))
+
+
+def _fill_value(data: Any) -> float:
+    chosen = data.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
+    return data.fillvalue.item() if chosen and data.dtype.kind in "iuf" else 0
+
+
+def _is_marker(fill: float, dtype: np.dtype[Any]) -> bool:
+    """Whether a value is negative, NaN, huge, or the highest of its type."""
+    return not 0 <= fill < min(size_limits.MAX_CLASSES, np.iinfo(dtype).max if dtype.kind in "iu" else math.inf)
+
+
+def _opened_as(data: Any) -> Path:
+    return Path(os.fsdecode(h5py.h5f.get_name(data.id))).absolute()
+
+
+def _inflate(raw: bytes, skipped: int, filters: tuple[int, ...], size: int, itemsize: int) -> NDArray[np.uint8]:
+    applied = [code for k, code in enumerate(filters) if not skipped >> k & 1]
+    if DEFLATE in applied:
+        inflater = zlib.decompressobj()
+        try:
+            raw = inflater.decompress(raw, size + 1)
+        except zlib.error as error:
+            raise ValueError(error) from error
+        if not inflater.eof:
+            raise ValueError("a chunk does not end where it should")
+    values = np.frombuffer(raw, np.uint8)
+    if SHUFFLE not in applied:
+        return values
+    whole = np.empty((size // itemsize, itemsize), np.uint8)
+    for k, plane in enumerate(values.reshape(itemsize, -1)):
+        whole[:, k] = plane
+    return whole
+
+
+@dataclass(frozen=True)
+class _DatasetTiles:
+    name: str
+    file: InputFile
+    opened_as: Path
+    path: str
+    linked: tuple[InputFile, ...]
+    shape: tuple[int, int]
+    tile: tuple[int, int]
+    dtype: np.dtype[Any]
+    flipped: bool
+
+    def decode(self, rows: slice, columns: slice) -> NDArray[Any]:
+        with library_errors(self.name, self.file):
+            block = self._read(rows, columns)
+        for file in (self.file, *self.linked):
+            file.check_unchanged()
+        if self.flipped:
+            return transpose(block.reshape(-1, block.shape[-1]))
+        return block.reshape(len(block), -1)
+
+    def _read(self, rows: slice, columns: slice) -> NDArray[Any]:
+        with open_handle(self.file, self.opened_as) as handle:
+            data = handle[self.path]
+            load_filters(self.name, data)
+            box = [rows, columns] if data.ndim == 2 else [rows, *(slice(0, size) for size in self._others(data))]
+            box = box[::-1] if self.flipped else box
+            filters, chunks = _filters(data), data.chunks
+            if filters not in ((DEFLATE,), (SHUFFLE, DEFLATE)) or not _as_numpy_has_it(data):
+                return self._by_library(data, tuple(box))
+            corners = list(itertools.product(*(range(s.start, s.stop, c) for s, c in zip(box, chunks, strict=True))))
+            raws = [data.id.read_direct_chunk(corner) for corner in corners]
+            # A writer may have chunks that overhang the edge stored raw, and only their size shows it.
+            size = math.prod(chunks) * self.dtype.itemsize
+            if any(len(raw) == size and not skipped for skipped, raw in raws):
+                return self._by_library(data, tuple(box))
+        # Inflating here, outside the library's lock, lets every thread do it at once.
+        block = np.empty([part.stop - part.start for part in box], self.dtype)
+        for corner, (skipped, raw) in zip(corners, raws, strict=True):
+            chunk = _inflate(raw, skipped, filters, size, self.dtype.itemsize)
+            starts = [at - part.start for at, part in zip(corner, box, strict=True)]
+            target = block[tuple(slice(at, at + size) for at, size in zip(starts, chunks, strict=True))]
+            target[...] = chunk.reshape(-1).view(self.dtype).reshape(chunks)[tuple(map(slice, target.shape))]
+        return block
+
+    def _others(self, data: Any) -> tuple[int, ...]:
+        return tuple(data.shape[::-1] if self.flipped else data.shape)[1:]
+
+    def _by_library(self, data: Any, box: tuple[slice, ...]) -> NDArray[Any]:
+        block: NDArray[Any] = data[box]
+        if not block.dtype.hasobject:
+            return block.view(BFLOAT16) if self.dtype == BFLOAT16 else block.astype(self.dtype, copy=False)
+        if any(len(row) != self.shape[1] for row in block):
+            raise InputError(f"{self.name} has rows of different lengths; pool each to one vector first.")
+        return np.stack(list(block)).astype(self.dtype, copy=False)
+
+
+def _tile(entry: Entry, data: Any) -> tuple[int, int]:
+    chunks = data.chunks or (1,) * data.ndim
+    height, width = (*(chunks[::-1] if entry.flipped else chunks), 1)[:2]
+    column_bytes = min(height, max(entry.length, 1)) * entry.dtype.itemsize
+    if data.ndim == 2 and column_bytes * entry.width > LARGEST_BAND:
+        return height, min(max(LARGEST_BAND // 2 // (column_bytes * width), 1) * width, entry.width)
+    return max(TILE_BYTES // (column_bytes * entry.width), 1) * height, entry.width
+
+
+@dataclass(frozen=True)
+class DatasetStore:
+    # Not the Contents itself: a cycle would keep h5py's objects alive, and closing a file walks through them all.
+    file: InputFile
+    linked: list[InputFile]  # gains the other files that are read
+    data: Any
+
+    def rows(self, entry: Entry) -> Rows:
+        with library_errors(entry.where, self.file):
+            rows, fill = self._rows(entry), _fill_value(self.data)
+            # NaN needs no check of its own.
+            return PrefilledRows(rows, float(fill)) if fill and math.isfinite(fill) else rows
+
+    def _rows(self, entry: Entry) -> Rows:
+        home, linked = self._check(entry)
+        if flat := self._flat(entry, home):
+            return flat.rows(entry)
+        if grid := self._grid(entry, home):
+            return grid
+        data, shape = self.data, (entry.length, entry.width)
+        place, flipped = (home, _opened_as(data), data.name), entry.flipped and data.ndim > 1
+        return TiledRows(_DatasetTiles(entry.where, *place, linked, shape, _tile(entry, data), entry.dtype, flipped))
+
+    def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
+        """Where the fill value can be no class, what was never written is missing."""
+        with library_errors(entry.where, self.file):
+            data, fill = self.data, _fill_value(self.data)
+            marks = entry.vector and _is_marker(fill, data.dtype)
+            gaps = marks and bool(data.chunks) and data.id.get_num_chunks() < chunks_in(data, data.shape)
+        for block in self._values(entry, gaps):
+            # With no gap, -1 is left to the rules for labels, by which it may be a class.
+            missing = marks and (gaps or fill != -1) and (block == fill).any()
+            yield np.where(block == fill, np.array(None), block) if missing else block
+
+    def _values(self, entry: Entry, gaps: bool) -> Iterator[NDArray[Any]]:
+        data = self.data
+        with library_errors(entry.where, self.file):
+            home, _ = self._check(entry, gaps)
+            if flat := self._flat(entry, home):
+                yield from flat.values(entry)
+            elif not data.ndim:
+                yield np.array([data[()]])
+            else:
+                axis = int(np.argmax(data.shape))
+                chunk = data.chunks[axis] if data.chunks else 1
+                value_bytes = 64 if data.dtype.hasobject else max(data.dtype.itemsize, 8)
+                step = max(BLOCK_BYTES // (value_bytes * chunk), 1) * chunk
+                for start in range(0, entry.length, step):
+                    block = data[(slice(None),) * axis + (slice(start, min(start + step, entry.length)),)]
+                    yield np.concatenate(list(block)) if block.dtype.hasobject and entry.numeric else block
+
+    def as_flat(self, entry: Entry) -> FlatStore | None:
+        """The data set as plain bytes, if it lies so in this very file."""
+        with library_errors(entry.where, self.file):
+            return None if entry.dtype != self.data.dtype or self._is_elsewhere() else self._flat(entry, self.file)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise InputError(f"Workers cannot read the records in {self.file.name}; store the features as an array.")
+
+    def _is_elsewhere(self) -> bool:
+        return bool(self.file.on_disk) and Path(os.path.realpath(_opened_as(self.data))) != self.file.on_disk
+
+    def _check(self, entry: Entry, gaps: bool = False) -> tuple[InputFile, tuple[InputFile, ...]]:
+        """The file that the data set is in, which a link may make another, and the files behind it."""
+        data, home = self.data, self.file
+        if self._is_elsewhere():
+            home = open_file(str(_opened_as(data)))
+            self.linked.append(home)
+        needed = list(data.shape)
+        if needed and entry.length < entry.full_length:
+            needed[-1 if entry.flipped else 0] = entry.length
+        linked = [] if gaps else check_written(entry.where, data, tuple(needed))
+        self.linked.extend(linked)
+        if data.chunks or data.is_virtual:
+            load_filters(entry.where, data)
+        return home, tuple(linked)
+
+    def _flat(self, entry: Entry, home: InputFile) -> FlatStore | None:
+        data = self.data
+        if data.chunks or data.is_virtual or data.external or (offset := data.id.get_offset()) is None:
+            return None
+        if not data.id.get_storage_size():  # never written, and yet it has an offset behind a user block
+            return None
+        if offset + data.size * data.id.get_type().get_size() > home.size:
+            raise InputError(f"{entry.where} is truncated: it claims more than the file holds. Write it again.")
+        return FlatStore(home, offset) if _as_numpy_has_it(data) else None
+
+    def _grid(self, entry: Entry, home: InputFile) -> GridRows | None:
+        data = self.data
+        if not data.chunks or data.ndim != 2 or entry.flipped or _filters(data) or not _as_numpy_has_it(data):
+            return None
+        # Library versions differ on whether the address of a chunk counts the user block.
+        if math.prod(data.chunks) * entry.dtype.itemsize < SMALL_CHUNK or data.file.userblock_size:
+            return None
+        if not has_chunk_offsets(data):
+            return None
+        height, width = data.chunks
+        offsets = np.zeros((-(-entry.length // height), -(-entry.width // width)), np.int64)
+
+        def track(chunk: Any) -> None:
+            row, column = chunk.chunk_offset
+            if row < entry.length and column < entry.width:
+                offsets[row // height, column // width] = chunk.byte_offset
+
+        data.id.chunk_iter(track)
+        if not offsets.all():
+            raise ValueError("its index of chunks has a gap")
+        return GridRows(home, offsets, (height, width), (entry.length, entry.width), entry.dtype)

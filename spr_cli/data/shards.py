@@ -1,0 +1,149 @@
+"""The features of each file in turn, with the labels that go with them."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from spr_cli.core.errors import InputError
+from spr_cli.core.messages import Message
+from spr_cli.core.rows import Rows
+from spr_cli.data.address import Address
+from spr_cli.data.checks import size_limits
+from spr_cli.data.checks.unwritten import count_warnings
+from spr_cli.data.dataset import Origin
+from spr_cli.data.discovery import arrays
+from spr_cli.data.formats.container import Container, Entry
+from spr_cli.data.formats.detect import open_container
+from spr_cli.data.loader import SourceLoader, and_others, in_group, mismatch, origin_of
+from spr_cli.data.storage.files import open_file
+
+
+@dataclass(frozen=True)
+class OpenShard:
+    origin: Origin
+    where: str
+    phrase: str
+    rows: Rows
+    transposed: bool
+
+
+def _shard(container: Container, entry: Entry) -> OpenShard:
+    fractions = [other.name for other in container.entries if other.dtype.kind == "f" and len(other.shape) == 1]
+    unused = sorted(set(fractions).difference(entry.columns)) if entry.columns else []
+    rows, inner, padded = entry.rows(), entry.shape[1:], entry.length < entry.full_length
+    transposed = entry.flipped != entry.layout.startswith("column order")
+    notes = [
+        f"{len(entry.columns):,} columns, {entry.columns[0]} to {entry.columns[-1]}" if len(entry.columns) > 1 else "",
+        "stored transposed" if transposed else "",
+        f"flattened from {' x '.join(map(str, inner))}" if max(inner, default=1) < entry.width else "",
+        f"without {', '.join(unused[:4])}{' and more' * (len(unused) > 4)}" if unused else "",
+        f"the first {entry.length:,} rows, by its count; padding has no index" if padded else "",
+    ]
+    container.warnings += count_warnings(entry) if padded else []
+    phrase = entry.where + (f" ({', '.join(filter(None, notes))})" if any(notes) else "")
+    return OpenShard(origin_of(container, entry), entry.where, phrase, rows, transposed)
+
+
+def _aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry]:
+    features.check_numeric()
+    if pair := arrays.aligned(features, labels):
+        return pair
+    size_limits.check_shape(features.where, features.length, min(features.width, 1))
+    if len(features.shape) > 2 and math.prod(features.shape[:2]) == labels.length:
+        raise InputError(f"{features.where} is stored in batches; join its first two axes, so each row is an example.")
+    raise mismatch(labels.where, labels.length, "labels", features.length, features.where)
+
+
+def with_own_labels(address: Address, source: Address, loader: SourceLoader) -> OpenShard:
+    with open_container(open_file(address.file), address.name) as container:
+        if source.name is None:
+            features, labels = arrays.choose_pair(container, address.name)
+        else:
+            wanted = (address.name or "").strip("/")
+            groups = () if source.file else (wanted, wanted.rpartition("/")[0])
+            labels = arrays.choose_array(container, in_group(container, source.name, *groups), arrays.LABELS)
+            features = arrays.choose_features(container, address.name, labels)
+        features, labels = _aligned(features, labels)
+        shard = _shard(container, features)
+        loader.add_labels(container, labels)
+        loader.track(container)
+    return shard
+
+
+def with_labels_from(address: Address, source: Address, loader: SourceLoader) -> OpenShard:
+    with open_container(open_file(address.file), address.name) as container:
+        features = arrays.choose_features(container, address.name)
+        lengths = [features.length, *([features.transposed().length] if len(features.shape) == 2 else [])]
+        size_limits.check_rows(features.where, features.length)
+        with open_container(open_file(source.file), source.name, lengths) as other:
+            features, labels = _aligned(features, arrays.choose_array(other, source.name, arrays.LABELS, lengths))
+            shard = _shard(container, features)
+            loader.add_labels(other, labels)
+            loader.track(container)
+            loader.track_separate(other)
+    return shard
+
+
+def without_labels(address: Address, loader: SourceLoader, rows: int | None = None) -> OpenShard:
+    with open_container(open_file(address.file), address.name) as container:
+        features = arrays.choose_features(container, address.name)
+        shard = _shard(container, (features.with_length(rows) if rows else None) or features)
+        loader.track(container)
+    return shard
+
+
+def have_ids(addresses: Sequence[Address]) -> bool:
+    """Whether the first shard with rows has identifiers beside its features."""
+    for address in addresses:
+        with suppress(size_limits.NoRows), open_container(open_file(address.file), address.name) as container:
+            if (features := arrays.choose_features(container, address.name)).length:
+                return bool(origin_of(container, features).id_columns)
+    return False
+
+
+def open_shards(
+    addresses: Sequence[Address], open_one: Callable[[int], OpenShard], loader: SourceLoader
+) -> list[OpenShard]:
+    """The shards that have rows. `open_one` takes a shard's place among the addresses."""
+    opened: list[OpenShard] = []
+    empty: list[str] = []
+    for place, address in enumerate(addresses):
+        try:
+            opened.append(open_one(place))
+        except size_limits.NoRows as error:
+            if not f"{error.fields['where']}:".startswith(f"{address.file}:") or len(empty) + 1 == len(addresses):
+                raise
+            empty.append(address.file)
+            loader.inputs.append(open_file(address.file))
+    if empty:
+        files = and_others(empty[0], len(empty))
+        loader.warnings.append(Message("empty_shards", "There are no rows in {files}.", files=files))
+    _check_agreement(opened)
+    return opened
+
+
+def _check_agreement(opened: Sequence[OpenShard]) -> None:
+    first, seen, any_transposed = opened[0], set(), any(shard.transposed for shard in opened)
+    for shard in opened:
+        if shard.rows.shape[1] != first.rows.shape[1]:
+            text = (
+                "{where} has {columns:,} columns, but {first} has {expected:,}; shards must come from one model. "
+                "If one of them holds the labels, give it with {option.labels}, and several as a quoted pattern."
+            )
+            widths = {"columns": shard.rows.shape[1], "expected": first.rows.shape[1]}
+            raise InputError.of("shard_widths_differ", text, where=shard.where, first=first.where, **widths)
+        if shard.origin.columns != first.origin.columns and shard.origin.columns and first.origin.columns:
+            raise InputError(
+                f"{shard.where} and {first.where} differ in the names or the order of their columns; make them agree."
+            )
+        if any_transposed and not shard.transposed and shard.rows.shape[0] == shard.rows.shape[1]:
+            raise InputError(
+                f"{shard.where} is square, and other shards are stored transposed, so its rows cannot be told from "
+                "its columns; save the shards with a row for each example."
+            )
+        key = shard.origin.file.path, shard.where.removeprefix(shard.origin.file.name)
+        if key in seen:
+            raise InputError(f"{shard.where} is given twice; give each shard once.")
+        seen.add(key)
+    size_limits.check_rows(and_others(first.where, len(opened)), sum(shard.rows.shape[0] for shard in opened))

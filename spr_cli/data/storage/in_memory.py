@@ -1,0 +1,69 @@
+"""Reading an array that is already in memory, whichever library it belongs to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spr_cli.core.arrays import Floats
+from spr_cli.core.errors import InputError
+from spr_cli.core.rows import ArrayRows, Rows, widen
+from spr_cli.data.formats.container import Entry
+
+BLOCK_VALUES = 1 << 19
+
+
+def is_tensor(array: Any) -> bool:
+    return hasattr(array, "detach") and hasattr(array, "numpy")
+
+
+def as_numpy(block: Any) -> NDArray[Any]:
+    """A slice of a tensor, a data frame, a sparse matrix or an array as NumPy, copied only if its type requires."""
+    if is_tensor(block):
+        if block.is_floating_point() and block.element_size() < 4:  # NumPy has no bfloat16
+            block = block.float()
+        return np.asarray(block.numpy())
+    array = np.asarray(block.toarray() if hasattr(block, "toarray") else block)
+    if np.ma.is_masked(block):
+        return np.where(block.mask, np.nan if array.dtype.kind == "f" else None, array)  # type: ignore[arg-type]
+    return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
+
+
+@dataclass(frozen=True)
+class _SlicedRows:
+    """Converts one block at a time, so that the whole is never copied."""
+
+    array: Any
+    shape: tuple[int, int]
+    grain: int = 1
+
+    def read(self, start: int, stop: int) -> Floats:
+        block = as_numpy(getattr(self.array, "iloc", self.array)[start:stop])
+        if block.dtype.kind == "O":  # a data frame whose columns differ in type, or may hold pandas.NA
+            block = np.array([[_as_float(value) for value in row] for row in block.tolist()], np.float64)
+        return widen(block.reshape(len(block), self.shape[1]))
+
+
+def _as_float(value: Any) -> float:
+    if value is None or type(value).__name__ == "NAType":
+        return np.nan
+    if not isinstance(value, int | float | np.number | np.bool_):
+        raise InputError(f"features holds {value!r}, which is not a number; pass only columns of numbers.")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class ArrayStore:
+    array: Any
+
+    def rows(self, entry: Entry) -> Rows:
+        array = self.array.T if entry.flipped else self.array
+        if type(array) in (np.ndarray, np.memmap) and array.ndim == 2 and array.dtype.kind in "biuf":
+            return ArrayRows(array[: entry.length])
+        return _SlicedRows(array, (entry.length, entry.width))
+
+    def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
+        values = as_numpy(self.array[:]).reshape(-1)
+        return (values[start : start + BLOCK_VALUES] for start in range(0, len(values), BLOCK_VALUES))

@@ -1,0 +1,201 @@
+"""Features and votes, from files or from arrays, as a data set whose labels are still to be settled."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from spr_cli.core.arrays import Ints
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import UNLABELLED, Labels
+from spr_cli.core.messages import Message
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.data import shards
+from spr_cli.data.address import all_matches, parse_address
+from spr_cli.data.assemble import assemble
+from spr_cli.data.checks.unwritten import unwritten_rows
+from spr_cli.data.columns import with_ids
+from spr_cli.data.dataset import Dataset, Origin, StoredLabels
+from spr_cli.data.formats.container import Container, Entry
+from spr_cli.data.formats.detect import open_container
+from spr_cli.data.from_arrays import array_entry, as_markers, rows_from_array
+from spr_cli.data.id_index import IdIndex
+from spr_cli.data.id_sources import own_ids
+from spr_cli.data.loader import SourceLoader, and_others, in_group
+from spr_cli.data.storage.files import InputFile, open_file
+from spr_cli.data.votes.ballots import Votes
+from spr_cli.data.votes.layout import Layout, find_layout
+from spr_cli.data.votes.table import VoteReader, VoteTable
+
+
+@dataclass(frozen=True)
+class VotedRows:
+    """The rows that have a vote and usable features."""
+
+    dataset: Dataset  # labelled with each row's first vote
+    votes: Votes  # for its usable rows
+    annotators: tuple[str, ...]
+    classes: StoredLabels  # all that have a vote, numbered as in `votes`
+
+    def labelled(self, codes: Ints) -> Dataset:
+        """The data set with these labels, less the classes that no row has."""
+        dataset, classes = self.dataset, self.classes
+        present = np.bincount(codes, minlength=len(classes.names)) > 0
+        renumbered = np.where(present, present.cumsum() - 1, UNLABELLED).astype(np.int32)
+        kept, lost = np.flatnonzero(present).tolist(), np.flatnonzero(~present).tolist()
+        labels = Labels(renumbered[codes], tuple(classes.names[k] for k in kept))
+        stored = np.full(dataset.stored_rows, UNLABELLED, np.int32)
+        stored[dataset.index] = labels.codes
+        given = replace(
+            classes,
+            taken=f"the consensus of {classes.taken}",
+            labels=Labels(stored, labels.names),
+            values=tuple(classes.values[k] for k in kept),
+            absent=classes.absent | {classes.values[k]: classes.names[k] for k in lost},
+        )
+        return replace(dataset, labels=labels, stored_labels=stored, given=given)
+
+
+def open_votes(
+    sources: Sequence[str],
+    votes: str,
+    *,
+    unlabelled: Sequence[str] | None = None,
+    skip_bad_rows: bool = False,
+    ids: str | None = None,
+    runner: Runner,
+) -> VotedRows:
+    """The rows of one or more files in order, with the votes that a source names."""
+    if not sources:
+        raise InputError.of("votes_need_features", "{option.votes} needs the features too; name their file first.")
+    loader, addresses = SourceLoader(), all_matches(sources)
+    opened = shards.open_shards(addresses, lambda k: shards.without_labels(addresses[k], loader), loader)
+    origins, rows = tuple(shard.origin for shard in opened), sum(shard.origin.rows for shard in opened)
+    blank = with_ids(StoredLabels(Labels(np.full(rows, UNLABELLED, np.int32), ()), (), origins=origins), ids)
+
+    @cache
+    def identifiers(column: str) -> IdIndex | None:
+        if blank.id_index:
+            return blank.id_index
+        own = own_ids(origins)
+        own = [each for each in own if each.name == column] or own
+        return IdIndex(own[0].ids) if len(own) == 1 else None
+
+    reader, places = VoteReader(rows, unlabelled, identifiers), []
+    id_names = [blank.ids_name.rpartition("/")[2]] if ids else [column.name for column in own_ids(origins)]
+    for container, layout in _tables(votes, origins, set(id_names) - {""}):
+        places.append(
+            layout.labels[0].where if len(layout.labels) == 1 and not layout.annotator else container.file.name
+        )
+        reader.add(places[-1], layout)
+        loader.track(container)
+    where = and_others(places[0], len(places))
+    table = reader.finish(where)
+    warnings = (*loader.capped_warnings(), *blank.warnings)
+    given = _first_votes(
+        table, replace(blank, taken=where, warnings=warnings, inputs=tuple(dict.fromkeys(loader.inputs)))
+    )
+    unwritten, more = unwritten_rows([(shard.where, shard.rows) for shard in opened], given.codes, skip_bad_rows)
+    dataset = assemble(
+        [(shard.origin.file.name, shard.rows) for shard in opened],
+        replace(given, warnings=(*given.warnings, *more)),
+        taken=f"features from {and_others(opened[0].phrase, len(opened))}, votes from {where}",
+        skip_bad_rows=skip_bad_rows,
+        runner=runner,
+        unwritten=unwritten,
+    )
+    dataset.check_unchanged()
+    return _voted(dataset, table, given)
+
+
+def _tables(source: str, origins: Sequence[Origin], id_names: Collection[str]) -> Iterator[tuple[Container, Layout]]:
+    """In the files that the source names, or for `:NAME` in each file of features."""
+    address, own = parse_address(source), {origin.file.path: origin for origin in origins}
+    files = [open_file(each.file) for each in address.matches()] if address.file else [o.file for o in origins]
+    for file in files:
+        origin = own.get(file.path)
+        with _open_table(file, origin, address.name, sum(o.rows for o in origins), id_names) as container:
+            name = in_group(container, address.name, origin.group) if origin else address.name
+            layout = find_layout(file.name, container.entries, name, origin is not None, id_names)
+            taken = {*origin.columns, origin.name} if origin else set()
+            if both := [entry for entry in layout.labels if entry.name in taken]:
+                text = "{where} was also taken as a feature; name the features, as in '{file}:emb_*'."
+                raise InputError.of("votes_are_features", text, where=both[0].where, file=file.name)
+            yield container, layout
+
+
+def _open_table(
+    file: InputFile, origin: Origin | None, name: str | None, rows: int, id_names: Collection[str]
+) -> Container:
+    """Annotators have no usual names, so a text's header is settled first, and only then fitted to the rows."""
+    if origin:
+        return open_container(file, name, [origin.rows])
+    container = open_container(file, name)
+    if not all(entry.from_text for entry in container.entries):
+        return container
+    layout = find_layout(file.name, container.entries, name, beside_features=False, id_names=id_names)
+    if (keyed := layout.row or layout.id) and not container.warnings:
+        return container
+    container.close()
+    titles = ",".join(entry.name for entry in container.entries if not entry.name.isdigit())
+    return open_container(file, titles or None, [] if keyed else [rows])
+
+
+def votes_from_arrays(
+    features: Any,
+    votes: Any,
+    *,
+    unlabelled: Sequence[object] | None = None,
+    skip_bad_rows: bool = False,
+    runner: Runner,
+) -> VotedRows:
+    """`votes` is an array of rows by annotators, or a data frame or a dictionary of columns, wide or long."""
+    rows = rows_from_array(features)
+    reader = VoteReader(rows.shape[0], as_markers(unlabelled), lambda column: None)
+    layout = find_layout("votes", _columns(votes), None, beside_features=False)
+    if layout.id and not layout.row:
+        text = "Arrays have no identifiers, so {column!r} of the votes cannot be matched; give a column row instead."
+        raise InputError.of("votes_need_ids", text, column=layout.id.name)
+    reader.add("votes", layout)
+    table = reader.finish("votes")
+    given = _first_votes(table, StoredLabels(table.classes.labels, (), "votes"))
+    dataset = assemble(
+        [("features", rows)], given, taken="arrays in memory", skip_bad_rows=skip_bad_rows, runner=runner
+    )
+    return _voted(dataset, table, given)
+
+
+def _columns(votes: Any) -> list[Entry]:
+    if isinstance(votes, Mapping) or (hasattr(votes, "iloc") and hasattr(votes, "columns")):
+        return [replace(array_entry("votes", column), name=str(name)) for name, column in votes.items()]
+    if hasattr(votes, "tocsr"):
+        text = "The votes are a sparse matrix, whose zeros would count as votes; give columns row, annotator and label."
+        raise InputError.of("votes_not_readable", text)
+    entry = array_entry("votes", np.array(votes, object) if isinstance(votes, list | tuple) else votes)
+    if len(entry.shape) != 2:
+        text = "{option.votes} must be a table, with a column for each annotator; for one label a row, use labels."
+        raise InputError.of("votes_not_readable", text)
+    if entry.numeric:
+        return [entry]
+    return _columns(dict(enumerate(np.array(votes, object).T)))
+
+
+def _first_votes(table: VoteTable, blank: StoredLabels) -> StoredLabels:
+    votes, classes = table.votes, table.classes
+    codes, voted = np.full(len(votes), UNLABELLED, np.int32), votes.counts > 0
+    codes[voted] = votes.labels[votes.starts[:-1][voted]]
+    labels, warnings = Labels(codes, classes.labels.names), (*blank.warnings, *table.warnings)
+    return replace(blank, labels=labels, values=classes.values, absent=classes.absent, warnings=warnings)
+
+
+def _voted(dataset: Dataset, table: VoteTable, given: StoredLabels) -> VotedRows:
+    text = "{count:,} of {rows:,} rows have no vote, and are left out."
+    warnings = tuple(
+        Message("unvoted_rows", text, count=each.fields["count"], rows=dataset.stored_rows)
+        if each.kind == "unlabelled_rows"
+        else each
+        for each in dataset.warnings
+    )
+    return VotedRows(replace(dataset, warnings=warnings), table.votes.take(dataset.index), table.annotators, given)

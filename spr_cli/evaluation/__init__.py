@@ -1,1 +1,0 @@
-"""Generated noise, and measures against the true labels."""

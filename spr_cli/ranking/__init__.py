@@ -1,0 +1,6 @@
+"""The weighted knockoff filter, the default method. docs/default-method.md explains each step."""
+
+from spr_cli.ranking.filter import weighted_filter
+from spr_cli.ranking.settings import WeightedSettings
+
+__all__ = ["WeightedSettings", "weighted_filter"]

@@ -1,0 +1,64 @@
+"""Each row's few likeliest classes, so that nothing has a value for every row and class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spr_cli.core.arrays import Floats, Ints
+from spr_cli.data.votes.ballots import Votes
+from spr_cli.ranking.noise.calibration import Calibration
+from spr_cli.ranking.scorers.protocol import Scorer, out_of_fold
+
+LISTED = 12
+UNFORESEEN = 0.01  # the share of rows of which the features know nothing, so that enough votes overrule any features
+TINY = 1e-30
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """Rows by listed classes. Where not all are listed, a last column stands for the rest, as class number c."""
+
+    classes: Ints
+    chances: Floats  # from the features alone
+    shares: Floats  # of all rows
+
+    @classmethod
+    def join(cls, parts: "list[Shortlist]") -> "Shortlist":
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])))
+
+    def prior(self, power: float) -> Floats:
+        """The chances, with the features' evidence raised to a power."""
+        evidence = self.chances / self.shares
+        prior = self.shares * (evidence / evidence.max(axis=1, keepdims=True)) ** np.float32(power)
+        mixed: Floats = (1 - UNFORESEEN) * prior / prior.sum(axis=1, keepdims=True) + UNFORESEEN * self.shares
+        return mixed
+
+
+@dataclass(frozen=True)
+class Shortlister:
+    """Lists the classes with most votes, then those that the features favour."""
+
+    scorer: Scorer
+    calibration: Calibration
+    learnt: Ints  # the classes that the scorer knows
+    shares: Floats  # for every class
+
+    def __call__(self, block: Floats, folds: Ints, votes: Votes) -> Shortlist:
+        odds = self.calibration.odds(out_of_fold(self.scorer.scores, block, folds))
+        total = len(self.shares)
+        # A class that is too rare to learn may be a slip of the pen, so it gets only the unforeseen share.
+        chances = np.zeros((len(block), total), np.float32)
+        chances[:, self.learnt] = (odds / odds.sum(axis=0)).T
+        if total <= LISTED:
+            classes = np.tile(np.arange(total, dtype=np.int32), (len(block), 1))
+            return Shortlist(classes, chances + np.float32(TINY), self.shares[classes])
+        merit = chances.copy()
+        np.add.at(merit, (votes.rows, votes.labels), np.float32(1))
+        listed = np.sort(np.argpartition(merit, -LISTED, axis=1)[:, -LISTED:], axis=1).astype(np.int32)
+        picked, shares = np.take_along_axis(chances, listed, 1), self.shares[listed]
+        np.put_along_axis(chances, listed, 0, 1)
+        return Shortlist(
+            np.c_[listed, np.full(len(block), total, np.int32)],
+            np.c_[picked, chances.sum(axis=1)] + np.float32(TINY),
+            np.c_[shares, np.maximum(1 - shares.sum(axis=1), self.shares.min())],
+        )

@@ -1,0 +1,87 @@
+"""What the features alone decide: the scaling, the copies and the folds. No row's label has a say."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.linear.scaling import probe
+from spr_cli.core.rows import ArrayRows, Rows
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.neighbours.copies import KeyMaker, count_copies, find_copies
+from spr_cli.neighbours.fingerprint import Keys, fold_of, priority_of
+from spr_cli.neighbours.groups import Groups, balanced_folds
+from spr_cli.ranking.constants import FOLDS, SMALL_INPUT_FOLDS, SMALL_INPUT_ROWS
+from spr_cli.ranking.scorers.features import FeatureMap, MappedRows, mapped_subset
+
+HELD_ROWS = 1 << 17  # so few will all be in the sample, so one read can serve every pass
+
+
+@dataclass(frozen=True)
+class FoldAssignment:
+    """The rows as the scorer takes them, and a value for each."""
+
+    splitter: "Splitter"
+    rows: Rows
+    folds: Ints
+    sample_priority: Floats  # uniform in [0, 1); the lowest are sampled first
+    copies: Ints  # how often the row occurs
+    is_representative: Mask  # one row of each set of copies
+    drawn_from: int | None = None  # if these rows are a sample already: of how many. Its top-ups have a priority of 1
+
+    @property
+    def distinct(self) -> int:
+        return int(np.count_nonzero(self.is_representative))
+
+    def part(self, index: Ints) -> "FoldAssignment":
+        columns = self.folds[index], self.sample_priority[index], self.copies[index], self.is_representative[index]
+        return FoldAssignment(self.splitter, mapped_subset(self.rows, index), *columns, self.drawn_from)
+
+
+@dataclass(frozen=True)
+class Splitter:
+    features: FeatureMap
+    key_maker: KeyMaker
+    fold_count: int
+
+    def assign(self, stored: Rows, rng: np.random.Generator, runner: Runner) -> FoldAssignment:
+        """Any rows of the same columns. A copy of a row that was fitted to gets its fold, and so never its label."""
+        keys = self.key_maker.keys(stored, runner)
+        return self.with_keys(MappedRows(stored, self.features), keys, *count_copies(keys, rng, runner))
+
+    def with_keys(self, rows: Rows, keys: Keys, copies: Ints, is_representative: Mask) -> FoldAssignment:
+        return FoldAssignment(self, rows, fold_of(keys, self.fold_count), priority_of(keys), copies, is_representative)
+
+
+def assign_folds(
+    stored: Rows,
+    classes: int,
+    rng: np.random.Generator,
+    runner: Runner,
+    groups: Groups | None = None,
+    *,
+    hold: bool = False,
+) -> FoldAssignment:
+    """Fit a splitter to these rows, and assign them. Few rows, or any with `hold`, stay in memory if they fit."""
+    some, hold = probe(stored), hold or stored.shape[0] <= HELD_ROWS
+    features, held = FeatureMap.fit(some, rng), stored
+    in_place = some.dtype == np.float32 and features.width == some.shape[1]
+    if hold and (in_place or 16 * stored.shape[0] * stored.shape[1] <= runner.memory // 2):
+        held = runner.hold(stored)
+    keys, key_maker = find_copies(held, rng, runner, classes=classes, sample=some)
+    rows: Rows = MappedRows(held, features)
+    if in_place and held is not stored and isinstance(held, ArrayRows):
+        runner.fill("Scaling", held.array, rows)
+        rows = held
+    elif hold:
+        rows = runner.hold(rows)
+    tied = groups.with_copies(keys) if groups else None
+    as_copies = tied.astype(np.uint64) if groups and groups.labelled_once and tied is not None else keys
+    copies, is_representative = count_copies(as_copies, rng, runner)
+    distinct = int(np.count_nonzero(is_representative))
+    fold_count = SMALL_INPUT_FOLDS if distinct <= SMALL_INPUT_ROWS else FOLDS
+    folds = None if tied is None else balanced_folds(tied, fold_count, rng)
+    fold_count = fold_count if folds is None else int(folds.max()) + 1
+    splitter = Splitter(features, key_maker, fold_count)
+    assigned = splitter.with_keys(rows, keys, copies, is_representative)
+    return assigned if folds is None else replace(assigned, folds=folds)

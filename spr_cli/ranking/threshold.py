@@ -1,0 +1,109 @@
+"""From the risks and the knockoff count to a list: the widest one whose estimated FSR is at most q."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.labels import Labels, slices
+from spr_cli.core.messages import Message
+from spr_cli.ranking.count import LOWER_EDGES, Count
+from spr_cli.ranking.decision import Decision, FsrCurve
+from spr_cli.ranking.settings import ASSUMPTIONS, WeightedSettings
+
+
+def decide(count: Count, labels: Labels, copies: float, settings: WeightedSettings) -> Decision:
+    """`copies` is how often a row occurs on average, and so what one more wrong row would add."""
+    edges = np.maximum(LOWER_EDGES, np.float32(settings.min_confidence))
+    class_wrong = _expected_wrong(count.p_clean, labels)
+    counted = _knockoff_count(count, copies)
+    # Labels that all look right may still hide one wrong row, so a short list never holds a tiny q.
+    in_all_rows = np.maximum(class_wrong if settings.per_class else class_wrong.sum()[None], copies)
+    estimates = _estimated_wrong(count.risk, counted, in_all_rows)
+    curves = [_curve(edges, kept, wrong) for kept, wrong in zip(count.kept, estimates, strict=True)]
+    found = [curve.threshold_at(settings.q) for curve in curves]
+    thresholds = np.array([np.inf if threshold is None else threshold for threshold in found], np.float32)
+    levels = np.array([_level_at(curve, threshold) for curve, threshold in zip(curves, found, strict=True)])
+    selected = count.p_clean >= (thresholds[labels.codes] if settings.per_class else thresholds[0])
+
+    decision = Decision(
+        method="weighted",
+        selected=selected,
+        undecided=np.zeros(len(selected), bool),
+        suspicion=-count.p_clean,
+        assumption=ASSUMPTIONS[settings.assume],
+        p_clean=count.p_clean,
+        suggested=count.suggested,
+        estimated_noise_rate=float(class_wrong.sum() / len(selected)),
+        class_estimated_noise=class_wrong / np.where(labels.counts, labels.counts, np.nan),
+        curve=None if settings.per_class else curves[0],
+    )
+    if not selected.any():
+        return _refused(decision, curves, settings)
+
+    kept = labels.count(selected)
+    if not settings.per_class:
+        decision = replace(decision, details={"knockoff_count": float(counted[0][edges <= thresholds[0]][0])})
+        shares = _shared_out(levels[0], kept, _expected_wrong(count.p_clean, labels, selected))
+        return replace(decision, threshold=found[0], estimated_fsr=float(levels[0]), class_estimated_fsr=shares)
+    level = float(np.nan_to_num(levels) @ kept / kept.sum())
+    return replace(decision, estimated_fsr=level, class_estimated_fsr=levels)
+
+
+def _expected_wrong(p_clean: Floats, labels: Labels, rows: Mask | None = None) -> Floats:
+    """Each class's sum of 1 − p_clean, over these rows or all."""
+    sums = np.zeros(labels.classes)
+    for part in slices(len(p_clean)):
+        p_wrong = 1 - p_clean[part]
+        sums += np.bincount(labels.codes[part], p_wrong if rows is None else p_wrong * rows[part], labels.classes)
+    return sums
+
+
+def _knockoff_count(count: Count, copies: float) -> Floats:
+    """The worst scenario's count, plus its standard error, plus one row."""
+    worst: Floats = copies + (np.maximum(count.wrong, 0) + np.sqrt(count.variance)).max(axis=0)
+    return worst
+
+
+def _estimated_wrong(risk: Floats, counted: Floats, in_all_rows: Floats) -> Floats:
+    """The model's own sum, or the count if that finds more. No list has more wrong labels than all rows have."""
+    return np.maximum(risk, np.minimum(counted, in_all_rows[:, None]))
+
+
+def _curve(edges: Floats, kept: Floats, wrong: Floats) -> FsrCurve:
+    grows = np.diff(kept, prepend=0) > 0
+    return FsrCurve(edges[grows], kept[grows].astype(np.int64), np.minimum(wrong[grows] / kept[grows], 1))
+
+
+def _level_at(curve: FsrCurve, threshold: float | None) -> float:
+    return math.nan if threshold is None else float(curve.estimated_fsr[curve.threshold >= threshold][-1])
+
+
+def _shared_out(level: float, kept: Ints, p_wrong: Floats) -> Floats:
+    """The whole list's estimate, divided among the classes by their sums of 1 − p_clean."""
+    p_wrong = p_wrong + 1e-9 * kept
+    shares: Floats = np.minimum(level * kept.sum() * p_wrong / p_wrong.sum() / np.where(kept, kept, np.nan), 1)
+    return shares
+
+
+def _refused(decision: Decision, curves: list[FsrCurve], settings: WeightedSettings) -> Decision:
+    least = min(float(curve.estimated_fsr.min(initial=np.inf)) for curve in curves)
+    if least == np.inf:
+        text = (
+            "No label is right with a chance of {floor:g} or more: "
+            "lower {option.min_confidence}, or use better features."
+        )
+        return replace(decision, refusal=Message("none_confident", text, floor=settings.min_confidence))
+    return q_too_low(decision, least, settings.q)
+
+
+def q_too_low(decision: Decision, least: float, q: float) -> Decision:
+    """Refused, with the lowest estimate of any list rounded up to two digits."""
+    digits = 10 ** (1 - math.floor(math.log10(least)))
+    smallest = math.ceil(least * digits) / digits
+    if smallest >= 1:
+        text = "No q would select any row: bring more rows or better features."
+        return replace(decision, refusal=Message("no_q_selects", text))
+    text = "Nothing can be selected at q = {q:g}; the smallest q that would select is {smallest_q:g}."
+    return replace(decision, refusal=Message("q_too_low", text, q=q, smallest_q=smallest), smallest_q=smallest)

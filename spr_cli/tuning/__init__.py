@@ -1,0 +1,1 @@
+"""Measuring and choosing: validation, generated noise, and measures against the truth."""

@@ -1,0 +1,251 @@
+"""Answers teach the ranking, and both guarantees survive it. Broken variants show that these tests can fail."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+from scipy.special import expit
+
+from spr_cli.answers import bounds
+from spr_cli.answers.answers import gather_answers, with_guarantee, with_trusted
+from spr_cli.answers.proof import Guarantee, proof_of
+from spr_cli.answers.sample import Sample, draw_places
+from spr_cli.answers.teaching import model, rounds
+from spr_cli.answers.teaching.kernel import Kernel
+from spr_cli.answers.trusted import Trusted
+from spr_cli.core.labels import NO_CLASS, Labels
+from spr_cli.core.rows import ArrayRows
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.ranking.decision import Decision
+
+ROWS, Q, SAMPLES = 500, 0.1, 200
+
+
+@dataclass(frozen=True)
+class World:
+    features: np.ndarray
+    labels: Labels
+    truth: np.ndarray
+    ranked: Decision
+
+    @property
+    def right(self):
+        return self.labels.codes == self.truth
+
+    def select(self, size, seed, kind="expected", trusted=None, confidence=0.9, rows=None, blank=()):
+        rows = draw_places(len(self.truth), size, seed, salt=1) if rows is None else rows
+        given = ~np.isin(rows, blank)
+        sample = Sample(rows, given & self.right[rows], given & ~self.right[rows], self.truth[rows])
+        fixes = None if trusted is None else self.fixes(trusted(rows))
+        answered = gather_answers(sample, fixes, np.arange(len(self.truth)), self.labels)
+        data, guarantee = (ArrayRows(self.features), self.labels, self.ranked), Guarantee(kind, Q, confidence)
+        return with_guarantee(*data, answered, sample, guarantee, np.random.default_rng(seed), Runner(1))
+
+    def fixes(self, rows):
+        return Trusted(np.sort(rows), self.truth[np.sort(rows)])
+
+    def fsr(self, decision):
+        return (decision.selected & ~self.right).sum() / max(decision.selected.sum(), 1)
+
+    def recall(self, decision):
+        return (decision.selected & self.right).sum() / self.right.sum()
+
+
+def world(kind, rows=ROWS):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=rows)
+    features = rng.standard_normal((rows, 12)) + 2.5 * np.eye(12)[truth]
+    doubt = rng.random(rows)
+    if kind == "rule":  # it gives one label to a whole region, and the method sees nothing amiss
+        labels = np.where(features[:, 5] > 0.3, 0, truth)
+    else:
+        chance = {"useless": 0.16, "ties": 0.04 + 0.15 * np.floor(3 * doubt), "copies": 0.5 * doubt**2}[kind]
+        labels = np.where(rng.random(rows) < chance, (truth + 1) % 3, truth)
+    if kind == "ties":
+        features, doubt = 0 * features, np.floor(3 * doubt) / 3
+    if kind == "copies":
+        features, labels, truth, doubt = (
+            np.repeat(part[::10], 10, axis=0) for part in (features, labels, truth, doubt)
+        )
+    ranked = Decision("test", doubt < 0.7, doubt < 0, doubt, "", p_clean=1 - doubt / 2, suggested=labels)
+    return World(features.astype(np.float32), Labels(labels, ("a", "b", "c")), truth, ranked)
+
+
+def errors_over_q(shares):
+    return (np.mean(shares) - Q) / stats.sem(shares)
+
+
+@pytest.mark.parametrize("kind", ["rule", "ties", "copies", "useless"])
+def test_the_mean_fsr_holds_and_so_does_the_bound_for_each_list(kind):
+    data = world(kind)
+    lists = [data.select(30, seed) for seed in range(SAMPLES)]
+    shares = np.array([data.fsr(each) for each in lists])
+    assert Q / 5 < shares.mean() <= Q
+    missed = shares > [proof_of(each).upper_bound or 0 for each in lists]
+    assert missed.sum() <= stats.binom.ppf(0.995, SAMPLES, 0.1)
+
+
+def test_it_fails_without_the_one_that_is_added(monkeypatch):
+    def careless(rows, checked):
+        return bounds.expected_wrong(rows, checked) - bounds.expected_wrong(rows, checked)[0]
+
+    monkeypatch.setattr("spr_cli.answers.guarantee.expected_wrong", careless)
+    data = world("useless")
+    assert errors_over_q([data.fsr(data.select(15, seed)) for seed in range(80)]) > 3
+
+
+def test_both_guarantees_fail_when_the_proving_answers_leak_into_the_ranking(monkeypatch):
+    honest = rounds._plan_rounds
+    monkeypatch.setattr(rounds, "_plan_rounds", lambda lessons, known, *rest: honest(lessons, known | True, *rest))
+    data = world("useless")
+    assert errors_over_q([data.fsr(data.select(80, seed)) for seed in range(40)]) > 4
+    over = sum(data.fsr(data.select(80, seed, "confident")) > Q for seed in range(40))
+    assert over > stats.binom.ppf(0.9999, 40, 0.1)
+
+
+@pytest.mark.parametrize("kind", ["rule", "useless"])
+def test_the_confident_guarantee_holds_for_a_taught_ranking(kind):
+    data = world(kind)
+    shares = np.array([data.fsr(data.select(80, seed, "confident", confidence=0.7)) for seed in range(60)])
+    assert shares.any()
+    assert np.count_nonzero(shares > Q) <= stats.binom.ppf(0.995, 60, 0.3)
+
+
+def test_answers_find_errors_that_the_method_cannot_see():
+    data = world("rule", 3000)
+    assert data.fsr(data.ranked) > 2 * Q
+    lists = [data.select(100, seed) for seed in range(5)]
+    assert np.mean([data.recall(each) for each in lists]) > 0.85
+    assert np.mean([(each.suggested == data.truth)[~data.right].mean() for each in lists]) > 0.6
+    assert np.mean([(each.p_clean - data.right) ** 2 for each in lists]) < data.right.var() / 2
+
+
+def test_copying_the_samples_errors_among_the_fixes_hides_nothing():
+    data = world("rule")
+    with_fixes = data.select(80, 0, trusted=lambda rows: rows[~data.right[rows]])
+    np.testing.assert_array_equal(with_fixes.selected, data.select(80, 0).selected)
+
+
+def test_errors_that_are_blank_in_the_sample_and_stand_among_the_fixes_do_not_sink():
+    data, rows = world("useless"), draw_places(ROWS, 80, 0, salt=1)
+    errors = rows[~data.right[rows]]
+    with_fixes = data.select(80, 0, trusted=lambda rows: errors, blank=errors)
+    assert proof_of(with_fixes).ladder == proof_of(data.select(80, 0)).ladder
+
+
+def test_the_suspects_do_not_depend_on_which_of_the_later_errors_are_in_the_sample():
+    """This is all that the proof needs, and it lets the suspects be reviewed and then trusted."""
+    data, rows = world("rule"), draw_places(ROWS, 80, 0, salt=1)
+
+    def order(rows):
+        decision = data.select(80, 0, rows=rows)
+        return np.argsort(-decision.suspicion, kind="stable")
+
+    first = order(rows)
+    unchecked = first[~np.isin(first, rows)]
+    errors = rows[~data.right[rows]]
+    hidden = errors[np.argmin(data.ranked.suspicion[errors] + data.features[errors, 5])]  # likely to leave late
+    other = unchecked[~data.right[unchecked]][-1]
+    second = order(np.where(rows == hidden, other, rows))
+    np.testing.assert_array_equal(second[~np.isin(second, [*rows, other])][:60], unchecked[:60])
+
+
+def test_the_noise_rate_agrees_with_the_trusted_answers():
+    data = world("rule")
+    found = data.select(3, 0, trusted=lambda rows: np.arange(ROWS))
+    assert found.estimated_noise_rate == pytest.approx(1 - data.right.mean())
+
+
+def test_trusted_rows_beside_a_sample_keep_the_guarantee_and_are_final():
+    data = world("rule")
+    chosen = np.argsort(data.features[:, 5])[-100:]  # where the errors are
+    lists = [data.select(30, seed, trusted=lambda rows: chosen) for seed in range(60)]
+    assert np.mean([data.fsr(each) for each in lists]) <= Q
+    assert all((each.selected[chosen] == data.right[chosen]).all() for each in lists if not each.refusal)
+
+
+@pytest.mark.parametrize("chosen", ["any", "right", "wrong"])
+def test_trusted_rows_change_which_rows_are_kept_but_not_how_many(chosen):
+    data = world("rule", 3000)
+    rows = np.flatnonzero({"any": data.right | True, "right": data.right, "wrong": ~data.right}[chosen])[:150]
+    answered = gather_answers(None, data.fixes(rows), np.arange(3000), data.labels)
+    taught = with_trusted(
+        ArrayRows(data.features), data.labels, data.ranked, answered, False, np.random.default_rng(0), Runner(1)
+    )
+    kept, before = (np.delete(each.selected, rows) for each in (taught, data.ranked))
+    assert kept.sum() == before.sum()
+    assert np.delete(~data.right, rows)[kept].sum() < 0.8 * np.delete(~data.right, rows)[before].sum()
+    np.testing.assert_array_equal(taught.selected[rows], data.right[rows])
+
+
+def test_the_regression_finds_the_mode_of_the_likelihood_with_hidden_rows():
+    rng = np.random.default_rng(0)
+    design, pool, right = rng.standard_normal((60, 6)), rng.standard_normal((200, 6)), rng.random(60) < 0.8
+    mean, spread = np.append(model.PRIOR_MEAN, 0), np.append(model.PRIOR_SD, model.TRUSTED_SD)
+
+    def loss(weights):
+        seen = stats.bernoulli.logpmf(right, expit(design @ weights)).sum()
+        return -seen - 9 * np.log(expit(-pool @ weights).mean()) - stats.norm.logpdf(weights, mean, spread).sum()
+
+    np.testing.assert_allclose(model._logistic(design, right, pool, 9), optimize.minimize(loss, mean).x, atol=0.02)
+
+
+def test_each_answered_row_is_scored_as_a_fit_without_it_would():
+    rng = np.random.default_rng(0)
+    points, targets = rng.standard_normal((12, 20)), rng.standard_normal((12, 2))
+    kernel, rest = points @ points.T, np.arange(1, 12)
+    without_first = kernel[0, rest] @ np.linalg.solve(kernel[np.ix_(rest, rest)] + np.eye(11), targets[rest])
+    np.testing.assert_allclose(model._kernel_ridge(kernel, np.ones(12, bool), targets, 1.0)[1][0], without_first)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("mean", "spread"), [(0, 1), (4, 1), (3000, 1), (0, 1e-25), (0, 1e25)])
+def test_the_kernel_is_that_of_standardised_columns_wherever_they_lie(dtype, mean, spread):
+    rng = np.random.default_rng(0)
+    rows = (mean + spread * rng.standard_normal((300, 40)) * rng.uniform(0.8, 1.2, 40)).astype(dtype)
+    kernel = Kernel.fit(rows, rows[:20])
+    rows = np.vstack([rows, kernel.scaling.centre])  # where the most digits cancel
+    points = np.c_[kernel.scaling.precise(rows), np.ones(len(rows))]
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    expected = np.exp(2 * (points @ points[:20].T - 1))
+    np.testing.assert_allclose(kernel(rows[:-1]), expected[:-1], rtol=2e-5)
+    np.testing.assert_allclose(kernel(rows), expected, rtol=2e-5)
+    rows[5], rows[-1] = np.finfo(dtype).max, rows[0]
+    assert np.isfinite(kernel(rows)).all()
+
+
+def test_the_margin_and_the_residual_follow_their_definitions():
+    rng = np.random.default_rng(0)
+    points, labels, truth = rng.standard_normal((40, 6)), rng.integers(5, size=40), rng.choice([NO_CLASS, 0, 2], 12)
+    labels[-1], known, targets = 99, np.arange(12) > 1, rng.standard_normal(10)
+    similarity = Kernel.fit(points, points[:12])(points)
+    table = model.Table(similarity, labels, np.zeros((40, 2)))
+    lessons = model.Lessons(table.part(np.arange(12)), truth, truth == labels[:12], ~known)
+
+    def ridge(kernel, values, penalty):
+        return kernel[:, 2:] @ np.linalg.solve(kernel[2:12, 2:] + penalty * np.eye(10), values)
+
+    same_label = (similarity + model.SAME_LABEL) * (labels[:, None] == labels[:12])
+    residual = model.Residual.fit(lessons, known, targets)[0]
+    np.testing.assert_allclose(residual(table), ridge(same_label, targets, model.RESIDUAL_RIDGE), atol=1e-5)
+    classes = np.array([NO_CLASS, 0, 2, 100])  # the last stands for all that no answer names
+    scores = ridge(similarity, truth[2:, None] == classes, model.CLASS_RIDGE)
+    own = np.where(np.isin(labels, classes), labels, 100)[:, None] == classes
+    margin = scores[own] - np.where(own, -np.inf, scores).max(axis=1)
+    np.testing.assert_allclose(model.Classifier.fit(lessons, known)[0](table).margin, margin, atol=1e-5)
+
+
+def test_rounds_that_share_margins_score_as_each_would_alone(monkeypatch):
+    scorers, real = [], rounds._Scorer
+    monkeypatch.setattr(rounds, "_Scorer", lambda *parts: scorers.append(real(*parts)) or scorers[-1])
+    data = world("useless")
+    data.select(30, 0)
+    scorer, codes, untaught = scorers[0], data.labels.codes, rounds._untaught(data.ranked, np.random.default_rng(0))
+    assert 2 < len({each.classifier.known.sum() for each, _ in scorer.rounds}) < len(scorer.rounds)
+    table = model.Table(scorer.kernel(data.features), codes, untaught)
+    scores = np.array([each.log_odds(table) for each, _ in scorer.rounds])
+    leaves = ([limit for _, limit in scorer.rounds] > scores.T).argmax(axis=1)
+    found = scorer(data.features, codes, untaught, codes)
+    np.testing.assert_array_equal(found["round"], leaves)
+    np.testing.assert_allclose(found["score"], scores[leaves, np.arange(ROWS)], atol=1e-5)

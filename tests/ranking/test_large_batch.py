@@ -1,0 +1,112 @@
+"""Batches larger than the sample, which is made small here."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from spr_cli.core.labels import Labels
+from spr_cli.core.rows import ArrayRows
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.ranking import WeightedSettings, large_batch, sample
+from spr_cli.ranking.batch import BatchJudge
+from spr_cli.ranking.reference import Reference
+
+EARLIER, SAMPLE, ROWS, Q = 600, 1500, 9000, 0.05
+RUNNER = Runner(1, memory=8 << 20)
+
+
+@pytest.fixture(autouse=True)
+def small_sample(monkeypatch):
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", SAMPLE)
+
+
+def noisy_rows(rows, seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(4, size=rows)
+    features = (3 * np.eye(4, 40)[truth] + rng.standard_normal((rows, 40))).astype(np.float32)
+    return features, np.where(rng.random(rows) < 0.3, (truth + rng.integers(1, 4, rows)) % 4, truth), truth
+
+
+def named(codes):
+    return Labels(codes, tuple(map(str, range(codes.max() + 1))))
+
+
+@pytest.fixture(scope="module")
+def reference():
+    features, labels, _ = noisy_rows(EARLIER, 0)
+    return Reference.learn(ArrayRows(features), named(labels), np.random.default_rng(0), RUNNER)
+
+
+def judged(reference, rows, codes):
+    return reference.judge(rows, named(codes), WeightedSettings(Q), np.random.default_rng(0), RUNNER)
+
+
+def test_a_batch_is_read_once_beside_its_sample_and_q_holds(reference):
+    features, labels, truth = noisy_rows(ROWS, 1)
+    features[::90], sizes = reference.rows.read(0, 100), []
+    labels[::90] = truth[::90] = noisy_rows(EARLIER, 0)[2][:100]
+
+    class Watched:
+        shape, grain = features.shape, 1
+
+        def read(self, start, stop):
+            return self.take(np.arange(start, stop))
+
+        def take(self, index):
+            sizes.append(len(index))
+            return features[index]
+
+    decision, clean = judged(reference, Watched(), labels), labels == truth
+    assert ROWS < sum(sizes) < ROWS + 2 * SAMPLE + 1100  # the probe has 1,024
+    assert decision.details["copies_of_reference"] == 100
+    assert (~clean)[decision.selected].mean() <= Q
+    assert decision.selected[clean].mean() > 0.8
+    assert decision.estimated_noise_rate == pytest.approx(0.3, abs=0.04)
+
+
+def test_one_read_judges_as_separate_passes_do(reference, monkeypatch):
+    """With copies and near copies of earlier rows, copies within the batch, unfamiliar rows and a new class."""
+    (features, labels, _), earlier = noisy_rows(ROWS, 1), reference.rows.read(0, EARLIER)
+    features[:200] = earlier[:200]
+    features[200:600] = earlier[200:] + 0.1 * noisy_rows(400, 2)[0]
+    features[-60:], labels[-60:] = np.repeat(features[600:603], 20, axis=0), np.repeat(labels[600:603], 20)
+    features[1000:1030] *= 3
+    labels[2000:2040] = 4
+    fits, fit = [], BatchJudge.fit
+    monkeypatch.setattr(BatchJudge, "fit", lambda *given: fits.append(fit(*given)) or fits[0])
+    assign, drawn = large_batch.assign_sample, []
+    monkeypatch.setattr(large_batch, "assign_sample", lambda *given: drawn.append(assign(*given)) or drawn[0])
+    once = judged(reference, ArrayRows(features), labels)
+    assert drawn[0]
+    monkeypatch.setattr(large_batch, "assign_sample", lambda *_: None)
+    passes = judged(reference, ArrayRows(features), labels)
+
+    assert once.undecided[np.r_[1000:1030, 2000:2040]].all()
+    assert once.details["copies_of_reference"] >= 595
+    assert once.details == passes.details
+    assert once.warnings == passes.warnings
+    assert np.array_equal(once.undecided, passes.undecided)
+    assert np.array_equal(once.suggested, passes.suggested)
+    np.testing.assert_allclose(once.p_clean, passes.p_clean, atol=1e-5)
+    np.testing.assert_allclose(once.curve.estimated_fsr, passes.curve.estimated_fsr, atol=1e-5)
+
+
+def test_a_large_batch_of_another_model_is_undecided(reference):
+    features, labels, _ = noisy_rows(ROWS, 1)
+    decision = judged(reference, ArrayRows(features / 10), labels)
+    assert decision.undecided.all()
+    assert [warning.kind for warning in decision.warnings] == ["other_model"]
+
+
+def test_a_run_of_unfamiliar_rows_is_searched_within_the_budget(reference):
+    features, labels, _ = noisy_rows(ROWS, 1)
+    features[:3000] += 6 * np.random.default_rng(2).standard_normal((3000, 40))
+    tracemalloc.start()
+    try:
+        decision = judged(reference, ArrayRows(features), labels)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert decision.details["unfamiliar_rows"] >= 3000
+    assert peak < RUNNER.memory
