@@ -12,7 +12,7 @@ from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.checks.finite import FiniteRows, left_out
-from spr_cli.data.checks.zeros import failed_embeddings, faulty_rows, zeros_warning
+from spr_cli.data.checks.unwritten import failed_embeddings, faulty_rows, zeros_warning
 from spr_cli.data.dataset import Dataset, Shard, StoredLabels
 from spr_cli.data.storage.layouts import join
 

@@ -15,7 +15,7 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, take
 from spr_cli.data.address import Address, parse_address
-from spr_cli.data.checks.swapped import swapped_columns
+from spr_cli.data.checks.column_order import swapped_columns
 from spr_cli.data.dataset import Dataset, FromFiles, StoredLabels, paths_of
 from spr_cli.data.discovery.arrays import choose_features
 from spr_cli.data.discovery.feature_columns import matching_columns

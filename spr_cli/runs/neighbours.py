@@ -13,7 +13,7 @@ from spr_cli.core.rows import Rows
 from spr_cli.data import Dataset, Features
 from spr_cli.data.checks.column_order import check_column_order
 from spr_cli.data.checks.finite import FiniteRows, left_out
-from spr_cli.data.checks.zeros import failed_embeddings, faulty_rows, zeros_warning
+from spr_cli.data.checks.unwritten import failed_embeddings, faulty_rows, zeros_warning
 from spr_cli.neighbours.duplicates import WITHIN, Duplicates, find_duplicates, find_matches
 from spr_cli.neighbours.graph import Links
 from spr_cli.neighbours.outliers import FEWEST_ROWS, NEIGHBOURS, Outliers, find_outliers

@@ -43,5 +43,5 @@ def test_unlabelled_zeros_are_no_news():
 
 
 def test_a_large_table_is_counted_in_full_when_its_probe_shows_one(monkeypatch):
-    monkeypatch.setattr("spr_cli.data.checks.zeros.CHEAP_VALUES", 0)
+    monkeypatch.setattr("spr_cli.data.checks.unwritten.CHEAP_VALUES", 0)
     assert opened(without(DENSE, slice(0, None, 50))).warnings[0].fields["count"] == 60

@@ -1,9 +1,18 @@
-"""Two tables whose features are compared by position must have their columns in one order."""
+"""Columns that are matched by position, to other columns or to classes, may be in the wrong order."""
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from spr_cli.core.errors import InputError
-from spr_cli.core.messages import option
+from spr_cli.core.labels import Labels
+from spr_cli.core.linear.scaling import probe, probe_index
+from spr_cli.core.messages import Message, option
+from spr_cli.core.rows import Rows
+
+FEWEST_ROWS = 8  # under this, the normal approximation fails
+TIMES = 2  # a model that cannot tell two classes apart favours one about as often on both
+SIGNIFICANT = 4.5  # standard errors, since every pair of classes is tried
 
 
 def check_column_order(ours: Sequence[str], theirs: Sequence[str], other: str) -> None:
@@ -15,3 +24,25 @@ def check_column_order(ours: Sequence[str], theirs: Sequence[str], other: str) -
             "save both in one order."
         )
         raise InputError.of("column_order_differs", text, other=option(other), own=own, their=their)
+
+
+def swapped_columns(probabilities: Rows, labels: Labels) -> tuple[Message, ...]:
+    """A warning if some class is favoured far more often on the rows of another label than on its own."""
+    codes = labels.codes[probe_index(len(labels.codes))].astype(np.int64)
+    favoured = probe(probabilities).argmax(axis=1)
+    pairs, hits = np.unique(codes * labels.classes + favoured, return_counts=True)
+    other, column = np.divmod(pairs, labels.classes)
+    sizes = np.bincount(codes, minlength=labels.classes)
+    own_hits, own_rows = np.bincount(codes, codes == favoured, labels.classes)[column], np.maximum(sizes[column], 1)
+    rate, own_rate = hits / sizes[other], own_hits / own_rows
+    pooled = (hits + own_hits) / (sizes[other] + own_rows)
+    error = np.sqrt(pooled * (1 - pooled) * (1 / sizes[other] + 1 / own_rows))
+    swapped = (hits >= FEWEST_ROWS) & (sizes[column] >= FEWEST_ROWS) & (rate > TIMES * own_rate)
+    swapped &= rate - own_rate > SIGNIFICANT * error
+    if not swapped.any():
+        return ()
+    text = (
+        "In {option.probs}, the columns for {classes} fit other labels far better than their own, and good rows may "
+        "be lost; name each column for its class, or put them in the order of the sorted labels."
+    )
+    return (Message("probs_swapped", text, classes=labels.mention(np.unique(column[swapped]))),)

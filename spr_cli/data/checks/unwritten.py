@@ -1,17 +1,20 @@
-"""Space that a writer set aside and never filled, told from a few reads of the features."""
+"""Rows that hold no data: space that a writer set aside and never filled, or examples that it failed to embed."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from spr_cli.core.arrays import Ints
+from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.linear.scaling import probe
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import READ_VALUES, Rows
-from spr_cli.data.checks.finite import mention_rows
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.data.checks.finite import bad_rows, mention_rows
 from spr_cli.data.formats.container import Entry
 from spr_cli.data.storage.files import InputFile
 from spr_cli.data.storage.layouts import FlatRows, GridRows, PrefilledRows
@@ -21,6 +24,9 @@ NARROWEST_ZERO_ROW = 16  # in fewer columns, a row of zeros is no surprise
 FEWEST_ROWS = 8  # a shorter run of zeros may be chance
 LARGE_SHARE = 0.1
 PROBES = 64
+DENSE_SHARE = 0.25  # of the columns; a ReLU leaves about half at zero
+SPARSEST = 0.05  # of the rows may be sparser
+CHEAP_VALUES = 1 << 25  # a larger table is read for this alone only if its probe has a row of zeros
 
 
 def _is_direct(rows: Rows) -> bool:
@@ -85,13 +91,13 @@ def _filled_rows(rows: PrefilledRows, codes: Ints) -> Ints:
     return np.flatnonzero(np.concatenate(blank) & (codes != UNLABELLED))
 
 
-def _fill_warning(where: str, fill: float, found: Ints, skip: bool) -> Message:
-    text = "{count:,} labelled rows of {where} were never written: they hold only its fill value, {fill:g} ({rows}); "
-    fields = {"count": len(found), "where": where, "fill": fill, "rows": mention_rows(found)}
+def _unwritten(fault: str, *, skip: bool, refuse: bool, **fields: Any) -> Message:
     if skip:
-        return Message("unwritten_rows_skipped", text + "they are left out.", **fields)
-    text += "run its writer to the end, or leave them out with {option.skip_bad_rows:True}."
-    raise InputError.of("unwritten_rows", text, **fields)
+        return Message("unwritten_rows_skipped", fault + "they are left out.", **fields)
+    if refuse:
+        text = fault + "run its writer to the end, or leave them out with {option.skip_bad_rows:True}."
+        raise InputError.of("unwritten_rows", text, **fields)
+    return Message("unwritten_rows", fault + "{option.skip_bad_rows:True} would leave them out.", **fields)
 
 
 def unwritten_rows(shards: Sequence[tuple[str, Rows]], codes: Ints, skip: bool) -> tuple[list[slice], list[Message]]:
@@ -101,7 +107,10 @@ def unwritten_rows(shards: Sequence[tuple[str, Rows]], codes: Ints, skip: bool) 
     for where, rows in shards:
         start, end = end, end + rows.shape[0]
         if isinstance(rows, PrefilledRows) and len(found := _filled_rows(rows, codes[start:end])):
-            warnings.append(_fill_warning(where, rows.fill, found, skip))
+            fault = "{count:,} labelled rows of {where} were never written: "
+            fault += "they hold only its fill value, {fill:g} ({rows}); "
+            fields = {"count": len(found), "where": where, "fill": rows.fill, "rows": mention_rows(found)}
+            warnings.append(_unwritten(fault, skip=skip, refuse=True, **fields))
             runs = np.split(start + found, np.flatnonzero(np.diff(found) > 1) + 1)
             spans += [slice(run[0], run[-1] + 1) for run in runs]
         size = _zero_tail(rows) if ends_are_cheap(rows, alone=len(shards) == 1) else 0
@@ -111,15 +120,8 @@ def unwritten_rows(shards: Sequence[tuple[str, Rows]], codes: Ints, skip: bool) 
         if len(tail) < (2 if rows.shape[1] >= NARROWEST_ZERO_ROW else FEWEST_ROWS):
             continue
         fault = "The last {count:,} rows of {where} are all zeros, as if they were never written; "
-        if skip:
-            spans.append(slice(end - size, end))
-            warnings.append(Message("unwritten_rows_skipped", fault + "they are left out.", count=size, where=where))
-        elif _is_unfinished(rows, tail):
-            text = fault + "run its writer to the end, or leave them out with {option.skip_bad_rows:True}."
-            raise InputError.of("unwritten_rows", text, count=size, where=where)
-        else:
-            text = fault + "{option.skip_bad_rows:True} would leave them out."
-            warnings.append(Message("unwritten_rows", text, count=size, where=where))
+        warnings.append(_unwritten(fault, skip=skip, refuse=_is_unfinished(rows, tail), count=size, where=where))
+        spans += [slice(end - size, end)] * skip
     return spans, warnings
 
 
@@ -136,3 +138,48 @@ def count_warnings(features: Entry) -> list[Message]:
                 )
                 return [Message("data_past_count", text, count=features.length, rows=total, where=features.where)]
     return []
+
+
+def zero_rows(block: Floats) -> Mask:
+    suspect: Mask = block[:, 0] == 0
+    suspect[suspect] = ~block[suspect].any(axis=1)
+    return suspect
+
+
+def is_dense(sample: Floats) -> bool:
+    """Whether a row of zeros would be a surprise. Among sparse counts it is not."""
+    filled, width = np.count_nonzero(sample, axis=1), sample.shape[1]
+    filled = np.sort(filled[filled > 0])
+    if width < NARROWEST_ZERO_ROW or not len(filled):
+        return False
+    return bool(filled[int(SPARSEST * len(filled))] >= max(DENSE_SHARE * width, NARROWEST_ZERO_ROW / 2))
+
+
+def faulty_rows(rows: Rows, runner: Runner) -> tuple[Mask, Mask]:
+    """The rows with a NaN or an infinity, and the failed embeddings."""
+    bad, zero = runner.gather("Checking", rows, _faults).T
+    return bad, _if_surprising(zero, rows)
+
+
+def failed_embeddings(rows: Rows, runner: Runner) -> Ints:
+    """The same, where a pass of its own is cheap or promising."""
+    if rows.shape[1] < NARROWEST_ZERO_ROW:
+        return np.empty(0, np.intp)
+    if rows.shape[0] * rows.shape[1] > CHEAP_VALUES and not (zero_rows(some := probe(rows)).any() and is_dense(some)):
+        return np.empty(0, np.intp)
+    return np.flatnonzero(_if_surprising(runner.gather("Checking", rows, zero_rows), rows))
+
+
+def _if_surprising(zero: Mask, rows: Rows) -> Mask:
+    return zero & bool(zero.any() and is_dense(probe(rows)))
+
+
+def zeros_warning(rows: Ints, total: int, *, skipped: bool) -> Message:
+    text = "The features are all zeros in {count:,} of {total:,} rows, as if their embedding failed: {rows}; "
+    text += "they are left out." if skipped else "{option.skip_bad_rows:True} would leave them out."
+    kind = "zero_rows_skipped" if skipped else "zero_rows"
+    return Message(kind, text, count=len(rows), total=total, rows=mention_rows(rows))
+
+
+def _faults(block: Floats) -> Mask:
+    return np.column_stack([bad_rows(block), zero_rows(block)])

@@ -33,7 +33,7 @@ def _load(file: InputFile, name: str) -> Any:
 
 
 @dataclass(frozen=True)
-class _Cells:
+class _CellArray:
     """A value or a vector for each row, as a cell array or a field of a struct array has."""
 
     cells: Callable[[], Iterable[Any]]
@@ -56,8 +56,8 @@ def cell_entry(file: str, name: str, length: int, cells: Callable[[], Iterable[A
     """A table if the first cell that holds anything holds several numbers, and otherwise a value for each row."""
     first = next((cell for cell in cells() if cell.size), None)
     if isinstance(first, np.ndarray) and first.size > 1 and first.dtype.kind in "biuf":
-        return Entry(file, name, (length, first.size), np.promote_types(first.dtype, np.float32), _Cells(cells))
-    return Entry(file, name, (length,), TEXT, _Cells(cells), first_class=1)
+        return Entry(file, name, (length, first.size), np.promote_types(first.dtype, np.float32), _CellArray(cells))
+    return Entry(file, name, (length,), TEXT, _CellArray(cells), first_class=1)
 
 
 @dataclass(frozen=True)

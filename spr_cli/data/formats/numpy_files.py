@@ -4,15 +4,16 @@ import io
 import math
 import struct
 import warnings
-import zlib
+import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
-from spr_cli.core.errors import InputError
+from spr_cli.core.errors import InputError, SprError
 from spr_cli.data.checks import size_limits
 from spr_cli.data.formats import refusals
 from spr_cli.data.formats.container import TEXT, Container, Entry, FlatStore, Store, Unreadable
@@ -21,9 +22,6 @@ from spr_cli.data.formats.sparse import gather_npz
 from spr_cli.data.storage.decoded import DecodedStream
 from spr_cli.data.storage.files import COPY_BYTES, InputFile
 from spr_cli.data.storage.layouts import BFLOAT16, Bytes
-
-if TYPE_CHECKING:
-    import zipfile
 
 LOCAL_HEADER = struct.Struct("<26xHH")  # of a ZIP member: the lengths of its name and of its extra field
 DEFLATE_RATIO = 1040  # deflate cannot pack tighter than 1032 to 1
@@ -85,30 +83,25 @@ class _Member:
     name: str
 
     def __call__(self) -> Iterator[bytes]:
-        import zipfile
-
-        try:
-            with zipfile.ZipFile(self.file.stream()) as archive, archive.open(self.name) as member:
-                while piece := member.read(COPY_BYTES):
-                    yield piece
-        except _zip_errors() as error:
-            raise _damaged(self.file, error) from error
+        with _archive(self.file) as archive, archive.open(self.name) as member:
+            while piece := member.read(COPY_BYTES):
+                yield piece
 
 
-def _zip_errors() -> tuple[type[Exception], ...]:
-    import lzma
-    import zipfile
+@contextmanager
+def _archive(file: InputFile) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(file.stream()) as archive:
+            yield archive
+    except (SprError, MemoryError):
+        raise
+    except Exception as error:  # each method of compression has errors of its own
+        raise InputError(
+            f"{file.name} is a truncated or damaged NPZ or ZIP file ({error}); copy or write it again."
+        ) from error
 
-    return zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, UnicodeError, struct.error
 
-
-def _damaged(file: InputFile, error: Exception) -> InputError:
-    return InputError(f"{file.name} is a truncated or damaged NPZ or ZIP file ({error}); copy or write it again.")
-
-
-def _member_entries(file: InputFile, archive: "zipfile.ZipFile", info: "zipfile.ZipInfo") -> list[Entry]:
-    import zipfile
-
+def _member_entries(file: InputFile, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> list[Entry]:
     name = info.filename.removesuffix(".npy")
     stored = info.compress_type == zipfile.ZIP_STORED
     most = info.compress_size * (1 if stored else DEFLATE_RATIO)
@@ -125,14 +118,9 @@ def _member_entries(file: InputFile, archive: "zipfile.ZipFile", info: "zipfile.
 
 
 def open_zip(file: InputFile) -> Container:
-    import zipfile
-
-    try:
-        with zipfile.ZipFile(file.stream()) as archive:
-            members = [info for info in archive.infolist() if info.filename.endswith(".npy")]
-            if not members:
-                raise InputError(refusals.other_archive(file.name, archive.namelist()))
-            entries = [entry for info in members for entry in _member_entries(file, archive, info)]
-    except _zip_errors() as error:
-        raise _damaged(file, error) from error
+    with _archive(file) as archive:
+        members = [info for info in archive.infolist() if info.filename.endswith(".npy")]
+        if not members:
+            raise InputError(refusals.other_archive(file.name, archive.namelist()))
+        entries = [entry for info in members for entry in _member_entries(file, archive, info)]
     return Container(file, "NPZ", gather_npz(entries))

@@ -1,6 +1,7 @@
 """One nameless temporary file for all that is unpacked, so that a kill leaves nothing behind."""
 
 import os
+import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable
@@ -51,8 +52,6 @@ class Scratch:
     """Space is handed out in extents and goes back to the system with the last holder."""
 
     def __init__(self) -> None:
-        import tempfile
-
         self._folder = _folder() or tempfile.gettempdir()
         self._file: IO[bytes] = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)

@@ -1,6 +1,12 @@
-"""Opening HDF5 files, and the library's errors as sentences."""
+"""Opening HDF5 files and data sets safely.
+
+The library's errors become sentences. It gives none for parts that were never written, which it reads as the fill
+value, so those are looked for here.
+"""
 
 import errno
+import itertools
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +14,17 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from spr_cli.core.errors import InputError, SprError
-from spr_cli.data.storage.files import InputFile
+from spr_cli.data.storage.files import InputFile, open_file
 
 LIBRARY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError, AttributeError)
 NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)  # the last is the kernel's own ENOTSUPP
+DEEPEST_VIRTUAL = 8
+WAY_OUT = (
+    "would read as zeros, or as its fill value. Run its writer to the end, or store the number of good rows as 'count'."
+)
 
 
 @contextmanager
@@ -79,3 +90,149 @@ def load_filters(where: str, data: Any) -> None:
                 f"{where} needs the HDF5 compression plug-in {code} {name.decode(errors='replace')[:40]!r}; "
                 "set HDF5_PLUGIN_PATH to its folder, or write the file again with gzip."
             )
+
+
+def check_written(where: str, data: Any, needed: tuple[int, ...], depth: int = 0) -> list[InputFile]:
+    """Refuse holes in the first `needed` places along each axis. Returns the other files that hold its values."""
+    if not math.prod(needed):
+        return []
+    if data.is_virtual:
+        return _check_virtual(where, data, needed, depth)
+    if data.external:
+        return _check_external(where, data)
+    if data.chunks:
+        _check_chunks(where, data, needed)
+    elif not data.id.get_storage_size():
+        raise InputError(f"{where} was created but never written; run its writer to the end.")
+    return []
+
+
+def has_chunk_offsets(data: Any) -> bool:
+    """The library reports wrong places for the chunks of a data set that can grow only along a later axis."""
+    return data.maxshape[0] is None or data.maxshape.count(None) != 1
+
+
+def chunks_in(data: Any, shape: tuple[int, ...]) -> int:
+    return math.prod(-(-size // chunk) for size, chunk in zip(shape, data.chunks, strict=True))
+
+
+def _is_stored(data: Any, corner: tuple[int, ...]) -> bool:
+    try:
+        return bool(data.id.read_direct_chunk(corner))
+    except (RuntimeError, OSError):
+        return False
+
+
+def _check_chunks(where: str, data: Any, needed: tuple[int, ...]) -> None:
+    written, wanted = data.id.get_num_chunks(), chunks_in(data, needed)
+    if wanted <= written < chunks_in(data, data.shape):
+        inside: list[bool] = []
+        if has_chunk_offsets(data):
+            data.id.chunk_iter(lambda chunk: inside.append(all(map(int.__lt__, chunk.chunk_offset, needed))))
+        else:
+            corners = itertools.product(*map(range, itertools.repeat(0), needed, data.chunks))
+            inside = [_is_stored(data, corner) for corner in corners]
+        written = sum(inside)
+    if written < wanted:
+        raise InputError(
+            f"{where} is incomplete: only {written:,} of its {wanted:,} chunks were written, and the rest {WAY_OUT}"
+        )
+
+
+def _check_external(where: str, data: Any) -> list[InputFile]:
+    files, left = [], data.size * data.dtype.itemsize
+    prefix = os.fsdecode(data.id.get_access_plist().get_efile_prefix())
+    for name, offset, size in data.external:
+        if left <= 0:
+            break
+        path, share = os.path.join(prefix, name), min(size, left)
+        if not os.path.isfile(path):
+            raise InputError(
+                f"{where} keeps its values in {name}, which is missing; run in the folder that holds it, "
+                "or set HDF5_EXTFILE_PREFIX to that folder."
+            )
+        files.append(open_file(os.path.abspath(path)))
+        if files[-1].size < offset + share:
+            raise InputError(f"{where} keeps its values in {name}, which is truncated; the rest {WAY_OUT}")
+        left -= share
+    return files
+
+
+def _locate(name: str, data: Any) -> str | None:
+    """Where the library will find a virtual source, in the order that it looks."""
+    home, real_home = (os.path.dirname(spell(data.file.filename)) for spell in (str, os.path.realpath))
+    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", home).split(os.pathsep)
+    relative = os.path.basename(name) if os.path.isabs(name) else name
+    places = [os.path.join(folder, relative) for folder in (*filter(None, prefixes), home, ".", real_home)]
+    return next(filter(os.path.isfile, [name, *places] if os.path.isabs(name) else places), None)
+
+
+def _is_unlimited(space: Any) -> bool:
+    if space.get_select_type() != h5py.h5s.SEL_HYPERSLABS or not space.is_regular_hyperslab():
+        return False
+    _, _, counts, blocks = space.get_regular_hyperslab()
+    return h5py.h5s.UNLIMITED in (*counts, *blocks)
+
+
+def _size_within(space: Any, shape: tuple[int, ...]) -> int:
+    """The number of places in a selection. An unlimited one goes as far as `shape`."""
+    if not _is_unlimited(space):
+        return int(space.get_select_npoints())
+    total = 1
+    for size, start, stride, count, block in zip(shape, *space.get_regular_hyperslab(), strict=True):
+        room = max(size - start, 0)
+        total *= min(count * block, room if count == 1 else room // stride * block + min(room % stride, block))
+    return total
+
+
+def _sources(data: Any) -> Iterator[tuple[Any, int]]:
+    """Each source, with the number of places that it should fill. In a name, %b counts the blocks of a series."""
+    for source in data.virtual_sources():
+        size = _size_within(source.vspace, data.shape)
+        if not _is_unlimited(source.vspace) or _is_unlimited(source.src_space):
+            yield source, size
+            continue
+        _, _, counts, blocks = source.vspace.get_regular_hyperslab()
+        each = math.prod(blocks) * math.prod(count for count in counts if count != h5py.h5s.UNLIMITED)
+        for k in range(-(-size // each)):
+            file, name = (text.replace("%b", str(k)) for text in (source.file_name, source.dset_name))
+            yield source._replace(file_name=file, dset_name=name), min(each, size - k * each)
+
+
+def _check_virtual(where: str, data: Any, needed: tuple[int, ...], depth: int) -> list[InputFile]:
+    if depth > DEEPEST_VIRTUAL:
+        raise InputError(f"{where} is a virtual data set whose sources lead in a circle; write it again.")
+    files, mapped = [], 0
+    for source, size in _sources(data):
+        mapped += size
+        if source.file_name == ".":
+            files += _check_source(where, data.file, source, size, depth)
+            continue
+        if (path := _locate(source.file_name, data)) is None:
+            raise InputError(
+                f"{where} is a virtual data set whose source {source.file_name} is missing, and would read as zeros; "
+                "put that file back."
+            )
+        files.append(open_file(os.path.abspath(path)))
+        with open_handle(files[-1]) as handle:
+            files += _check_source(where, handle, source, size, depth)
+    if mapped < math.prod(needed):
+        raise InputError(f"{where} is a virtual data set that its sources do not fill; the rest {WAY_OUT}")
+    return files
+
+
+def _check_source(where: str, handle: Any, source: Any, size: int, depth: int) -> list[InputFile]:
+    name, space = f"{source.file_name}:{source.dset_name}", source.src_space
+    data = handle.get(source.dset_name)
+    if not isinstance(data, h5py.Dataset):
+        raise InputError(f"{where} is a virtual data set whose source {name} is missing; it would read as zeros.")
+    if space.get_select_type() == h5py.h5s.SEL_ALL:
+        needed, short = data.shape, data.size < size
+    elif _is_unlimited(space):
+        needed, short = data.shape, _size_within(space, data.shape) < size
+    else:
+        needed = tuple(last + 1 for last in space.get_select_bounds()[1])
+        short = len(needed) != data.ndim or bool(np.greater(needed, data.shape).any())
+    if short:
+        raise InputError(f"{where} is a virtual data set whose source {name} is too short; the rest {WAY_OUT}")
+    return check_written(f"{name}, a source of {where},", data, needed, depth + 1)

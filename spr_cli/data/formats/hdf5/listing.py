@@ -1,5 +1,6 @@
-"""The arrays in an HDF5 file, with the conventions of MATLAB and AnnData."""
+"""The arrays in an HDF5 file, with the conventions of MATLAB, AnnData and pandas."""
 
+import json
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,10 +14,9 @@ from numpy.typing import NDArray
 from spr_cli.core.errors import InputError
 from spr_cli.core.rows import Rows
 from spr_cli.data.checks import size_limits
-from spr_cli.data.discovery.names import CLASS_NAMES, Match, as_labels, is_coordinate
+from spr_cli.data.discovery.names import CLASS_NAMES, Match, as_labels, is_beside_features, is_coordinate
 from spr_cli.data.formats.container import TEXT, Container, Entry, Unreadable
 from spr_cli.data.formats.hdf5.handles import LIBRARY_ERRORS, library_errors, open_handle
-from spr_cli.data.formats.hdf5.pandas_frames import frame_entries, unreadable_frame
 from spr_cli.data.formats.hdf5.store import DatasetStore, layout_of
 from spr_cli.data.formats.matlab import cell_entry
 from spr_cli.data.formats.metadata import all_values
@@ -32,7 +32,7 @@ PRIVATE_GROUPS = ("#refs#", "#subsystem#", "__categories")
 
 def _attribute(node: Any, key: str) -> Any:
     try:
-        value = node.attrs[key] if h5py.h5a.exists(node.id, key.encode()) else None
+        value = node.attrs.get(key)
     except LIBRARY_ERRORS:
         return None
     return as_text(value) if isinstance(value, bytes) else value
@@ -45,11 +45,9 @@ def _text_attribute(node: Any, key: str) -> str:
 
 def _stated_names(node: Any) -> list[str] | None:
     """Class names kept as an attribute: an array, or a JSON list."""
-    for key in CLASS_NAMES if h5py.h5a.get_num_attrs(node.id) else ():
+    for key in CLASS_NAMES if node.attrs else ():
         value = _attribute(node, key)
         if isinstance(value, str) and value.startswith("["):
-            import json
-
             try:
                 value = np.array(json.loads(value), object)
             except (ValueError, RecursionError):
@@ -67,17 +65,6 @@ def _stated_count(node: Any) -> int | None:
     count = np.ravel(_attribute(node, "count"))
     value = as_value(count[0]) if count.size == 1 and count.dtype.kind in "iuf" else None
     return max(value, 0) if isinstance(value, int) else None
-
-
-def _member(group: Any, key: str | bytes) -> Any:
-    """As `group.get`, without the File object that h5py builds each time, which tells with a thousand shards."""
-    try:
-        found = h5py.h5o.open(group.id, key.encode() if isinstance(key, str) else key)
-    except KeyError:
-        return None
-    if isinstance(found, h5py.h5d.DatasetID):
-        return h5py.Dataset(found, readonly=True)
-    return h5py.Group(found) if isinstance(found, h5py.h5g.GroupID) else found
 
 
 def _matlab_text(codes: NDArray[Any]) -> str:
@@ -117,7 +104,7 @@ class _Masked:
 
 
 @dataclass(frozen=True)
-class _Columns:
+class _FrameColumns:
     columns: tuple[Entry, ...]
 
     def rows(self, entry: Entry) -> Rows:
@@ -159,7 +146,7 @@ class _Lister:
         """List a member. Returns it if it is a group to look into."""
         if key in PRIVATE_GROUPS:
             return None
-        node = _member(group, key)
+        node = group.get(key)
         if node is None:
             self.container.entries.append(self._broken_link(name, group.get(key, getlink=True)))
         elif isinstance(node, h5py.Dataset):
@@ -174,11 +161,28 @@ class _Lister:
         return None
 
     def _frame(self, name: str, group: Any) -> list[Entry]:
-        file = self.container.file.name
+        """What DataFrame.to_hdf writes: a block for each type of column, with their names in another data set."""
+        file, entries = self.container.file.name, []
+
+        def refused(why: str) -> list[Entry]:
+            way_out = "convert it with pandas.read_hdf(FILE).to_parquet('a.parquet')"
+            store = Unreadable(f"{file}:{name} is a pandas frame {why}; {way_out}.")
+            return [Entry(file, f"{name}/features", (), TEXT, store, layout="pandas frame")]
+
         if "table" in group:
-            return [unreadable_frame(file, name, "in table format, which keeps its columns' names as a pickle")]
+            return refused("in table format, which keeps its columns' names as a pickle")
         parts = {key: self._dataset(name, node) for key, node in group.items() if isinstance(node, h5py.Dataset)}
-        return frame_entries(file, name, parts)
+        for key, block in parts.items():
+            items = parts.get(key.replace("_values", "_items"))
+            if not key.endswith("_values") or items is None:
+                continue
+            titles = [as_text(title) for title in all_values(items)]
+            if len(block.shape) != 2 or block.width != len(titles) or items.dtype.kind == "O":
+                return refused("with columns of text or objects, which it keeps as a pickle")
+            if len(titles) > 1 and (beside := list(filter(is_beside_features, titles))):
+                return refused(f"that keeps {beside[0]!r} in one block with other columns")
+            entries.append(replace(block, name=f"{name}/{titles[0] if len(titles) == 1 else key}"))
+        return entries
 
     def _apply_attributes(self, group: Any, root: Any, start: int) -> None:
         names = _stated_names(group) or (None if group is root else _stated_names(root))
@@ -206,7 +210,7 @@ class _Lister:
         store = DatasetStore(self.container.file, self.container.linked, data)
         shape = (*(data.shape or ()), *dtype.shape)
         entry = Entry(file, name, shape, dtype.base, store, layout=layout_of(data))
-        if h5py.h5a.get_num_attrs(data.id):
+        if data.attrs:
             count = _stated_count(data) if len(shape) > 1 else None  # on labels, it may well count the classes
             entry = replace(entry, count=count, class_names=_stated_names(data))
         if (row_type := h5py.check_vlen_dtype(dtype)) not in (None, str, bytes) and len(shape) == 1 and shape[0]:
@@ -247,7 +251,7 @@ class _Lister:
         if any(as_labels(title) == Match.USUAL and not is_coordinate(title, titles) for title in titles):
             return None
         shape, dtype = (columns[0].length, len(columns)), np.result_type(*{column.dtype for column in columns})
-        return Entry(self.container.file.name, name, shape, dtype, _Columns(tuple(columns)), layout="data frame")
+        return Entry(self.container.file.name, name, shape, dtype, _FrameColumns(tuple(columns)), layout="data frame")
 
     def _as_array(self, name: str, group: Any) -> Entry | None:
         """A group that stands for one array, as AnnData's categories and sparse matrices do."""
@@ -288,7 +292,7 @@ def open_hdf5(file: InputFile, name: str | None, *, matlab: bool) -> Container:
         with library_errors(file.name, file):
             wanted = (name or "").strip("/")
             first = wanted if wanted and isinstance(handle.get(wanted), h5py.Group) else wanted.rpartition("/")[0]
-            _Lister(container, matlab).walk(_member(handle, "/"), first)
+            _Lister(container, matlab).walk(handle["/"], first)
     except BaseException:
         handle.close()
         raise

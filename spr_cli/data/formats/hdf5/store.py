@@ -1,13 +1,11 @@
 """The quickest safe way to read an HDF5 data set.
 
 Plain values, in one piece or in large chunks, are read by position with no call to the library, whose one lock
-would make threads queue. All else is decoded once, in tiles made of whole chunks.
+would make threads queue. h5py decodes all else, once, in tiles made of whole chunks.
 """
 
-import itertools
 import math
 import os
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,8 +19,14 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.rows import Rows
 from spr_cli.data.checks import size_limits
 from spr_cli.data.formats.container import BLOCK_BYTES, Entry, FlatStore
-from spr_cli.data.formats.hdf5.handles import library_errors, load_filters, open_handle
-from spr_cli.data.formats.hdf5.unwritten import check_written, chunks_in, has_chunk_offsets
+from spr_cli.data.formats.hdf5.handles import (
+    check_written,
+    chunks_in,
+    has_chunk_offsets,
+    library_errors,
+    load_filters,
+    open_handle,
+)
 from spr_cli.data.storage.decoded import TiledRows
 from spr_cli.data.storage.files import InputFile, open_file
 from spr_cli.data.storage.layouts import BFLOAT16, GridRows, PrefilledRows, transpose
@@ -30,17 +34,15 @@ from spr_cli.data.storage.layouts import BFLOAT16, GridRows, PrefilledRows, tran
 TILE_BYTES = 4 << 20
 LARGEST_BAND = 32 << 20  # past this, a tile is some of the columns
 SMALL_CHUNK = 8 << 10  # below this, a call for each chunk costs more than the library does
-DEFLATE, SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 
 
-def _filters(data: Any) -> tuple[int, ...]:
-    plist = data.id.get_create_plist()
-    return tuple(plist.get_filter(k)[0] for k in range(plist.get_nfilters()))
+def _is_filtered(data: Any) -> bool:
+    return bool(data.id.get_create_plist().get_nfilters())
 
 
 def layout_of(data: Any) -> str:
     if data.chunks:
-        return f"chunks of {' x '.join(map(str, data.chunks))}{', compressed' if _filters(data) else ''}"
+        return f"chunks of {' x '.join(map(str, data.chunks))}{', compressed' if _is_filtered(data) else ''}"
     return "virtual" if data.is_virtual else "external" if data.external else "contiguous"
 
 
@@ -66,25 +68,6 @@ def _opened_as(data: Any) -> Path:
     return Path(os.fsdecode(h5py.h5f.get_name(data.id))).absolute()
 
 
-def _inflate(raw: bytes, skipped: int, filters: tuple[int, ...], size: int, itemsize: int) -> NDArray[np.uint8]:
-    applied = [code for k, code in enumerate(filters) if not skipped >> k & 1]
-    if DEFLATE in applied:
-        inflater = zlib.decompressobj()
-        try:
-            raw = inflater.decompress(raw, size + 1)
-        except zlib.error as error:
-            raise ValueError(error) from error
-        if not inflater.eof:
-            raise ValueError("a chunk does not end where it should")
-    values = np.frombuffer(raw, np.uint8)
-    if SHUFFLE not in applied:
-        return values
-    whole = np.empty((size // itemsize, itemsize), np.uint8)
-    for k, plane in enumerate(values.reshape(itemsize, -1)):
-        whole[:, k] = plane
-    return whole
-
-
 @dataclass(frozen=True)
 class _DatasetTiles:
     name: str
@@ -98,48 +81,19 @@ class _DatasetTiles:
     flipped: bool
 
     def decode(self, rows: slice, columns: slice) -> NDArray[Any]:
-        with library_errors(self.name, self.file):
-            block = self._read(rows, columns)
-        for file in (self.file, *self.linked):
-            file.check_unchanged()
-        if self.flipped:
-            return transpose(block.reshape(-1, block.shape[-1]))
-        return block.reshape(len(block), -1)
-
-    def _read(self, rows: slice, columns: slice) -> NDArray[Any]:
-        with open_handle(self.file, self.opened_as) as handle:
+        with library_errors(self.name, self.file), open_handle(self.file, self.opened_as) as handle:
             data = handle[self.path]
             load_filters(self.name, data)
-            box = [rows, columns] if data.ndim == 2 else [rows, *(slice(0, size) for size in self._others(data))]
-            box = box[::-1] if self.flipped else box
-            filters, chunks = _filters(data), data.chunks
-            if filters not in ((DEFLATE,), (SHUFFLE, DEFLATE)) or not _as_numpy_has_it(data):
-                return self._by_library(data, tuple(box))
-            corners = list(itertools.product(*(range(s.start, s.stop, c) for s, c in zip(box, chunks, strict=True))))
-            raws = [data.id.read_direct_chunk(corner) for corner in corners]
-            # A writer may have chunks that overhang the edge stored raw, and only their size shows it.
-            size = math.prod(chunks) * self.dtype.itemsize
-            if any(len(raw) == size and not skipped for skipped, raw in raws):
-                return self._by_library(data, tuple(box))
-        # Inflating here, outside the library's lock, lets every thread do it at once.
-        block = np.empty([part.stop - part.start for part in box], self.dtype)
-        for corner, (skipped, raw) in zip(corners, raws, strict=True):
-            chunk = _inflate(raw, skipped, filters, size, self.dtype.itemsize)
-            starts = [at - part.start for at, part in zip(corner, box, strict=True)]
-            target = block[tuple(slice(at, at + size) for at, size in zip(starts, chunks, strict=True))]
-            target[...] = chunk.reshape(-1).view(self.dtype).reshape(chunks)[tuple(map(slice, target.shape))]
-        return block
-
-    def _others(self, data: Any) -> tuple[int, ...]:
-        return tuple(data.shape[::-1] if self.flipped else data.shape)[1:]
-
-    def _by_library(self, data: Any, box: tuple[slice, ...]) -> NDArray[Any]:
-        block: NDArray[Any] = data[box]
-        if not block.dtype.hasobject:
-            return block.view(BFLOAT16) if self.dtype == BFLOAT16 else block.astype(self.dtype, copy=False)
-        if any(len(row) != self.shape[1] for row in block):
-            raise InputError(f"{self.name} has rows of different lengths; pool each to one vector first.")
-        return np.stack(list(block)).astype(self.dtype, copy=False)
+            box = (rows, columns) if data.ndim == 2 else (rows, ...)
+            block: NDArray[Any] = data[box[::-1] if self.flipped else box]
+        for file in (self.file, *self.linked):
+            file.check_unchanged()
+        if block.dtype.hasobject:
+            if any(len(row) != self.shape[1] for row in block):
+                raise InputError(f"{self.name} has rows of different lengths; pool each to one vector first.")
+            block = np.stack(list(block))
+        block = block.view(BFLOAT16) if self.dtype == BFLOAT16 else block.astype(self.dtype, copy=False)
+        return transpose(block.reshape(-1, block.shape[-1])) if self.flipped else block.reshape(len(block), -1)
 
 
 def _tile(entry: Entry, data: Any) -> tuple[int, int]:
@@ -153,7 +107,7 @@ def _tile(entry: Entry, data: Any) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class DatasetStore:
-    # Not the Contents itself: a cycle would keep h5py's objects alive, and closing a file walks through them all.
+    # Not the Container itself: a cycle would keep h5py's objects alive, and closing a file walks through them all.
     file: InputFile
     linked: list[InputFile]  # gains the other files that are read
     data: Any
@@ -240,7 +194,7 @@ class DatasetStore:
 
     def _grid(self, entry: Entry, home: InputFile) -> GridRows | None:
         data = self.data
-        if not data.chunks or data.ndim != 2 or entry.flipped or _filters(data) or not _as_numpy_has_it(data):
+        if not data.chunks or data.ndim != 2 or entry.flipped or _is_filtered(data) or not _as_numpy_has_it(data):
             return None
         # Library versions differ on whether the address of a chunk counts the user block.
         if math.prod(data.chunks) * entry.dtype.itemsize < SMALL_CHUNK or data.file.userblock_size:
