@@ -8,7 +8,7 @@ from typing import NamedTuple
 from spr_cli.core.errors import InputError
 from spr_cli.data.discovery.names import natural
 from spr_cli.data.formats.folders import as_parts, parts_of
-from spr_cli.data.storage.files import STDIN, STDIN_PATH
+from spr_cli.data.storage.files import STDIN, STDIN_PATH, HeldName
 
 
 class Address(NamedTuple):
@@ -29,6 +29,8 @@ class Address(NamedTuple):
 
 def parse_address(source: str) -> Address:
     """File names and data set names may both hold colons, so the longest start that exists is the file."""
+    if isinstance(source, HeldName):
+        return Address(source.file.name, source.removeprefix(source.file.name)[1:] or None)
     if not source:
         raise InputError("A source is empty; give FILE, FILE:NAME or '-'.")
     if source == STDIN or os.path.lexists(source):
@@ -46,7 +48,8 @@ def parse_address(source: str) -> Address:
 def is_pattern(file: str) -> bool:
     """Whether a name may stand for several files, as a folder does too."""
     wild = "://" not in file and bool({"*", "?"} & set(os.path.splitdrive(file)[1]))
-    return file != STDIN and (os.path.isdir(file) or (wild and not os.path.lexists(file)))
+    on_disk = file != STDIN and not isinstance(file, HeldName)
+    return on_disk and (os.path.isdir(file) or (wild and not os.path.lexists(file)))
 
 
 def file_address(source: str) -> Address:
@@ -76,4 +79,5 @@ def one_for_each(address: Address, shards: Sequence[str]) -> list[Address]:
 
 def source_files(source: str) -> list[Path]:
     """The files that a source names, without reading them. `:NAME` names none."""
-    return [STDIN_PATH if file == STDIN else Path(file) for file, _ in parse_address(source).matches() if file]
+    files = [file for file, _ in parse_address(source).matches() if file and not isinstance(file, HeldName)]
+    return [STDIN_PATH if file == STDIN else Path(file) for file in files]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from spr_cli.core.errors import InputError
 from spr_cli.data.formats.detect import HEAD_BYTES, as_text_file
+from spr_cli.data.frames import FrameFile
+from spr_cli.data.labels.values import as_text
 from spr_cli.data.storage.files import open_file
 
 
@@ -22,6 +24,9 @@ def read_table(source: str, columns: Sequence[str] = ()) -> Table:
     from spr_cli.data.formats.text.layout import find_table
 
     file = open_file(source)
+    if isinstance(file, FrameFile):
+        lines = ([as_text(cell).strip() for cell in record.values()] for record in file.table.to_pylist())
+        return Table(file.name, tuple(file.table.column_names), [(k, c) for k, c in enumerate(lines, 2) if any(c)])
     head = file.read(0, HEAD_BYTES)
     if not head:
         raise InputError(f"{file.name} is empty; check that it was saved.")

@@ -15,6 +15,7 @@ from spr_cli.core.rows import Rows
 from spr_cli.data.checks import size_limits
 from spr_cli.data.formats.container import TEXT, Container, Entry, is_counter
 from spr_cli.data.formats.sparse import SPARK_VECTOR, dense_vector
+from spr_cli.data.frames import FrameFile
 from spr_cli.data.storage.decoded import DecodedStream
 from spr_cli.data.storage.files import InputFile
 from spr_cli.data.storage.layouts import FlatRows, join, transpose
@@ -31,6 +32,9 @@ class _Source:
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
+        if isinstance(self.file, FrameFile):
+            yield self.file.table.to_reader()
+            return
         pa = import_extra("pyarrow", "parquet", f"{self.file.name}, a {self.kind} file,")
         try:
             with pa.OSFile(bytes(self.file.on_disk)) if self.file.on_disk else self.file.stream() as stream:

@@ -39,9 +39,11 @@ def _partitions(file: str) -> dict[str, str]:
 
 
 def _with_columns(file: str, columns: dict[str, str]) -> str:
+    if not columns:
+        return file
     name = PartName(file)
     name.columns = getattr(file, "columns", {}) | columns
-    return name if name.columns else file
+    return name
 
 
 def as_parts(files: Sequence[str]) -> list[str]:

@@ -133,6 +133,12 @@ class CopiedFile(InputFile):
         raise InputError(f"Workers cannot read {self.name}; {remedy} a file on a file system that they share.")
 
 
+class HeldName(str):
+    """The name of an input that lies in memory."""
+
+    file: InputFile
+
+
 class _Cursor(io.RawIOBase):
     def __init__(self, file: InputFile) -> None:
         self._file, self._position = file, 0
@@ -193,6 +199,8 @@ def _pipe(name: str) -> InputFile:
 
 
 def open_file(name: str) -> InputFile:
+    if isinstance(name, HeldName):
+        return name.file
     if name == STDIN:
         return _standard_input()
     try:
