@@ -17,7 +17,7 @@ from spr_cli.data.checks.column_order import check_column_order
 from spr_cli.data.checks.finite import FiniteRows
 from spr_cli.data.validation_inputs import with_embeddings
 from spr_cli.runs.cv import run_cv
-from spr_cli.tuning.cv.model import Model
+from spr_cli.tuning.cv.model import Predictor
 from spr_cli.tuning.cv.plan import Classifier, Loss, Scheme, make_plan
 from spr_cli.tuning.cv.result import Candidate
 from spr_cli.tuning.cv.warnings import best_by_answers
@@ -34,7 +34,7 @@ class Validation:
     e_nested: float | None  # with nested=True: a fair error for the choice
     se_nested: float | None
     warnings: tuple[str, ...]
-    _model: Model = field(repr=False)
+    _model: Predictor = field(repr=False)
     _classes: NDArray[Any] = field(repr=False)
     _columns: Sequence[str] = field(default=(), repr=False)
 

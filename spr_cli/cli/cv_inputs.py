@@ -10,7 +10,7 @@ from spr_cli.data import Dataset, open_features
 from spr_cli.data.address import parse_address
 from spr_cli.data.checks.column_order import check_column_order
 from spr_cli.data.validation_inputs import in_classes_of, with_embeddings
-from spr_cli.tuning.cv.nested import HeldOut
+from spr_cli.tuning.cv.choice import HeldOut
 
 Columns = list[tuple[str, ...]]  # for each embedding, their names if it is a table
 

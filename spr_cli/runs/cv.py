@@ -11,7 +11,7 @@ from spr_cli.core.rows import Rows
 from spr_cli.data import Dataset, Truth
 from spr_cli.data.validation_inputs import group_codes
 from spr_cli.runs.context import RunContext, true_codes
-from spr_cli.tuning.cv.nested import HeldOut, validate
+from spr_cli.tuning.cv.choice import HeldOut, validate
 from spr_cli.tuning.cv.plan import Plan
 from spr_cli.tuning.cv.problem import Problem
 from spr_cli.tuning.cv.result import Choice

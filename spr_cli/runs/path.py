@@ -18,8 +18,7 @@ from spr_cli.published.spr import SMALLEST_CLASS, dropped_counts, first_of_each_
 from spr_cli.runs.context import RunContext, true_codes
 from spr_cli.runs.methods import Method
 from spr_cli.runs.select import warn_if_slow
-from spr_cli.tuning.measures import Measured, measure
-from spr_cli.tuning.ranking import RankingQuality, measure_ranking
+from spr_cli.tuning.measures import Measured, RankingQuality, measure, measure_ranking
 
 
 @dataclass(frozen=True)

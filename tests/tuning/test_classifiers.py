@@ -42,8 +42,7 @@ def peer(x, y, candidate):
     ],
 )
 def test_errors_equal_scikit_learn_on_the_same_splits(make_noisy, monkeypatch, classes, loss, options):
-    monkeypatch.setattr("spr_cli.tuning.cv.knn.CANDIDATES", 50)
-    monkeypatch.setattr("spr_cli.tuning.cv.logistic.BLOCK_VALUES", 1000)
+    monkeypatch.setattr("spr_cli.tuning.cv.model.BLOCK_VALUES", 1000)
     data = make_noisy(400, classes=classes)
     x, y = data.features * np.geomspace(0.1, 30, 8) + 100, data.labels
     answers = np.where(np.arange(400) % 3, -1, data.true_labels)
@@ -137,7 +136,7 @@ def test_rows_that_exceed_the_budget_are_refused_and_a_fit_that_stops_early_is_r
     with pytest.raises(spr_cli.InputError, match="holds the training rows in memory"):
         choose(problem, plan, Runner(1, 600 * 8 * 8))
     assert not choose(problem, plan, RUNNER).warnings
-    monkeypatch.setattr("spr_cli.tuning.cv.logistic.MOST_ITERATIONS", 1)
+    monkeypatch.setattr("spr_cli.tuning.cv.model.MOST_ITERATIONS", 1)
     assert [warning.kind for warning in choose(problem, plan, RUNNER).warnings] == ["not_converged"]
 
 
@@ -145,8 +144,8 @@ def test_neighbours_of_many_rows_are_sought_only_for_a_sample(noisy, monkeypatch
     problem = Problem.of({"x": ArrayRows(noisy.features)}, Labels(noisy.labels, tuple("abcd")), None, None, RUNNER)
     options = {"classifier": "knn", "levels": (None,), "neighbours": (5,)}
     (whole,) = choose(problem, make_plan(holdout=100, **options), RUNNER).candidates
-    monkeypatch.setattr("spr_cli.tuning.cv.refits.MOST_PAIRS", 1000)
-    monkeypatch.setattr("spr_cli.tuning.cv.refits.ENOUGH_ROWS", 200)
+    monkeypatch.setattr("spr_cli.tuning.cv.grid.MOST_PAIRS", 1000)
+    monkeypatch.setattr("spr_cli.tuning.cv.grid.ENOUGH_ROWS", 200)
     (sampled,) = choose(problem, make_plan(holdout=100, **options), RUNNER).candidates
     assert sampled.e_val == whole.e_val
     assert sampled.e_in != whole.e_in
@@ -170,3 +169,10 @@ def test_other_rows_with_their_columns_in_another_order_are_refused(spr, noisy, 
     assert np.array_equal(found.predict(table), found.predict(noisy.features))
     with pytest.raises(spr_cli.InputError, match="'f1' in the place of 'f0'"):
         found.predict(swapped)
+
+
+@pytest.mark.parametrize("classifier", ["logistic", "knn"])
+def test_constant_features_predict_one_class(noisy, classifier):
+    found = spr_cli.cv(np.ones((600, 4)), noisy.labels, classifier=classifier, q=[None], folds=2)
+    assert len(set(found.predict(np.ones((9, 4))))) == 1
+    assert any("ignoring the features" in warning for warning in found.warnings)

@@ -12,9 +12,8 @@ from spr_cli.core.labels import Labels
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking import WeightedSettings, weighted_filter
-from spr_cli.tuning.cv.choice import choose, make_split
+from spr_cli.tuning.cv.choice import choose, make_split, nested_error
 from spr_cli.tuning.cv.loo import studentised_residuals
-from spr_cli.tuning.cv.nested import nested_error
 from spr_cli.tuning.cv.plan import make_plan
 from spr_cli.tuning.cv.problem import Problem
 

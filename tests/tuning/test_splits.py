@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import Labels
-from spr_cli.tuning.cv.splits import copy_units, holdout, join_units, renumber, vfold
+from spr_cli.tuning.cv.problem import copy_units, holdout, join_units, renumber, vfold
 
 
 def labels_of(codes):

@@ -1,6 +1,5 @@
 """Leave-one-out in closed form: without row i, its residual is r_i / (1 - H_ii)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +11,7 @@ from spr_cli.core.linear.scaling import Scaling, probe
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.tuning.cv.plan import Loss
-from spr_cli.tuning.cv.scoring import FIGURES, tally
+from spr_cli.tuning.cv.scoring import GIVEN, Grid, tally
 from spr_cli.tuning.cv.spectrum import Spectrum, fit_spectra
 
 FITTED_EXACTLY = 1e-7  # 1 - H_ii below this is rounding, and the closed form is 0/0
@@ -27,19 +26,10 @@ class Residuals:
     studentised_norm: Floats  # the 2-norm over all columns
 
 
-def score_left_out(
-    rows: Rows,
-    codes: Ints,
-    truth: Ints | None,
-    spectrum: Spectrum,
-    grid: tuple[Sequence[int], Sequence[float]],
-    loss: Loss,
-    runner: Runner,
-) -> Floats:
+def score_left_out(rows: Rows, targets: Ints, spectrum: Spectrum, grid: Grid, loss: Loss, runner: Runner) -> Floats:
     """The tally of every row under the fit without it. Rows with no closed form are missing from its count."""
-    columns = (codes,) if truth is None else (codes, truth)
     work = partial(_score_block, spectrum, grid, loss)
-    return runner.total("Leaving each row out", rows, work, *columns, width=_width(spectrum))
+    return runner.total("Leaving each row out", rows, work, targets, width=_width(spectrum))
 
 
 def studentised_residuals(rows: Rows, labels: Labels, dims: int, ridge: float, runner: Runner) -> Residuals:
@@ -66,27 +56,20 @@ def _penalty(spectrum: Spectrum, ridge: float) -> float:
     return ridge * (spectrum.rows - 1)
 
 
-def _score_block(
-    spectrum: Spectrum,
-    grid: tuple[Sequence[int], Sequence[float]],
-    loss: Loss,
-    block: Floats,
-    codes: Ints,
-    truth: Ints | None = None,
-) -> Floats:
+def _score_block(spectrum: Spectrum, grid: Grid, loss: Loss, block: Floats, targets: Ints) -> Floats:
     all_dims, ridges = grid
-    projected, one_hot = _project(spectrum, all_dims[-1], block, codes)
+    projected, one_hot = _project(spectrum, all_dims[-1], block, targets[:, GIVEN])
     squares = projected**2
-    tallies = np.empty((len(all_dims), len(ridges), FIGURES))
+    tallies = np.empty((len(all_dims), len(ridges), 3, 3))
     for column, ridge in enumerate(ridges):
         inverse = 1 / (spectrum.energy + _penalty(spectrum, ridge))
-        residual, slack = one_hot - spectrum.prior, np.full(len(codes), 1 - 1 / spectrum.rows)
+        residual, slack = one_hot - spectrum.prior, np.full(len(block), 1 - 1 / spectrum.rows)
         for line, added in enumerate(map(slice, (0, *all_dims), all_dims)):
             residual -= projected[:, added] @ (inverse[added, None] * spectrum.loadings[added])
             slack -= squares[:, added] @ inverse[added]
             free = slack > FITTED_EXACTLY
             scores = one_hot[free] - residual[free] / slack[free, None]
-            tallies[line, column] = tally(scores[:, None], codes[free], None if truth is None else truth[free], loss)
+            tallies[line, column] = tally(scores[:, None], targets[free], loss)
     return tallies
 
 

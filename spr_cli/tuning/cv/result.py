@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from spr_cli.core.errors import InputError, NothingSelected, SprError
 from spr_cli.core.messages import Message
-from spr_cli.tuning.cv.model import Model
+from spr_cli.tuning.cv.model import Predictor
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class HeldOutError:
 class Choice:
     candidates: tuple[Candidate, ...]
     winner: Candidate | None  # None when no candidate could be validated
-    model: Model | None  # the winner, refitted on all rows
+    model: Predictor | None  # the winner, refitted on all rows
     validation_rows: int
     baseline: float  # the error of ignoring the features
     warnings: tuple[Message, ...]
@@ -68,7 +68,7 @@ class Choice:
         text = "No candidate could be validated; {option.q:None} trains on all rows. {note}"
         return NothingSelected.of("no_candidate", text, note=loosest.note)
 
-    def require_winner(self) -> tuple[Candidate, Model]:
+    def require_winner(self) -> tuple[Candidate, Predictor]:
         if self.winner is None or self.model is None:
             raise self.failure or SprError.of("no_model", "The winner has no model.")
         return self.winner, self.model

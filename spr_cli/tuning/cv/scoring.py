@@ -1,6 +1,7 @@
-"""The losses of a whole grid of fits, from one look at each row."""
+"""The losses of many fits from one look at each row, and the errors that their sums give."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
@@ -12,13 +13,15 @@ from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.linear.scaling import Scaling
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.tuning.cv.model import Predictor
 from spr_cli.tuning.cv.plan import Loss
 from spr_cli.tuning.cv.spectrum import Spectrum
 
-# A tally is a dims-by-ridges table of these sums over rows.
-ROWS, LOSS, SQUARED_LOSS, TRUE_ROWS, TRUE_LOSS, ANSWERED_ROWS, ANSWERED_LOSS, ANSWERED_SQUARES = range(8)
-FIGURES = 8
+# A fit is measured against up to three columns of targets. For each, its tally has three sums over the known rows.
+GIVEN, TRUE, ANSWERED = range(3)
+ROWS, LOSS, SQUARED_LOSS = range(3)
 SINGLE_RANGE = 1e9  # with rows and spreads within this factor of 1, scores cannot overflow float32
+Grid = tuple[Sequence[int], Sequence[float]]  # dimensions and ridges
 
 
 def losses(scores: Floats, codes: Ints, loss: Loss) -> Floats:
@@ -32,20 +35,50 @@ def losses(scores: Floats, codes: Ints, loss: Loss) -> Floats:
     return np.maximum(squares, 0)
 
 
-def tally(scores: Floats, codes: Ints, truth: Ints | None, loss: Loss) -> Floats:
-    """The sums for each fit. `truth` may have a second column, of a person's answers."""
-    sums = np.zeros((scores.shape[1], FIGURES))
-    given = losses(scores, codes, loss)
-    sums[:, ROWS], sums[:, LOSS], sums[:, SQUARED_LOSS] = len(codes), given.sum(axis=0), (given**2).sum(axis=0)
-    for column, true in enumerate(() if truth is None else np.atleast_2d(truth.T)):
-        known = true != UNLABELLED
-        each = losses(scores[known], true[known], loss)
-        if column:
-            sums[:, ANSWERED_ROWS], sums[:, ANSWERED_LOSS] = len(each), each.sum(axis=0)
-            sums[:, ANSWERED_SQUARES] = (each**2).sum(axis=0)
-        else:
-            sums[:, TRUE_ROWS], sums[:, TRUE_LOSS] = len(each), each.sum(axis=0)
+def tally(scores: Floats, targets: Ints, loss: Loss) -> Floats:
+    """Fits by targets by sums."""
+    sums = np.zeros((scores.shape[1], 3, 3))
+    for column, codes in enumerate(targets.T):
+        known = slice(None) if column == GIVEN else codes != UNLABELLED
+        each = losses(scores[known], codes[known], loss)
+        sums[:, column] = np.column_stack([np.full(len(sums), len(each)), each.sum(axis=0), (each**2).sum(axis=0)])
     return sums
+
+
+def mean_error(folds: Floats, independent: float) -> tuple[float, float]:
+    """From each fold's sums: the mean, and its standard error by the spread of the folds, or of the only one's rows."""
+    errors = folds[:, LOSS] / folds[:, ROWS]
+    if len(folds) > 1:
+        return float(errors.mean()), float(errors.std(ddof=1) / math.sqrt(len(folds)))
+    variance = max(folds[0, SQUARED_LOSS] / folds[0, ROWS] - errors[0] ** 2, 0)
+    return float(errors[0]), math.sqrt(variance / independent)
+
+
+def true_error(folds: Floats) -> float | None:
+    """From each fold's tally: the mean against the true labels, over the folds that have some."""
+    known = folds[folds[:, TRUE, ROWS] > 0, TRUE]
+    return mean_error(known, 1)[0] if len(known) else None
+
+
+def answered_error(folds: Floats) -> tuple[float | None, float | None]:
+    """From each fold's tally: the mean over all answered rows, and its standard error."""
+    pooled = folds[:, ANSWERED].sum(axis=0)
+    return mean_error(pooled[None], pooled[ROWS]) if pooled[ROWS] else (None, None)
+
+
+def score_fits(
+    stage: str, rows: Rows, targets: Ints, scorer: Callable[[Floats], Floats], loss: Loss, runner: Runner, width: int
+) -> Floats:
+    """The tally of any function from a block to its rows-by-fits-by-classes scores, of `width` fits times classes."""
+    return runner.total(stage, rows, partial(_tally_block, scorer, loss), targets, width=3 * rows.shape[1] + 4 * width)
+
+
+def stacked(models: Sequence[Predictor], block: Floats) -> Floats:
+    return np.stack([model(block) for model in models], axis=1)
+
+
+def _tally_block(scorer: Callable[[Floats], Floats], loss: Loss, block: Floats, targets: Ints) -> Floats:
+    return tally(scorer(block), targets, loss)
 
 
 @dataclass(frozen=True)
@@ -82,20 +115,18 @@ class GridScorer:
 
 def score_grid(
     rows: Rows,
-    codes: Ints,
-    truth: Ints | None,
+    targets: Ints,
     fold: Ints,
     tests: Sequence[tuple[Spectrum, int | None]],
-    grid: tuple[Sequence[int], Sequence[float]],
+    grid: Grid,
     loss: Loss,
     runner: Runner,
 ) -> Floats:
     """A tally for each test: the grid of one spectrum, on the rows of one fold or (None) on all rows."""
     scorers = tuple((GridScorer.of(spectrum, *grid), number) for spectrum, number in tests)
     work = partial(_score_block, tests[0][0].scaling, scorers, loss)
-    columns = (codes, fold) if truth is None else (codes, fold, truth)
     width = 2 * len(grid[1]) * len(tests[0][0].class_counts)
-    return runner.total("Validating", rows, work, *columns, width=width)
+    return runner.total("Validating", rows, work, targets, fold, width=width)
 
 
 def _scaled(scaling: Scaling, block: Floats) -> Floats:
@@ -113,14 +144,13 @@ def _score_block(
     scorers: Sequence[tuple[GridScorer, int | None]],
     loss: Loss,
     block: Floats,
-    codes: Ints,
+    targets: Ints,
     fold: Ints,
-    truth: Ints | None = None,
 ) -> Floats:
     scaled = _scaled(scaling, block)
     tallies = []
     for scorer, number in scorers:
         inside = slice(None) if number is None else np.flatnonzero(fold == number)
-        true = None if truth is None or number is None else truth[inside]
-        tallies.append([tally(scores, codes[inside], true, loss) for scores in scorer.scores(scaled[inside])])
+        wanted = targets[:, :1] if number is None else targets[inside]
+        tallies.append([tally(scores, wanted, loss) for scores in scorer.scores(scaled[inside])])
     return np.array(tallies)

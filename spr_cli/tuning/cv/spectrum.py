@@ -96,14 +96,14 @@ def fit_in_batches(
 
 
 @dataclass
-class _Cells:
+class _CellMoments:
     """The moments of each cell that has rows, with the classes as groups."""
 
     moments: dict[int, Moments]
     classes: int
     width: int
 
-    def __iadd__(self, other: "_Cells") -> "_Cells":
+    def __iadd__(self, other: "_CellMoments") -> "_CellMoments":
         for cell, part in other.moments.items():
             if self.moments.setdefault(cell, part) is not part:
                 self.moments[cell] += part
@@ -114,16 +114,16 @@ class _Cells:
         return reduce(iadd, (self.moments[cell] for cell in cells if cell in self.moments), none)
 
 
-def _sum_cells(rows: Rows, labels: Labels, scaling: Scaling, cell: Ints, runner: Runner) -> _Cells:
+def _sum_cells(rows: Rows, labels: Labels, scaling: Scaling, cell: Ints, runner: Runner) -> _CellMoments:
     work = partial(_cell_sums, scaling, labels.classes)
     return runner.total("Fitting", rows, work, labels.codes, cell, width=rows.shape[1])
 
 
-def _cell_sums(scaling: Scaling, classes: int, block: Floats, codes: Ints, cell: Ints) -> _Cells:
+def _cell_sums(scaling: Scaling, classes: int, block: Floats, codes: Ints, cell: Ints) -> _CellMoments:
     members = ((number, cell == number) for number in np.unique(cell[cell >= 0]).tolist())
     # In float64, since a ridge of 0 divides by the smallest eigenvalues.
     moments = {number: Moments.of(scaling.precise(block[rows]), codes[rows], classes) for number, rows in members}
-    return _Cells(moments, classes, block.shape[1])
+    return _CellMoments(moments, classes, block.shape[1])
 
 
 def _from_sums(scaling: Scaling, moments: Moments) -> Spectrum:
