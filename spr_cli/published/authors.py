@@ -6,7 +6,6 @@ The steps follow models/kspr.py and configs/cifar10.yaml of github.com/Yikai-Wan
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -15,22 +14,27 @@ from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import Labels
 from spr_cli.core.messages import Message
-from spr_cli.core.rows import ArrayRows, Rows, subset, take
+from spr_cli.core.rows import ArrayRows, Rows, subset
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.groups import Groups
-from spr_cli.published.knockoff_statistics import Statistics, split_halves
-from spr_cli.published.knockoff_threshold import HIGHEST_LEVEL, LEVEL_STEP, Cut, cut, suspicion
 from spr_cli.published.knockoffs import (
+    HIGHEST_LEVEL,
+    LEVEL_STEP,
+    KnockoffCut,
     KnockoffRun,
+    Statistics,
     Threshold,
+    cut,
     describe_threshold,
     input_warnings,
     small_in_a_half,
+    split_halves,
+    suspicion,
 )
-from spr_cli.published.path.design import InlineRunner, best_other, residuals_of, row_norms
-from spr_cli.published.path.pieces import class_groups, pieces_in_a_batch, split_into_pieces
+from spr_cli.published.path.design import best_other, residuals_of, row_norms
+from spr_cli.published.path.pieces import PIECE_RUNNER, each_piece, make_pieces
 from spr_cli.published.path.settings import PathSettings
-from spr_cli.published.path.whole import whole_path
+from spr_cli.published.path.solve import whole_path
 from spr_cli.published.spr import first_of_each_class
 from spr_cli.ranking.decision import Decision
 
@@ -49,13 +53,6 @@ class AuthorsSettings:
 
     def level_for(self, classes: int) -> float:
         return LEVEL_STEP
-
-
-@dataclass(frozen=True)
-class Piece:
-    index: Ints
-    codes: Ints
-    half: Ints
 
 
 @dataclass(frozen=True)
@@ -91,19 +88,18 @@ def run_authors(
     half = split_halves(rows, labels.classes, rng, runner, groups)
     small = small_in_a_half(labels, half)
     undecided = small[labels.codes]
-    pieces = _pieces(rows, labels, np.flatnonzero(~undecided), half, rng, runner)
-    size = pieces_in_a_batch([piece.index for piece in pieces], rows.shape[1] + labels.classes, runner)
-    batches = (pieces[start : start + size] for start in range(0, len(pieces), size))
-    results = (one for batch in runner.spread(partial(_filter_batch, rows, probs), batches) for one in batch)
+    pieces = list(_pieces(rows, labels, np.flatnonzero(~undecided), half, rng, runner))
+    tables = (rows,) if probs is None else (rows, probs)
+    results = each_piece(filter_piece, pieces, (labels.codes, half), tables, runner)
 
     # A row that is in no piece has no knockoff, and so a W of 0.
     statistics = Statistics(half, labels.codes.copy(), labels.codes.copy(), np.zeros(len(half)), np.zeros(len(half)))
     selected, thresholds, warnings = np.zeros(len(half), bool), list[Threshold](), list[Message]()
-    for number, (piece, found) in enumerate(zip(pieces, results, strict=True)):
-        waiting = ~selected[piece.index]
+    for number, (index, found) in enumerate(zip(pieces, results, strict=True)):
+        waiting = ~selected[index]
         for name in ("knockoff_label", "predicted", "z", "z_knockoff"):
-            getattr(statistics, name)[piece.index[waiting]] = getattr(found.statistics, name)[waiting]
-        selected[piece.index] |= found.selected
+            getattr(statistics, name)[index[waiting]] = getattr(found.statistics, name)[waiting]
+        selected[index] |= found.selected
         thresholds += [replace(threshold, piece=number) for threshold in found.thresholds]
         warnings += found.statistics.warnings
         runner.progress("Filtering the pieces", number + 1, len(pieces))
@@ -131,30 +127,16 @@ def run_authors(
 
 def _pieces(
     rows: Rows, labels: Labels, judged: Ints, half: Ints, rng: np.random.Generator, runner: Runner
-) -> list[Piece]:
-    part = Labels(labels.codes[judged], labels.names)
-    members = np.split(judged[np.argsort(part.codes, kind="stable")], np.cumsum(part.counts)[:-1])
-    pieces = []
-    for group in class_groups(subset(rows, judged), part, runner):
-        for index in split_into_pieces([members[k] for k in group], rng):
+) -> Iterator[Ints]:
+    for group, pieces in make_pieces(subset(rows, judged), Labels(labels.codes[judged], labels.names), rng, runner):
+        for index in (judged[piece] for piece in pieces):
             if np.bincount(half[index], minlength=2).min() <= len(group):
                 text = "A piece has too few rows in one of its halves; use smaller groups, or {option.recipe:paper}."
                 raise InputError.of("too_few_rows", text)
-            pieces.append(Piece(index, labels.codes[index], half[index]))
-    return pieces
+            yield index
 
 
-def _filter_batch(rows: Rows, probs: Rows | None, pieces: list[Piece]) -> list[Filtered]:
-    index = np.unique(np.concatenate([piece.index for piece in pieces]))
-    features, chances = take(rows, index), None if probs is None else take(probs, index)
-    places = (np.searchsorted(index, piece.index) for piece in pieces)
-    return [
-        filter_piece(features[place], piece.codes, piece.half, None if chances is None else chances[place])
-        for piece, place in zip(pieces, places, strict=True)
-    ]
-
-
-def filter_piece(features: Floats, classes: Ints, half: Ints, probs: Floats | None) -> Filtered:
+def filter_piece(classes: Ints, half: Ints, features: Floats, probs: Floats | None = None) -> Filtered:
     """The knockoff is the likeliest other class of the piece: by `probs`, or else by the fit to the other half."""
     present, codes = np.unique(classes, return_inverse=True)
     table = _principal_components(features, len(present))
@@ -186,8 +168,8 @@ def _principal_components(features: Floats, dims: int) -> Floats:
 
 def _scores(table: Floats, labels: Labels, others: Floats) -> tuple[Floats, tuple[Message, ...]]:
     """SPR, with no intercept, keeps half of each class, rounded down. Least squares on those rows scores the others."""
-    dropped, runner = labels.counts - labels.counts // 2, InlineRunner(jobs=1, memory=1 << 30)
-    path = whole_path(ArrayRows(table), labels, PathSettings(ridge=0, intercept=False), runner, dropped, None)
+    dropped = labels.counts - labels.counts // 2
+    path = whole_path(ArrayRows(table), labels, PathSettings(ridge=0, intercept=False), PIECE_RUNNER, dropped, None)
     kept = ~first_of_each_class(path.order, labels, dropped)
     centre, one_hot = table[kept].mean(axis=0), np.eye(labels.classes)[labels.codes[kept]]
     weights = np.linalg.lstsq(table[kept] - centre, one_hot - one_hot.mean(axis=0))[0]
@@ -203,14 +185,14 @@ def on_grid(sizes: Floats) -> Floats:
     return entries
 
 
-def lowest_cut(w: Floats) -> Cut:
+def lowest_cut(w: Floats) -> KnockoffCut:
     """At the lowest level under 0.5 that selects. With none, the negative W nearest to 0, up to half of the rows."""
     found = cut(w, LEVEL_STEP, relax=True)
     if found.level is not None and found.level < HIGHEST_LEVEL:
         return found
     selected = np.zeros(len(w), bool)
     selected[np.argsort(suspicion(w), kind="stable")[: len(w) // 2]] = True
-    return Cut(0.0, None, found.lowest_level, selected & (w < 0))
+    return KnockoffCut(0.0, None, found.lowest_level, selected & (w < 0))
 
 
 def _last_resort(levels: list[float | None]) -> Iterator[Message]:

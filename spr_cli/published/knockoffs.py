@@ -1,25 +1,35 @@
-"""Knockoffs-SPR as the paper has it (Wang et al., TPAMI 2023)."""
+"""Knockoffs-SPR as the paper has it (Wang et al., TPAMI 2023).
+
+Each row's label meets a knockoff label under a fit to the other half. That gives a statistic W, and a threshold on
+W selects the rows.
+"""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
 
-from spr_cli.core.arrays import Ints, Mask
+from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import Labels
 from spr_cli.core.messages import Message
-from spr_cli.core.rows import Rows
+from spr_cli.core.rows import Rows, subset
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.neighbours.groups import Groups
-from spr_cli.published.knockoff_statistics import KnockoffKind, Statistics, knockoff_statistics, split_halves
-from spr_cli.published.knockoff_threshold import HIGHEST_LEVEL, Cut, cut, suspicion
-from spr_cli.published.path.settings import PathSettings, check_choice, check_share
-from spr_cli.published.spr import SprSettings
+from spr_cli.neighbours.copies import common_values, find_copies
+from spr_cli.neighbours.groups import Groups, balanced_folds
+from spr_cli.published.path.design import Design, best_other, least_squares, residuals_of, row_norms
+from spr_cli.published.path.settings import PathSettings, Penalty, check_choice, check_share
+from spr_cli.published.spr import SprSettings, keep_share
 from spr_cli.ranking.decision import Decision
 
+KnockoffKind = Literal["random", "confident"]
+
+SMALLEST_SIZE = 1e-12  # a perfect fit still needs a sign
+LEVEL_STEP = 0.02
+HIGHEST_LEVEL = 0.5
 LevelRule = Literal["theorem", "plain"]
 
 FEWEST_IN_A_HALF = 2
@@ -32,6 +42,130 @@ LEVEL_ZERO = Message(
     "level_zero",
     "With two classes the theorem's level q(c - 2)/(2c) is 0 for every q; {option.level:plain} uses q itself.",
 )
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """A value for each row."""
+
+    half: Ints  # 0 or 1
+    knockoff_label: Ints  # class codes
+    predicted: Ints  # the class with the highest score
+    z: Floats
+    z_knockoff: Floats
+    warnings: tuple[Message, ...] = ()
+
+    @property
+    def w(self) -> Floats:
+        w: Floats = self.z * np.sign(self.z - self.z_knockoff)
+        return w
+
+
+def split_halves(
+    rows: Rows, classes: int, rng: np.random.Generator, runner: Runner, groups: Groups | None = None
+) -> Ints:
+    """Two random halves. Copies of a row stay together, or one would vouch for the other."""
+    keys, _ = find_copies(rows, rng, runner, classes=classes)
+    values, repeats = np.unique(keys, return_counts=True)
+    cell, common = keys.astype(np.uint16), np.isin(keys, values[common_values(repeats)])
+    if groups:
+        keys[common] = np.flatnonzero(common)  # a key of its own for each
+        return balanced_folds(groups.with_copies(keys), 2, rng).astype(np.int8)
+    cell[common] = rng.integers(1 << 16, size=np.count_nonzero(common))
+    sizes = np.bincount(cell)
+    order = rng.permutation(len(sizes))
+    half = np.empty(len(sizes), np.int8)
+    half[order] = np.cumsum(sizes[order]) - sizes[order] / 2 > len(cell) / 2
+    return half[cell]
+
+
+def knockoff_statistics(
+    rows: Rows,
+    labels: Labels,
+    half: Ints,
+    kind: KnockoffKind,
+    spr: SprSettings,
+    rng: np.random.Generator,
+    runner: Runner,
+    probs: Rows | None = None,
+) -> Statistics:
+    """With `probs`, they choose the confident knockoffs, in place of the fit."""
+    knockoff = (labels.codes + rng.integers(1, labels.classes, len(half))) % labels.classes
+    if probs is not None:
+        knockoff = runner.gather("Choosing the knockoffs", probs, best_other, labels.codes, width=labels.classes)
+    predicted, (z, z_knockoff) = np.empty_like(knockoff), np.empty((2, len(half)))
+    warnings: tuple[Message, ...] = ()
+    for side in (0, 1):
+        own, other = np.flatnonzero(half == side), np.flatnonzero(half != side)
+        kept, path = keep_share(subset(rows, other), _part(labels, other), spr, rng, runner)
+        warnings += path.warnings
+        fit = least_squares(subset(rows, other[kept]), _part(labels, other[kept]), spr.path, runner)
+        work = partial(_compare, fit, kind == "confident" and probs is None, spr.path.penalty)
+        width = 2 * rows.shape[1] + 6 * labels.classes
+        table = runner.gather("Scoring", subset(rows, own), work, labels.codes[own], knockoff[own], width=width)
+        knockoff[own], predicted[own], z[own], z_knockoff[own] = table.T
+    return Statistics(half, knockoff, predicted, z, z_knockoff, warnings[:1])
+
+
+def _part(labels: Labels, index: Ints) -> Labels:
+    return replace(labels, codes=labels.codes[index])
+
+
+def _compare(fit: Design, by_fit: bool, penalty: Penalty, block: Floats, codes: Ints, drawn: Ints) -> Floats:
+    scores = fit(block)
+    knockoff = best_other(scores, codes) if by_fit else drawn
+    sizes = [_entry(residuals_of(scores, label), penalty) for label in (codes, knockoff)]
+    return np.column_stack([knockoff, scores.argmax(axis=1), *sizes])
+
+
+def _entry(residuals: Floats, penalty: Penalty) -> Floats:
+    """With β fixed, a row enters the path at the size of its residual."""
+    sizes: Floats = row_norms(residuals) if penalty == "group" else np.abs(residuals).max(axis=1)
+    return np.maximum(sizes, SMALLEST_SIZE)
+
+
+@dataclass(frozen=True)
+class KnockoffCut:
+    threshold: float  # T; 0 when no t passes
+    level: float | None  # the level really used; None when no level selected anything
+    lowest_level: float  # the lowest at which T > 0; infinite when there is no W but 0
+    selected: Mask
+
+
+def knockoff_ratios(w: Floats) -> tuple[Floats, Floats]:
+    """Each distinct t > 0 among the |W|, ascending, and (1 + #{0 < W ≤ t}) / max(#{-t ≤ W < 0}, 1)."""
+    sizes = np.unique(np.abs(w[w != 0]))
+    positive = np.searchsorted(np.sort(w[w > 0]), sizes, side="right")
+    negative = np.searchsorted(np.sort(-w[w < 0]), sizes, side="right")
+    return sizes, (1 + positive) / np.maximum(negative, 1)
+
+
+def cut(w: Floats, level: float, relax: bool) -> KnockoffCut:
+    """Select {-T ≤ W < 0}. With `relax`, raise the level until T > 0, and at the last keep the likelier half."""
+    sizes, ratios = knockoff_ratios(w)
+    lowest = float(ratios.min(initial=np.inf))
+    for tried in _levels(level) if relax else [level]:
+        # A level such as 1/30 may round to just under the ratio that equals it.
+        passing = sizes[ratios <= tried * (1 + 1e-12)]
+        if len(passing):
+            return KnockoffCut(float(passing[-1]), tried, lowest, (-passing[-1] <= w) & (w < 0))
+    selected = np.zeros(len(w), bool)
+    if relax:
+        selected[np.argsort(suspicion(w), kind="stable")[: (len(w) + 1) // 2]] = True
+    return KnockoffCut(0.0, None, lowest, selected)
+
+
+def suspicion(w: Floats) -> Floats:
+    """Rises through the negative W, the small ones first, then through 0 and the positive W."""
+    order: Floats = np.where(w < 0, -1 / (1 + np.abs(w)), w)
+    return order
+
+
+def _levels(level: float) -> list[float]:
+    levels = [level]
+    while levels[-1] < HIGHEST_LEVEL:
+        levels.append(min(round(levels[-1] + LEVEL_STEP, 12), HIGHEST_LEVEL))
+    return levels
 
 
 @dataclass(frozen=True)
@@ -65,7 +199,7 @@ class Threshold:
 
     half: int
     code: int | None
-    cut: Cut
+    cut: KnockoffCut
     piece: int | None = None
 
 
@@ -209,21 +343,13 @@ def _level_warnings(levels: list[float | None], level: float) -> Iterator[Messag
 
 
 def input_warnings(labels: Labels, small: Mask, predicted: Ints) -> Iterator[Message]:
-    yield from _small_warning(labels, small)
-    yield from _chance_warning(labels, predicted)
-
-
-def _small_warning(labels: Labels, small: Mask) -> Iterator[Message]:
     if len(codes := np.flatnonzero(small & (labels.counts > 0))):
         text = (
             "Classes with fewer than {least} rows in one of the halves are too small to judge, "
             "so their rows are undecided: {classes}."
         )
         yield Message("small_classes", text, least=FEWEST_IN_A_HALF, classes=labels.mention(codes))
-
-
-def _chance_warning(labels: Labels, predicted: Ints) -> Iterator[Message]:
-    """The published filter selects rows even from features of pure noise."""
+    # The published filter selects rows even from features of pure noise.
     total = len(predicted)
     chance = float(labels.counts @ np.bincount(predicted, minlength=labels.classes)) / total**2
     agreement = float(np.mean(predicted == labels.codes))

@@ -9,7 +9,7 @@ from typing import IO, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.core.runtime.signals import signals_held
+from spr_cli.core.runtime.system import signals_held
 
 FORMAT_VERSION = 1
 SUFFIXES = (".h5", ".hdf5")

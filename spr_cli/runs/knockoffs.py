@@ -7,7 +7,7 @@ from spr_cli.data import Dataset, Truth
 from spr_cli.data.probabilities import Probabilities
 from spr_cli.published import knockoffs as published
 from spr_cli.published.authors import AuthorsSettings, run_authors
-from spr_cli.published.knockoff_statistics import Statistics
+from spr_cli.published.knockoffs import Statistics
 from spr_cli.runs.context import RunContext, true_codes
 from spr_cli.runs.methods import Method
 from spr_cli.runs.probabilities import probabilities_for

@@ -23,8 +23,8 @@ from cluster_tools import Cluster, Relay, until
 import spr_cli
 from spr_cli.core.errors import SprError
 from spr_cli.core.runtime.cluster import connection
-from spr_cli.core.runtime.cluster.packing import pack, unpack
 from spr_cli.core.runtime.cluster.runner import on_cluster
+from spr_cli.core.runtime.cluster.tasks import pack, unpack
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data import open_dataset
 from spr_cli.ranking import WeightedSettings, weighted_filter

@@ -22,7 +22,7 @@ def test_a_piece_agrees_with_the_same_steps_in_scikit_learn(make_noisy):
     data = make_noisy(90, classes=3)
     x, y, half = data.features * np.linspace(1, 2, 8), data.labels, np.arange(90) % 2
     probs = np.random.default_rng(0).dirichlet(np.ones(3), 90)
-    found = filter_piece(x, y, half, probs).statistics
+    found = filter_piece(y, half, x, probs).statistics
     knockoff, table, one_hot = (probs - np.eye(3)[y]).argmax(axis=1), PCA(3).fit_transform(x), np.eye(3)
     assert np.array_equal(found.knockoff_label, knockoff)
     for own in (half == 0, half == 1):

@@ -10,8 +10,7 @@ from sklearn.linear_model import LinearRegression
 from spr_cli.core.errors import InputError
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.published.knockoff_threshold import cut
-from spr_cli.published.knockoffs import KnockoffSettings, run_knockoffs
+from spr_cli.published.knockoffs import KnockoffSettings, cut, run_knockoffs
 from spr_cli.published.path.settings import PathSettings
 from spr_cli.published.spr import SprSettings, spr_filter
 

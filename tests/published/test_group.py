@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 from spr_cli.core.errors import InputError
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.published.path import huber
+from spr_cli.published.path import group
 from spr_cli.published.path.design import fit_design, residuals_of
 from spr_cli.published.path.settings import PathSettings
 from spr_cli.published.path.solve import gamma_path
@@ -58,7 +58,7 @@ def test_the_solution_is_optimal_and_the_gap_bounds_its_error(seed, dims, classe
     if copies:
         features[20:] = features[:20]
     design = fit_design(ArrayRows(features), PathSettings(ridge=ridge), Runner(1))
-    problem = huber.HuberProblem(ArrayRows(features), as_labels(codes), design, Runner(1))
+    problem = group.HuberProblem(ArrayRows(features), as_labels(codes), design, Runner(1))
     lam = share * problem.at(np.inf, problem.least_squares).norms.max()
     root, onehot = projection(features, ridge=ridge), np.eye(classes)[codes]
 
@@ -122,7 +122,7 @@ class PicklingRunner(Runner):
 
 @pytest.mark.parametrize("pieces", [False, True])
 def test_the_work_survives_being_sent_to_another_process(make_noisy, monkeypatch, pieces):
-    monkeypatch.setattr("spr_cli.published.path.whole.INLINE_VALUES", 0)
+    monkeypatch.setattr("spr_cli.published.path.solve.INLINE_VALUES", 0)
     data = make_noisy(200, 5, 12)
     sent = follow(data.features, data.labels, PicklingRunner(2, 8000), pieces=pieces)
     np.testing.assert_allclose(sent.entry_lambda, follow(data.features, data.labels, pieces=pieces).entry_lambda, 0.005)
@@ -130,7 +130,7 @@ def test_the_work_survives_being_sent_to_another_process(make_noisy, monkeypatch
 
 def test_reaching_the_iteration_cap_is_a_warning(noisy, monkeypatch):
     assert not follow(noisy.features, noisy.labels).warnings
-    monkeypatch.setattr(huber, "MAX_ITERATIONS", 1)
+    monkeypatch.setattr(group, "MAX_ITERATIONS", 1)
     assert "iteration cap" in follow(noisy.features, noisy.labels).warnings[0]
 
 

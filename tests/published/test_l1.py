@@ -91,7 +91,7 @@ def test_the_optimality_conditions_hold_along_the_path(seed, rows, dims, kind, r
     target = rng.integers(2, size=rows).astype(np.float64)
     design = fit_design(ArrayRows(features), PathSettings(ridge=ridge, intercept=intercept), Runner(1))
     basis = design(features)
-    column = homotopy.Column(basis, design.penalty, target, np.maximum(row_norms(basis), 0.1))
+    column = homotopy.ColumnPath(basis, design.penalty, target, np.maximum(row_norms(basis), 0.1))
     root = projection(features, ridge=ridge, intercept=intercept)
     for lam in column.lam * np.array([1, 0.93, 0.7, 0.5, 0.31, 0.1, 0.01, 1e-4]):
         column.descend(lam)

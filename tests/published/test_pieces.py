@@ -60,7 +60,7 @@ def test_each_traced_row_is_drawn_once_and_leaves_zero_at_its_entry(make_noisy):
 
 
 def test_pieces_solved_in_other_processes_give_the_same_bits(make_noisy, monkeypatch):
-    monkeypatch.setattr("spr_cli.published.path.pieces.PIECES_FOR_A_PROCESS", 1)
+    monkeypatch.setattr("spr_cli.published.path.solve.PIECES_FOR_A_PROCESS", 1)
     data = make_noisy(700, 16, 3)
     here, there = (follow(data.features, data.labels, Runner(jobs), pieces=True) for jobs in (1, 2))
     np.testing.assert_array_equal(here.entry_lambda, there.entry_lambda)

@@ -14,6 +14,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import threadpoolctl
+
 from spr_cli.core.runtime import limits
 
 # Wheels bring a BLAS each, loaded with the first of these modules that needs it.
@@ -71,6 +73,4 @@ def apply_limits() -> None:
 @cache
 def _libraries(imported: tuple[bool, ...]) -> Any:
     """Looking for libraries can take longer than a small pass, so it is done again only when there may be a new one."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers

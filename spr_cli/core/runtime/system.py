@@ -4,12 +4,13 @@ import errno
 import io
 import math
 import os
+import shutil
 import signal
 import stat
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -159,8 +160,6 @@ def physical_memory() -> float:
 
 
 def free_space(folder: str) -> float:
-    import shutil
-
     with suppress(AttributeError, OSError):
         return shutil.disk_usage(folder).free
     return math.inf
@@ -177,3 +176,20 @@ def address_limit() -> float:
 def _module(name: str) -> Any:
     with suppress(ImportError):
         return __import__(name)
+
+
+@contextmanager
+def signals_held() -> Iterator[None]:
+    """Deliver stop signals after the block. Masking would not do: any other thread could still receive them."""
+    caught: list[int] = []
+    try:
+        handlers = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in STOP_SIGNALS}
+    except ValueError:  # not the main thread, so no handler would interrupt this one
+        handlers = {}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for pending in caught:
+            signal.raise_signal(pending)

@@ -24,7 +24,7 @@ LOWEST = 1e-7  # of the first knot
 STAGES = 24
 
 
-class Column:
+class ColumnPath:
     """The path of one column y, from its first knot down to `lam`."""
 
     def __init__(self, basis: Floats, penalty: Floats, target: Floats, reach: Floats) -> None:
@@ -72,7 +72,7 @@ class WorkingSet:
     A slack changes by at most |Δλ| + ‖u_i‖ ‖Δβ‖, which is at most reach_i (|Δλ| / min reach + ‖Δβ‖).
     """
 
-    def __init__(self, column: Column) -> None:
+    def __init__(self, column: ColumnPath) -> None:
         total, rank = column.basis.shape
         beyond = np.concatenate([column.signs > 0, column.signs < 0])
         slack = column.lam - np.concatenate([column.residuals, -column.residuals])
@@ -154,7 +154,7 @@ def l1_stages(basis: Floats, penalty: Floats, codes: Ints, classes: int) -> Iter
     """Follow all columns side by side, so that the caller can stop once enough rows have entered."""
     norms = row_norms(basis)
     reach = np.maximum(norms, norms.mean() or 1.0)
-    columns = [Column(basis, penalty, (codes == k).astype(np.float64), reach) for k in range(classes)]
+    columns = [ColumnPath(basis, penalty, (codes == k).astype(np.float64), reach) for k in range(classes)]
     top = max(column.lam for column in columns)
     fractions = np.append(np.linspace(1, 0, STAGES, endpoint=False), np.geomspace(0.5 / STAGES, LOWEST, 8))
     for lam in top * fractions if top > 1e-9 else [top]:

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import IO, TextIO
 
 from spr_cli.core.errors import InputError, SprError
-from spr_cli.core.runtime.signals import signals_held
-from spr_cli.core.runtime.system import STDIN_PATH, Identity, identity
+from spr_cli.core.runtime.system import STDIN_PATH, Identity, identity, signals_held
 from spr_cli.reports.files.targets import FileTarget, Target, find_target
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spr_cli.core.arrays import Floats, Mask
-from spr_cli.published.knockoff_threshold import Cut, knockoff_ratios
+from spr_cli.published.knockoffs import KnockoffCut, knockoff_ratios
 from spr_cli.reports.files.outputs import Output
 from spr_cli.reports.plots.figures import drawing
 from spr_cli.reports.plots.path import BLUE, ORANGE
@@ -60,7 +60,7 @@ def _draw_ratio(axes: "Axes", w: Floats, level: float) -> None:
     axes.set(xlabel="|W|", ylim=(0, max(0.6, 1.2 * level)))
 
 
-def _describe(cuts: list[Cut], in_pieces: bool) -> str:
+def _describe(cuts: list[KnockoffCut], in_pieces: bool) -> str:
     found = [one for one in cuts if one.threshold]
     if len(cuts) > 1:
         return f"a threshold for {len(found):,} of {len(cuts):,} classes" + " in pieces" * in_pieces

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.cluster import tasks
 from spr_cli.core.runtime.cluster.connection import Connection, Task, connected
-from spr_cli.core.runtime.cluster.packing import pack, unpack
+from spr_cli.core.runtime.cluster.tasks import pack, unpack
 from spr_cli.core.runtime.passes import BlockWork, Item, Result, Runner, Span, spans
 
 BLOCKS_IN_A_TASK = 32  # enough to hide a task's cost, and few enough that one cut short is soon over

@@ -1,20 +1,29 @@
-"""What runs on a worker, or on the scheduler."""
+"""What runs on a worker or on the scheduler, and what travels there, as bytes.
+
+Dask then never looks inside, so a table that cannot travel fails in our code, with our message. Nothing here
+reads a user's file: the bytes come from the cluster's peers, whom Dask trusts with code anyway.
+"""
 
 import hashlib
+import io
 import operator
+import pickle
 import threading
 from collections.abc import Callable
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 import spr_cli
 from spr_cli.core.errors import InputError
 from spr_cli.core.runtime.blas import blas_threads
-from spr_cli.core.runtime.cluster.packing import pack, unpack
 
 KEY_PREFIX = "spr_"
 SAME_EVERYWHERE = "install the same spr and Dask on every machine, and start the scheduler and the workers again."
+SHORT = 1024
 
 
 @cache
@@ -78,3 +87,36 @@ def run_and_add(shared: SharedWork, items: bytes, *earlier: bytes) -> bytes:
 
 def add(*totals: bytes) -> bytes:
     return pack(reduce(operator.iadd, map(unpack, totals)))
+
+
+class _Packer(pickle.Pickler):
+    """Most of the traffic is whole numbers for each row, which seldom need their width."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is not np.ndarray or value.ndim != 1 or value.dtype.kind != "i" or len(value) < SHORT:
+            return NotImplemented
+        least, most = int(value.min()), int(value.max())
+        if least == most:
+            return np.full, (len(value), least, value.dtype)
+        if least >= 0 and most < 16 * len(value) and (value[1:] > value[:-1]).all():
+            chosen = np.zeros(most + 1, bool)
+            chosen[value] = True
+            return _from_bits, (np.packbits(chosen), value.dtype)
+        narrow = np.min_scalar_type(most if least >= 0 else min(least, -most - 1))
+        if narrow.itemsize < value.itemsize:
+            return np.asarray, (value.astype(narrow), value.dtype)
+        return NotImplemented
+
+
+def _from_bits(bits: NDArray[np.uint8], dtype: np.dtype[Any]) -> NDArray[Any]:
+    return np.flatnonzero(np.unpackbits(bits)).astype(dtype, copy=False)
+
+
+def pack(value: object) -> bytes:
+    buffer = io.BytesIO()
+    _Packer(buffer, protocol=5).dump(value)
+    return buffer.getvalue()
+
+
+def unpack(packed: bytes) -> Any:
+    return pickle.loads(packed)
