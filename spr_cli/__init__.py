@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from spr_cli.core.errors import InputError, InputRejected, NothingSelected, SprError, SprWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Candidate",
     "InputError",

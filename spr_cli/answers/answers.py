@@ -74,8 +74,9 @@ def with_guarantee(
     confirmed[answered.rows[answered.right]] = True
     eligible[answered.rows] = eligible[sample.rows] = False
     order = taught.order()
-    allowed = p_clean >= guarantee.min_confidence if guarantee.min_confidence else None
-    cut = cut_ranking(order[~ranked.undecided[order]], sample, guarantee, confirmed, eligible, allowed)
+    stops, allowed = (chance >= guarantee.min_confidence for chance in (expit(taught.score), p_clean))
+    stops[answered.rows[answered.right | answered.trusted]] = False
+    cut = cut_ranking(order[~ranked.undecided[order]], sample, guarantee, confirmed, eligible, stops, allowed)
 
     # The suspects keep the order that was tested. Ranked by p_clean, they would lead a review to the rows most like
     # the sample's hidden errors, and its fixes would then give those away.

@@ -36,10 +36,14 @@ class _Lists:
     tested: Mask  # whether it has an unanswered row, or there are none to have
 
     @classmethod
-    def of(cls, order: Ints, faults: Mask, eligible: Mask, confirmed: int) -> "_Lists":
+    def of(cls, order: Ints, faults: Mask, eligible: Mask, confirmed: int, stops: Mask | None = None) -> "_Lists":
         ends = np.append(np.flatnonzero(faults[order]), len(order))
+        starts = np.append(0, ends[:-1] + 1)
+        if stops is not None:
+            allowed = np.append(0, np.flatnonzero(stops[order]) + 1)
+            ends = allowed[np.searchsorted(allowed, ends, "right") - 1]
         unanswered = np.searchsorted(np.flatnonzero(eligible[order]), ends)
-        return cls(ends, unanswered + confirmed, unanswered > 0)
+        return cls(ends, unanswered + confirmed, (unanswered > 0) & (ends >= starts))
 
     def widest(self, wrong: Floats, q: float) -> int | None:
         """The nudge keeps 0.29 × 100 from falling under 29."""
@@ -48,11 +52,19 @@ class _Lists:
 
 
 def cut_ranking(
-    order: Ints, sample: Sample, guarantee: Guarantee, confirmed: Mask, eligible: Mask, allowed: Mask | None = None
+    order: Ints,
+    sample: Sample,
+    guarantee: Guarantee,
+    confirmed: Mask,
+    eligible: Mask,
+    stops: Mask | None = None,
+    allowed: Mask | None = None,
 ) -> Cut:
     """`order` lists the rows that could be judged, least suspect first, and `eligible` marks those with no answer.
 
-    `allowed` may narrow the list by a rule that has seen the answers, which only the confident guarantee survives.
+    Rows leave from the end until the list passes and its last row is among the `stops`. That is a stopping time if
+    they know no more than the order does. `allowed` may have seen every answer, so only the confident bound, which
+    survives leaving out any rows, is narrowed by it.
     """
     rows, checked, q = len(confirmed), len(sample.rows), guarantee.q
     faults, in_sample = np.zeros((2, rows), bool)
@@ -60,9 +72,9 @@ def cut_ranking(
     unfloored = lists = _Lists.of(order, faults, eligible, int(confirmed.sum()))
     if settled := not eligible.any():  # every row has its answer, so nothing is left to chance
         unfloored = lists = replace(lists, tested=lists.sizes > 0)
-    elif allowed is not None:
-        eligible = eligible & allowed
-        lists = _Lists.of(order, faults, eligible, int(confirmed.sum()))
+    else:
+        eligible = eligible & allowed if allowed is not None and guarantee.kind == "confident" else eligible
+        lists = _Lists.of(order, faults, eligible, int(confirmed.sum()), stops)
     expected = expected_wrong(rows, checked) * (not settled)
 
     def limits(level: float) -> Floats:
@@ -73,7 +85,8 @@ def cut_ranking(
     hits = np.searchsorted(np.flatnonzero(in_sample[order]), lists.ends)
     shares = np.minimum(expected[: len(hits)] / np.maximum(lists.sizes, 1), 1)
     rungs = [Rung(int(end), int(hits[k]), k, int(lists.sizes[k]), float(shares[k])) for k, end in enumerate(lists.ends)]
-    ladder = tuple(rungs[:: -max(len(rungs) // REPORTED_RUNGS, 1)][::-1])
+    plotted = [rung for rung, tested in zip(rungs, lists.tested, strict=True) if tested] or rungs[:1]
+    ladder = tuple(plotted[:: -max(len(plotted) // REPORTED_RUNGS, 1)][::-1])
     proof = Proof(
         guarantee.kind, guarantee.confidence, checked, int(sample.wrong.sum()), sample.unanswered, None, ladder
     )
@@ -94,7 +107,10 @@ def cut_ranking(
 
     nothing = np.zeros(rows, bool)
     if unfloored.widest(bounds, q) is not None:
-        text = "Every list that the answers prove has rows under {option.min_confidence:{least:g}}; lower it."
+        text = (
+            "Every list that the answers prove has rows under {option.min_confidence:{least:g}}. "
+            "Answer more rows, or lower it."
+        )
         return Cut(nothing, proof, Message("under_min_confidence", text, least=guarantee.min_confidence))
     levels = [step / 100 for step in range(1, 100) if step / 100 > q]
     place = bisect_left(levels, True, key=lambda level: lists.widest(limits(level), level) is not None)

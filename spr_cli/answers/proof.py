@@ -17,7 +17,7 @@ class Guarantee:
     kind: GuaranteeKind
     q: float
     confidence: float  # of the guarantee, or with "expected" of the bound for the list in hand
-    min_confidence: float = 0.0  # a floor on p_clean
+    min_confidence: float = 0.5  # a floor on p_clean
 
 
 def checked_confidence(confidence: float | None) -> float:

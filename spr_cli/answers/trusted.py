@@ -6,10 +6,11 @@ from difflib import get_close_matches
 
 import numpy as np
 
+from spr_cli.answers.alignment import check_aligned
 from spr_cli.answers.sheets.marking import check_belongs, classes_of
 from spr_cli.answers.sheets.read import Line, Sheet, distinct_lines, read_sheet
 from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, Classes, key
-from spr_cli.core.arrays import Answers, Ints
+from spr_cli.core.arrays import Answers, Ints, Mask
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import NO_CLASS
 from spr_cli.core.messages import Message
@@ -21,11 +22,16 @@ from spr_cli.data import StoredLabels
 class Trusted:
     rows: Ints  # ascending, as the input stores them
     codes: Ints  # into `classes_of(given)`, which ends with the classes that are named and have no row; or NO_CLASS
+    loose: tuple[tuple[str, Ints], ...] = ()  # the name and the rows of each sheet that is not anchored
+
+    def check_aligned(self, codes: Ints, kept: Mask) -> None:
+        for name, rows in self.loose:
+            check_aligned(name, rows, self.codes[np.searchsorted(self.rows, rows)], codes, kept)
 
 
 def read_trusted(sources: Sequence[Answers], given: StoredLabels, warn: Callable[..., None]) -> Trusted:
     """Lines with no answer are passed over, so a queue can be used before it is finished."""
-    classes, found = classes_of(given), dict[int, tuple[int, str]]()
+    classes, found, loose = classes_of(given), dict[int, tuple[int, str]](), []
     for source in sources:
         sheet = read_sheet(source, "trusted", given)
         check_belongs(sheet, given)
@@ -34,6 +40,8 @@ def read_trusted(sources: Sequence[Answers], given: StoredLabels, warn: Callable
         if not lines:
             warnings.append(Message("no_answers", "{sheet} has no answer under true_label.", sheet=sheet.name))
         warn(*warnings)
+        if not sheet.anchored:
+            loose.append((sheet.name, np.array([line.row for line in lines], np.int64)))
         meanings = classes.read(line.answer for line in lines)
         for line in lines:
             code = _code(sheet, line, meanings[line.answer], classes)
@@ -42,7 +50,7 @@ def read_trusted(sources: Sequence[Answers], given: StoredLabels, warn: Callable
                 text = "{other} and {sheet} give row {row} different answers; settle on one."
                 raise InputError.of("answers_conflict", text, other=other, sheet=sheet.name, row=line.row)
     rows = sorted(found)
-    return Trusted(np.array(rows, np.int64), np.array([found[row][0] for row in rows], np.int32))
+    return Trusted(np.array(rows, np.int64), np.array([found[row][0] for row in rows], np.int32), tuple(loose))
 
 
 def _code(sheet: Sheet, line: Line, meant: list[int], classes: Classes) -> int:

@@ -1,13 +1,13 @@
 """A sheet of checked rows, and whether it is the uniform sample that a guarantee needs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spr_cli.answers.sample import Sample
 from spr_cli.answers.sheets.marking import check_covers, mark
-from spr_cli.answers.sheets.read import check_whole, read_sheet
+from spr_cli.answers.sheets.read import check_whole, read_merged
 from spr_cli.answers.uniformity import bunched, lopsided
 from spr_cli.core.arrays import Answers
 from spr_cli.core.errors import InputError
@@ -25,15 +25,16 @@ class CheckedRows:
     name: str
     sample: Sample  # numbered as the data set's usable rows
     drawn: bool  # by spr audit draw, and so known to be uniform
+    anchored: bool
 
     @classmethod
-    def read(cls, source: Answers, dataset: Dataset, warn: Callable[..., None]) -> "CheckedRows":
-        sheet = read_sheet(source, "verified", dataset.given)
+    def read(cls, sources: Sequence[Answers], dataset: Dataset, warn: Callable[..., None]) -> "CheckedRows":
+        sheet = read_merged(sources, "verified", dataset.given)
         warn(*check_whole(sheet))
         check_covers(sheet, dataset.given)
         marks = mark(sheet, dataset.given)
         warn(*marks.warnings)
-        return cls(sheet.name, marks.sample.within(dataset.index), sheet.pool is not None)
+        return cls(sheet.name, marks.sample.within(dataset.index), sheet.pool is not None, sheet.anchored)
 
     def before_teaching(self, ranked: Decision, labels: Labels) -> Decision:
         """The method's decision, with any doubts about the sample, and nothing that is about its own list."""
@@ -56,7 +57,9 @@ class CheckedRows:
                 "random order. spr audit draw gives a uniform sample."
             )
             yield Message("sample_bunched", text, sheet=self.name)
-        expected, found = (decision.estimated_noise_rate or 0) * len(rows), np.count_nonzero(~self.sample.right)
+        # Only labels that the features refute count. Mere doubt, as about a consensus, is often unfounded.
+        refuted = rows[:0] if decision.suggested is None else rows[decision.suggested[rows] != labels.codes[rows]]
+        expected, found = np.count_nonzero(~decision.undecided[refuted]), np.count_nonzero(~self.sample.right)
         if expected >= CLEAR_NOISE and found < expected / 10:
             text = (
                 "{sheet} finds {found:,} wrong label(s) where the features suggest about {expected:,.0f}. "

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from spr_cli.core.arrays import Answers
 from spr_cli.core.errors import InputError, SprWarning
 from spr_cli.core.messages import Message
 from spr_cli.core.runtime import limits
@@ -82,6 +83,10 @@ def _plain(name: str, value: Any) -> Any:
             raise InputError(f"{name} must be a number, not {value!r}.")
         return float(value)
     return whole_number(name, value, 1) if name == "dims" else value
+
+
+def sheets(answers: Answers | Sequence[Answers] | None) -> Sequence[Answers]:
+    return () if answers is None else answers if isinstance(answers, list | tuple) else (answers,)  # type: ignore[return-value]
 
 
 def column_names(features: Array) -> list[str]:

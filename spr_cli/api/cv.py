@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.api.calls import Array, column_names, given, running, whole_number
+from spr_cli.api.calls import Array, column_names, given, running, sheets, whole_number
 from spr_cli.api.display import DataFrame, as_frame, one_line
 from spr_cli.core.arrays import Answers
 from spr_cli.core.errors import InputError
@@ -85,7 +85,7 @@ def cv(
     holdout: float | None = None,
     groups: Array | None = None,
     truth: Array | None = None,
-    verified: Answers | None = None,
+    verified: Answers | Sequence[Answers] | None = None,
     loss: Loss = "zero-one",
     delta: float = 0.05,
     nested: bool = False,
@@ -134,7 +134,7 @@ def cv(
         true = None if truth is None else truth_from_array(truth, dataset, unlabelled=unlabelled)
         names = None if groups is None else groups_from_array(groups, dataset.stored_rows)
         named = dict(zip(["features", *arrays], embeddings, strict=True))
-        choice = run_cv(dataset, named, plan, call, groups=names, truth=true, verified=verified).choice
+        choice = run_cv(dataset, named, plan, call, groups=names, truth=true, verified=sheets(verified)).choice
     winner, model = choice.require_winner()
     classes = dataset.given.as_stored(np.arange(dataset.labels.classes))
     error, se = (choice.nested.error, choice.nested.se) if choice.nested else (None, None)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.api.calls import Array, for_all_rows, given, running
+from spr_cli.api.calls import Array, for_all_rows, given, running, sheets
 from spr_cli.api.display import DataFrame, as_frame, one_line, percent
 from spr_cli.api.reference import open_batch
 from spr_cli.core.arrays import Answers, Floats, Ints, Mask
@@ -63,7 +63,7 @@ def select(
     q: float | None = None,
     *,
     votes: Array = None,
-    verified: Answers | None = None,
+    verified: Answers | Sequence[Answers] | None = None,
     guarantee: Literal["confident", "expected"] | None = None,
     confidence: float | None = None,
     trusted: Answers | Sequence[Answers] | None = None,
@@ -138,8 +138,7 @@ def select(
     options |= given(min_confidence=min_confidence, assume=assume, per_class=per_class)
     options |= given(recipe=recipe, knockoff=knockoff, level=level, relax=relax, keep=keep)
     options |= given(penalty=penalty, ridge=ridge, dims=dims, intercept=intercept, pieces=pieces)
-    settings = select_settings(method, verified=verified is not None, **options)
-    sheets = () if trusted is None else trusted if isinstance(trusted, list | tuple) else (trusted,)
+    settings = select_settings(method, verified=bool(sheets(verified)), **options)
     with running(seed, jobs, memory) as call:
         if reference is None:
             opened, earlier = call.open(features, labels, unlabelled, skip_bad_rows, votes), None
@@ -150,7 +149,14 @@ def select(
         second = None if probs is None else probabilities_from_array(probs, opened)
         call.warn(*second.warnings if second else ())
         run = run_select(
-            opened, settings, call, trusted=sheets, verified=verified, groups=names, reference=earlier, probs=second
+            opened,
+            settings,
+            call,
+            trusted=sheets(trusted),
+            verified=sheets(verified),
+            groups=names,
+            reference=earlier,
+            probs=second,
         )
     if run.failure:
         raise run.failure

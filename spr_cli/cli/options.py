@@ -54,6 +54,11 @@ def _output_path(text: str) -> Path:
     return Path(text)
 
 
+def one_or_all(values: list[str] | None) -> list[str] | str | None:
+    """For a report."""
+    return values[0] if values and len(values) == 1 else values
+
+
 def value(flag: str, metavar: str, text: str, **more: Any) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, **more)
 

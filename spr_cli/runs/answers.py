@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spr_cli.answers.alignment import check_aligned
 from spr_cli.answers.answers import gather_answers, with_guarantee, with_trusted
 from spr_cli.answers.sample import Answered
 from spr_cli.answers.sheets.read import mention_rows
-from spr_cli.answers.trusted import read_trusted
+from spr_cli.answers.trusted import Trusted, read_trusted
 from spr_cli.answers.verified import CheckedRows
 from spr_cli.core.arrays import Answers
 from spr_cli.core.messages import Message
@@ -22,21 +23,29 @@ from spr_cli.runs.select_settings import SelectSettings
 class UserAnswers:
     checked: CheckedRows | None
     answered: Answered
+    fixes: Trusted
 
     @classmethod
     def read(
-        cls, verified: Answers | None, trusted: Sequence[Answers], dataset: Dataset, context: RunContext
+        cls, verified: Sequence[Answers], trusted: Sequence[Answers], dataset: Dataset, context: RunContext
     ) -> "UserAnswers":
-        checked = None if verified is None else CheckedRows.read(verified, dataset, context.warn)
+        checked = CheckedRows.read(verified, dataset, context.warn) if verified else None
         fixes = read_trusted(trusted, dataset.given, context.warn)
         confirmed = fixes.rows[fixes.codes == dataset.given.codes[fixes.rows]]
         if len(lost := confirmed[~np.isin(confirmed, dataset.index)]):
             text = "{option.trusted} confirms rows that are left out all the same, as outliers or bad rows: {rows}."
             context.warn(Message("trusted_left_out", text, rows=mention_rows(lost.tolist())))
-        return cls(checked, gather_answers(checked.sample if checked else None, fixes, dataset.index, dataset.labels))
+        answered = gather_answers(checked.sample if checked else None, fixes, dataset.index, dataset.labels)
+        return cls(checked, answered, fixes)
 
     def applied_to(self, ranked: Decision, dataset: Dataset, settings: SelectSettings, context: RunContext) -> Decision:
         rows, labels, runner = dataset.rows, dataset.labels, context.runner
+        codes, kept = dataset.given.codes, np.zeros(dataset.stored_rows, bool)
+        kept[dataset.index] = ranked.selected
+        self.fixes.check_aligned(codes, kept)
+        if self.checked and not self.checked.anchored:
+            sample = self.checked.sample
+            check_aligned(self.checked.name, dataset.index[sample.rows], sample.truth, codes, kept, may_be_wrong=True)
         # A stream of its own, since the user may have drawn the sample with the same seed.
         rng = np.random.default_rng([context.seed, *b"teach"])
         if self.checked and settings.guarantee:

@@ -1,6 +1,7 @@
 """`audit draw` and `audit certify`: a random sample to check, and the bound that its answers give."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +9,15 @@ import numpy as np
 from spr_cli.answers.certificate import Certificate, certificate
 from spr_cli.answers.proof import checked_confidence
 from spr_cli.answers.sample import draw_places
-from spr_cli.answers.sheets.marking import check_belongs
-from spr_cli.answers.sheets.read import check_whole, distinct_lines, read_sheet
+from spr_cli.answers.sheets.marking import check_belongs, classes_of
+from spr_cli.answers.sheets.read import Sheet, check_whole, distinct_lines, mention_rows, read_merged, read_sheet
+from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, key
 from spr_cli.answers.sheets.stamp import Pool
 from spr_cli.core.arrays import Ints
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
-from spr_cli.core.text import unguard_cell
+from spr_cli.core.text import shorten, unguard_cell
 from spr_cli.data import StoredLabels
 from spr_cli.data.index_lists import read_list
 from spr_cli.runs.context import RunContext
@@ -31,11 +33,11 @@ class Draw:
 
 
 def run_draw(
-    given: StoredLabels, size: int, seed: int | None, context: RunContext, *, listed: str | None, answers: str | None
+    given: StoredLabels, size: int, seed: int | None, context: RunContext, *, listed: str | None, answers: Sequence[str]
 ) -> Draw:
     """Without a seed of its own, a draw goes on from the earlier sheet `answers`."""
     index = _pool_rows(given, listed, context)
-    known, earlier_seed = ({}, 0) if answers is None else _earlier_answers(answers, given)
+    known, earlier_seed = _earlier_answers(answers, given, context)
     seed = earlier_seed if seed is None else seed
     rows = draw_rows(index, given, size, seed)
     kept = {row: known[row] for row in rows.tolist() if row in known}
@@ -46,9 +48,14 @@ def run_draw(
 
 
 def run_certify(
-    source: str, confidence: float | None, context: RunContext, *, given: StoredLabels | None, listed: str | None
+    sources: Sequence[str],
+    confidence: float | None,
+    context: RunContext,
+    *,
+    given: StoredLabels | None,
+    listed: str | None,
 ) -> Certificate:
-    sheet = read_sheet(source, given=given)
+    sheet = read_merged(sources, given=given)
     context.warn(*check_whole(sheet))
     index = _pool_rows(given, listed, context) if given and listed else None
     result = certificate(sheet, given, index, checked_confidence(confidence))
@@ -78,9 +85,20 @@ def _pool_rows(given: StoredLabels, listed: str | None, context: RunContext) -> 
     return index
 
 
-def _earlier_answers(source: str, given: StoredLabels) -> tuple[dict[int, str], int]:
-    """The answers on a sheet by row, and the seed that it was drawn with."""
-    sheet = read_sheet(source, given=given)
-    check_belongs(sheet, given)
-    answers = {line.row: unguard_cell(line.answer) for line in distinct_lines(sheet)[0] if line.answer}
-    return answers, next((line.stamp.seed for line in sheet.lines if line.stamp), 0)
+def _earlier_answers(sources: Sequence[str], given: StoredLabels, context: RunContext) -> tuple[dict[int, str], int]:
+    """The answers on some sheets by row, and the seed that they were drawn with. Unclear ones are asked again."""
+    sheets = [read_sheet(source, given=given) for source in sources]
+    for sheet in sheets:
+        check_belongs(sheet, given)
+    whole = Sheet(" and ".join(sources), [line for sheet in sheets for line in sheet.lines])
+    answers = {line.row: line.answer for line in distinct_lines(whole)[0] if line.answer}
+    meanings = classes_of(given).read(answers.values())
+    if unclear := {
+        row: text for row, text in answers.items() if len(meanings[text]) != 1 and key(text) != NO_CLASS_ANSWER
+    }:
+        text = "Earlier answers such as {answer!r} name no one class, and are left empty to answer again: {rows}."
+        context.warn(
+            Message("answers_unknown", text, answer=shorten(min(unclear.values())), rows=mention_rows(unclear))
+        )
+    kept = {row: unguard_cell(text) for row, text in answers.items() if row not in unclear}
+    return kept, next((line.stamp.seed for line in whole.lines if line.stamp), 0)

@@ -1,6 +1,6 @@
 """`cv`: every candidate's errors, and the winner."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,12 +34,12 @@ def run_cv(
     groups: Ids | None = None,
     truth: Truth | None = None,
     test: HeldOut | None = None,
-    verified: Answers | None = None,
+    verified: Sequence[Answers] = (),
 ) -> CvRun:
     """`embeddings` hold the data set's usable rows, by name. `groups` has a name for each stored row."""
     codes = None if groups is None else group_codes(groups)[dataset.index]
     known = true_codes(truth, dataset, context)
-    if verified is not None:
+    if verified:
         answers = _answer_codes(verified, dataset, context)
         known = np.column_stack([np.full_like(answers, UNLABELLED) if known is None else known, answers])
     problem = Problem.of(embeddings, dataset.labels, codes, known, context.runner)
@@ -48,7 +48,7 @@ def run_cv(
     return CvRun(dataset, problem, plan, choice)
 
 
-def _answer_codes(verified: Answers, dataset: Dataset, context: RunContext) -> Ints:
+def _answer_codes(verified: Sequence[Answers], dataset: Dataset, context: RunContext) -> Ints:
     """For each usable row; UNLABELLED without an answer. An answer of no class gets a code that no fit predicts."""
     from spr_cli.answers.verified import CheckedRows  # it loads SciPy
 

@@ -32,6 +32,7 @@ def run_export(
     kept[read_list(listed, given, context.warn)] = True
     if not kept.any():
         raise InputError(f"The list in {listed} is empty; check the command that wrote it.")
+    answers.check_aligned(given.codes, kept)
     out = answers.codes == NO_CLASS
     changed = ~out & (answers.codes != given.codes[answers.rows])
     kept[answers.rows[out]] = False

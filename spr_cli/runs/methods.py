@@ -67,10 +67,7 @@ def choose_method(name: str, options: Mapping[str, Any]) -> Method:
             owners = " or ".join(method for method, known in OPTIONS.items() if key in known)
             raise InputError.of("option_conflict", text, given=as_given(key, value), method=name, owners=owners)
     check_q(options.get("q", 0.1))
-    if not 0 <= (value := options.get("min_confidence", 0)) < 1:
-        raise InputError.of(
-            "bad_option", "{option.min_confidence} must be at least 0 and below 1, not {value}.", value=value
-        )
+    check_floor(options.get("min_confidence", 0))
     if (value := options.get("assume")) not in (None, *ASSUMPTIONS):
         text = "{option.assume} must be {choices}, not {value!r}."
         raise InputError.of("bad_option", text, choices=" or ".join(ASSUMPTIONS), value=value)
@@ -80,6 +77,12 @@ def choose_method(name: str, options: Mapping[str, Any]) -> Method:
 def as_given(name: str, value: object) -> Message:
     """An option for a message. A switch needs its value, since that decides its flag."""
     return option(name, value if isinstance(value, bool) else "")
+
+
+def check_floor(value: float) -> None:
+    if not 0 <= value < 1:
+        text = "{option.min_confidence} must be at least 0 and below 1, not {value}."
+        raise InputError.of("bad_option", text, value=value)
 
 
 def check_q(q: float) -> float:

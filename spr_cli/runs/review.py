@@ -33,7 +33,7 @@ class Queue:
 
 
 def run_review(
-    dataset: Dataset, size: int, context: RunContext, *, trusted: Sequence[str] = (), verified: str | None = None
+    dataset: Dataset, size: int, context: RunContext, *, trusted: Sequence[str] = (), verified: Sequence[str] = ()
 ) -> Queue:
     """Only the ranking is used, so it does not matter whether any list would hold q."""
     run, answered = _taught_run(dataset, trusted, verified, context)
@@ -54,21 +54,21 @@ def run_review(
 
 
 def _taught_run(
-    dataset: Dataset, trusted: Sequence[str], verified: str | None, context: RunContext
+    dataset: Dataset, trusted: Sequence[str], verified: Sequence[str], context: RunContext
 ) -> tuple[SelectionRun, Ints]:
     """The run that trusted answers teach, and the rows to skip.
 
     The sample teaches nothing. A queue that followed its answers would bring fixes that give them away, and the proof
     of a later `select` needs them hidden.
     """
-    if verified is None and not trusted:
+    if not verified and not trusted:
         return run_select(dataset, select_settings(), context), np.empty(0, np.int64)
     from spr_cli.runs.answers import UserAnswers  # loads SciPy
 
     answers = UserAnswers.read(verified, trusted, dataset, context)
     run, answered = run_select(dataset, select_settings(), context), answers.answered
     if answered.trusted.any():
-        fixes = UserAnswers(None, answered.part(np.flatnonzero(answered.trusted)))
+        fixes = UserAnswers(None, answered.part(np.flatnonzero(answered.trusted)), answers.fixes)
         run = replace(run, decision=fixes.applied_to(run.decision, dataset, run.settings, context))
         context.warn(*run.decision.warnings)
     return run, np.union1d(answered.rows, answers.checked.sample.rows) if answers.checked else answered.rows

@@ -161,7 +161,7 @@ def run_select(
     settings: SelectSettings,
     context: RunContext,
     *,
-    verified: Answers | None = None,
+    verified: Sequence[Answers] = (),
     trusted: Sequence[Answers] = (),
     truth: Truth | None = None,
     ids: Ids | None = None,
@@ -177,7 +177,7 @@ def run_select(
     grouped = row_groups(groups, dataset)
     method = with_probabilities(settings.method, probs, dataset)
     answers = None
-    if verified is not None or trusted:
+    if verified or trusted:
         # Imported here, since teaching and the guarantees need SciPy, which is slow to load.
         from spr_cli.runs.answers import UserAnswers
 

@@ -6,7 +6,7 @@ from typing import Any, get_args
 from spr_cli.answers.proof import Guarantee, GuaranteeKind, checked_confidence
 from spr_cli.core.errors import InputError
 from spr_cli.core.messages import option
-from spr_cli.runs.methods import THRESHOLD_OPTIONS, Method, as_given, check_q, choose_method
+from spr_cli.runs.methods import THRESHOLD_OPTIONS, Method, as_given, check_floor, check_q, choose_method
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class SelectSettings:
         options = self.method.options
         if self.guarantee:
             options = {name: value for name, value in options.items() if name not in THRESHOLD_OPTIONS}
-            options |= {name: value for name, value in vars(self.guarantee).items() if name in options}
             options |= {
                 "q": self.guarantee.q,
+                "min_confidence": self.guarantee.min_confidence,
                 "confidence": self.guarantee.confidence,
                 "guarantee": self.guarantee.kind,
             }
@@ -69,18 +69,16 @@ def select_settings(
 
 
 def _guarantee(kind: GuaranteeKind, options: dict[str, Any], confidence: float | None) -> Guarantee:
-    """q then applies to every method, and there is no floor on p_clean unless one is given."""
+    """q then applies to every method, and so does the floor on p_clean."""
     for name in THRESHOLD_OPTIONS:
         if name in options:
             text = "{given} does not apply with {option.verified}, which cuts one ranking; leave it out."
             raise InputError.of("option_conflict", text, given=as_given(name, options[name]))
+    check_floor(options.get("min_confidence", 0))
     if kind not in get_args(GuaranteeKind):
         raise InputError.of(
             "bad_option", "{option.guarantee} must be confident or expected, not {value!r}.", value=kind
         )
-    if kind == "expected" and options.get("min_confidence"):
-        text = "{option.min_confidence} would spoil the proof of {option.guarantee:expected}; leave one of them out."
-        raise InputError.of("option_conflict", text)
     return Guarantee(
-        kind, check_q(options.get("q", 0.1)), checked_confidence(confidence), options.get("min_confidence", 0.0)
+        kind, check_q(options.get("q", 0.1)), checked_confidence(confidence), options.pop("min_confidence", 0.5)
     )

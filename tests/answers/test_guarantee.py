@@ -38,9 +38,9 @@ def rising_noise(rows=5000):
     return np.random.default_rng(0).random(rows) < np.linspace(0, 1, rows) ** 4
 
 
-def every_sample(pattern, size, kind, q, confidence):
+def every_sample(pattern, size, kind, q, confidence, **more):
     wrong = np.array([digit == "1" for digit in pattern])
-    cuts = [cut(wrong, rows, kind, q, confidence) for rows in combinations(range(len(wrong)), size)]
+    cuts = [cut(wrong, rows, kind, q, confidence, **more) for rows in combinations(range(len(wrong)), size)]
     return np.array([(fsr(wrong, each.selected), each.proof.upper_bound or 0) for each in cuts]).T
 
 
@@ -54,6 +54,27 @@ def test_over_every_possible_sample_the_mean_fsr_and_its_bound_hold(pattern):
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_over_every_possible_sample_a_bad_list_passes_within_the_risk(pattern):
     assert 0 < np.mean(every_sample(pattern, 3, "confident", 0.3, 0.6)[0] > 0.3) <= 0.4
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize("floor", ["1111111110000", "1011011011010", "0110011001100"])
+def test_over_every_possible_sample_both_guarantees_hold_with_a_floor(pattern, floor):
+    allowed = np.array([digit == "1" for digit in floor])
+    shares, bounds = every_sample(pattern, 3, "expected", 0.35, 0.7, stops=allowed)
+    assert 0 < shares.mean() <= 0.35
+    assert np.mean(shares > bounds + 1e-12) <= 0.3
+    assert np.mean(every_sample(pattern, 3, "confident", 0.3, 0.6, stops=allowed)[0] > 0.3) <= 0.4
+
+
+def test_under_a_floor_the_rows_leave_until_the_test_passes_and_the_next_is_allowed():
+    wrong = rising_noise(1000)
+    for seed in range(10):
+        allowed = np.random.default_rng(seed).random(1000) < np.linspace(0.3, -0.1, 1000)
+        checked = np.isin(np.arange(1000), drawn(wrong, 100, seed))
+        sizes = np.cumsum(~checked) + (checked & ~wrong).sum()
+        last = np.flatnonzero(allowed & ((1 + np.cumsum(checked & wrong)) / 101 * 900 / sizes <= 0.1))[-1]
+        found = cut(wrong, np.flatnonzero(checked), "expected", stops=allowed)
+        np.testing.assert_array_equal(found.selected, np.where(checked, ~wrong, np.arange(1000) <= last))
 
 
 def test_the_expected_list_is_the_widest_that_the_formula_allows():
@@ -125,13 +146,21 @@ def test_no_sample_size_is_advised_when_every_list_is_far_over_q():
     assert 0.3 < refused.smallest_q < 0.45
 
 
-def test_the_floor_narrows_the_list_or_is_named_as_the_cause():
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_floor_narrows_the_list_or_is_named_as_the_cause(kind):
     clean = np.zeros(5000, bool)
     rows = drawn(clean, 100)
     expected = (np.arange(5000) < 3000) | np.isin(np.arange(5000), rows)
-    np.testing.assert_array_equal(cut(clean, rows, allowed=np.arange(5000) < 3000).selected, expected)
+    np.testing.assert_array_equal(cut(clean, rows, kind, stops=np.arange(5000) < 3000).selected, expected)
     for few in (0, 50):
-        assert cut(clean, rows, allowed=np.arange(5000) < few).refusal.kind == "under_min_confidence"
+        assert cut(clean, rows, kind, stops=np.arange(5000) < few).refusal.kind == "under_min_confidence"
+
+
+def test_only_the_confident_list_loses_rows_by_a_rule_that_has_seen_the_answers():
+    clean, allowed = np.zeros(5000, bool), np.arange(5000) % 10 > 0
+    rows = drawn(clean, 100)
+    np.testing.assert_array_equal(cut(clean, rows, allowed=allowed).selected, allowed | np.isin(np.arange(5000), rows))
+    assert cut(clean, rows, "expected", allowed=allowed).selected.all()
 
 
 def test_samples_that_are_not_uniform_are_told_from_those_that_are():

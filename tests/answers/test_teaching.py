@@ -7,6 +7,7 @@ import pytest
 from scipy import optimize, stats
 from scipy.special import expit
 
+import spr_cli
 from spr_cli.answers import bounds
 from spr_cli.answers.answers import gather_answers, with_guarantee, with_trusted
 from spr_cli.answers.proof import Guarantee, proof_of
@@ -33,13 +34,13 @@ class World:
     def right(self):
         return self.labels.codes == self.truth
 
-    def select(self, size, seed, kind="expected", trusted=None, confidence=0.9, rows=None, blank=()):
+    def select(self, size, seed, kind="expected", trusted=None, confidence=0.9, rows=None, blank=(), floor=0.5):
         rows = draw_places(len(self.truth), size, seed, salt=1) if rows is None else rows
         given = ~np.isin(rows, blank)
         sample = Sample(rows, given & self.right[rows], given & ~self.right[rows], self.truth[rows])
         fixes = None if trusted is None else self.fixes(trusted(rows))
         answered = gather_answers(sample, fixes, np.arange(len(self.truth)), self.labels)
-        data, guarantee = (ArrayRows(self.features), self.labels, self.ranked), Guarantee(kind, Q, confidence)
+        data, guarantee = (ArrayRows(self.features), self.labels, self.ranked), Guarantee(kind, Q, confidence, floor)
         return with_guarantee(*data, answered, sample, guarantee, np.random.default_rng(seed), Runner(1))
 
     def fixes(self, rows):
@@ -76,10 +77,10 @@ def errors_over_q(shares):
     return (np.mean(shares) - Q) / stats.sem(shares)
 
 
-@pytest.mark.parametrize("kind", ["rule", "ties", "copies", "useless"])
-def test_the_mean_fsr_holds_and_so_does_the_bound_for_each_list(kind):
+@pytest.mark.parametrize(("kind", "floor"), [("rule", 0.5), ("ties", 0), ("copies", 0.5), ("useless", 0.5)])
+def test_the_mean_fsr_holds_and_so_does_the_bound_for_each_list(kind, floor):
     data = world(kind)
-    lists = [data.select(30, seed) for seed in range(SAMPLES)]
+    lists = [data.select(30, seed, floor=floor) for seed in range(SAMPLES)]
     shares = np.array([data.fsr(each) for each in lists])
     assert Q / 5 < shares.mean() <= Q
     missed = shares > [proof_of(each).upper_bound or 0 for each in lists]
@@ -99,8 +100,8 @@ def test_both_guarantees_fail_when_the_proving_answers_leak_into_the_ranking(mon
     honest = rounds._plan_rounds
     monkeypatch.setattr(rounds, "_plan_rounds", lambda lessons, known, *rest: honest(lessons, known | True, *rest))
     data = world("useless")
-    assert errors_over_q([data.fsr(data.select(80, seed)) for seed in range(40)]) > 4
-    over = sum(data.fsr(data.select(80, seed, "confident")) > Q for seed in range(40))
+    assert errors_over_q([data.fsr(data.select(80, seed, floor=0)) for seed in range(40)]) > 4
+    over = sum(data.fsr(data.select(80, seed, "confident", floor=0)) > Q for seed in range(40))
     assert over > stats.binom.ppf(0.9999, 40, 0.1)
 
 
@@ -179,16 +180,51 @@ def test_trusted_rows_change_which_rows_are_kept_but_not_how_many(chosen):
     np.testing.assert_array_equal(taught.selected[rows], data.right[rows])
 
 
+@pytest.mark.parametrize("slips", [3, 10])
+def test_a_slip_at_the_head_of_a_review_costs_about_its_own_row(make_noisy, slips):
+    data = make_noisy(rows=3000, dims=16, classes=8, noise=0.35)
+    queue = spr_cli.select(data.features, data.labels).suspects[:200]
+    wrong = []
+    for answers in (data.true_labels[queue], np.r_[data.labels[queue[:slips]], data.true_labels[queue[slips:]]]):
+        kept = spr_cli.select(data.features, data.labels, trusted=dict(zip(queue, answers, strict=True))).indices
+        wrong.append(np.count_nonzero(~data.clean[kept]))
+    assert wrong[1] <= wrong[0] + 2 * slips + 2
+
+
+@pytest.mark.parametrize("kind", ["expected", "confident"])
+def test_room_in_q_is_not_spent_on_rows_that_are_plainly_wrong(kind):
+    rng = np.random.default_rng(0)
+    truth = (rng.random(4000) < 0.03) * 1
+    labels = np.where(rng.random(4000) < 0.01, 1 - truth, truth)
+    features = rng.standard_normal((4000, 8)) + 6 * np.eye(8)[truth]
+    sample = {int(row): int(truth[row]) for row in rng.choice(4000, 200, replace=False)}
+
+    def rare_class(**floor):
+        kept = spr_cli.select(features, labels, verified=sample, guarantee=kind, **floor).selected
+        return truth[kept & (labels == 1)]
+
+    assert rare_class(min_confidence=0).mean() < 0.85
+    assert rare_class().mean() > 0.97
+    assert rare_class().sum() > 0.9 * (labels & truth).sum()
+
+
 def test_the_regression_finds_the_mode_of_the_likelihood_with_hidden_rows():
     rng = np.random.default_rng(0)
     design, pool, right = rng.standard_normal((60, 6)), rng.standard_normal((200, 6)), rng.random(60) < 0.8
+    design[:, 3], design[:, 5], pool[:, 5] = -2.0 * right, np.arange(60) < 20, 0  # a figure that would turn
     mean, spread = np.append(model.PRIOR_MEAN, 0), np.append(model.PRIOR_SD, model.TRUSTED_SD)
 
     def loss(weights):
-        seen = stats.bernoulli.logpmf(right, expit(design @ weights)).sum()
-        return -seen - 9 * np.log(expit(-pool @ weights).mean()) - stats.norm.logpdf(weights, mean, spread).sum()
+        def says_right(log_odds):
+            return model.SLIP + (1 - 2 * model.SLIP) * expit(log_odds)
 
-    np.testing.assert_allclose(model._logistic(design, right, pool, 9), optimize.minimize(loss, mean).x, atol=0.02)
+        for_trusted = np.r_[weights[0], mean[1:3], weights[3:]]
+        seen = stats.bernoulli.logpmf(right, says_right(np.r_[design[:20] @ for_trusted, design[20:] @ weights])).sum()
+        return -seen - 9 * np.log(says_right(-pool @ weights).mean()) - stats.norm.logpdf(weights, mean, spread).sum()
+
+    best = optimize.minimize(loss, mean, bounds=[(least, None) for least in model.LOWEST]).x
+    assert best[3] == 0
+    np.testing.assert_allclose(model._logistic(design, right, pool, 9), best, atol=0.02)
 
 
 def test_each_answered_row_is_scored_as_a_fit_without_it_would():

@@ -148,12 +148,80 @@ def test_a_list_that_few_answers_back_gets_a_warning(spr, make_noisy, tmp_path, 
     answers = {row: clean.labels[row] for row in range(0, 600, 60)}
     words = "--verified", sheet(answers), "--guarantee", "expected", "--quiet", "--confidence", 0.99
     outcome = spr("select", clean.write(tmp_path / "clean.h5"), *words)
-    assert (len(outcome.indices), "says little about this list" in outcome.stderr) == (600, True)
+    assert (len(outcome.indices) > 590, "says little about this list" in outcome.stderr) == (True, True)
 
 
 def test_a_list_that_may_be_all_wrong_gets_that_warning_at_any_q(noisy):
     with pytest.warns(spr_cli.SprWarning, match="says little about this list"):
-        spr_cli.select(noisy.features, noisy.labels, 0.6, verified={5: int(noisy.labels[5])}, guarantee="expected")
+        one = {5: int(noisy.labels[5])}
+        spr_cli.select(noisy.features, noisy.labels, 0.6, verified=one, guarantee="expected", min_confidence=0)
+
+
+@pytest.fixture
+def drawn(spr, data, noisy):
+    """The lines of a sample, answered."""
+    lines = list(csv.DictReader(spr("audit", "draw", data, "--size", 100).stdout.splitlines()))
+    return [line | {"true_label": NAMES[noisy.true_labels[int(line["row"])]]} for line in lines]
+
+
+def saved(path, lines):
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(lines[0]))
+        writer.writeheader()
+        writer.writerows(lines)
+    return path
+
+
+@pytest.mark.parametrize("others", ["blank", "deleted"])
+def test_two_peoples_shares_of_a_sample_are_one_sample(spr, data, drawn, tmp_path, others):
+    blank = [line | {"true_label": ""} for line in drawn] * (others == "blank")
+    a, b = saved(tmp_path / "a.csv", drawn[:50] + blank[50:]), saved(tmp_path / "b.csv", blank[:50] + drawn[50:])
+    whole = saved(tmp_path / "whole.csv", drawn)
+    for *command, flag in (["select", "--verified"], ["review", "--verified"], ["audit", "draw", "--answers"]):
+        halves = spr(*command, data, flag, a, flag, b)
+        assert (halves.status, halves.raw) == (0, spr(*command, data, flag, whole).raw)
+        assert "warning" not in halves.stderr
+    assert spr("audit", "certify", a, b).raw == spr("audit", "certify", whole).raw != b""
+    other = saved(tmp_path / "c.csv", [drawn[0] | {"true_label": "(no class)"}])
+    assert "two answers" in spr("select", data, "--verified", whole, "--verified", other).stderr
+
+
+def test_a_misspelt_answer_is_asked_again(spr, data, drawn, tmp_path):
+    drawn[3]["true_label"] = "hrose"
+    outcome = spr("audit", "draw", data, "--size", 100, "--answers", saved(tmp_path / "a.csv", drawn))
+    assert [line["true_label"] for line in csv.DictReader(outcome.stdout.splitlines())][3] == ""
+    assert "99 are answered already" in outcome.stderr
+    assert "'hrose'" in outcome.stderr
+
+
+@pytest.mark.parametrize("rows", ["sample", "queue"])
+@pytest.mark.parametrize("start", [1, 2])
+def test_a_sheet_that_does_not_count_from_zero_is_refused(spr, data, noisy, sheet, sample, tmp_path, rows, start):
+    chosen = list(sample) if rows == "sample" else spr("select", data, "--invert").indices[:60]
+    shifted = sheet({row + start: NAMES[noisy.true_labels[row]] for row in chosen if row < 598})
+    spr("select", data, "--out", listed := tmp_path / "clean.txt")
+    commands = [("select", "--trusted"), ("export", "--list", listed, "--out", tmp_path / "out.h5", "--trusted")]
+    for name, *words in commands + [("select", "--verified")] * (rows == "sample"):
+        outcome = spr(name, data, *words, shifted)
+        assert (outcome.status, f"count from {start}" in outcome.stderr) == (2, True)
+
+
+def test_a_sheet_of_other_data_is_refused_but_corrections_alone_stand(spr, data, noisy, sheet, tmp_path):
+    kept = spr("select", data).indices[::5][:60]
+    foreign = dict(zip(kept, np.random.default_rng(0).choice(NAMES, 60), strict=True))
+    assert "belong to other data" in spr("select", data, "--trusted", sheet(foreign)).stderr
+    lines = [{"row": row, "label": NAMES[noisy.labels[row]], "true_label": name} for row, name in foreign.items()]
+    assert spr("select", data, "--trusted", saved(tmp_path / "anchored.csv", lines)).status == 0
+    assert spr("select", data, "--trusted", sheet({row: NAMES[noisy.labels[row] - 1] for row in kept})).status == 0
+
+
+def test_a_right_consensus_on_weak_features_is_not_called_too_clean(make_noisy, recwarn):
+    data = make_noisy(rows=1500, noise=0, spread=0.8)
+    sample = {int(row): int(data.labels[row]) for row in np.random.default_rng(0).choice(1500, 300, False)}
+    votes = np.tile(data.labels, (3, 1)).T
+    assert spr_cli.select(data.features, votes=votes, q=0.5).estimated_noise_rate > 0.15
+    spr_cli.select(data.features, votes=votes, verified=sample)
+    assert "sample_too_clean" not in [each.message.kind for each in recwarn]
 
 
 def test_faults_name_their_cause(spr, data, noisy, sheet, sample):
@@ -164,7 +232,6 @@ def test_faults_name_their_cause(spr, data, noisy, sheet, sample):
         (["--trusted", other, "--trusted", verified[1]], [f"give row {row} different answers"]),
         (["--trusted", other, *verified], [f"--verified and --trusted differ on whether row {row}"]),
         (["--guarantee", "expected"], ["--guarantee applies only with --verified"]),
-        ([*verified, "--guarantee", "expected", "--min-confidence", 0.5], ["--min-confidence would spoil"]),
     ]:
         outcome = spr("select", data, *words)
         assert (outcome.status, outcome.raw) == (2, b"")

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spr_cli.answers.sheets.identifiers import check_agree, rows_by_id
 from spr_cli.answers.sheets.queue import refuse_queue
@@ -32,6 +32,7 @@ class Line:
     answer: str
     stamp: Stamp | None
     number: int = 0  # of the line in its file, from 1
+    sheet: str = ""  # that file, where several are merged
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class Sheet:
     name: str
     lines: list[Line]
     columns: tuple[str, ...] = ()
+
+    @property
+    def anchored(self) -> bool:
+        """Whether its lines say more of their rows than a number, which can then be checked."""
+        return any(line.label for line in self.lines) or (bool(self.columns) and ROW not in self.columns)
 
     @property
     def pool(self) -> Pool | None:
@@ -55,6 +61,16 @@ def read_sheet(source: Answers, name: str = "", given: StoredLabels | None = Non
     if not lines or len(lines) < len(pairs):
         raise InputError(f"{name} must map row numbers, counted from 0, to their true labels, or be a sheet's path.")
     return Sheet(name, lines)
+
+
+def read_merged(sources: Sequence[Answers], name: str = "", given: StoredLabels | None = None) -> Sheet:
+    """Several people's shares of a sample, as one sheet. A line that an earlier sheet has is no repeat."""
+    sheets = [read_sheet(source, name, given) for source in sources]
+    for sheet in sheets:
+        if not sheet.pool:
+            refuse_queue(sheet.name, sheet.columns)
+    lines = [replace(line, sheet=sheet.name) for sheet in sheets for line in sheet.lines]
+    return Sheet(" and ".join(dict.fromkeys(sheet.name for sheet in sheets)), lines, sheets[0].columns)
 
 
 def count_answers(source: str) -> int:
@@ -128,7 +144,6 @@ def check_whole(sheet: Sheet) -> list[Message]:
     """Refuse a drawn sheet that has gained or lost lines, since what is left is no uniform sample. Gives warnings."""
     stamps = [line.stamp for line in sheet.lines if line.stamp]
     if not stamps:
-        refuse_queue(sheet.name, sheet.columns)
         return []
     if added := [line.row for line in sheet.lines if not line.stamp]:
         raise InputError(
@@ -176,12 +191,12 @@ def distinct_lines(sheet: Sheet) -> tuple[list[Line], list[Message]]:
         earlier = lines.setdefault(line.row, line)
         if earlier is line:
             continue
-        repeated.append(line.row)
+        repeated += [line.row] * (earlier.sheet == line.sheet)
         if not earlier.answer:
             lines[line.row] = line
         elif line.answer and key(line.answer) != key(earlier.answer):
             raise InputError(
-                f"{sheet.name} gives row {line.row} two answers, {shorten(earlier.answer)!r} and "
+                f"Row {line.row} has two answers in {sheet.name}, {shorten(earlier.answer)!r} and "
                 f"{shorten(line.answer)!r}; settle on one."
             )
     text = "{sheet} repeats {rows}; each row counts once."

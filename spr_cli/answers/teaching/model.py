@@ -16,12 +16,15 @@ from spr_cli.core.labels import NO_CLASS
 # Intercept, the method's log-odds and rank, margin, residual. With few answers, the method leads.
 PRIOR_MEAN = np.array([0.0, 0.7, 0.3, 0.4, 0.5])
 PRIOR_SD = np.array([2.0, 0.3, 0.7, 0.7, 0.7])
+OWN = slice(1, 3)  # the method's two
+LOWEST = np.array([-np.inf, 0, 0, 0, 0, -np.inf])  # no figure may count against itself
+SLIP = 0.02  # the chance that an answer is mistaken
 TRUSTED_SD = 20.0  # trusted rows get their own intercept: they may have been chosen for being right, or wrong
 CLASS_RIDGE, RESIDUAL_RIDGE = 0.2, 1.0
 SAME_LABEL = 0.5  # added to the kernel, so that a label that is often wrong loses on all its rows
 RESIDUAL_SCALE = 4.0  # from a chance to log-odds, at even odds
 FEW_ANSWERS = 50  # from fewer, the margin is mostly chance, and is shrunk in proportion
-NEWTON_STEPS, LONGEST_STEP = 25, 1.5
+NEWTON_STEPS, LONGEST_STEP = 40, 1.5
 
 
 @dataclass(frozen=True)
@@ -152,9 +155,10 @@ def fit_taught(lessons: Lessons, known: Mask, reference: Table, remaining: Mask)
             _design(pool.untaught, others, other_residual),
         )
         coefficients = _logistic(design, right, np.c_[unseen, np.zeros(len(unseen))], hidden)
-        return coefficients[:-1].astype(np.float32), expit(design @ coefficients)
+        return coefficients[:-1].astype(np.float32), expit(_linear(design, coefficients))
 
-    residual, own_residual = Residual.fit(lessons, known, RESIDUAL_SCALE * (right - regress(0 * own, 0 * others)[1]))
+    chance = regress(0 * own, 0 * others)[1]
+    residual, own_residual = Residual.fit(lessons, known, RESIDUAL_SCALE * (_believed(chance, right) - chance))
     return TaughtModel(classifier, mean, spread, residual, regress(own_residual, residual(pool))[0])
 
 
@@ -179,19 +183,37 @@ def _kernel_ridge(similarity: Floats, known: Mask, targets: Floats, ridge: float
     return weights, targets - solved / inverse.diagonal()[:, None]
 
 
+def _believed(chance: Floats, right: Mask) -> Floats:
+    """The chance that a label is right, once an answer that may be a slip has said so or not."""
+    if_right = np.where(right, 1 - SLIP, SLIP)
+    believed: Floats = chance * if_right / (chance * if_right + (1 - chance) * (1 - if_right))
+    return believed
+
+
+def _linear(design: Floats, coefficients: Floats) -> Floats:
+    """Trusted rows may have been picked by the method's score, so its slopes are not theirs to move."""
+    log_odds: Floats = design @ coefficients + design[:, -1] * (design[:, OWN] @ (PRIOR_MEAN - coefficients[:-1])[OWN])
+    return log_odds
+
+
 def _logistic(design: Floats, right: Mask, pool: Floats, hidden: int) -> Floats:
     """The mode of the posterior. The hidden wrong rows are shared out over the pool, by each row's chance to be one."""
     mean, precision = np.append(PRIOR_MEAN, 0), np.append(PRIOR_SD, TRUSTED_SD) ** -2.0
     pool = pool if hidden else pool[:0]
-    rows, outcome, coefficients = np.vstack([design, pool]), np.r_[right, np.zeros(len(pool))], mean.copy()
-    weight, curvature = np.ones(len(rows)), np.diag(precision)
+    rows, said, coefficients = np.vstack([design, pool]), np.r_[right, np.zeros(len(pool), bool)], mean.copy()
+    slopes, weight = rows.copy(), np.ones(len(rows))
+    slopes[:, OWN] *= 1 - rows[:, -1:]
     for _ in range(NEWTON_STEPS):
-        chance = expit(rows @ coefficients)
-        doubt = 1 - chance[len(design) :]
+        chance = expit(_linear(rows, coefficients))
+        doubt = SLIP + (1 - 2 * SLIP) * (1 - chance[len(design) :])
         weight[len(design) :] = hidden * doubt / (doubt.sum() + 1e-12)
-        gradient = rows.T @ (weight * (outcome - chance)) - precision * (coefficients - mean)
-        step = np.linalg.solve((rows.T * (weight * chance * (1 - chance))) @ rows + curvature, gradient)
-        coefficients += step / max(1, np.abs(step).max() / LONGEST_STEP)
-        if np.abs(step).max() < 1e-2:
+        gradient = slopes.T @ (weight * (_believed(chance, said) - chance)) - precision * (coefficients - mean)
+        curvature = (slopes.T * (weight * chance * (1 - chance))) @ slopes + np.diag(precision)
+        free = (coefficients > LOWEST) | (gradient > 0)
+        step = np.linalg.solve(curvature[np.ix_(free, free)], gradient[free])
+        coefficients[free] = np.maximum(
+            coefficients[free] + step / max(1, np.abs(step).max() / LONGEST_STEP), LOWEST[free]
+        )
+        if np.abs(step).max() < 3e-3:
             break
     return coefficients

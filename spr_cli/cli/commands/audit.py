@@ -33,7 +33,9 @@ def draw(
     skip_bad_rows: SkipForVotes = False,
     unlabelled: options.Unlabelled = None,
     ids: options.Ids = None,
-    answers: Annotated[str | None, value("--answers", "SHEET", "Copy in the answers of an earlier sheet.")] = None,
+    answers: Annotated[
+        list[str] | None, value("--answers", "SHEET", "Copy in the answers of an earlier sheet. May be repeated.")
+    ] = None,
     show: Show = None,
     out: SheetOut = None,
     seed: Annotated[int | None, value("--seed", "N", "Seed: 0, or that of --answers.", min=0, max=2**64)] = None,
@@ -49,10 +51,10 @@ def draw(
 
     with Session(options.Resources(quiet=quiet)) as session:
         output = session.output(out)
-        session.protect(listed, ids, answers, *show or ())
+        session.protect(listed, ids, *answers or (), *show or ())
         protect_answers(out)
         given = read_given(session, sources or [], labels, unlabelled, ids, votes, skip_bad_rows)
-        run = run_draw(given, size, seed, session, listed=listed, answers=answers)
+        run = run_draw(given, size, seed, session, listed=listed, answers=answers or ())
         row_ids, shown = session.ids(ids, given), read_shown(show or (), given, run.rows, session.warn)
         with output.binary() as file:
             if output.suffix in PAGE_SUFFIXES:
@@ -79,7 +81,10 @@ def draw(
 
 @command.command()
 def certify(
-    sheet: Annotated[str, typer.Argument(metavar="SHEET", help="A CSV with row, label and true_label, or -.")],
+    sheets: Annotated[
+        list[str],
+        typer.Argument(metavar="SHEET...", help="A CSV with row, label and true_label, or -. Several are merged."),
+    ],
     confidence: options.Confidence = None,
     q: Annotated[float | None, options.share("--q", "Exit with 3 if the bound is over this.")] = None,
     labels: Annotated[
@@ -106,9 +111,9 @@ def certify(
         )
     with Session(options.Resources(quiet=quiet)) as session:
         output, report_files = session.output(out), session.reports(reports)
-        session.protect(listed, sheet)
+        session.protect(listed, *sheets)
         given = read_given(session, labels, None, unlabelled, ids) if labels else None
-        result = run_certify(sheet, confidence, session, given=given, listed=listed)
+        result = run_certify(sheets, confidence, session, given=given, listed=listed)
         failure = None if q is None else result.failure(q)
         session.write_reports(report_files, result.figures() | {"q": q} | outcome(failure))
         session.stop_at(failure)

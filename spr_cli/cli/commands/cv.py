@@ -53,7 +53,7 @@ def command(
     test_labels: Annotated[str | None, source("--test-labels", "The test labels, if not beside its features.")] = None,
     truth: options.Truth = None,
     verified: Annotated[
-        str | None, value("--verified", "SHEET", "Also measure each candidate against the answers of spr audit draw.")
+        Listed, value("--verified", "SHEET", "Also measure each candidate against the answers of spr audit draw.")
     ] = None,
     out: options.Out = None,
     model: Annotated[Path | None, file("--model", "Store the winner as plain arrays: .npz or .h5.")] = None,
@@ -110,17 +110,17 @@ def command(
         table, report_files, picture = session.output(out), session.reports(reports), session.plot(plot)
         model_file = session.optional_output(model, "--model")
         residual_file = session.optional_output(residuals, "--residuals")
-        session.protect(*test, groups, truth, test_labels, verified)
+        session.protect(*test, groups, truth, test_labels, *verified or ())
         dataset, embeddings, columns = open_embeddings(data, versus, session)
         names = None if groups is None else read_groups(groups, dataset, session.warn)
         true_labels = session.truth(truth, dataset, data)
         held_out = open_test(test, test_labels, data, dataset, columns, session) if test else None
         run = run_cv(
-            dataset, embeddings, plan, session, groups=names, truth=true_labels, test=held_out, verified=verified
+            dataset, embeddings, plan, session, groups=names, truth=true_labels, test=held_out, verified=verified or ()
         )
 
         inputs = vars(data) | {"features": data.sources, "versus": versus, "groups": groups, "truth": truth}
-        inputs |= {"test": test, "test_labels": test_labels, "verified": verified}
+        inputs |= {"test": test, "test_labels": test_labels, "verified": options.one_or_all(verified)}
         del inputs["sources"]  # here they are the `features`
         session.write_reports(report_files, tables.report(run) | {"inputs": inputs})
         session.stop_at(run.choice.failure)

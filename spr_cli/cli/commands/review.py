@@ -21,7 +21,8 @@ def command(
         value("--trusted", "SHEET", "Learn from these answers, and skip their rows. May be repeated."),
     ] = None,
     verified: Annotated[
-        str | None, value("--verified", "SHEET", "Skip the rows of this random sample. Its answers teach nothing.")
+        list[str] | None,
+        value("--verified", "SHEET", "Skip the rows of this random sample. Its answers teach nothing."),
     ] = None,
     ids: options.Ids = None,
     out: SheetOut = None,
@@ -47,12 +48,12 @@ def command(
 
     with Session(resources, seed, scheduler) as session:
         output = session.output(out)
-        session.protect(verified, *trusted or (), *show or ())
+        session.protect(*verified or (), *trusted or (), *show or ())
         protect_answers(out)
         dataset = session.open(data, ids=ids, votes=votes)
         row_ids = session.ids(ids, dataset)
         check_shown(show or (), dataset)
-        queue = run_review(dataset, size, session, trusted=trusted or (), verified=verified)
+        queue = run_review(dataset, size, session, trusted=trusted or (), verified=verified or ())
         shown = read_shown(show or (), dataset, queue.rows, session.warn)
 
         def then(sheet: str) -> str:
@@ -65,7 +66,7 @@ def command(
                 from spr_cli.reports.html.answer_page import write_queue_page
 
                 session.warn(nothing_shown(show))
-                saved_as = _unused_name([verified or "", *(trusted or ())])
+                saved_as = _unused_name([*(verified or ()), *(trusted or ())])
                 write_queue_page(file, queue, row_ids, shown, session, saved_as=saved_as, then=then(saved_as))
                 advice = f"Open {out} in a browser. It saves {saved_as}; then run {then(saved_as)}"
             else:

@@ -41,7 +41,7 @@ class SelectOptions(options.Group):
     ] = "weighted"
     min_confidence: Annotated[
         float | None,
-        share("--min-confidence", "Weighted: never select a row with a lower p_clean.  [default: 0.5]", _chance),
+        share("--min-confidence", "Leave out the rows whose label is less likely than this.  [default: 0.5]", _chance),
     ] = None
     assume: Annotated[
         Literal["hard-rows", "class-noise"] | None,
@@ -60,12 +60,12 @@ def command(
     votes: options.Votes = None,
     truth: options.Truth = None,
     verified: Annotated[
-        str | None,
+        list[str] | None,
         value(
             "--verified",
             "SHEET",
             "Select the widest list that checked rows prove. A CSV with row and true_label, whose rows must be a "
-            "uniform random sample of all labelled rows, as spr audit draw writes.",
+            "uniform random sample of all labelled rows, as spr audit draw writes. Several are merged.",
         ),
     ] = None,
     trusted: Annotated[
@@ -155,10 +155,10 @@ def command(
         session.protect(*show or ())
 
         if reference:
-            session.protect(truth, verified, *trusted or ())
+            session.protect(truth, *verified or (), *trusted or ())
             dataset, earlier = open_batch(data, reference, reference_labels, ids, session)
         else:
-            dataset = session.open(data, truth, probs, groups, verified, *trusted or (), ids=ids, votes=votes)
+            dataset = session.open(data, truth, probs, groups, *verified or (), *trusted or (), ids=ids, votes=votes)
         true_labels, row_ids = session.truth(truth, dataset, data), session.ids(ids, dataset)
         if row_ids is not None:
             session.warn(*list_format.check(row_ids, dataset.index))
@@ -168,7 +168,7 @@ def command(
             dataset,
             settings,
             session,
-            verified=verified,
+            verified=verified or (),
             trusted=trusted or (),
             truth=true_labels,
             ids=row_ids,
@@ -183,7 +183,7 @@ def command(
                     "votes": votes,
                     "truth": truth,
                     "ids": ids,
-                    "verified": verified,
+                    "verified": options.one_or_all(verified),
                     "trusted": trusted,
                     "groups": groups,
                     "reference": reference,
