@@ -53,10 +53,10 @@ class CheckedRows:
             raise InputError.of("bad_input", text, sheet=self.name, leaning=leaning)
         if not self.drawn and bunched(rows, len(labels.codes)):
             text = (
-                "The rows of {sheet} crowd into a part of the input, so the guarantee holds only if the input is in "
-                "random order. spr audit draw gives a uniform sample."
+                "The rows of {sheet} crowd into a part of the input, so they prove nothing about the rest. "
+                "Give them as {option.trusted}, and draw a uniform sample with spr audit draw."
             )
-            yield Message("sample_bunched", text, sheet=self.name)
+            raise InputError.of("sample_bunched", text, sheet=self.name)
         # Only labels that the features refute count. Mere doubt, as about a consensus, is often unfounded.
         refuted = rows[:0] if decision.suggested is None else rows[decision.suggested[rows] != labels.codes[rows]]
         expected, found = np.count_nonzero(~decision.undecided[refuted]), np.count_nonzero(~self.sample.right)

@@ -86,7 +86,7 @@ def _plain(name: str, value: Any) -> Any:
 
 
 def sheets(answers: Answers | Sequence[Answers] | None) -> Sequence[Answers]:
-    return () if answers is None else answers if isinstance(answers, list | tuple) else (answers,)  # type: ignore[return-value]
+    return () if answers is None else answers if isinstance(answers, list | tuple) else (answers,)
 
 
 def column_names(features: Array) -> list[str]:

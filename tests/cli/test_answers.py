@@ -152,8 +152,8 @@ def test_a_list_that_few_answers_back_gets_a_warning(spr, make_noisy, tmp_path, 
 
 
 def test_a_list_that_may_be_all_wrong_gets_that_warning_at_any_q(noisy):
+    one = {5: int(noisy.labels[5])}
     with pytest.warns(spr_cli.SprWarning, match="says little about this list"):
-        one = {5: int(noisy.labels[5])}
         spr_cli.select(noisy.features, noisy.labels, 0.6, verified=one, guarantee="expected", min_confidence=0)
 
 
@@ -236,3 +236,8 @@ def test_faults_name_their_cause(spr, data, noisy, sheet, sample):
         outcome = spr("select", data, *words)
         assert (outcome.status, outcome.raw) == (2, b"")
         assert all(phrase in outcome.stderr for phrase in phrases), outcome.stderr
+
+
+def test_the_first_rows_of_a_file_prove_nothing_about_the_rest(spr, data, noisy, sheet):
+    outcome = spr("select", data, "--verified", sheet({row: NAMES[noisy.true_labels[row]] for row in range(150)}))
+    assert (outcome.status, "crowd into a part" in outcome.stderr) == (2, True)
