@@ -9,6 +9,7 @@ from spr_cli.cli.options import file, source, switch
 from spr_cli.core.messages import Message
 
 PAGE_SUFFIXES = (".html", ".htm")
+UNSEEN_MARKS = {"\t": "tab", " ": "space"}  # which would not survive being shown and copied
 
 Show = Annotated[list[str] | None, source("--show", "Texts, or paths of images, to display. May be repeated.")]
 SkipForVotes = Annotated[bool, switch("--skip-bad-rows", "With --votes, as for spr select: it changes the consensus.")]
@@ -21,7 +22,11 @@ def nothing_shown(show: Sequence[str] | None) -> Message | None:
 
 
 def command_line(*words: str, **options: str | Sequence[str] | None) -> str:
-    """An `spr` command, with each option once for each of its values."""
+    """An `spr` command, with each option once for each of its values. It reads text files as this run does."""
+    from spr_cli.data.formats.text.stated import STATED
+
+    stated = vars(STATED.get())
+    options |= {name: UNSEEN_MARKS.get(mark, mark) for name, mark in stated.items()}
     values = {name: [given] if isinstance(given, str) else given or () for name, given in options.items()}
     flags = [word for name, each in values.items() for value in each for word in (f"--{name}", value)]
     return shlex.join(["spr", *words, *flags])
