@@ -11,6 +11,7 @@ from spr_cli.core.errors import InputError, InputRejected, NothingSelected, SprE
 __version__ = "0.2.0"
 __all__ = [
     "Candidate",
+    "CleanClassifier",
     "InputError",
     "InputRejected",
     "Knockoffs",
@@ -27,7 +28,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from spr_cli.api.classifier import CleanClassifier as CleanClassifier
+    from spr_cli.api.classifier import CleanClassifier
     from spr_cli.api.cv import Candidate, Validation, cv
     from spr_cli.api.knockoffs import Knockoffs, knockoffs
     from spr_cli.api.path import Ranking, path
@@ -35,18 +36,12 @@ if TYPE_CHECKING:
 else:
     # Loaded on first use, since `spr --help` imports this package and must not wait for NumPy.
     _HOMES = {"Ranking": "path", "Knockoffs": "knockoffs", "Selection": "select", "Candidate": "cv", "Validation": "cv"}
+    _HOMES["CleanClassifier"] = "classifier"
 
     def __getattr__(name: str) -> object:
-        if name == "CleanClassifier":  # not in __all__, since `import *` must work without scikit-learn
-            from spr_cli.core.errors import import_extra
-
-            import_extra("sklearn", "sklearn", name)
-            return importlib.import_module("spr_cli.api.classifier").CleanClassifier
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module(f"spr_cli.api.{_HOMES.get(name, name)}"), name)
 
     def __dir__() -> list[str]:
-        from importlib.util import find_spec
-
-        return [*__all__, "__version__", *(["CleanClassifier"] if find_spec("sklearn") else [])]
+        return [*__all__, "__version__"]

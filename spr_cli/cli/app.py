@@ -103,4 +103,9 @@ def build_app(words: Sequence[str] = ()) -> TyperGroup:
     for command in commands:
         commands += command.commands.values() if isinstance(command, TyperGroup) else ()
         command.short_help = (command.help or "").partition("\n\n")[0]  # wrapped, where Typer would cut it short
+        for argument in (each for each in command.params if each.param_type_name == "argument"):
+            # Newer versions of Typer would add dots and Python's type to the name that we gave it.
+            vars(argument).update(
+                get_usage_pieces=lambda _, name=argument.metavar: [name], display_type_rich=lambda ctx: None
+            )
     return group

@@ -7,6 +7,7 @@ import math
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -37,6 +38,19 @@ open_share = number(lambda value: 0 < value < 1, "a share above 0 and below 1; f
 closed_share = number(lambda value: 0 <= value <= 1, "a share from 0 to 1; for 10%, write 0.1")
 _non_negative = number(lambda value: value >= 0, "a number of 0 or more")
 _confidence = number(lambda value: 0.5 <= value <= 0.999999, "from 0.5 to 0.999999; for 95%, write 0.95")
+
+
+def whole_number(least: int, most: float = math.inf) -> Callable[[str], int]:
+    """A parser whose message shows the value, which Typer's own does only in some versions."""
+
+    def parse(text: str) -> int:
+        with suppress(ValueError):
+            if least <= int(text) <= most:
+                return int(text)
+        upper = "upward" if most == math.inf else f"to {most:,}"
+        raise typer.BadParameter(f"{text} is not a whole number from {least} {upper}.")
+
+    return parse
 
 
 def size_in_bytes(text: str) -> int:
@@ -108,7 +122,7 @@ Confidence = Annotated[
 Out = Annotated[Path | None, file("--out", "Write here instead of to standard output.")]
 Reports = Annotated[list[Path] | None, file("--report", "Write a .json report. May be repeated.")]
 Plot = Annotated[Path | None, file("--plot", "Draw the result, as .png, .svg or .pdf.")]
-Seed = Annotated[int, value("--seed", "N", "Seed of every random choice.", min=0)]
+Seed = Annotated[int, value("--seed", "N", "Seed of every random choice.", parser=whole_number(0))]
 Scheduler = Annotated[
     str | None, value("--scheduler", "ADDRESS", "Run the passes on a Dask cluster, such as tcp://HOST:8786.")
 ]
@@ -136,7 +150,9 @@ class Data(Group):
 
 @dataclass(frozen=True)
 class Resources(Group):
-    jobs: Annotated[int | None, value("--jobs", "N", "Cores to use; by default, all.", min=1, max=MOST_JOBS)] = None
+    jobs: Annotated[
+        int | None, value("--jobs", "N", "Cores to use; by default, all.", parser=whole_number(1, MOST_JOBS))
+    ] = None
     memory: Annotated[int | None, value("--memory", "SIZE", "Memory budget, such as 4G.", parser=size_in_bytes)] = None
     quiet: Quiet = False
 
@@ -176,6 +192,8 @@ class SprOptions(Group):
             parser=_non_negative,
         ),
     ] = None
-    dims: Annotated[int | None, value("--dims", "N", "SPR: keep only this many principal components.", min=1)] = None
+    dims: Annotated[
+        int | None, value("--dims", "N", "SPR: keep only this many principal components.", parser=whole_number(1))
+    ] = None
     no_intercept: Annotated[bool, switch("--no-intercept", "SPR: fit without an intercept.")] = False
     pieces: Annotated[bool, switch("--pieces", "SPR: solve in parallel, in pieces of 10 classes of 75 rows.")] = False

@@ -85,16 +85,11 @@ def test_a_bad_option_is_an_error_and_no_reason_to_use_all_rows(noisy, options):
         CleanClassifier(GaussianNB(), **options).fit(noisy.features, noisy.labels)
 
 
-def test_the_package_works_without_scikit_learn_or_pandas():
-    code = (
-        "import sys; sys.modules['sklearn'] = sys.modules['pandas'] = None\n"
-        "from spr_cli import *\nprint(select.__name__)\n"
-        "import inspect; inspect.getmembers(sys.modules['spr_cli'])\nprint('listed')\n"
-        "from spr_cli import CleanClassifier"
-    )
+def test_the_package_works_without_pandas():
+    code = "import sys; sys.modules['pandas'] = None\nfrom spr_cli import *\n"
+    code += "print(select.__name__, CleanClassifier.__name__)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
-    assert done.stdout == "select\nlisted\n"
-    assert '".[sklearn]"' in done.stderr
+    assert done.stdout == "select CleanClassifier\n"
     assert "CleanClassifier" in dir(spr_cli)
 
 

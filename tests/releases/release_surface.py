@@ -55,7 +55,8 @@ def flags(command, name="spr"):
     for option in command.params:
         for flag in option.opts if option.param_type_name == "option" else ():
             found[name] |= {flag} if option.is_flag else {f"{flag} VALUE", f"{flag} VALUE{'...' * option.multiple}"}
-            found[name] |= {f"{flag} {choice}" for choice in getattr(option.type, "choices", ())}
+            kind = getattr(option, "type_descriptor", None) or option.type  # by the version of Typer
+            found[name] |= {f"{flag} {choice}" for choice in getattr(kind, "choices", None) or ()}
     for word, child in getattr(command, "commands", {}).items():
         found |= flags(child, f"{name} {word}")
     return {name: sorted(words) for name, words in found.items()}
