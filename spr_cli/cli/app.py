@@ -6,17 +6,18 @@ Those modules import NumPy inside the function only, because `spr --help` loads 
 
 import importlib
 import inspect
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from spr_cli import __version__
-from spr_cli.cli.once import as_repeatable, is_single, only_value
 from spr_cli.cli.options import Group
 from spr_cli.cli.text_options import TextOptions
+from spr_cli.core.errors import InputError
 
 COMMANDS = (
     "select",
@@ -33,6 +34,25 @@ COMMANDS = (
     "knockoffs",
 )
 WORDS: ContextVar[Sequence[str]] = ContextVar("words", default=())  # the command line that is running
+FLAGS: ContextVar[Sequence[str]] = ContextVar("flags", default=())  # the options that its command has
+IN_PLACE_OF_REPEATING = {
+    "--labels": "For several annotators' labels, put them in one table and give it with --votes.",
+    "--votes": "Put all the votes in one table, or name several files with a quoted pattern, such as 'votes-*.csv'.",
+}
+
+
+class _Command(TyperCommand):
+    """Refuses a second value for an option that takes one. Typer would keep the last in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        FLAGS.set([flag for option in self.params for flag in option.opts])
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
+                flag = option.opts[0]
+                advice = IN_PLACE_OF_REPEATING.get(flag, "Give it once.")
+                raise InputError(f"{flag} is given {times} times, and takes one value. {advice}")
+        return super().parse_args(ctx, args)
 
 
 def _show_version(asked: bool) -> None:
@@ -64,14 +84,11 @@ def _with_groups(command: Callable[..., None]) -> Callable[..., None]:
     text = inspect.signature(TextOptions).parameters
 
     def flat(**values: Any) -> None:
-        values |= {name: only_value(name, values[name]) for name in single}
         filled = {name: kinds[name](*map(values.pop, fields)) for name, fields in groups.items()}
         with TextOptions(*map(values.pop, text)).applied():
             command(**filled, **values)
 
     listed = [each for name in own for each in (groups[name].values() if name in groups else [own[name]])]
-    single = [each.name for each in listed if is_single(each)]
-    listed = [as_repeatable(each) if each.name in single else each for each in listed]
     listed += text.values()
     vars(flat)["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in listed])
     flat.__doc__ = command.__doc__
@@ -94,10 +111,10 @@ def build_app(words: Sequence[str] = ()) -> TyperGroup:
             inner = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=command.info.help)
             for each in command.registered_commands:
                 assert each.callback
-                inner.command(each.name or each.callback.__name__)(_with_groups(each.callback))
+                inner.command(each.name or each.callback.__name__, cls=_Command)(_with_groups(each.callback))
             app.add_typer(inner, name=name)
         else:
-            app.command(name)(_with_groups(command))
+            app.command(name, cls=_Command)(_with_groups(command))
     group = typer.main.get_group(app)
     commands = list(group.commands.values())
     for command in commands:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from spr_cli.cli import terminal
-from spr_cli.cli.app import WORDS, build_app
+from spr_cli.cli.app import FLAGS, WORDS, build_app
 from spr_cli.core.errors import InputError, SprError
 
 INTERRUPTED = 130
@@ -17,6 +17,7 @@ CLOSED_PIPE = 141  # what a shell reports for any other tool in front of `head`
 def run(words: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
     WORDS.set(tuple(words))
+    FLAGS.set(())
     try:
         _invoke(words)
     except typer.Exit as done:
@@ -45,9 +46,9 @@ def _explain(error: Exception) -> int:
         terminal.error(error.message)
         return error.status
     if isinstance(error, MemoryError) or (isinstance(error, ImportError) and "failed to map segment" in str(error)):
-        terminal.error("Out of memory. Lower --memory or --jobs, or allow the process more.")
+        terminal.error(f"Out of memory. {_lower('--memory', '--jobs')} the process more.")
     elif isinstance(error, RuntimeError) and str(error) == "can't start new thread":
-        terminal.error("No more threads can be started. Lower --jobs, or allow the process more memory and tasks.")
+        terminal.error(f"No more threads can be started. {_lower('--jobs')} the process more memory and tasks.")
     elif isinstance(error, OSError) and error.errno:
         terminal.error(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}.")
     else:
@@ -56,6 +57,12 @@ def _explain(error: Exception) -> int:
         terminal.say(*"".join(traceback.format_exception(error)).splitlines())
         terminal.error("This is a bug in spr. Please report it, with the lines above.")
     return SprError.status
+
+
+def _lower(*flags: str) -> str:
+    """Advice with only those options that the command has."""
+    known = [flag for flag in flags if flag in FLAGS.get()]
+    return f"Lower {' or '.join(known)}, or allow" if known else "Allow"
 
 
 def _explain_usage(error: typer.TyperException) -> None:

@@ -7,6 +7,8 @@ import pytest
 
 from spr_cli import __version__
 from spr_cli.cli import options
+from spr_cli.cli.app import build_app
+from spr_cli.cli.session import Session
 from spr_cli.runs.methods import Method
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -64,6 +66,38 @@ def test_bad_usage_is_one_line_that_names_the_option(spr, words):
     (line,) = done.stderr.splitlines()
     assert words[0] in line
     assert words[-1] in line
+
+
+def commands(group, words=()):
+    for word, command in group.commands.items():
+        yield from commands(command, (*words, word)) if hasattr(command, "commands") else [((*words, word), command)]
+
+
+def test_every_option_that_takes_one_value_refuses_a_second(spr):
+    tried = set()
+    for words, command in commands(build_app()):
+        for option in command.params:
+            if option.param_type_name == "option" and not (option.is_flag or option.multiple):
+                done = spr(*words, f"{option.opts[-1]}", "1", f"{option.opts[0]}=1")
+                assert (done.status, f"{option.opts[0]} is given 2 times" in done.stderr) == (2, True), words
+                tried.add(option.opts[0])
+    assert tried > {"--q", "--out", "--list", "--size", "--encoding", "--method", "--truth"}
+
+
+def test_switches_and_lists_may_be_repeated(spr, noisy_file):
+    done = spr("select", noisy_file, "--quiet", "--quiet", "--unlabelled", "8", "--unlabelled", "9")
+    assert done.status == 0
+
+
+@pytest.mark.parametrize("failure", [MemoryError(), RuntimeError("can't start new thread")])
+@pytest.mark.parametrize("line", ["export a --list b --out c.h5", "audit draw a", "evaluate a --labels b --truth c"])
+def test_advice_names_no_option_that_the_command_lacks(spr, monkeypatch, line, failure):
+    def fail(self):
+        raise failure
+
+    monkeypatch.setattr(Session, "__enter__", fail)
+    done = spr(*line.split())
+    assert (done.status, "Allow the process more" in done.stderr, "--" in done.stderr) == (1, True, False)
 
 
 def test_a_mistyped_command_gets_a_suggestion(spr):
