@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
-from spr_cli.answers.sheets.read import count_answers
 from spr_cli.cli.options import Data
 from spr_cli.cli.session import Session
 from spr_cli.core.errors import InputError
@@ -72,15 +70,3 @@ def _is_index_list(source: str) -> bool:
         return len(read_index_list(source, 1 << 28)) > 2
     except InputError:
         return False
-
-
-def protect_answers(out: Path | None) -> None:
-    """Running a draw again must not wipe out someone's checking."""
-    if out is None or not out.is_file():
-        return
-    try:
-        answered = count_answers(str(out))
-    except InputError:
-        return
-    if answered:
-        raise InputError(f"--out {out} is a sheet with {answered:,} answers, which would be lost; choose another file.")

@@ -58,9 +58,11 @@ class Session(RunContext):
             if error is None:
                 self.publish()
 
-    def output(self, path: Path | None, option: str = "--out", formats: Sequence[str] = ()) -> Output:
+    def output(
+        self, path: Path | None, option: str = "--out", formats: Sequence[str] = (), *, of_data: bool = False
+    ) -> Output:
         """Check a destination; None is standard output. `formats` are the extensions allowed, the default first."""
-        return self._outputs.claim(path, option, formats)
+        return self._outputs.claim(path, option, formats, of_data=of_data)
 
     def optional_output(self, path: Path | None, option: str, formats: Sequence[str] = ()) -> Output | None:
         """The same for an option that writes nothing when it is not given."""

@@ -42,7 +42,7 @@ def draw(
     quiet: options.Quiet = False,
 ) -> None:
     """Write a random sample of rows as a sheet to fill in, or as a page to answer in a browser."""
-    from spr_cli.cli.audit_inputs import data_for_select, protect_answers, read_given
+    from spr_cli.cli.audit_inputs import data_for_select, read_given
     from spr_cli.cli.session import Session
     from spr_cli.data.shown import read_shown
     from spr_cli.reports.sheet import sample_sheet
@@ -52,7 +52,6 @@ def draw(
     with Session(options.Resources(quiet=quiet)) as session:
         output = session.output(out)
         session.protect(listed, ids, *answers or (), *show or ())
-        protect_answers(out)
         given = read_given(session, sources or [], labels, unlabelled, ids, votes, skip_bad_rows)
         run = run_draw(given, size, seed, session, listed=listed, answers=answers or ())
         row_ids, shown = session.ids(ids, given), read_shown(show or (), given, run.rows, session.warn)

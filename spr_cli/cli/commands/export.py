@@ -41,7 +41,7 @@ def command(
     from spr_cli.runs.export import run_export
 
     with Session(options.Resources(quiet=quiet)) as session:
-        output = session.output(out, formats=list(FORMATS))
+        output = session.output(out, formats=list(FORMATS), of_data=True)
         form = format_of(output.suffix)
         session.protect(*sources, labels, ids, listed, *trusted or ())
         if votes is None:

@@ -39,7 +39,6 @@ def command(
       spr review tickets.parquet --size 300 --show :text --out fix.html
       spr review tickets.parquet --show :text --trusted fixes.csv > more.csv
     """
-    from spr_cli.cli.audit_inputs import protect_answers
     from spr_cli.cli.session import Session
     from spr_cli.data.shown import check_shown, read_shown
     from spr_cli.reports.sheet import queue_sheet
@@ -49,7 +48,6 @@ def command(
     with Session(resources, seed, scheduler) as session:
         output = session.output(out)
         session.protect(*verified or (), *trusted or (), *show or ())
-        protect_answers(out)
         dataset = session.open(data, ids=ids, votes=votes)
         row_ids = session.ids(ids, dataset)
         check_shown(show or (), dataset)
