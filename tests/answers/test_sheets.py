@@ -337,7 +337,7 @@ def test_any_csv_will_do_if_its_rows_look_uniform(audit, spr):
     from_list = rng.choice(spr("select", audit.file).indices, 200, replace=False)
     assert refused(audit.select(audit.plain(from_list)), "not a uniform sample")
     assert refused(audit.select([*audit.plain(rows), {"row": 600, "true_label": "cat"}]), "run from 0 to 599")
-    assert "random order" in audit.select(audit.plain(range(200))).stderr
+    assert refused(audit.select(audit.plain(range(200))), "crowd into a part")
     copied = [{"row": row, "true_label": NAMES[audit.noisy.labels[row]]} for row in rows]
     assert "proves nothing" in audit.select(copied).stderr
 
