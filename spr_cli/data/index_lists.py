@@ -15,11 +15,13 @@ from spr_cli.data.discovery import arrays, names
 from spr_cli.data.formats.container import Container, Entry
 from spr_cli.data.formats.detect import open_container
 from spr_cli.data.formats.metadata import all_values
-from spr_cli.data.id_index import STRINGS, IdIndex
+from spr_cli.data.id_index import NOT_FOUND, STRINGS, IdIndex
 from spr_cli.data.id_lists import bare_ids, check_not_ids, means_ids
-from spr_cli.data.join import texts
+from spr_cli.data.id_sources import ids_of
+from spr_cli.data.join import IdColumn, texts
 from spr_cli.data.labels.classes import number
 from spr_cli.data.labels.values import as_text
+from spr_cli.data.list_records import Record, check_labels, check_rows, read_record, warn_if_older
 from spr_cli.data.loader import with_rows
 from spr_cli.data.storage.files import InputFile, open_file
 
@@ -116,16 +118,58 @@ def read_index_list(source: str, rows: int) -> Ints:
 
 
 def read_list(source: str, given: StoredLabels, warn: Callable[..., None]) -> Ints:
-    """The same for a list that may also hold the data's identifiers. `:id` or `:row` after its name says which."""
-    address, index = file_address(source), given.id_index
-    file, name, total = open_file(address.file), address.name, len(given.codes)
+    """The same for a list that must be of this data, and may hold its identifiers. `:id` or `:row` says which."""
+    address = file_address(source)
+    file, name = open_file(address.file), address.name
+    if name == ID and given.ids is None:
+        raise InputError.of("no_ids", "{list} is of identifiers; name the data's with {option.ids}.", list=source)
+    if record := read_record(file):
+        return _recorded(file, name, record, given, warn)
+    rows, by_id = _unrecorded(file, name, given, warn)
+    if not by_id:
+        warn_if_older(file, given, warn)
+    return rows
+
+
+def _recorded(
+    file: InputFile, name: str | None, record: Record, given: StoredLabels, warn: Callable[..., None]
+) -> Ints:
+    """By its identifiers if the data has them too, since they outlast a change of order."""
+    ids = record.ids
+    index = None if ids is None or name in (ROW, record.column) else given.id_index or _own_index(given, ids)
+    if ids is None or index is None:
+        check_rows(file, record, given, warn)
+        return _indices(file, record.column if name == ROW else name, len(given.codes))
+    name = record.column if name in (ID, "ids") else name
+    then, order = _indices(file, name, record.total or int(record.rows.max()) + 1), np.argsort(record.rows)
+    ids = ids[order[record.rows[order].searchsorted(then)]]
+    unmoved = then.max(initial=0) < len(index.ids) and (index.ids[then] == ids).all()  # even repeated ones will do
+    rows = then if unmoved else _rows_once(file.name, ids, index)
+    if len(record.labels) and len(rows):
+        order, counted = np.argsort(then), _is_serial(index.ids)  # a new dump may have counted its rows anew
+        labels = record.labels[record.labelled.searchsorted(then[order])]
+        check_labels(file, record, labels, given.codes[rows[order]], warn, same_rows=not counted)
+    return rows
+
+
+def _is_serial(ids: Ids) -> bool:
+    return IdColumn("", "", lambda: ids).serial is not None
+
+
+def _own_index(given: StoredLabels, ids: Ids) -> IdIndex | None:
+    """A column that was not named, and holds all of a list's identifiers by no chance."""
+    indexes = (IdIndex(column.ids) for column in ids_of(given) if column.serial is None)
+    return next((index for index in indexes if NOT_FOUND not in index.find(ids)), None)
+
+
+def _unrecorded(file: InputFile, name: str | None, given: StoredLabels, warn: Callable[..., None]) -> tuple[Ints, bool]:
+    """The rows, and whether identifiers named them."""
+    index, total = given.id_index, len(given.codes)
     if index is None:
-        if name == ID:
-            raise InputError.of("no_ids", "{list} is of identifiers; name the data's with {option.ids}.", list=source)
         rows = _indices(file, name, total)
         if name is None and _is_bare(file):
             check_not_ids(file.name, rows, given, warn)
-        return rows
+        return rows, False
     numbers = _plain(file) if name is None else None
     if name is None and numbers is None and file.read(0, len(NPY)) == NPY:
         with open_container(file) as container:
@@ -137,10 +181,10 @@ def read_list(source: str, given: StoredLabels, warn: Callable[..., None]) -> In
         padded = (np.strings.startswith(ids, "0") & (ids != "0")).any()
         may_be_rows = not padded and ((numbers >= 0) & (numbers < total)).all()
         if may_be_rows and not means_ids(file.name, numbers, index, warn):
-            return _indices(file, None, total)
+            return _indices(file, None, total), False
     if ids is None:
         return _from_table(file, name, given, index)
-    return _rows_once(file.name, ids, index)
+    return _rows_once(file.name, ids, index), True
 
 
 def _is_bare(file: InputFile) -> bool:
@@ -157,7 +201,7 @@ def _rows_once(where: str, ids: Ids, index: IdIndex) -> Ints:
     return rows
 
 
-def _from_table(file: InputFile, name: str | None, given: StoredLabels, index: IdIndex) -> Ints:
+def _from_table(file: InputFile, name: str | None, given: StoredLabels, index: IdIndex) -> tuple[Ints, bool]:
     """The rows of a table or an array, by its row indices or its identifiers. With both, they must agree."""
     total = len(given.codes)
     with open_container(file, name) as container:
@@ -175,17 +219,17 @@ def _from_table(file: InputFile, name: str | None, given: StoredLabels, index: I
             text = len(entries) == 1 and not entries[0].binary and (name == ID or entries[0].dtype.kind in "OSUT")
             named = named or (entries if text else [])
         if not named or not named[0].length:
-            return _indices(file, name, total)
+            return _indices(file, name, total), False
         ids = np.concatenate(list(texts(named[0].as_column())))
         selected = None if name else _selected(container, named[0], total)
         ids = ids if selected is None else ids[selected]
         ids = np.array(list(map(unguard_cell, ids.tolist())), STRINGS) if named[0].from_text else ids
     if not numbered or numbered[0] is named[0]:
-        return _rows_once(file.name, ids, index)
+        return _rows_once(file.name, ids, index), True
     rows = _indices(file, name, total)
     if len(rows) != len(ids) or (index.ids[rows] != np.strings.strip(ids)).any():
         raise InputError(
             f"In {file.name}, the row indices and the identifiers name different rows, so it is of other data or of "
             f"another order. To go by the identifiers, give {named[0].where}."
         )
-    return rows
+    return rows, True

@@ -11,6 +11,7 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.labels import slices
 from spr_cli.core.messages import Message
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.data.list_records import SOURCE_LABELS
 from spr_cli.reports import hdf5
 from spr_cli.reports.tables import integer_cells, join_cells, write_csv
 
@@ -69,12 +70,14 @@ class ListFormat:
     def _splits(self, text: str) -> bool:
         return "\0" in text or (self.is_plain and not self.null and ("\n" in text or "\r" in text))
 
-    def write(self, file: IO[bytes], rows: Ints, ids: Ids | None = None) -> None:
+    def write(self, file: IO[bytes], rows: Ints, ids: Ids | None, labels: Ints) -> None:
+        """`labels` are the codes of all stored rows. Only HDF5 has room to record them."""
         if self.suffix == ".npy":
             np.save(file, rows.astype(np.int64) if ids is None else np.array(ids[rows].tolist(), str))
         elif self.suffix in hdf5.SUFFIXES:
             with hdf5.Hdf5Writer(file) as store:
                 store.add("indices", rows.astype(np.int64))
+                store.add(SOURCE_LABELS, labels.astype(np.min_scalar_type(-1 - int(labels.max()))))
                 if ids is not None:
                     store.add("ids", hdf5.free_text(ids[rows].tolist()))
         elif self.suffix == ".csv":
@@ -84,10 +87,12 @@ class ListFormat:
             for part in _blocks(rows):  # not `writelines`, during which a spooled file never leaves the memory
                 file.write(self._text(part, ids))
 
-    def write_where(self, file: IO[bytes], rows: Ints, chosen: Mask, ids: Ids | None, runner: Runner) -> None:
+    def write_where(
+        self, file: IO[bytes], rows: Ints, chosen: Mask, ids: Ids | None, labels: Ints, runner: Runner
+    ) -> None:
         """`rows[chosen]`. Plain indices are spelt on all threads, and never held all at once."""
         if ids is not None or not self.is_plain:
-            return self.write(file, rows[chosen], ids)
+            return self.write(file, rows[chosen], ids, labels)
         for text in runner.map(lambda part: self._text(rows[part].compress(chosen[part]), None), slices(len(rows))):
             file.write(text)
 

@@ -58,6 +58,7 @@ def answer(answers):
 @pytest.fixture
 def export(spr):
     def run(source, out):
+        Path("list").touch()  # newer than the data
         outcome = spr("export", *source.split(), "--list", "list", "--trusted", "fixes.csv", "--out", out)
         assert (outcome.status, outcome.raw) == (0, b""), outcome.stderr
         return outcome

@@ -82,6 +82,7 @@ def test_numbers_that_could_be_either_are_never_read_in_silence(spr, table):
     Path("middle").write_text("3\n4\n9\n")
     assert "could also be" in evaluate(spr, "middle").stderr
     assert "could be row indices too" in evaluate(spr, "middle", "--ids", ":image_id").stderr
+    Path("rows").touch()
     assert evaluate(spr, "rows", "--ids", ":image_id").stderr == ""  # no identifier is 0
 
 

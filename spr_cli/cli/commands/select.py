@@ -202,9 +202,11 @@ def command(
                 score_table.write_scores(stream, table.suffix, run, session.progress)
         with listed.binary() as stream:
             if invert:
-                list_format.write(stream, dataset.index[run.rejected()], row_ids)
+                list_format.write(stream, dataset.index[run.rejected()], row_ids, dataset.stored_labels)
             else:
-                list_format.write_where(stream, dataset.index, run.decision.selected, row_ids, session.runner)
+                list_format.write_where(
+                    stream, dataset.index, run.decision.selected, row_ids, dataset.stored_labels, session.runner
+                )
         session.publish()
         if not session.quiet:
             summarise(run, session)
