@@ -18,11 +18,15 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from pyarrow import parquet
 
 import spr_cli
 from spr_cli.cli.app import build_app
 
-STORED = "data.h5 list.txt list.npy list.h5 scores.csv scores.h5 select.json answered.csv model.npz model.h5"
+STORED = """
+data.h5 list.txt list.npy list.h5 named.h5 scores.csv scores.h5 scores.parquet select.json answered.csv fixes.csv
+model.npz model.h5 export.h5 export.npz export.parquet export.csv export.jsonl
+"""
 RUNS = """
 select data.h5 --out list.txt --scores scores.csv --report select.json
 select data.h5 --out list.npy --scores scores.h5
@@ -46,6 +50,16 @@ path data.h5 --truth :true_labels --ids :ids --conditions --out path.csv --repor
 knockoffs data.h5 --ids :ids --out knockoffs.csv --report knockoffs.json
 cv data.h5 --dims 4,all --out cv.csv --model model.npz --residuals residuals.csv --report cv.json
 cv data.h5 --dims all --truth :true_labels --test more.h5 --nested --folds 3 --out fair.csv --model model.h5
+select data.h5 --ids :ids --out named.h5 --scores scores.parquet
+review data.h5 --size 30 --ids :ids --out queue.csv
+select data.h5 --trusted fixes.csv --report trusted.json
+duplicates data.h5 --ids :ids --out duplicates.csv
+outliers data.h5 --ids :ids --out outliers.csv
+export data.h5 --list few.txt --trusted fixes.csv --out export.h5
+export data.h5 --list few.txt --trusted fixes.csv --out export.npz
+export data.h5 --list few.txt --trusted fixes.csv --out export.parquet
+export data.h5 --list few.txt --trusted fixes.csv --out export.csv
+export data.h5 --list few.txt --trusted fixes.csv --out export.jsonl
 """
 
 
@@ -98,16 +112,20 @@ def contents(path):
     """The columns of a table with their places, the keys of a report, or the arrays of a file with their kinds."""
     if path.suffix == ".csv":
         return [f"{name} at {place}" for place, name in enumerate(path.read_text().splitlines()[0].split(","))]
+    if path.suffix == ".parquet":
+        return [f"{field.name} {field.type}" for field in parquet.read_schema(path)]
+    if path.suffix == ".jsonl":
+        return sorted(json.loads(path.read_text().splitlines()[0]))
     if path.suffix == ".json":
         return sorted(json_keys(json.loads(path.read_text())))
     with h5py.File(path) if path.suffix == ".h5" else np.load(path) as file:
         return sorted([*(f"{name} {file[name].dtype.kind}" for name in file), *getattr(file, "attrs", ())])
 
 
-def answer(sheet, truth):
+def answer(sheet, answered, truth):
     with open(sheet, newline="") as file:
         lines = [line | {"true_label": truth[int(line["row"])]} for line in csv.DictReader(file)]
-    with open("answered.csv", "w", newline="") as file:
+    with open(answered, "w", newline="") as file:
         writer = csv.DictWriter(file, lines[0], lineterminator="\n")
         writer.writeheader()
         writer.writerows(lines)
@@ -118,11 +136,14 @@ def surface(spr, make_noisy):
     data = make_noisy(rows=400)
     data.write("data.h5", ids=np.char.add(b"a", np.arange(400).astype("S3")))
     make_noisy(rows=100).write("more.h5", ids=np.char.add(b"b", np.arange(100).astype("S3")))
+    Path("few.txt").write_text("".join(f"{row}\n" for row in range(20)))
     statuses = {}
     for line in RUNS.strip().splitlines():
         statuses[line] = [spr(*shlex.split(line)).status]
         if line.startswith("audit draw"):
-            answer("sheet.csv", data.true_labels)
+            answer("sheet.csv", "answered.csv", data.true_labels)
+        if line.startswith("review"):
+            answer("queue.csv", "fixes.csv", data.true_labels)
     files = {path.name: contents(path) for path in sorted(Path().iterdir()) if path.suffix not in (".txt", ".npy")}
     return {"flags": flags(build_app()), "statuses": statuses, "files": files, "python": python_names()}
 
