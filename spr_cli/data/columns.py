@@ -45,8 +45,8 @@ def read_labels(
     addresses = all_matches(sources)
     named = parse_address(ids) if ids else Address("", None)
     apart = named.file and not same_files(named.matches(), addresses)
-    if apart and (theirs := ids_beside(addresses, arrays.LABELS, [named.name or ""])):
-        loader.join = find_join([stated_ids(named, ())], theirs, loader.warnings)
+    if apart and (theirs := ids_beside(addresses, arrays.LABELS, ours := [stated_ids(named, ())])):
+        loader.join = find_join(ours, theirs, loader.warnings)
     origins = [loader.add_label_file(address, rows if len(addresses) == 1 else None) for address in addresses]
     labels = loader.labels(unlabelled, origins)
     if rows not in (None, len(labels.codes)):
@@ -94,7 +94,7 @@ def matched_entries(
     # After a join, the file of labels is no longer in the order of the rows.
     moved = labels.partners is not None and files <= labelled.keys()
     ours = ids_of(labels) if moved or not files <= {*labelled, *(o.file.path for o in labels.origins)} else []
-    if ours and (theirs := ids_beside(addresses, role, [column.name for column in ours], labelled)):
+    if ours and (theirs := ids_beside(addresses, role, ours, labelled)):
         loader.join = find_join(ours, theirs, loader.warnings)
     if not loader.join:
         yield from _entries(source, given, role)

@@ -35,6 +35,7 @@ class Origin:
     columns: tuple[str, ...] = ()  # of a table, those taken as features
     name: str = ""  # of the array that was read
     id_columns: tuple[str, ...] = ()  # the arrays beside it that may identify its rows
+    other_columns: tuple[str, ...] = ()  # those that may yet do so, if another file has them too
 
 
 @dataclass(frozen=True)

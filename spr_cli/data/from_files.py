@@ -53,16 +53,16 @@ def _joined_shards(
     label_files, named = source.matches(), parse_address(ids) if ids else None
     if named and named.file and same_files(named.matches(), label_files):
         named = None
-    if not (named or shards.have_ids(addresses)):
-        return None
-    if not (theirs := ids_beside(label_files, LABELS, [named.name] if named and named.name else [])):
+    first = shards.first_origin(addresses)
+    ours = [*([stated_ids(named, first)] if named and first else ()), *own_ids(first)]
+    if not ours or not (theirs := ids_beside(label_files, LABELS, ours)):
         return None
     trial, rows = SourceLoader(), len(theirs[0].ids) if len(addresses) == 1 else None
     opened = open_shards(addresses, lambda k: shards.without_labels(addresses[k], trial, rows), trial)
     origins = [shard.origin for shard in opened]
     ours = own_ids(origins)
     # Nothing but position ties a third file to the features, so it yields to their own identifiers.
-    if named and (not ours or not named.file or same_files(named.matches(), addresses)):
+    if named and (all(column.guessed for column in ours) or not named.file or same_files(named.matches(), addresses)):
         ours = [stated_ids(named, origins), *(column for column in ours if column.name != named.name)]
     loader.join = find_join(ours, theirs, loader.warnings)
     if not loader.join:
@@ -71,7 +71,9 @@ def _joined_shards(
     loader.warnings += trial.warnings
     for address in label_files:
         loader.add_label_file(address, None)
-    return opened
+    # A column that was guessed is known by now to identify the rows.
+    key = tuple(name for name in origins[0].other_columns if name.rpartition("/")[2] == loader.join.ours.name)
+    return [replace(each, origin=replace(each.origin, id_columns=(*each.origin.id_columns, *key))) for each in opened]
 
 
 def _labelled_shards(

@@ -78,7 +78,7 @@ def means_ids(name: str, numbers: Ints, index: IdIndex, warn: Callable[..., None
 
 def check_not_ids(name: str, numbers: Ints, given: StoredLabels, warn: Callable[..., None]) -> None:
     """For valid row indices, where no identifiers are named, but the data has some."""
-    for column in ids_of(given) if len(numbers) else ():
+    for column in (each for each in ids_of(given) if len(numbers) and not each.guessed):
         index = IdIndex(column.ids) if (column.head or column.read)()[0].strip().isdecimal() else None
         if index is None or index.repeated.any() or NOT_FOUND in (rows := index.find(numbers.astype(STRINGS))):
             continue

@@ -1,6 +1,7 @@
 """Where the identifiers for a join are: beside the data, in a source that the user named, or in the other file."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from spr_cli.data.dataset import Origin, StoredLabels
 from spr_cli.data.discovery import arrays
 from spr_cli.data.formats.detect import open_container
 from spr_cli.data.id_index import STRINGS
-from spr_cli.data.join import IdColumn, find_join, id_columns, texts
+from spr_cli.data.join import MOST_GUESSES, IdColumn, find_join, id_columns, other_columns, plain_name, texts
 from spr_cli.data.loader import and_others, in_group, mismatch
 from spr_cli.data.storage.files import InputFile, open_file
 
@@ -46,7 +47,8 @@ def _column(origins: Sequence[Origin], name: str) -> IdColumn:
     first, rows = origins[0], sum(origin.rows for origin in origins)
     read = partial(_read, [(origin.file, name, "") for origin in origins], rows)
     where = and_others(f"{first.file.name}:{name}", len(origins))
-    return IdColumn(name.rpartition("/")[2], where, read, head=partial(_head, first.file, name, first.rows))
+    head, guessed = partial(_head, first.file, name, first.rows), name not in first.id_columns
+    return IdColumn(name.rpartition("/")[2], where, read, head=head, guessed=guessed)
 
 
 def _head(file: InputFile, name: str, rows: int) -> Ids:
@@ -55,9 +57,9 @@ def _head(file: InputFile, name: str, rows: int) -> Ids:
 
 
 def own_ids(origins: Sequence[Origin]) -> list[IdColumn]:
-    """The identifiers that every one of these files has."""
-    shared = [name for name in origins[0].id_columns if all(name in o.id_columns for o in origins)] if origins else []
-    return [_column(origins, name) for name in shared]
+    """The identifiers, known or guessed, that every one of these files has."""
+    each = [dict.fromkeys((*origin.id_columns, *origin.other_columns)) for origin in origins]
+    return [_column(origins, name) for name in (each[0] if each else ()) if all(name in other for other in each)]
 
 
 def stated_ids(address: Address, origins: Sequence[Origin]) -> IdColumn:
@@ -72,7 +74,7 @@ def stated_ids(address: Address, origins: Sequence[Origin]) -> IdColumn:
 
 
 def ids_of(given: StoredLabels) -> list[IdColumn]:
-    """All that are known to identify the rows: those named, and those beside the features or the labels."""
+    """All that may identify the rows: those named, and those beside the features or the labels."""
     ids = given.ids
     found = [] if ids is None else [IdColumn(given.ids_name, given.ids_name or "the ids", lambda: ids, stated=True)]
     if given.partners is None:
@@ -105,9 +107,11 @@ def check_same_order(given: StoredLabels, origins: Sequence[Origin], warnings: l
 
 
 def ids_beside(
-    addresses: Sequence[Address], role: arrays.Role, wanted: Sequence[str], labels: Mapping[Path, str] | None = None
+    addresses: Sequence[Address], role: arrays.Role, ours: Sequence[IdColumn], labels: Mapping[Path, str] | None = None
 ) -> list[IdColumn]:
-    """The identifiers beside the array that plays `role` in these files. `labels` names each file's labels in use."""
+    """What may match `ours`, beside the array that plays `role` in these files. `labels` names their labels in use."""
+    wanted, shared = [each.name for each in ours if not each.guessed], {plain_name(each.name) for each in ours}
+    guessed: set[str] = set()
     found: dict[str, list[Ids]] | None = None
     for address in addresses:
         with open_container(file := open_file(address.file), address.name) as container:
@@ -118,6 +122,11 @@ def ids_beside(
             except InputError:
                 return []  # the number of rows may yet tell which is meant
             beside = {column.name: column for column in id_columns(container, entry, wanted)}
+            for column in [e for e in other_columns(container, entry, wanted) if plain_name(e.leaf) in shared]:
+                with suppress(InputError):  # bytes that are no text identify nothing
+                    if column.name in guessed or (len(guessed) < MOST_GUESSES and next(texts(column)).size):
+                        beside[column.name] = column
+                        guessed.add(column.name)
             if role is arrays.IDS and entry.width == 1:
                 beside[entry.name] = entry
             found = {name: [] for name in beside} if found is None else found
@@ -126,7 +135,7 @@ def ids_beside(
             return []
     where = {name: and_others(f"{addresses[0].file}:{name}", len(addresses)) for name in found or ()}
     return [
-        IdColumn(name.rpartition("/")[2], where[name], partial(np.concatenate, blocks))
+        IdColumn(name.rpartition("/")[2], where[name], partial(np.concatenate, blocks), guessed=name in guessed)
         for name, blocks in (found or {}).items()
         if blocks
     ]

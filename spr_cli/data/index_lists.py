@@ -1,6 +1,7 @@
 """Any tool's list of rows: their indices, or their identifiers."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from spr_cli.data.formats.metadata import all_values
 from spr_cli.data.id_index import NOT_FOUND, STRINGS, IdIndex
 from spr_cli.data.id_lists import bare_ids, check_not_ids, means_ids
 from spr_cli.data.id_sources import ids_of
-from spr_cli.data.join import IdColumn, texts
+from spr_cli.data.join import MOST_GUESSES, IdColumn, texts
 from spr_cli.data.labels.classes import number
 from spr_cli.data.labels.values import as_text
 from spr_cli.data.list_records import Record, check_labels, check_rows, read_record, warn_if_older
@@ -158,8 +159,11 @@ def _is_serial(ids: Ids) -> bool:
 
 def _own_index(given: StoredLabels, ids: Ids) -> IdIndex | None:
     """A column that was not named, and holds all of a list's identifiers by no chance."""
-    indexes = (IdIndex(column.ids) for column in ids_of(given) if column.serial is None)
-    return next((index for index in indexes if NOT_FOUND not in index.find(ids)), None)
+    for column in ids_of(given)[:MOST_GUESSES]:
+        with suppress(InputError):  # bytes that are no text
+            if column.serial is None and NOT_FOUND not in (index := IdIndex(column.ids)).find(ids):
+                return index
+    return None
 
 
 def _unrecorded(file: InputFile, name: str | None, given: StoredLabels, warn: Callable[..., None]) -> tuple[Ints, bool]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,8 @@ from spr_cli.data.labels.classes import category
 from spr_cli.data.labels.values import as_text
 
 SERIAL_SPREAD = 10  # whole numbers that fill a tenth of their range may be any file's own count of its lines
+MOST_GUESSES = 8  # each costs a read of both files, and two wide tables may share hundreds of names
+NEARLY_ALL = 0.9
 
 
 def texts(entry: Entry) -> Iterator[NDArray[Any]]:
@@ -40,23 +42,44 @@ def texts(entry: Entry) -> Iterator[NDArray[Any]]:
             raise InputError(f"{entry.where} holds text that is not valid Unicode; write it as UTF-8.") from error
 
 
+def _columns_beside(container: Container, beside: Entry) -> Iterator[Entry]:
+    for entry in map(Entry.as_column, container.entries):
+        if entry.name == beside.name or isinstance(entry.store, Unreadable):
+            continue
+        near = entry.group in (beside.group, "obs") and not names.in_other_splits(entry.name, beside.name)
+        if near and entry.vector and entry.length == beside.length:
+            yield entry
+
+
 def id_columns(container: Container, beside: Entry, wanted: Sequence[str] = ()) -> list[Entry]:
     """The arrays that may identify the rows of `beside`: those with a usual name, or a `wanted` one."""
 
     def suits(entry: Entry) -> bool:
-        if entry.name == beside.name or entry.name in beside.columns or isinstance(entry.store, Unreadable):
-            return False
-        if entry.group not in (beside.group, "obs") or names.in_other_splits(entry.name, beside.name):
-            return False
-        if not entry.vector or entry.length != beside.length:
-            return False
         match = names.as_ids(entry.leaf)
         # As numbers, a `row` or an `index` is a position. As text, it names something.
         unusual = match == names.Match.MAYBE or entry.index or not entry.leaf
         text = not entry.numeric and (entry.distinct or not container.gather)
         return match == names.Match.USUAL or entry.leaf in wanted or (unusual and text)
 
-    return [column for entry in container.entries if suits(column := entry.as_column())]
+    taken = set(beside.columns)
+    return [entry for entry in _columns_beside(container, beside) if entry.name not in taken and suits(entry)]
+
+
+def other_columns(container: Container, beside: Entry, wanted: Sequence[str] = ()) -> list[Entry]:
+    """The rest of the texts and whole numbers, likeliest first. Only their values can show them to be identifiers."""
+
+    def suits(entry: Entry) -> bool:
+        numbered = entry.leaf.isdigit() or (entry.name in taken and entry.leaf[-1:].isdigit())
+        classes = names.Match.USUAL in (names.as_labels(entry.leaf), names.as_truth(entry.leaf))
+        return not (numbered or classes or entry.binary or entry.name in usual)
+
+    taken, usual = set(beside.columns), {entry.name for entry in id_columns(container, beside, wanted)}
+    found = [entry for entry in _columns_beside(container, beside) if entry.dtype.kind in "iuOSUT" and suits(entry)]
+    return sorted(found, key=lambda entry: (not entry.distinct, entry.name in taken, entry.numeric))
+
+
+def plain_name(name: str) -> str:
+    return name.casefold().replace("_", "").replace(" ", "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +91,7 @@ class IdColumn:
     read: Callable[[], Ids]
     stated: bool = False  # by the user, as the data's identifiers
     head: Callable[[], Ids] | None = None  # reads only the first few
+    guessed: bool = False  # one of `other_columns`
 
     @cached_property
     def stored(self) -> Ids:
@@ -87,6 +111,10 @@ class IdColumn:
         return None
 
     @property
+    def counts_lines(self) -> bool:
+        return self.serial is not None and self.serial[0] in (0, 1) and bool((np.diff(self.serial) == 1).all())
+
+    @property
     def starts_again(self) -> bool:
         """Whether the identifiers count up, and go back to the first, as when each shard counts its own rows."""
         if (numbers := self.serial) is None or numbers[-1] == numbers[0]:  # one repeat at the end is no count
@@ -100,6 +128,7 @@ class Join:
     theirs: IdColumn
     lines: Ints  # for each of the data's rows, the first line with its identifier, or NOT_FOUND
     firsts: Ints  # the same for each line
+    sure: bool = True
 
     @property
     def phrase(self) -> str:
@@ -140,8 +169,7 @@ class Join:
 
 
 def _one_name(ours: IdColumn, theirs: IdColumn) -> bool:
-    plain = [name.casefold().replace("_", "").replace(" ", "") for name in (ours.name, theirs.name)]
-    return plain[0] == plain[1] or (ours.stated and plain[1] == "id")
+    return plain_name(theirs.name) in (plain_name(ours.name), *["id"] * ours.stated)
 
 
 def _count_apart(ours: IdColumn, theirs: IdColumn) -> bool:
@@ -176,19 +204,76 @@ def _pair(ours: IdColumn, theirs: IdColumn, doubts: list[Message]) -> tuple[floa
         problem = f"share no identifier ({shorten(ours.ids[0], 60)!r}, {shorten(theirs.ids[0], 60)!r})"
     if problem:
         text = "{ours} and {theirs} {problem}. Rows are matched by position."
-        doubts.append(Message("ids_not_matched", text, ours=ours.where, theirs=theirs.where, problem=problem))
+        fields = {"problem": problem, "lengths_differ": not alike}
+        doubts.append(Message("ids_not_matched", text, ours=ours.where, theirs=theirs.where, **fields))
     elif named or (most and not serial):
         return shared / (1 + serial), Join(ours, theirs, lines, firsts)
     return None
 
 
+def _nearly_unique(ids: Ids) -> bool:
+    return IdIndex(filled := ids[ids != ""]).distinct > NEARLY_ALL * len(filled)
+
+
+def _guess(ours: IdColumn, theirs: IdColumn) -> Join | None:
+    """By two columns of one name that nothing marks as identifiers, if their values show position to be wrong."""
+    try:
+        if (ours.head and not _nearly_unique(ours.head())) or not _nearly_unique(ours.ids) or not len(theirs.ids):
+            return None
+    except InputError:  # such as bytes that are no text
+        return None
+    index, alike = IdIndex(theirs.ids), len(ours.ids) == len(theirs.ids)
+    found = (lines := index.find(ours.ids)) != NOT_FOUND
+    shared, alone = np.count_nonzero(found), np.count_nonzero(~found)
+    # Texts that were edited in one file have no partner, and a few may come to equal another row's.
+    if alike and 100 * np.count_nonzero(found & (ours.ids != theirs.ids)) <= alone:
+        return None
+    numbers = all(np.strings.isdecimal(np.strings.lstrip(each.ids[:100], "-")).all() for each in (ours, theirs))
+    # Unrelated numbers coincide by chance.
+    if not shared or (numbers and 2 * shared <= min(len(ours.ids), index.distinct)):
+        return None
+    if alike and not _nearly_unique(theirs.ids):
+        return None
+    join = Join(ours, theirs, lines, index.firsts())
+    if ours.serial is None or theirs.serial is None:
+        return join
+    if alike and ((alone and (ours.counts_lines or theirs.counts_lines)) or _count_apart(ours, theirs)):
+        return None
+    return replace(join, sure=not alone and min(ours.serial.min(), theirs.serial.min()) > 1)
+
+
+def guess_join(ours: Sequence[IdColumn], theirs: Sequence[IdColumn], *, insist: bool = True) -> Join | None:
+    """By a column of any name that both files have. With `insist`, one that may be either file's own is an error."""
+    pairs = [(one, other) for one in ours for other in theirs if _is_guess(one, other) and _one_name(one, other)]
+    joins = [join for pair in pairs[:MOST_GUESSES] if (join := _guess(*pair))]
+    if sure := [join for join in joins if join.sure]:
+        return max(sure, key=lambda join: np.count_nonzero(join.lines != NOT_FOUND))
+    if joins and insist:
+        text = (
+            "{ours} and {theirs} hold serial numbers that do not agree line by line. If they identify the rows, "
+            "give {option.ids::{name}}. If each file has its own, and the rows are in one order, rename either column."
+        )
+        one, other = joins[0].ours, joins[0].theirs
+        raise InputError.of("order_in_doubt", text, ours=one.where, theirs=other.where, name=one.name)
+    return None
+
+
+def _is_guess(ours: IdColumn, theirs: IdColumn) -> bool:
+    return ours.guessed or (theirs.guessed and not (ours.stated and _one_name(ours, theirs)))
+
+
 def find_join(ours: Sequence[IdColumn], theirs: Sequence[IdColumn], warnings: list[Message]) -> Join | None:
     """By the two columns that match the most rows. None means by position, with a warning if that is in doubt."""
     doubts: list[Message] = []
-    pairs = [pair for one in ours for other in theirs if (pair := _pair(one, other, doubts))]
-    if pairs:
-        return max(pairs, key=lambda pair: pair[0])[1]
-    if doubts and len(ours[0].ids) != len(theirs[0].ids):
+    pairs = [
+        pair for one in ours for other in theirs if not _is_guess(one, other) and (pair := _pair(one, other, doubts))
+    ]
+    best = max(pairs, key=lambda pair: pair[0])[1] if pairs else None
+    if best and (best.ours.stated or not (best.ours.counts_lines and best.theirs.counts_lines)):
+        return best
+    if best := guess_join(ours, theirs, insist=not best) or best:
+        return best
+    if doubts and doubts[0].fields["lengths_differ"]:
         text = "{ours} and {theirs} {problem}. Nor do they have as many rows, so they cannot be matched by position."
         raise InputError.of("ids_not_matched", text, **doubts[0].fields)
     warnings += doubts[:1]

@@ -13,7 +13,7 @@ from spr_cli.data.dataset import Origin, StoredLabels
 from spr_cli.data.discovery import arrays, names
 from spr_cli.data.formats.container import Container, Entry
 from spr_cli.data.formats.detect import open_container
-from spr_cli.data.join import Join, id_columns
+from spr_cli.data.join import Join, id_columns, other_columns
 from spr_cli.data.labels.classes import LabelColumn, build_classes, key_of, read_column
 from spr_cli.data.labels.values import as_value
 from spr_cli.data.storage.files import InputFile, open_file
@@ -81,8 +81,8 @@ class SourceLoader:
 
 
 def origin_of(container: Container, entry: Entry) -> Origin:
-    ids = tuple(column.name for column in id_columns(container, entry))
-    return Origin(container.file, entry.length, entry.group, entry.columns, entry.name, ids)
+    ids, others = (tuple(column.name for column in find(container, entry)) for find in (id_columns, other_columns))
+    return Origin(container.file, entry.length, entry.group, entry.columns, entry.name, ids, others)
 
 
 def _joined(lines: StoredLabels, join: Join, noun: str) -> StoredLabels:

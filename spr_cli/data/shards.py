@@ -93,13 +93,13 @@ def without_labels(address: Address, loader: SourceLoader, rows: int | None = No
     return shard
 
 
-def have_ids(addresses: Sequence[Address]) -> bool:
-    """Whether the first shard with rows has identifiers beside its features."""
+def first_origin(addresses: Sequence[Address]) -> list[Origin]:
+    """That of the first shard with rows, if there is one."""
     for address in addresses:
         with suppress(size_limits.NoRows), open_container(open_file(address.file), address.name) as container:
             if (features := arrays.choose_features(container, address.name)).length:
-                return bool(origin_of(container, features).id_columns)
-    return False
+                return [origin_of(container, features)]
+    return []
 
 
 def open_shards(

@@ -65,6 +65,11 @@ def find_layout(
     return Layout(labels, None, row, id_, guessed=not name)
 
 
+def has_ids(entries: Sequence[Entry], id_names: Collection[str]) -> bool:
+    """Whether a column says by its name which row each line is for."""
+    return any(_is_id(e) or (e.leaf and e.leaf in id_names) or (_is_row(e) and not _is_unnamed(e)) for e in entries)
+
+
 def _named(file: str, entries: Sequence[Entry], name: str) -> list[Entry]:
     path = name.strip("/")
     if found := [e for e in entries if e.name == path] or [e for e in entries if e.group == path]:

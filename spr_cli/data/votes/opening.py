@@ -23,10 +23,11 @@ from spr_cli.data.formats.detect import open_container
 from spr_cli.data.from_arrays import array_entry, as_markers, rows_from_array
 from spr_cli.data.id_index import IdIndex
 from spr_cli.data.id_sources import own_ids
+from spr_cli.data.join import IdColumn, guess_join, texts
 from spr_cli.data.loader import SourceLoader, and_others, in_group
 from spr_cli.data.storage.files import InputFile, open_file
 from spr_cli.data.votes.ballots import Votes
-from spr_cli.data.votes.layout import Layout, find_layout
+from spr_cli.data.votes.layout import Layout, find_layout, has_ids
 from spr_cli.data.votes.table import VoteReader, VoteTable
 
 
@@ -75,17 +76,21 @@ def open_votes(
     origins, rows = tuple(shard.origin for shard in opened), sum(shard.origin.rows for shard in opened)
     blank = with_ids(StoredLabels(Labels(np.full(rows, UNLABELLED, np.int32), ()), (), origins=origins), ids)
 
+    usual = [column for column in own_ids(origins) if not column.guessed]
+    id_names = [blank.ids_name.rpartition("/")[2]] if ids else [column.name for column in usual]
+    shared = _shared_key(votes, origins, id_names)
+
     @cache
     def identifiers(column: str) -> IdIndex | None:
+        if column in shared:
+            return IdIndex(shared[column].ids)
         if blank.id_index:
             return blank.id_index
-        own = own_ids(origins)
-        own = [each for each in own if each.name == column] or own
+        own = [each for each in usual if each.name == column] or usual
         return IdIndex(own[0].ids) if len(own) == 1 else None
 
     reader, places = VoteReader(rows, unlabelled, identifiers), []
-    id_names = [blank.ids_name.rpartition("/")[2]] if ids else [column.name for column in own_ids(origins)]
-    for container, layout in _tables(votes, origins, set(id_names) - {""}):
+    for container, layout in _tables(votes, origins, {*id_names, *shared} - {""}):
         places.append(
             layout.labels[0].where if len(layout.labels) == 1 and not layout.annotator else container.file.name
         )
@@ -108,6 +113,27 @@ def open_votes(
     )
     dataset.check_unchanged()
     return _voted(dataset, table, given)
+
+
+def _shared_key(source: str, origins: Sequence[Origin], id_names: Collection[str]) -> dict[str, IdColumn]:
+    """For votes with no usual identifier: the data's column of any name that they name the rows by, under theirs."""
+    address, ours = parse_address(source), [column for column in own_ids(origins) if column.guessed]
+    if not (address.file and ours) or (file := open_file(address.matches()[0].file)) in [o.file for o in origins]:
+        return {}
+    with open_container(file) as container:
+        if has_ids(container.entries, id_names):
+            return {}
+        theirs = [_as_ids(entry.as_column()) for entry in container.entries if entry.vector and entry.dtype.kind != "f"]
+        if join := guess_join(ours, theirs):
+            return {join.theirs.name: join.ours}
+        # In the data's own order it is still no annotator.
+        pairs = [(one, other) for one in ours for other in theirs if one.name == other.name]
+        same = [one for one, other in pairs if np.array_equal(one.ids, other.ids)]
+        return {one.name: one for one in [each for each in same if not IdIndex(each.ids).repeated.any()][:1]}
+
+
+def _as_ids(entry: Entry) -> IdColumn:
+    return IdColumn(entry.leaf, entry.where, lambda: np.concatenate(list(texts(entry))), guessed=True)
 
 
 def _tables(source: str, origins: Sequence[Origin], id_names: Collection[str]) -> Iterator[tuple[Container, Layout]]:
