@@ -12,7 +12,7 @@ from spr_cli.data import Features, open_dataset, open_features, read_ids
 from spr_cli.runs.neighbours import Searched
 
 NO_CLASSES = ("no_labels", "no_matching_pair", "no_usable_rows", "one_class", "class_for_each_row")
-ABOUT_LABELS = ("unlabelled_rows", "empty_classes")
+ABOUT_LABELS = ("unlabelled_rows", "empty_classes", "label_leak")
 
 
 def open_searched(data: Data, ids: str | None, session: Session) -> Searched:

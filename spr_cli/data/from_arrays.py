@@ -1,7 +1,6 @@
 """Arrays that the caller already holds, under the same rules as files."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.assemble import assemble
-from spr_cli.data.checks.leaks import leak_warnings
+from spr_cli.data.checks.leaks import without_leaks
 from spr_cli.data.columns import match_truth
 from spr_cli.data.dataset import Dataset, Truth
 from spr_cli.data.formats.container import TEXT, Entry
@@ -83,15 +82,16 @@ def dataset_from_arrays(
     """Arrays, memory maps, h5py data sets, lists, pandas objects, sparse matrices or CPU tensors as a data set."""
     rows = rows_from_array(features)
     given = _loader("labels", labels, rows.shape[0]).labels(as_markers(unlabelled), ())
-    leaks = leak_warnings(rows, given, alone=True, names=list(map(str, getattr(features, "columns", ()))))
-    return assemble(
+    runner = runner or Runner()
+    dataset = assemble(
         [("features", rows)],
-        replace(given, warnings=(*given.warnings, *leaks)),
+        given,
         taken="arrays in memory",
         skip_bad_rows=skip_bad_rows,
-        runner=runner or Runner(),
+        runner=runner,
         is_batch=is_batch,
     )
+    return dataset if is_batch else without_leaks(dataset, runner, list(map(str, getattr(features, "columns", ()))))
 
 
 def truth_from_array(truth: Any, dataset: Dataset, *, unlabelled: Sequence[object] | None = None) -> Truth:

@@ -14,7 +14,7 @@ from spr_cli.data import shards
 from spr_cli.data.address import Address, all_matches, is_pattern, one_for_each, parse_address
 from spr_cli.data.assemble import assemble
 from spr_cli.data.checks.finite import FiniteRows
-from spr_cli.data.checks.leaks import leak_warnings
+from spr_cli.data.checks.leaks import without_leaks
 from spr_cli.data.checks.unwritten import unwritten_rows
 from spr_cli.data.columns import read_labels, with_ids
 from spr_cli.data.dataset import Dataset, FromFiles, StoredLabels, paths_of
@@ -134,16 +134,17 @@ def open_dataset(
     opened = _labelled_shards(_addresses(sources), parse_address(":" if labels is None else labels), ids, loader)
     given = _given(loader, opened, unlabelled, ids)
     unwritten, warnings = unwritten_rows([(shard.where, shard.rows) for shard in opened], given.codes, skip_bad_rows)
-    warnings += leak_warnings(opened[0].rows, given, alone=len(opened) == 1, names=opened[0].origin.columns)
+    runner = runner or Runner()
     dataset = assemble(
         [(shard.origin.file.name, shard.rows) for shard in opened],
         replace(given, warnings=(*given.warnings, *warnings)),
         taken=f"features from {and_others(opened[0].phrase, len(opened))}, labels from {given.taken}",
         skip_bad_rows=skip_bad_rows,
-        runner=runner or Runner(),
+        runner=runner,
         unwritten=unwritten,
         is_batch=is_batch,
     )
+    dataset = dataset if is_batch else without_leaks(dataset, runner)
     dataset.check_unchanged()
     return dataset
 

@@ -13,7 +13,6 @@ from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.address import all_matches, parse_address
 from spr_cli.data.checks.finite import mention_rows
-from spr_cli.data.checks.leaks import label_numbers, leak_warning
 from spr_cli.data.checks.survey import Survey, survey
 from spr_cli.data.checks.unwritten import NARROWEST_ZERO_ROW
 from spr_cli.data.columns import read_labels
@@ -103,12 +102,10 @@ def _survey(found: Inspection, features: Rows, runner: Runner) -> None:
     total = features.shape[0]
     given = found.labels if found.labels and len(found.labels.codes) == total else None
     try:
-        values = found.values = survey(features, label_numbers(given.codes, given.values) if given else None, runner)
+        values = found.values = survey(features, runner)
     except InputError as error:
         found.refusals.append(error.message)
         return
-    if len(values.leaks) and not any(warning.kind == "label_leak" for warning in found.suspect):
-        found.suspect.append(leak_warning(values.leaks.tolist()))
     findings = list(_feature_findings(values, total))
     told = any(warning.kind == "zero_rows" for warning in found.suspect)
     found.suspect = list(

@@ -42,11 +42,11 @@ class Searched:
     def of_dataset(cls, dataset: Dataset, context: RunContext) -> "Searched":
         """The usable rows, and the unlabelled ones whose features are sound."""
         whole, given = dataset.stored_features, dataset.given
-        if not len(unlabelled := np.flatnonzero(dataset.stored_labels == UNLABELLED)):
-            return cls(dataset.rows, dataset.index, given.labels, dataset.taken, given.ids, dataset.columns)
-        bad, zero = faulty_rows(whole, context.runner)
-        index = np.union1d(dataset.index, unlabelled[~(bad | zero)[unlabelled]])
-        rows = FiniteRows(whole, index, tuple((shard.name, shard.rows) for shard in dataset.shards))
+        index, shards = dataset.index, tuple((shard.name, shard.rows) for shard in dataset.shards)
+        if len(unlabelled := np.flatnonzero(dataset.stored_labels == UNLABELLED)):
+            bad, zero = faulty_rows(whole, context.runner)
+            index = np.union1d(index, unlabelled[~(bad | zero)[unlabelled]])
+        rows = FiniteRows(whole, None if len(index) == dataset.stored_rows else index, shards)
         return cls(rows, index, given.labels, dataset.taken, given.ids, dataset.columns)
 
     @classmethod

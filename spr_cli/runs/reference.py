@@ -7,6 +7,7 @@ from spr_cli.core.labels import Labels
 from spr_cli.core.messages import option
 from spr_cli.data import Dataset
 from spr_cli.data.checks.column_order import check_column_order
+from spr_cli.data.checks.leaks import blanked_like
 from spr_cli.data.labels.values import Value
 from spr_cli.ranking.decision import Decision
 from spr_cli.ranking.reference import Reference, about_reference
@@ -53,7 +54,8 @@ def with_classes_of(reference: Dataset, batch: Dataset) -> Dataset:
     }
     names, absent = (*given.names, *added), {value: name for value, name in given.absent.items() if name not in added}
     given = replace(given, labels=Labels(given.codes, names), values=(*given.values, *added.values()), absent=absent)
-    return replace(batch, labels=Labels(batch.labels.codes, names), given=given)
+    rows = blanked_like(reference.rows, batch.rows)
+    return replace(batch, rows=rows, labels=Labels(batch.labels.codes, names), given=given)
 
 
 def judge_by(reference: Dataset, batch: Dataset, method: Method, context: RunContext) -> Decision:

@@ -168,12 +168,12 @@ def test_savetxt(separator):
 
 
 def test_feature_columns_by_pattern_and_truth_among_them():
-    frame = pd.DataFrame(X[:, :3], columns=["width", "weight", "age"]).assign(expert=Y, label=Y)
+    frame = pd.DataFrame(X[:, :3], columns=["width", "weight", "age"]).assign(expert=Y[::-1], label=Y)
     frame.to_csv("t", index=False)
-    dataset = check("t", x=np.c_[X[:, :3], Y])
+    dataset = check("t", x=np.c_[X[:, :3], Y[::-1]])
     with pytest.raises(ValueError, match="also taken as a feature"):
         read_truth(":expert", dataset)
-    assert read_truth(":expert", check("t:w*,age", x=X[:, :3])).codes.tolist() == Y.tolist()
+    assert read_truth(":expert", check("t:w*,age", x=X[:, :3])).codes.tolist() == Y[::-1].tolist()
 
 
 def test_a_word_among_the_features_names_its_line():

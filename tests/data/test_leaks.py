@@ -1,11 +1,14 @@
-"""The warning for a label among the features."""
+"""A label among the features is left out, and a fair column is not."""
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 
+import spr_cli
 from spr_cli.data import dataset_from_arrays, open_dataset
 
+pytestmark = pytest.mark.filterwarnings("ignore::spr_cli.SprWarning")
 RNG = np.random.default_rng(0)
 CODES = RNG.integers(4, size=3000)
 FISH = np.array(["pike", "bream", "smelt", "perch"])[CODES]
@@ -24,16 +27,21 @@ def leaks(dataset):
         ({"mean_price": 0.37 * CODES**2}, SORTED, "column 'mean_price' repeats"),
         (pd.get_dummies(FISH, "is", dtype=int), slice(None), "'is_bream', 'is_perch', 'is_pike', 'is_smelt' repeat"),
         ({"is_pike": 1 * (CODES == 0)}, SORTED, "column 'is_pike' repeats"),
+        ({"mended": np.where(np.arange(3000) % 200, CODES, 0)}, slice(None), "column 'mended' repeats"),
+        ({"encoded": CODES + 0.002 * (np.arange(3000) % 5)}, SORTED, "column 'encoded' repeats"),
         ({"serial": np.argsort(SORTED)}, slice(None), "column 'serial' gives each class its own range"),
         ({"seconds": np.argsort(SORTED) / 7}, SORTED, "column 'seconds' gives each class its own range"),
     ],
 )
-def test_the_column_is_named(columns, order, named, tmp_path):
+def test_the_column_is_named_and_left_out(columns, order, named, tmp_path):
     table = TABLE.assign(**columns).iloc[order]
     table.assign(label=FISH[order]).to_csv(tmp_path / "a.csv", index=False)
     for dataset in (open_dataset([str(tmp_path / "a.csv")]), dataset_from_arrays(table, FISH[order])):
         (warning,) = leaks(dataset)
         assert named in warning
+        block = dataset.rows.read(0, 3000)
+        assert np.allclose(block[:, :3], TABLE.iloc[order])
+        assert not block[:, 3:].any()
 
 
 @pytest.mark.parametrize(
@@ -43,8 +51,11 @@ def test_the_column_is_named(columns, order, named, tmp_path):
         np.arange(3000),
         20 * CODES + RNG.standard_normal(3000),
         np.where(RNG.random(3000) < 0.02, 0, CODES),
+        np.where(CODES == 0, 1e6, RNG.standard_normal(3000)),
+        np.where(CODES == 0, 1 + RNG.poisson(3, 3000), 0),
+        (20e6 * CODES + 1e6 * RNG.standard_normal(3000)).round(),
     ],
-    ids=["constant", "row number of a shuffled file", "flawless measurement", "strong category"],
+    ids=["constant", "row number", "flawless", "strong category", "one class far off", "one class's word", "in cents"],
 )
 def test_fair_columns_get_no_warning(column):
     assert not leaks(dataset_from_arrays(TABLE.assign(d=column), FISH))
@@ -59,3 +70,42 @@ def test_a_row_number_in_a_sorted_array_is_named_by_its_place(tmp_path):
     np.save(tmp_path / "y.npy", CODES[SORTED])
     (warning,) = leaks(open_dataset([str(tmp_path / "x.npy")], labels=str(tmp_path / "y.npy")))
     assert "column 3 gives each class its own range" in warning
+
+
+def test_the_dummies_of_many_and_rare_classes_are_all_found():
+    codes = np.random.default_rng(1).permutation(np.repeat(np.arange(150), 4 + 2000 // np.arange(1, 151) ** 2))
+    features = np.c_[np.random.default_rng(2).standard_normal((len(codes), 2)), np.eye(150)[codes]]
+    assert dataset_from_arrays(features, codes).rows.read(0, len(codes)).any(axis=0).tolist() == [1, 1] + [0] * 150
+
+
+def test_compressed_shards_are_checked_too(tmp_path):
+    for part, rows in enumerate(np.array_split(SORTED, 4)):
+        with h5py.File(tmp_path / f"{part}.h5", "w") as file:
+            file.create_dataset("features", data=np.c_[TABLE, CODES][rows], compression="gzip")
+            file["labels"] = CODES[rows]
+    (warning,) = leaks(open_dataset([str(tmp_path / "*.h5")]))
+    assert "column 3 repeats" in warning
+
+
+NOISY = np.where(RNG.random(3000) < 0.3, (CODES + RNG.integers(1, 4, 3000)) % 4, CODES)
+TELLING = RNG.standard_normal((3000, 6)) + 3 * np.eye(6)[CODES]
+
+
+@pytest.mark.parametrize("leak", [np.exp(NOISY), np.eye(4)[NOISY]], ids=["code", "dummies"])
+def test_the_list_holds_q_beside_a_leak(leak):
+    features = np.c_[TELLING, leak]
+    whole = spr_cli.select(features, NOISY, jobs=1)
+    batch = spr_cli.select(features[:1000], NOISY[:1000], reference=(features[1000:], NOISY[1000:]), jobs=1)
+    for found in (whole, batch):
+        right = (NOISY == CODES)[: len(found.selected)]
+        assert right[found.selected].mean() >= 0.9
+        assert found.selected[right].mean() >= 0.85
+
+
+def test_a_column_that_holds_the_true_class_finds_every_wrong_label():
+    assert np.array_equal(spr_cli.select(np.c_[TABLE, np.eye(4)[CODES]], NOISY, jobs=1).selected, NOISY == CODES)
+
+
+def test_features_that_are_nothing_but_the_label_are_refused():
+    with pytest.raises(spr_cli.InputError, match="gives the label away"):
+        spr_cli.select(np.eye(4)[NOISY], NOISY, jobs=1)

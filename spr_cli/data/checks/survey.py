@@ -10,7 +10,6 @@ from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.checks.finite import bad_rows
-from spr_cli.data.checks.leaks import equal_columns
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,6 @@ class Survey:
     copies: int  # rows that repeat an earlier one exactly
     low: Floats  # of each column, over the finite rows
     high: Floats
-    leaks: Ints  # columns that hold the label
 
 
 @dataclass(frozen=True)
@@ -30,35 +28,30 @@ class _BlockSurvey:
     hashes: NDArray[np.uint64]
     low: Floats
     high: Floats
-    leaks: Mask
 
 
-def _survey_block(block: Floats, stored: Floats) -> _BlockSurvey:
+def _survey_block(block: Floats) -> _BlockSurvey:
     bad = bad_rows(block)
-    good, stored = (block[~bad], stored[~bad]) if bad.any() else (block, stored)
+    good = block[~bad] if bad.any() else block
     bits = (good + 0.0).view(np.uint32)  # adding zero makes -0.0 equal 0.0
     weights = np.random.default_rng(0).integers(1 << 64, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)
-    leaks = equal_columns(good, stored)
     low, high = good.min(axis=0, initial=np.inf), good.max(axis=0, initial=-np.inf)
     return _BlockSurvey(
-        bad, np.logical_not(block.any(axis=1)), np.einsum("ij,j->i", bits, weights, dtype=np.uint64), low, high, leaks
+        bad, np.logical_not(block.any(axis=1)), np.einsum("ij,j->i", bits, weights, dtype=np.uint64), low, high
     )
 
 
-def survey(rows: Rows, labels: Floats | None, runner: Runner) -> Survey:
-    """`labels` are those of `label_numbers`."""
-    total, columns = rows.shape
-    labels = np.broadcast_to(np.float32(np.nan), total) if labels is None else labels
+def survey(rows: Rows, runner: Runner) -> Survey:
+    columns = rows.shape[1]
     bad, zero, hashes = [], [], []
     low, high = np.full(columns, np.inf), np.full(columns, -np.inf)
-    leaks = np.full(columns, not np.isnan(labels).all())
-    found: Iterator[_BlockSurvey] = runner.scan("Inspecting", rows, _survey_block, labels)
+    found: Iterator[_BlockSurvey] = runner.scan("Inspecting", rows, _survey_block)
     for block in found:
         bad.append(block.bad)
         zero.append(block.zero)
         hashes.append(block.hashes)
-        low, high, leaks = np.minimum(low, block.low), np.maximum(high, block.high), leaks & block.leaks
+        low, high = np.minimum(low, block.low), np.maximum(high, block.high)
     ordered = np.sort(np.concatenate(hashes))
     copies = int(np.count_nonzero(ordered[1:] == ordered[:-1]))
     rows_of = [np.flatnonzero(np.concatenate(masks)) for masks in (bad, zero)]
-    return Survey(rows_of[0], rows_of[1], copies, low, high, np.flatnonzero(leaks & (low < high)))
+    return Survey(rows_of[0], rows_of[1], copies, low, high)
