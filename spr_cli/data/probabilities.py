@@ -15,7 +15,7 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, take
 from spr_cli.data.address import Address, parse_address
-from spr_cli.data.checks.column_order import swapped_columns
+from spr_cli.data.checks.column_order import check_not_swapped
 from spr_cli.data.dataset import Dataset, FromFiles, StoredLabels, paths_of
 from spr_cli.data.discovery.arrays import choose_features
 from spr_cli.data.discovery.feature_columns import matching_columns
@@ -85,14 +85,15 @@ def read_probabilities(source: str, dataset: Dataset) -> Probabilities:
             raise InputError.of("probability_columns", text, first=entries[0].where, other=entries[-1].where)
     rows = _matched(join(parts), entries[0].columns, and_others(entries[0].where, len(entries)), dataset)
     check_same_order(dataset.given, origins, loader.warnings)
-    warnings = (*loader.capped_warnings(), *swapped_columns(rows, dataset.labels))
-    return Probabilities(rows, warnings, inputs=tuple(loader.inputs))
+    check_not_swapped(rows, dataset.labels)
+    return Probabilities(rows, tuple(loader.capped_warnings()), inputs=tuple(loader.inputs))
 
 
 def probabilities_from_array(array: Any, dataset: Dataset) -> Probabilities:
     names = [str(name) for name in getattr(array, "columns", ())]
     rows = _matched(rows_from_array(array, "probs"), names, "probs", dataset)
-    return Probabilities(rows, swapped_columns(rows, dataset.labels))
+    check_not_swapped(rows, dataset.labels)
+    return Probabilities(rows)
 
 
 def _entry(container: Container, name: str | None, dataset: Dataset) -> Entry:

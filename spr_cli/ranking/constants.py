@@ -38,6 +38,7 @@ BLEND_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)  # the likelihood is flat near its to
 LEAST_PROBABILITY = 1e-12
 REFUTED = 0.1  # the p_clean, by the features alone, under which a fair model should seldom agree with a label
 FEWEST_REFUTED = 20  # fewer such labels may all be the features' own mistakes
+VOUCHED = 0.75  # their mean p_clean by the probabilities: mostly under 0.5 out of fold, and over 0.9 in sample
 FLAWLESS = 0.99  # agreement that needs both flawless labels and a flawless model, or a fit to those labels
 CLEARLY_BETTER = 0.05  # unless the features come this near to it, which shows the labels to be flawless
 

@@ -47,14 +47,32 @@ def test_two_opinions_keep_more_than_either():
     assert not both.warnings
 
 
+def own_vote_among_three(features):
+    nearest = np.argsort(((features[:, None] - features) ** 2).sum(axis=2), axis=1)[:, :3]
+    return np.eye(4)[CODES[nearest]].mean(axis=1)
+
+
 @pytest.mark.parametrize(
-    ("features", "probs", "warning"),
-    [(STRONG, FITTED, "features refute"), (USELESS, FITTED, "of all labels"), (STRONG, STRONG_PROBS[::-1], "not used")],
-    ids=["fitted", "fitted, with useless features", "out of order"],
+    ("probs", "warning"),
+    [(FITTED, "features refute"), (own_vote_among_three(STRONG), "features refute"), (STRONG_PROBS[::-1], "nothing")],
+    ids=["memorised", "neighbours that include the row", "out of order"],
 )
-def test_suspect_probabilities_get_a_warning(features, probs, warning):
-    with pytest.warns(spr_cli.SprWarning, match=warning):
-        spr_cli.select(features, LABELS, probs=probs, jobs=1)
+def test_suspect_probabilities_are_left_out(probs, warning):
+    with pytest.warns(spr_cli.SprWarning, match=f"{warning}.* is not used"):
+        assert recall(spr_cli.select(STRONG, LABELS, probs=probs, jobs=1)) > 0.95
+
+
+def test_fitted_probabilities_beside_useless_features_give_no_list():
+    with pytest.warns(spr_cli.SprWarning, match="of all labels"), pytest.raises(spr_cli.NothingSelected):
+        spr_cli.select(USELESS, LABELS, probs=FITTED, jobs=1)
+
+
+@pytest.mark.parametrize("codes", [CODES, TRUTH], ids=["noisy labels", "clean labels"])
+def test_a_far_better_model_is_used(codes):
+    weak = 1.5 * np.eye(4, 8)[TRUTH] + USELESS
+    found = spr_cli.select(weak, FISH[codes], probs=STRONG_PROBS, jobs=1)
+    assert found.selected[codes == TRUTH].mean() > 0.97
+    assert not found.warnings
 
 
 def test_the_command_takes_named_columns_and_skips_unlabelled_rows_and_tiny_classes(tmp_path, monkeypatch):
@@ -113,9 +131,16 @@ def test_a_missing_column_is_refused_though_the_class_names_end_in_digits():
 
 
 @pytest.mark.parametrize("function", [spr_cli.select, partial(spr_cli.knockoffs, knockoff="confident")])
-def test_two_swapped_columns_are_named(function):
-    with pytest.warns(spr_cli.SprWarning, match="columns for 'perch', 'smelt'"):
+def test_two_swapped_columns_are_refused(function):
+    with pytest.raises(spr_cli.InputError, match="columns for 'perch', 'smelt'"):
         function(STRONG, LABELS, probs=FAIR_PROBS[:, [0, 3, 2, 1]], jobs=1)
+
+
+def test_a_swap_of_two_rare_classes_is_refused():
+    codes = np.r_[np.zeros(20_000, int), [1, 2] * 30]
+    dataset = dataset_from_arrays(np.random.default_rng(1).standard_normal((len(codes), 2)), codes)
+    with pytest.raises(spr_cli.InputError, match="columns for '1', '2'"):
+        probabilities_from_array(np.eye(3)[[0, 2, 1]][codes], dataset)
 
 
 def test_a_class_that_the_model_never_predicts_is_not_taken_for_a_swap():

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
@@ -20,6 +20,7 @@ from spr_cli.ranking.constants import (
     LEAST_PROBABILITY,
     REFUTED,
     SIGNIFICANT,
+    VOUCHED,
 )
 from spr_cli.ranking.noise.anchors import Anchors
 from spr_cli.ranking.noise.calibration import Calibration, calibrate
@@ -110,11 +111,10 @@ def fit_blend(sample: Sample, runner: Runner) -> Blend:
 
     if not _predicts(opinions[1], labels, alone[1], neighbours):
         return replace(blend, share=0.0, warnings=(_unused(),))
+    if fitted := _fitted(opinions, labels, alone, neighbours):
+        return replace(blend, share=0.0, warnings=(fitted,))
     share = BLEND_SHARES[int(np.argmax(list(runner.map(likelihood, BLEND_SHARES))))]
-    refuted = alone[0].p_clean(opinions[0], labels) < REFUTED
-    refuted &= _predicts(opinions[0], labels, alone[0], neighbours)
-    warning = _fitted(opinions, labels, refuted) if share else _unused()
-    return replace(blend, share=share, warnings=(warning,) if warning else ())
+    return replace(blend, share=share, warnings=() if share else (_unused(),))
 
 
 def _predicts(scores: Floats, labels: Ints, calibration: Calibration, neighbours: Ints) -> bool:
@@ -123,18 +123,27 @@ def _predicts(scores: Floats, labels: Ints, calibration: Calibration, neighbours
     return Anchors.find(evidence, neighbours).significance() >= SIGNIFICANT
 
 
-def _fitted(opinions: Floats, labels: Ints, refuted: Mask) -> Message | None:
-    """No model foresees a random error, so one that sides with refuted labels has likely seen them."""
-    agrees = opinions[1].argmax(axis=0) == labels
-    if np.count_nonzero(refuted) >= FEWEST_REFUTED and agrees[refuted].mean() > 0.5:
-        share, which = agrees[refuted].mean(), "the labels that the features refute"
-    elif agrees.mean() > max(FLAWLESS, (opinions[0].argmax(axis=0) == labels).mean() + CLEARLY_BETTER):
-        share, which = agrees.mean(), "all labels"
+def _fitted(opinions: Floats, labels: Ints, alone: list[Calibration], neighbours: Ints) -> Message | None:
+    """No model foresees a random error, so one that vouches for the labels which the features refute has seen them.
+
+    It need not rank such a label first. A better model rightly vouches for the features' own mistakes, so the refuted
+    labels must be more than those explain.
+    """
+    refuted = alone[0].p_clean(opinions[0], labels) < REFUTED
+    odds = alone[0].odds(opinions[0])
+    mistakes = np.sum(1 - odds.max(axis=0) / odds.sum(axis=0))
+    telling = np.count_nonzero(refuted) >= max(FEWEST_REFUTED, REFUTED * mistakes)
+    vouched = alone[1].p_clean(opinions[1], labels)[refuted].mean() if telling else 0
+    own, theirs = (opinions.argmax(axis=1) == labels).mean(axis=1)
+    if vouched > VOUCHED and _predicts(opinions[0], labels, alone[0], neighbours):
+        share, which = vouched, "the labels that the features refute"
+    elif theirs > max(FLAWLESS, own + CLEARLY_BETTER):
+        share, which = theirs, "all labels"
     else:
         return None
     text = (
-        "{option.probs} agrees with {share:.0%} of {which}, as if its model was fitted to these labels. If so, wrong "
-        "labels will look right: give each row's probabilities from a model that never saw it, as in cross-validation."
+        "{option.probs} vouches for {share:.0%} of {which}, as if its model was fitted to these labels, and is not "
+        "used; give each row's probabilities from a model that never saw it, as in cross-validation."
     )
     return Message("probs_look_fitted", text, share=float(share), which=which)
 
