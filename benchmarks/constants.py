@@ -59,7 +59,7 @@ def label_sets(sources: list[str], most: int, seed: int, runner: Runner) -> Iter
                 given = file["human"][name][:][rows]
                 values, codes = np.unique(given, return_inverse=True)
                 labels = Labels(codes.astype(np.int32), tuple(map(str, values)))
-                assigned = assign_folds(features, labels.classes, np.random.default_rng(seed), runner)
+                assigned = assign_folds(features, labels, np.random.default_rng(seed), runner)
                 model = fit_model(assigned, labels, runner)
                 yield LabelSet(Path(path).stem, name, labels, given == truth, assigned, model)
 

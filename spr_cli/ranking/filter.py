@@ -33,7 +33,7 @@ def weighted_filter(
     runner = runner.with_table(FOLDS * labels.classes)
     if not (groups or probs) and (decision := in_one_read(rows, labels, settings, rng, runner)):
         return decision
-    assigned = assign_folds(rows, labels.classes, rng, runner, groups)
+    assigned = assign_folds(rows, labels, rng, runner, groups)
     if probs:
         assigned = replace(assigned, rows=WithProbabilities(assigned.rows, probs, learnable_classes(assigned, labels)))
     try:

@@ -1,16 +1,18 @@
-"""What the features alone decide: the scaling, the copies and the folds. No row's label has a say."""
+"""What the features decide: the scaling, the copies and the folds."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.labels import Labels
 from spr_cli.core.linear.scaling import probe
 from spr_cli.core.rows import ArrayRows, Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.copies import KeyMaker, count_copies, find_copies
 from spr_cli.neighbours.fingerprint import Keys, fold_of, priority_of
 from spr_cli.neighbours.groups import Groups, balanced_folds
+from spr_cli.neighbours.loose_copies import loose_sets
 from spr_cli.ranking.constants import FOLDS, SMALL_INPUT_FOLDS, SMALL_INPUT_ROWS
 from spr_cli.ranking.scorers.features import FeatureMap, MappedRows, mapped_subset
 
@@ -43,6 +45,7 @@ class Splitter:
     features: FeatureMap
     key_maker: KeyMaker
     fold_count: int
+    views: float = 1  # the mean size of a row's set of loose copies. Above 1, the folds do not follow from the keys
 
     def assign(self, stored: Rows, rng: np.random.Generator, runner: Runner) -> FoldAssignment:
         """Any rows of the same columns. A copy of a row that was fitted to gets its fold, and so never its label."""
@@ -55,7 +58,7 @@ class Splitter:
 
 def assign_folds(
     stored: Rows,
-    classes: int,
+    labels: Labels,
     rng: np.random.Generator,
     runner: Runner,
     groups: Groups | None = None,
@@ -68,20 +71,30 @@ def assign_folds(
     in_place = some.dtype == np.float32 and features.width == some.shape[1]
     if hold and (in_place or 16 * stored.shape[0] * stored.shape[1] <= runner.memory // 2):
         held = runner.hold(stored)
-    keys, key_maker = find_copies(held, rng, runner, classes=classes, sample=some)
+    keys, key_maker = find_copies(held, rng, runner, classes=labels.classes, sample=some)
     rows: Rows = MappedRows(held, features)
     if in_place and held is not stored and isinstance(held, ArrayRows):
         runner.fill("Scaling", held.array, rows)
         rows = held
     elif hold:
         rows = runner.hold(rows)
-    tied = groups.with_copies(keys) if groups else None
-    as_copies = tied.astype(np.uint64) if groups and groups.labelled_once and tied is not None else keys
-    copies, is_representative = count_copies(as_copies, rng, runner)
+    copies, is_representative = count_copies(keys, rng, runner)
+    loose = loose_sets(rows, labels, is_representative, rng.spawn(1)[0], runner)
+    sets, views = keys, 1.0
+    if loose is not None:  # all are learnt from, since each view adds something, but their label is one draw
+        order = np.argsort(own := keys[is_representative])
+        sets = own[loose[order[np.searchsorted(own, keys, sorter=order)]]]
+        copies, views = count_copies(sets, rng, runner)[0], float(np.bincount(loose)[loose].mean())
+    tied = groups.with_copies(sets) if groups else None
+    if groups and groups.labelled_once and tied is not None:
+        copies, is_representative = count_copies(tied.astype(np.uint64), rng, runner)
+        views = 1.0
     distinct = int(np.count_nonzero(is_representative))
-    fold_count = SMALL_INPUT_FOLDS if distinct <= SMALL_INPUT_ROWS else FOLDS
+    fold_count = SMALL_INPUT_FOLDS if distinct / views <= SMALL_INPUT_ROWS else FOLDS
     folds = None if tied is None else balanced_folds(tied, fold_count, rng)
     fold_count = fold_count if folds is None else int(folds.max()) + 1
-    splitter = Splitter(features, key_maker, fold_count)
+    if folds is None and loose is not None:
+        folds = fold_of(sets, fold_count)
+    splitter = Splitter(features, key_maker, fold_count, views)
     assigned = splitter.with_keys(rows, keys, copies, is_representative)
     return assigned if folds is None else replace(assigned, folds=folds)

@@ -33,7 +33,8 @@ def judge(
     index, known = learnt_rows(model, labels)
     if model.refusal or not len(known.codes):
         reason = model.refusal or Message("no_known_class", "No row is of a class that the model has learnt.")
-        return with_small_classes(unjudged(len(known.codes), reason, settings), labels, index, model.classes)
+        refused = replace(unjudged(len(known.codes), reason, settings), warnings=model.warnings)
+        return with_small_classes(refused, labels, index, model.classes)
     assigned = assigned if index is None else assigned.part(index)
     counter = counter_of(model, settings)
     count = counter.count(assigned.rows, known.codes, assigned.folds, assigned.copies, runner)
@@ -57,7 +58,7 @@ def _hard_rows(model: Model, settings: WeightedSettings) -> HardRows:
 
 def decided(model: Model, count: Count, labels: Labels, distinct: int, settings: WeightedSettings) -> Decision:
     distinct = max(distinct, 1)
-    decision = decide(count, labels, len(labels.codes) / distinct, settings)
+    decision = decide(count, labels, model.splitter.views * len(labels.codes) / distinct, settings)
     details = {
         "distinct_rows": distinct,
         "scorer": model.scorer.name,

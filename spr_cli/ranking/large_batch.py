@@ -69,7 +69,8 @@ class OneRead:
         if 2 * np.count_nonzero(usable) <= len(index):
             return None
         fitted_keys = splitter.key_maker.keys(self.fitted_rows, runner)
-        near = self._folds_of_near_copies(rows, held, np.flatnonzero(~_among(keys, fitted_keys)), rng, runner)
+        by_key = _among(keys, fitted_keys) & (splitter.views == 1)
+        near = self._folds_of_near_copies(rows, held, np.flatnonzero(~by_key), rng, runner)
         index, folds = index[usable], _folds(splitter, keys, near[index])[usable]
         mapped = MappedRows(subset(held, np.flatnonzero(usable)), splitter.features)
         columns, units = (labels.codes[index], folds, priority[usable]), splitter.features.units
@@ -81,7 +82,7 @@ class OneRead:
     def _folds_of_near_copies(
         self, rows: Rows, sample: Rows, no_copies: Ints, rng: np.random.Generator, runner: Runner
     ) -> Ints:
-        """For all the rows. `no_copies` are those of the sample whose keys no earlier row has."""
+        """For all the rows. `no_copies` are those of the sample whose keys do not give them an earlier row's fold."""
         folds = np.full(rows.shape[0], BY_KEY, np.int8)
         some = subset(sample, np.sort(rng.permutation(no_copies)[:SEARCHED_ROWS]))
         if len(no_copies) and len(find_matches(some, self.fitted_rows, rng, runner, classes=self.classes).one):

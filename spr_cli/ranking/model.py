@@ -108,7 +108,7 @@ def _refusal(noise: NoiseModel, labels: Labels, assigned: FoldAssignment) -> Mes
         )
         advice = _more_rows(assigned, "bring more rows of the smaller classes")
         return Message("too_few_minority_rows", text, rows=others, advice=advice)
-    if noise.anchors.significance() >= SIGNIFICANT:
+    if noise.anchors.significance() >= SIGNIFICANT * np.sqrt(assigned.splitter.views):
         return None
     text = (
         "The features do not predict the labels better than chance: check that rows and labels are in the "

@@ -42,7 +42,7 @@ class Reference:
         if drawn := assign_sample(rows, labels, rng, runner):
             fitted, assigned, some = subset(rows, drawn.index), drawn.assigned, drawn.labels
         else:
-            fitted, assigned, some = rows, assign_folds(rows, labels.classes, rng, runner), labels
+            fitted, assigned, some = rows, assign_folds(rows, labels, rng, runner), labels
         try:
             model = fit_model(assigned, some, runner)
         except NothingSelected as error:

@@ -55,16 +55,17 @@ class DrawnRows:
 def assign_sample(rows: Rows, labels: Labels, rng: np.random.Generator, runner: Runner) -> DrawnRows | None:
     """The sample of a large input, with no read of the other rows.
 
-    None if the input is small, or if the sample has near copies, or mostly copies in a class that has more rows, or
-    if the rows of its runs are alike, as the frames of a clip are.
+    None if the input is small, or if the sample has near or loose copies, or mostly copies in a class that has more
+    rows, or if the rows of its runs are alike, as the frames of a clip are.
     """
     if rows.shape[0] <= (size := sample_size(rows.shape[1], labels.classes)):
         return None
     index, is_top_up = draw_by_position(labels, size, rng)
-    assigned = assign_folds(subset(rows, index), labels.classes, rng, runner, hold=True)
     some = Labels(labels.codes[index], labels.names)
+    assigned = assign_folds(subset(rows, index), some, rng, runner, hold=True)
     mostly_copies = 2 * some.count(assigned.is_representative) < some.counts
-    if assigned.splitter.key_maker.joined or (mostly_copies & (some.counts < labels.counts)).any():
+    splitter = assigned.splitter
+    if splitter.key_maker.joined or splitter.views > 1 or (mostly_copies & (some.counts < labels.counts)).any():
         return None
     stretches = np.searchsorted(_stretch_edges(rows.shape[0], size), index, "right")
     if design_effect(assigned.rows, some.codes, stretches, rng.spawn(1)[0], runner) > MOST_DESIGN_EFFECT:

@@ -15,15 +15,16 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::spr_cl
 
 
 def loose_copies(make_noisy, seed):
-    """Views of each example that share its label, and lie too far apart to be found."""
+    """Views of each example that share its label, and lie too far apart to be near copies."""
     data, rng = make_noisy(rows=250, dims=200, noise=0.3, spread=5, seed=seed), np.random.default_rng(seed)
     source = rng.permutation(np.repeat(np.arange(250), rng.integers(2, 12, 250)))
     features = data.features[source] + 0.5 * rng.standard_normal((len(source), 200), np.float32)
     return features, data.labels[source], data.clean[source], source
 
 
-def test_rows_of_a_group_do_not_vouch_for_each_other(make_noisy):
+def test_rows_of_a_group_do_not_vouch_for_each_other(make_noisy, monkeypatch):
     features, labels, clean, source = loose_copies(make_noisy, 0)
+    monkeypatch.setattr("spr_cli.ranking.folds.loose_sets", lambda *_: None)
     assert clean[spr_cli.select(features, labels).indices].mean() < 0.85
     kept = spr_cli.select(features, labels, groups=source).indices
     assert clean[kept].mean() >= 0.9

@@ -34,7 +34,7 @@ def drawn(seed, rate, classes=10, rows=4000, spread=3.5):
 def test_estimated_fsr_follows_the_formula_of_the_docs(assume, q):
     features, codes, _ = drawn(0, 0.3, classes=6, spread=2.8)
     labels = Labels(codes, tuple("abcdef"))
-    assigned = assign_folds(ArrayRows(features), 6, np.random.default_rng(0), RUNNER)
+    assigned = assign_folds(ArrayRows(features), labels, np.random.default_rng(0), RUNNER)
     model = fit_model(assigned, labels, RUNNER)
     decision = judge(model, assigned, labels, WeightedSettings(q, assume=assume), RUNNER)
 

@@ -88,6 +88,7 @@ def test_copies_do_not_vouch_for_each_other(jitter, monkeypatch):
 
     rng = np.random.default_rng(0)
     monkeypatch.setattr(folds, "find_copies", lambda *_, **__: (rng.integers(1 << 64, size=2000, dtype="u8"), None))
+    monkeypatch.setattr(folds, "loose_sets", lambda *_: None)
     assert mean_fsr_and_recall(draws)[0] > 2 * Q
 
 
@@ -210,7 +211,9 @@ def named(codes, classes=6):
 
 
 def assigned_folds(features):
-    return folds.assign_folds(ArrayRows(features), 6, np.random.default_rng(0), RUNNER)
+    return folds.assign_folds(
+        ArrayRows(features), named(np.arange(len(features)) % 6), np.random.default_rng(0), RUNNER
+    )
 
 
 def judged(model, features, labels, settings=CLASS_NOISE):

@@ -38,7 +38,7 @@ def random_noise(classes=9):
 
 def fitted(features, labels):
     labels = Labels(labels, tuple(map(str, range(labels.max() + 1))))
-    assigned = assign_folds(ArrayRows(features), labels.classes, np.random.default_rng(0), RUNNER)
+    assigned = assign_folds(ArrayRows(features), labels, np.random.default_rng(0), RUNNER)
     return assigned.rows, assigned.folds, fit_model(assigned, labels, RUNNER)
 
 

@@ -62,7 +62,7 @@ def test_classes_parted_by_planes_keep_the_linear_scorer_and_their_columns():
 
 def test_no_label_reaches_its_own_row_through_the_choice_of_scorer(monkeypatch):
     features, labels, _ = two_clusters(0, rows=600, dims=4)
-    assigned = assign_folds(ArrayRows(features), 2, np.random.default_rng(0), RUNNER)
+    assigned = assign_folds(ArrayRows(features), Labels(labels, ("a", "b")), np.random.default_rng(0), RUNNER)
     own = assigned.folds == 0
 
     def scores(codes):
@@ -115,7 +115,10 @@ def test_fill_values_in_single_cells(fill, share, make_noisy):
 def test_rows_with_the_same_gaps_are_not_taken_for_copies(dims, share, make_noisy):
     data = make_noisy(rows=2000, dims=dims, noise=0, spread=5)
     features = np.where(np.random.default_rng(1).random((2000, dims)) < share, -9999, data.features)
-    assert assign_folds(ArrayRows(features), 4, np.random.default_rng(0), RUNNER).distinct > 1950
+    assert (
+        assign_folds(ArrayRows(features), Labels(data.labels, tuple("abcd")), np.random.default_rng(0), RUNNER).distinct
+        > 1950
+    )
 
 
 @pytest.mark.parametrize("most", [np.finfo(np.float32).max, np.finfo(np.float64).max])
@@ -156,7 +159,7 @@ def test_wide_rows_get_a_trial_only_where_the_linear_scorer_leaves_doubt(monkeyp
     rng = np.random.default_rng(0)
     signs = rng.choice([-1, 1], (3000, 2))
     features = (np.repeat(signs, 70, axis=1) + rng.standard_normal((3000, 140))).astype(np.float32)
-    assigned = assign_folds(ArrayRows(features), 2, rng, RUNNER)
+    assigned = assign_folds(ArrayRows(features), Labels(1 * (signs[:, 0] > 0), ("a", "b")), rng, RUNNER)
 
     def scorer_for(codes):
         return fit_model(assigned, Labels(codes.astype(int), ("a", "b")), RUNNER).scorer.name

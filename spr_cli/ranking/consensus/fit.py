@@ -53,7 +53,8 @@ def find_consensus(rows: Rows, votes: Votes, names: tuple[str, ...], runner: Run
     """Every row must have a vote."""
     rng, classes = np.random.default_rng(SEED), len(names)
     majority = majority_vote(votes, classes, rng)
-    labels, assigned = Labels(majority, names), assign_folds(rows, classes, rng, runner)
+    labels = Labels(majority, names)
+    assigned = assign_folds(rows, labels, rng, runner)
     try:
         model = fit_model(assigned, labels, runner)
     except NothingSelected as error:
