@@ -188,7 +188,7 @@ def test_a_new_draw_does_not_overwrite_answers(audit, spr, tmp_path):
     assert [spr("audit", "draw", audit.file, "--out", sheet).status for _ in range(2)] == [0, 0]
     before = save(sheet, audit.filled()).read_bytes()
     assert refused(spr("audit", "draw", audit.file, "--out", sheet), "200 answers")
-    assert refused(spr("select", audit.file, "--verified", sheet, "--out", sheet), "also an input")
+    assert refused(spr("select", audit.file, "--verified", sheet, "--out", sheet), "would be lost")
     assert sheet.read_bytes() == before
 
 
