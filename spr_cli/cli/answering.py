@@ -23,7 +23,7 @@ def nothing_shown(show: Sequence[str] | None) -> Message | None:
 
 def command_line(*words: str, **options: str | Sequence[str] | None) -> str:
     """An `spr` command, with each option once for each of its values. It reads text files as this run does."""
-    from spr_cli.data.formats.text.stated import STATED
+    from spr_cli.data.tables.text import STATED
 
     stated = vars(STATED.get())
     options |= {name: UNSEEN_MARKS.get(mark, mark) for name, mark in stated.items()}

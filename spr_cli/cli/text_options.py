@@ -45,6 +45,6 @@ class TextOptions(Group):
     ] = None
 
     def applied(self) -> AbstractContextManager[None]:
-        from spr_cli.data.formats.text.stated import Stated, stating
+        from spr_cli.data.tables.text import Stated, stating
 
         return stating(Stated(self.delimiter, self.encoding, self.decimal))

@@ -6,6 +6,13 @@ import re
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 FORMULA_START = tuple("=+-@＝＋－＠")
 NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+# What lets a formula reach beyond itself: a function, another program, or another sheet.
+REACHES_OUT = re.compile(
+    r"""[\w.]\(|\w\s+\(\s*(["(]|\$?[A-Z]{1,3}\$?\d)|\|.*!|['\]]!|\w!\$?[A-Za-z]{1,3}\$?\d""", re.DOTALL
+)
+ARITHMETIC = re.compile(r'(?=.*[\d"])(\$?[A-Za-z]{1,3}\$?\d++|"[^"]*+"|[-+*/^&<>=%():.,\d\s＋－])++', re.DOTALL)
+# One number or several, in any country's spelling.
+NUMBERS = re.compile(r"([-+]?[\d.,]++(e[-+]?\d+)?(\s+|$)|[-+]?[\d.]++(e[-+]?\d+)?,)++", re.IGNORECASE)
 
 
 def printable(text: str) -> str:
@@ -30,3 +37,11 @@ def guard_cell(text: str) -> str:
 def unguard_cell(cell: str) -> str:
     """The inverse of `guard_cell`, for a cell that a CSV reader has already unquoted."""
     return cell[1:] if cell.startswith("'") and _is_formula(cell) else cell
+
+
+def could_evaluate(text: str) -> bool:
+    """Whether a spreadsheet could compute something from a cell. Prose such as `@you thanks` only starts so."""
+    bare = text.lstrip()
+    if not bare.startswith(FORMULA_START) or NUMBERS.fullmatch(bare):
+        return False
+    return bare[0] in "=＝" or bool(REACHES_OUT.search(bare) or ARITHMETIC.fullmatch(bare))

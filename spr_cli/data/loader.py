@@ -34,7 +34,7 @@ class SourceLoader:
 
     def track(self, container: Container) -> None:
         self.inputs += [container.file, *container.linked]
-        self.warnings += container.warnings
+        self.warnings += [*container.warnings, *container.notes]
 
     def track_separate(self, container: Container) -> None:
         """The same for a file whose rows are matched to those of another."""

@@ -73,7 +73,14 @@ class Hdf5Writer:
         with self._file.in_use():
             if name not in self._store:
                 self._store.create_dataset(name, (self._rows, *block.shape[1:]), block.dtype)
-            self._store[name][start : start + len(block)] = block
+            # Unlike assignment, this does not take ragged rows that happen to be of one length for a table.
+            self._store[name].write_direct(np.ascontiguousarray(block), dest_sel=np.s_[start : start + len(block)])
+
+    def describe(self, name: str, attributes: Mapping[str, object]) -> None:
+        """Give attributes to a group or a data set, if it was written."""
+        with self._file.in_use():
+            if (node := self._store.get(name or "/")) is not None:
+                node.attrs.update({key: value for key, value in attributes.items() if key not in node.attrs})
 
     def __enter__(self) -> Self:
         return self

@@ -258,9 +258,9 @@ def test_a_csv_column_is_of_numbers_only_if_every_cell_is(export):
 
 
 def test_data_with_no_features_and_text_like_a_formula(export):
-    texts = FRAME[["label"]].assign(text=["=1+1", "-0,5", "@you", *"x" * (N - 3)])
+    texts = FRAME[["label"]].assign(text=["=1+1", "-0,5", "@SUM(A1)", *"x" * (N - 3)])
     assert "2 cells in 'text'" in export(save(texts, "in.parquet"), "out.csv").stderr
-    assert load("out.csv") == {"label": LABELS, "text": ["'=1+1", "-0,5", "'@you", "x", "x", "x"]}
+    assert load("out.csv") == {"label": LABELS, "text": ["'=1+1", "-0,5", "'@SUM(A1)", "x", "x", "x"]}
 
 
 def test_ids_come_through_a_pipe_and_a_sheet(spr):

@@ -23,7 +23,7 @@ from safetensors.numpy import save_file
 from source_tools import NAMES, ROWS, WORDS, X, Y, check, h5, in_empty_folder, npy, raw, refused  # noqa: F401
 
 from spr_cli.data import read_ids, read_truth
-from spr_cli.data.formats import arrow
+from spr_cli.data.tables import arrow
 
 WHOLE = np.abs(X * 16)
 
@@ -93,7 +93,7 @@ LISTS = {
 
 @pytest.mark.parametrize("kind", LISTS)
 def test_parquet_lists(kind, monkeypatch):
-    monkeypatch.setattr(arrow, "BATCH_VALUES", 200)
+    monkeypatch.setattr(arrow, "PART_BYTES", 200)
     table = pa.table({"id": range(ROWS), "vec": LISTS[kind](), "label": pa.array(WORDS).dictionary_encode()})
     parquet.write_table(table, "a.parquet", row_group_size=25)
     check("a.parquet", names=WORDS)
@@ -116,12 +116,6 @@ def test_arrow_files_and_hugging_face_class_names():
         writer.write_table(table, 50)
     check("a.feather", names=WORDS)
     check("a.arrow", names=WORDS)
-
-
-def test_parquet_without_pyarrow(monkeypatch):
-    parquet.write_table(pa.table({"x": list(X), "y": Y}), "a.parquet")
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    refused(r"pip install \".\[parquet\]\"", "a.parquet")
 
 
 WRITERS = {
@@ -261,7 +255,7 @@ def test_a_line_of_units_is_part_of_the_header():
 
 
 def test_a_table_of_several_blocks(monkeypatch):
-    monkeypatch.setattr("spr_cli.data.formats.text.decoding.BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr("spr_cli.data.tables.text.BLOCK_BYTES", 500)
     frame = pd.DataFrame(X).assign(label=Y)
     check(raw("t", frame.to_csv() + "\n\n"))
     check(raw("t", frame[["label", *range(20)]].to_csv(index=False)))

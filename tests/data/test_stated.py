@@ -8,7 +8,7 @@ import pytest
 from source_tools import NUMBERS, X, Y, check, everything, in_empty_folder, npy, raw, refused  # noqa: F401
 
 from spr_cli.data import open_features, read_table
-from spr_cli.data.formats.text.stated import Stated, stating
+from spr_cli.data.tables.text import Stated, stating
 
 
 def read(content, **stated):

@@ -77,7 +77,17 @@ def test_forms_of_numbers(row):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 def test_encodings(encoding):
-    assert read(("id\tclass\r\n" + lines("{i}\t{y}\r\n", WORDS)).encode(encoding)) == (WORDS, "")
+    labels, said = read(("id\tclass\r\n" + lines("{i}\t{y}\r\n", WORDS)).encode(encoding))
+    name = {"utf-16": "UTF-16", "utf-32": "UTF-32", "cp1252": "Windows-1252"}.get(encoding[:6])
+    assert labels == WORDS
+    assert f"as {name} text" in said if name else not said
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("name", ["€5", "°C", "œuf", "½ inch"])
+def test_the_first_accent_may_be_far_down(encoding, name):
+    content = "note,label\n" + lines(f"{'a' * 3000},{{y}}\n", [*PLAIN[:-1], name])
+    assert read(content.encode(encoding))[0] == [*PLAIN[:-1], name]
 
 
 @pytest.mark.parametrize(
@@ -185,10 +195,11 @@ def test_a_sheet_keeps_its_line_numbers():
 
 
 @pytest.mark.parametrize("names", [("€5", "œuf", "red fox", "°C"), ("Größe", "niño", "“cat”", "½ inch")])
-def test_utf8_and_windows_1252_joined_give_the_same_classes(names):
+def test_utf8_and_windows_1252_joined_are_refused(names):
     labels = [names[k] for k in Y]
     halves = lines("{y}\n", labels[:60]).encode(), lines("{y}\n", labels[60:]).encode("cp1252")
-    assert read(b"".join(halves)) == (labels, "")
+    for content in (b"".join(halves), b"".join(halves[::-1])):
+        refused("mixes UTF-8 .*encoding", npy("x.npy", X), labels=raw("y", content))
 
 
 def test_decimal_commas_do_not_pass_for_the_delimiter():
@@ -201,6 +212,8 @@ def test_an_empty_line_in_a_single_feature_stays_a_row():
 
 
 def test_quotes_that_start_after_the_first_block(monkeypatch):
-    monkeypatch.setattr("spr_cli.data.formats.text.decoding.BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr("spr_cli.data.tables.text.BLOCK_BYTES", 50)
     content = "label,note\n" + lines("{y},a\n", NUMBERS[:60]) + lines('"{y}","a,\nb"\n', NUMBERS[60:])
-    assert read(content) == (NUMBERS, "")
+    for encoding in ("utf-8", "utf-16"):
+        assert read(content.encode(encoding))[0] == NUMBERS
+    refused("Line 182 .*quote", "x.npy", labels=raw("y", content + '1,"a\n2,b\n' + "3,c\n" * 50))

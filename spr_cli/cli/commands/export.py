@@ -37,23 +37,21 @@ def command(
     from spr_cli.cli.session import Session
     from spr_cli.data.address import source_files
     from spr_cli.data.from_files import open_labels
-    from spr_cli.reports.export import FORMATS, format_of, write_export
+    from spr_cli.reports.export import FORMATS
     from spr_cli.runs.export import run_export
 
     with Session(options.Resources(quiet=quiet)) as session:
         output = session.output(out, formats=list(FORMATS), of_data=True)
-        form = format_of(output.suffix)
         session.protect(*sources, labels, ids, listed, *trusted or ())
         if votes is None:
             given = session.watch(open_labels(sources, labels=labels, unlabelled=unlabelled, ids=ids))
         else:
             given = read_given(session, sources, labels, unlabelled, ids, votes, skip_bad_rows)
         apart = any(path.resolve() not in given.files for path in source_files(ids)) if ids else False
-        run = run_export(given, listed, trusted or (), form, session, add_ids=apart)
         with output.binary() as stream:
-            session.warn(*write_export(stream, output.suffix, run.chosen, session.progress))
+            run = run_export(given, listed, trusted or (), (stream, output.suffix), session, add_ids=apart)
         session.publish()
-        session.say(f"Wrote {len(run.chosen.rows):,} of {len(given.codes):,} rows to {out}.", bold=True)
+        session.say(f"Wrote {len(run.rows):,} of {len(given.codes):,} rows to {out}.", bold=True)
         session.say(f"Labels from {given.taken}.")
         if trusted:
             session.say(f"{run.corrected:,} are corrected, and {run.of_no_class:,} of no class are left out.")

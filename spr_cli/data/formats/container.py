@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from spr_cli.core.rows import Rows
 from spr_cli.data.checks import size_limits
 from spr_cli.data.storage.files import InputFile
 from spr_cli.data.storage.layouts import BFLOAT16, Bytes, FlatRows, GridRows, read_array, widen_bfloat16
+
+if TYPE_CHECKING:
+    from spr_cli.data.tables.table import Table
 
 BLOCK_BYTES = 1 << 22
 TEXT = np.dtype(object)
@@ -173,7 +176,9 @@ class Container:
     gather: Callable[[list[Entry]], Entry] | None = None  # for a table: some of its columns as one array
     close: Callable[[], None] = lambda: None
     linked: list[InputFile] = field(default_factory=list)  # other files that the arrays read so far lie in
-    warnings: list[Message] = field(default_factory=list)
+    warnings: list[Message] = field(default_factory=list)  # where the reading is in doubt
+    notes: list[Message] = field(default_factory=list)  # shown with them
+    table: "Table | None" = None  # that the entries are the columns of
 
     def __enter__(self) -> "Container":
         return self

@@ -1,26 +1,20 @@
 """A file's first bytes decide how it is read. Each reader is imported only when it is needed."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from spr_cli.core.errors import InputError
+from spr_cli.core.messages import Message
 from spr_cli.data.checks import size_limits
-from spr_cli.data.formats import refusals
 from spr_cli.data.formats.compressed import uncompressed
 from spr_cli.data.formats.container import Container
 from spr_cli.data.formats.folders import PartName, partition_columns
 from spr_cli.data.formats.metadata import apply_metadata
-from spr_cli.data.formats.text.stated import STATED
 from spr_cli.data.storage.files import InputFile
-
-if TYPE_CHECKING:
-    from spr_cli.data.formats.text.decoding import TextFile
+from spr_cli.data.tables.text import open_text
 
 HDF5 = b"\x89HDF\r\n\x1a\n"
 HEAD_BYTES = 4096 + len(HDF5)
 ARROW = {b"PAR1\x15": "Parquet", b"ARROW1\0\0": "Arrow", b"\xff\xff\xff\xff": "Arrow stream"}
-BARE = "A file of bare numbers needs a header: load it with numpy.fromfile, reshape it, and save it with numpy.save."
 
 
 def _is_hdf5(file: InputFile, head: bytes) -> bool:
@@ -61,43 +55,29 @@ def _open(file: InputFile, name: str | None, lengths: Sequence[int]) -> Containe
 
         return open_matlab(file)
     if kind := next((kind for signature, kind in ARROW.items() if head.startswith(signature)), None):
-        from spr_cli.data.formats.arrow import open_arrow
+        from spr_cli.data.tables.arrow import open_arrow
 
         return open_arrow(file, kind)
     if head[8:10] in (b'{"', b"{}", b"{ ", b"{\n") and 0 in head[:8]:
         from spr_cli.data.formats.safetensors_file import open_safetensors
 
         return open_safetensors(file)
-    return _open_text(file, head, name, lengths)
+    return _open_text(file, name, lengths)
 
 
-def as_text_file(file: InputFile, head: bytes) -> "TextFile":
-    """All text is opened here, with the encoding, delimiter and decimal mark that the user stated."""
-    from spr_cli.data.formats.text.decoding import TextFile, detect_encoding, is_utf8
-
-    if reason := refusals.refusal(file.name, head):
-        raise InputError(reason)
-    stated = STATED.get()
-    # Our own sheets and tables start so, and the options are not meant for them. A spreadsheet may have recoded one.
-    if head.startswith(b"row,"):
-        stated = replace(
-            stated, delimiter=None, encoding=None if stated.encoding and is_utf8(file) else stated.encoding
-        )
-    if encoding := detect_encoding(head, stated.encoding):
-        return TextFile(file, encoding, stated)
-    if not any(head[:8]):
-        raise InputError(f"{file.name} starts with zeros: it was never written, or is a bare array. {BARE}")
-    raise InputError(f"{file.name} is not HDF5, NPY, NPZ, safetensors, Parquet, Arrow, MATLAB or text. {BARE}")
-
-
-def _open_text(file: InputFile, head: bytes, name: str | None, lengths: Sequence[int]) -> Container:
-    text = as_text_file(file, head)
-    start = head.decode(text.encoding, "ignore").lstrip("\ufeff \r\n\t")
+def _open_text(file: InputFile, name: str | None, lengths: Sequence[int]) -> Container:
+    text = open_text(file)
+    start, container = text.head(HEAD_BYTES).lstrip(" \r\n\t"), None
     if start.startswith(("[", "{")) or "\n{" in start or "\r{" in start:
-        from spr_cli.data.formats.text.json_files import open_json
+        from spr_cli.data.tables.json_files import open_json
 
-        if container := open_json(text):
-            return container
-    from spr_cli.data.formats.text.columns import open_text
+        container = open_json(text)
+    if container is None:
+        from spr_cli.data.tables.delimited import open_delimited
 
-    return open_text(text, name, lengths)
+        container = open_delimited(text, name, lengths)
+    if text.encoding != "utf-8" and not text.stated.encoding:
+        said = "Read {file} as {name} text; if its names come out garbled, give {option.encoding}."
+        shown = "Windows-1252" if text.encoding == "cp1252" else text.encoding[:6].upper()
+        container.notes.append(Message("encoding_detected", said, file=file.name, name=shown))
+    return container

@@ -174,6 +174,7 @@ def _naming(column: LabelColumn, markers: set[Value], warnings: list[Message]) -
             return {
                 k: name if name and repeated[name] == 1 else f"{name} ({k})".strip()
                 for k, name in enumerate(names, first)
+                if name or k in numbers  # an empty name holds the place of a number that is not in use
             }
     text = (
         "The {count:,} stored class names do not fit the labels in {where}, which run from {low} to {high}, "

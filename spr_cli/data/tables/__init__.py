@@ -1,1 +1,1 @@
-"""Files read with every column as it is stored, for copying rows out of them."""
+"""Tables as Arrow batches. `text`, `dialect`, `header` and `layout` need no PyArrow; the other modules load it."""

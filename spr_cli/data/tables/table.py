@@ -1,34 +1,170 @@
-"""One file's columns, and reading chosen rows from several files as from one."""
+"""The one way to the columns of a file or a data frame: as Arrow batches. The methods and export both read these."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from spr_cli.core.arrays import Ints
 from spr_cli.core.errors import InputError
-from spr_cli.data.tables.values import UNKNOWN, Batch, Values, as_objects, concatenate, is_arrow, take, type_of
+from spr_cli.core.rows import Rows, widen
+from spr_cli.data.formats.container import TEXT, Entry
+from spr_cli.data.storage.decoded import DecodedStream
+from spr_cli.data.storage.files import InputFile
+from spr_cli.data.storage.layouts import FlatRows, join, transpose
+from spr_cli.data.tables.values import dtype_of, is_list, levels, objects, plain, to_numpy
 
-BATCH_BYTES = 16 << 20
 BATCH_ROWS = 1 << 16
-# What the rows are wanted as. Text needs no types found for a text table, and Arrow keeps types that no other has.
-Form = Literal["arrow", "arrays", "objects", "text"]
+BATCH_VALUES = 1 << 19
 
 
 @dataclass(frozen=True)
 class Table:
-    name: str
-    rows: int
-    empty: Batch  # each column with no rows, which shows its type
-    batches: Callable[[Sequence[str]], Iterator[Batch]]  # of the columns asked for
-    class_names: Sequence[str] | None = None  # of its labels
-    schema: Any = None  # PyArrow's, with the writer's own metadata
-    left_out: list[str] = field(default_factory=list)  # arrays that have no value for each row
+    """A format provides `read`. A table hashes and pickles, so that a cluster's workers can read their parts."""
+
+    file: InputFile
+    format: str
+    parts: tuple[int, ...]  # the rows in each stretch that can be read on its own
+    schema: Any = field(compare=False)
+
+    @property
+    def rows(self) -> int:
+        return sum(self.parts)
+
+    def read(self, names: Sequence[str], parts: range, rows: int) -> Iterator[Any]:
+        """Record batches of some columns, as they are stored. `rows` is the size that would suit."""
+        raise NotImplementedError
+
+    def batches(self, names: Sequence[str], parts: range | None = None, rows: int = 0) -> Iterator[Any]:
+        """The same, in batches that are not empty and have at most `rows` rows."""
+        rows = min(rows or BATCH_ROWS, BATCH_ROWS)
+        for batch in self.read(names, range(len(self.parts)) if parts is None else parts, rows):
+            yield from (batch.slice(start, rows) for start in range(0, len(batch), rows))
+
+    def typed(self, features: Collection[str]) -> "Table":
+        """With a type for each column that holds all its values. Where the file states none, that takes a pass."""
+        return self
+
+    def verbatim(self) -> "Table":
+        """In the form that loses least on the way to a file of the same format."""
+        return self
+
+    def numbers(self, columns: "Columns", part: int) -> Iterator[NDArray[Any]]:
+        """Blocks of features, with NaN where a value is missing."""
+        row, rows = sum(self.parts[:part]), max(BATCH_VALUES // columns.width, 256)
+        for batch in self.batches(columns.names, range(part, part + 1), rows):
+            yield columns.block(batch, row)
+            row += len(batch)
 
 
-def batch_rows(row_bytes: float) -> int:
-    return int(np.clip(BATCH_BYTES // max(row_bytes, 1), 1, BATCH_ROWS))
+@dataclass(frozen=True)
+class Columns:
+    """How an `Entry` reads one column of a table, or several as its features."""
+
+    table: Table
+    names: tuple[str, ...]
+    width: int = 1
+    dtype: np.dtype[Any] = np.dtype(np.float64)  # noqa: RUF009 (a dtype cannot change)
+    decimal: str | None = "."  # the mark, in text. None if nothing tells
+
+    def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
+        for batch in self.table.batches(self.names):
+            column = batch[0]
+            if pa.types.is_decimal(column.type):  # warehouses store identifiers so, with more digits than a float has
+                cells = (c if c is None else int(c) if c == int(c) else float(c) for c in column.to_pylist())
+            elif (
+                (dtype := dtype_of(column.type)) == TEXT
+                or is_list(column.type)
+                or (column.null_count and dtype.kind != "f")
+            ):
+                cells = (c if not isinstance(c, list) else c[0] if len(c) == 1 else c or None for c in objects(column))
+            else:
+                yield to_numpy(column).astype(dtype, copy=False)
+                continue
+            yield np.fromiter(cells, TEXT, len(column))
+
+    def rows(self, entry: Entry) -> Rows:
+        if entry.flipped:
+            raise InputError(f"{entry.where} has a column for each example; save it transposed, with a row for each.")
+        if (frame := getattr(self.table.file, "table", None)) is not None:
+            return _FrameRows(self, frame.select(self.names), (entry.length, self.width))
+        parts: list[Rows] = []
+        for part, rows in enumerate(self.table.parts):  # threads decode different parts
+            source = DecodedStream(entry.where, rows * self.width * self.dtype.itemsize, _Part(self, part))
+            parts += [FlatRows(source, 0, (rows, self.width), self.dtype)] if rows else []
+        return join(parts)
+
+    def block(self, batch: Any, row: int) -> NDArray[Any]:
+        """The features in a batch that starts at this row."""
+        columns = [self._numeric(column, row) for column in batch.columns]
+        if len(columns) > 1:
+            return transpose(np.stack(list(map(to_numpy, columns)), dtype=self.dtype))
+        values, lengths = levels(columns[0])
+        ends = np.arange(len(batch) + 1)
+        for each in lengths:
+            ends = np.r_[0, np.cumsum(each, dtype=np.int64)][ends]
+        sizes = np.diff(ends) * (values.null_count < len(values) or bool(lengths))
+        if (odd := (sizes != self.width) & (sizes > 0)).any():
+            raise InputError(
+                f"Row {row + odd.argmax()} of {self._where} has {sizes[odd][0]:,} values, and the first has "
+                f"{self.width:,}; pool each row to one length. Multi-label data cannot be read."
+            )
+        if sizes.all():
+            return to_numpy(values).astype(self.dtype, copy=False).reshape(-1, self.width)
+        block = np.full((len(sizes), self.width), np.nan, self.dtype)
+        if sizes.any():
+            block[sizes > 0] = to_numpy(values).reshape(-1, self.width)
+        return block
+
+    @property
+    def _where(self) -> str:
+        return self.table.file.name + (f":{self.names[0]}" if len(self.names) == 1 and self.names[0] else "")
+
+    def _numeric(self, column: Any, row: int) -> Any:
+        """JSON may hold anything below the rows that gave a column its type."""
+        try:
+            column = plain(column)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{self._where} is damaged ({error}); write it again.") from error
+        if dtype_of(column.type) != TEXT and (len(self.names) == 1 or not is_list(column.type)):
+            return column
+        cells, size = [], self.width // len(self.names)
+        for k, cell in enumerate(objects(column), row):
+            try:
+                cells.append(np.full(size, np.nan) if cell in (None, []) else np.array(cell, float).reshape(size))
+            except (ValueError, TypeError, OverflowError) as error:
+                raise InputError(
+                    f"Row {k} of {self._where} is not {self.width:,} numbers, as the first is; mend it."
+                ) from error
+        return pa.array(cells if size > 1 else np.ravel(cells))
+
+
+@dataclass(frozen=True)
+class _Part:
+    columns: Columns
+    part: int
+
+    def __call__(self) -> Iterator[NDArray[Any]]:
+        return self.columns.table.numbers(self.columns, self.part)
+
+
+@dataclass(frozen=True, eq=False)
+class _FrameRows:
+    """A frame needs no decoding, and so no temporary file."""
+
+    columns: Columns
+    frame: Any
+    shape: tuple[int, int]
+    grain: int = 1
+
+    def read(self, start: int, stop: int) -> NDArray[Any]:
+        blocks = [np.empty((0, self.shape[1]), self.columns.dtype)]
+        for batch in filter(len, self.frame[start:stop].to_batches()):
+            blocks.append(self.columns.block(batch, start))
+            start += len(batch)
+        return widen(blocks[1] if len(blocks) == 2 else np.concatenate(blocks))
 
 
 def unique_name(name: str, taken: Iterable[str]) -> str:
@@ -36,74 +172,16 @@ def unique_name(name: str, taken: Iterable[str]) -> str:
     return next(new for k in range(1, len(names) + 2) if (new := name if k == 1 else f"{name}_{k}") not in names)
 
 
-def empty_columns(tables: Sequence[Table]) -> Batch:
-    """The columns of any of the tables, each with its type where they all agree on one."""
-    found: Batch = {}
-    for name in dict.fromkeys(name for table in tables for name in table.empty):
-        each = [table.empty.get(name, UNKNOWN) for table in tables]
-        agree = all(is_arrow(one) == is_arrow(each[0]) and type_of(one) == type_of(each[0]) for one in each)
-        found[name] = each[0] if agree else UNKNOWN
-    return found
+class Feed:
+    """Gives the next rows of a run of arrays or batches, in step with another reader."""
 
+    def __init__(self, pieces: Iterator[Any]) -> None:
+        self._pieces, self._held = pieces, list[Any]()
 
-def _numbered(tables: Sequence[Table], names: Sequence[str], rows: Ints) -> Iterator[tuple[int, int, Batch]]:
-    """Batches with their first row and their end, from the files that have any of these ascending rows."""
-    first = 0
-    for table in tables:
-        start, end = first, first + table.rows
-        present = [name for name in names if name in table.empty] or list(table.empty)[:1]
-        if len(wanted := rows[slice(*rows.searchsorted([start, end]))]):
-            for batch in table.batches(present):
-                size = len(batch[present[0]])
-                filled = {name: batch[name] if name in batch else np.full(size, None) for name in names}
-                yield start, min(start + size, end), filled
-                if (start := start + size) > wanted[-1]:
-                    break
-            else:
-                raise InputError(f"{table.name} is incomplete: it holds fewer rows than it states. Write it again.")
-        first = end
-
-
-def chosen_rows(tables: Sequence[Table], names: Sequence[str], rows: Ints) -> Iterator[tuple[Ints, Batch]]:
-    """Ascending rows, a batch at a time, each with the rows that it holds."""
-    rows = rows.astype(np.int64, copy=False)
-    for start, stop, batch in _numbered(tables, names, rows):
-        if len(part := rows[slice(*rows.searchsorted([start, stop]))]):
-            yield part, {name: take(values, part - start) for name, values in batch.items()}
-
-
-class Follower:
-    """Gives the next rows of a sequence, in step with another reader. Rows that do not ascend are held in memory."""
-
-    def __init__(self, tables: Sequence[Table], names: Sequence[str], rows: Ints) -> None:
-        self._held: Batch = {}
-        self._size = 0
-        self._parts = (
-            chosen_rows(tables, names, rows) if (rows[1:] >= rows[:-1]).all() else _sorted(tables, names, rows)
-        )
-
-    def next(self, count: int) -> Batch:
-        parts = [self._held] if self._size else []
-        while self._size < count:
-            rows, batch = next(self._parts)
-            parts.append(batch)
-            self._size += len(rows)
-        whole = {name: concatenate([part[name] for part in parts]) for name in parts[0]}
-        self._held, self._size = {name: values[count:] for name, values in whole.items()}, self._size - count
-        return {name: values[:count] for name, values in whole.items()}
-
-
-def _sorted(tables: Sequence[Table], names: Sequence[str], rows: Ints) -> Iterator[tuple[Ints, Batch]]:
-    distinct, places = np.unique(rows, return_inverse=True)
-    parts = [batch for _, batch in chosen_rows(tables, names, distinct)]
-    whole = {name: _joined([part.pop(name) for part in parts]) for name in names}
-    for start in range(0, len(rows), BATCH_ROWS):
-        block = slice(start, start + BATCH_ROWS)
-        yield rows[block], {name: take(values, places[block]) for name, values in whole.items()}
-
-
-def _joined(parts: Sequence[Values]) -> Values:
-    """Arrow's plain text and lists hold at most 2 GiB in one array."""
-    if sum(part.nbytes for part in parts if is_arrow(part)) < 1 << 30:
-        return concatenate(parts)
-    return np.concatenate([as_objects(part) for part in parts])
+    def next(self, count: int) -> Any:
+        while sum(map(len, self._held)) < count:
+            self._held.append(next(self._pieces))
+        join = pa.concat_batches if isinstance(self._held[0], pa.RecordBatch) else pa.concat_arrays
+        whole = self._held[0] if len(self._held) == 1 else join(self._held)
+        self._held = [whole[count:]] if len(whole) > count else []
+        return whole[:count]

@@ -1,92 +1,143 @@
-"""The columns of a CSV file or of JSON Lines, all in one pass."""
+"""A text file as UTF-8, by ranges of its stored bytes, whatever its encoding and line ends."""
 
-import itertools
+import codecs
+import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
-import numpy as np
-from numpy.typing import NDArray
+from spr_cli.core.errors import InputError
+from spr_cli.data.checks import size_limits
+from spr_cli.data.formats import refusals
+from spr_cli.data.storage.files import InputFile
 
-from spr_cli.data.formats.container import Entry
-from spr_cli.data.formats.text.table import NUL, TextTable
-from spr_cli.data.labels.classes import MISSING_NUMBERS
-from spr_cli.data.tables.table import batch_rows
-from spr_cli.data.tables.values import UNKNOWN, Batch, objects
-
-CELL_BYTES = 128
-# A leading zero, a phone number's plus, or more digits than the type holds, marks a code and not a quantity.
-NO_PHONE = r"(?!\+[0-9]{7,}+(?!\.))"
-CELLS = {
-    "i": NO_PHONE + r"[+-]?(?:0|[1-9][0-9]{0,17})",
-    "f": NO_PHONE + r"[+-]?(?:(?:(?:0|[1-9][0-9]{0,14})|(?:0|[1-9][0-9]*)?\.[0-9]+|[0-9]\.)(?:e[+-]?[0-9]+)?|inf)",
-    "b": r"true|false",
-}
-MISSING = "|".join(["", *map(re.escape, MISSING_NUMBERS)])
-WHOLE = {kind: re.compile(rf"(?: *(?:{cell}) *\0)*+", re.IGNORECASE) for kind, cell in CELLS.items()}
-WITH_GAPS = {kind: re.compile(rf"(?: *(?:{cell}|{MISSING}) *\0)*+", re.IGNORECASE) for kind, cell in CELLS.items()}
-DTYPES = {"i": np.int64, "f": np.float64, "b": np.bool_}
-SWAP_MARKS = str.maketrans(",.", ".,")
+BLOCK_BYTES = 1 << 22
+HEAD_BYTES = 1 << 14
+UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+# UTF-8's accents and quotes. A file that has these beside Windows-1252 was joined from two, and would split classes.
+UTF8_AMONG_OTHERS = re.compile(rb"\xc3[\x80-\xbf]|\xc2[\xa0-\xbf]|\xe2[\x80-\x82][\x80-\xbf]")
+BARE = "A file of bare numbers needs a header: load it with numpy.fromfile, reshape it, and save it with numpy.save."
 
 
-def _cells(table: TextTable) -> Iterator[NDArray[Any]]:
-    lines, step = itertools.chain.from_iterable(table.batches()), batch_rows(CELL_BYTES * table.width)
-    while batch := list(itertools.islice(lines, step)):
-        yield objects(NUL.join(batch).split(NUL)).reshape(-1, table.width)
+@dataclass(frozen=True)
+class Stated:
+    """What the user has said about a run's text files, in place of the readers' guesses."""
+
+    delimiter: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
 
 
-class TextColumns:
-    """A column is of numbers or of truth values only if every cell in it is, which takes a pass to find."""
-
-    def __init__(self, table: TextTable, entries: Mapping[str, Entry], typed: bool, decimal_comma: bool) -> None:
-        self._table, self._decimal_comma = table, decimal_comma
-        self._places = {name: place for place, name in enumerate(entries)}
-        possible = [name for name, e in entries.items() if typed and e.width == 1 and (e.numeric or e.binary)]
-        self._kinds, self._gaps = {name: list(CELLS) for name in possible}, set[str]()
-        for cells in _cells(table) if possible else ():
-            for name in possible:
-                self._narrow(name, self._joined(cells, name))
-
-    def _joined(self, cells: NDArray[Any], name: str) -> str:
-        text = NUL.join(cells[:, self._places[name]].tolist()) + NUL
-        return text.translate(SWAP_MARKS) if self._decimal_comma else text
-
-    def _narrow(self, name: str, text: str) -> None:
-        kinds = self._kinds[name]
-        while kinds and not WHOLE[kinds[0]].fullmatch(text):
-            if WITH_GAPS[kinds[0]].fullmatch(text):
-                self._gaps.add(name)
-                break
-            kinds.pop(0)
-        if kinds and kinds[0] != "b" and "b" in kinds and re.search("[0-9]", text):
-            kinds.remove("b")
-
-    def empty(self, name: str) -> NDArray[Any]:
-        kinds = self._kinds.get(name)
-        return np.empty(0, DTYPES[kinds[0]]) if kinds and name not in self._gaps else UNKNOWN
-
-    def _column(self, cells: NDArray[Any], name: str) -> NDArray[Any]:
-        if not (kinds := self._kinds.get(name)):
-            return cells[:, self._places[name]]
-        texts = self._joined(cells, name).lower().replace(" ", "").split(NUL)[:-1]
-        parse: Any = {"i": int, "f": float, "b": "true".__eq__}[kinds[0]]
-        if name in self._gaps:
-            return objects(parse(text) if text and text not in MISSING_NUMBERS else None for text in texts)
-        return np.fromiter(map(parse, texts), DTYPES[kinds[0]], len(texts))
-
-    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        return ({name: self._column(cells, name) for name in names} for cells in _cells(self._table))
+STATED = ContextVar("stated", default=Stated())  # noqa: B039 (it is frozen)
 
 
-def json_keys(records: Iterator[Any]) -> list[str]:
-    """A key may first appear on any line."""
-    keys: dict[str, object] = {}
-    for record in records:
-        keys.update(record if isinstance(record, dict) else {})
-    return list(keys)
+@contextmanager
+def stating(stated: Stated) -> Iterator[None]:
+    """Applies to the files that are opened within. Each keeps it, and takes it along to a cluster's workers."""
+    token = STATED.set(stated)
+    try:
+        yield
+    finally:
+        STATED.reset(token)
 
 
-def json_batches(records: Iterator[Any], names: Sequence[str], width: int) -> Iterator[Batch]:
-    while batch := list(itertools.islice(records, batch_rows(CELL_BYTES * width))):
-        batch = [record if isinstance(record, dict) else {} for record in batch]
-        yield {name: objects(record.get(name) for record in batch) for name in names}
+@dataclass(frozen=True)
+class TextFile:
+    file: InputFile
+    encoding: str
+    stated: Stated
+
+    def read(self, start: int, stop: int) -> bytes:
+        """The whole lines that are stored from `start` to `stop`."""
+        block = self.file.read(start, stop - start)
+        if self.encoding != "utf-8" or not block.isascii():
+            if self.encoding == "cp1252" and not self.stated.encoding and UTF8_AMONG_OTHERS.search(block):
+                text = "{file} mixes UTF-8 with another encoding; save it as UTF-8, or give {option.encoding}."
+                raise InputError.of("wrong_encoding", text, file=self.file.name)
+            try:
+                # Files that were joined with cat keep a byte-order mark each.
+                block = block.decode(self.encoding).lstrip("\ufeff").replace("\n\ufeff", "\n").encode()
+            except UnicodeError as error:
+                text = "{file} is damaged or incomplete, or not {name} text; check it, or give {option.encoding}."
+                raise InputError.of("wrong_encoding", text, file=self.file.name, name=self.encoding.upper()) from error
+        if b"\0" in block:
+            raise InputError(f"{self.file.name} is damaged or incomplete: its text has NUL bytes. Write it again.")
+        return block.removesuffix(b"\x1a")  # with which DOS tools end a file
+
+    def line_end(self, position: int) -> int:
+        """Where the line that holds a position ends."""
+        feed, back = (mark.encode(self.encoding).removeprefix("".encode(self.encoding)) for mark in "\n\r")
+        end, position = (
+            re.compile(b"(?s)%b%b|%b|%b(?=.{%d})" % (back, feed, feed, back, len(feed))),
+            position - position % len(feed),
+        )
+        for size in (1 << 10, 1 << 16, size_limits.MAX_CELL_BYTES):
+            for found in end.finditer(self.file.read(position, size)):
+                if not found.start() % len(feed):
+                    return position + found.end()
+            if position + size >= self.file.size:
+                return self.file.size
+        raise InputError(
+            f"{self.file.name} has a line past the limit of {size_limits.MAX_CELL_BYTES:,} bytes; "
+            "write each row on a line of its own."
+        )
+
+    def spans(self, size: int = 0) -> Iterator[tuple[int, int]]:
+        start = 0
+        while start < self.file.size:
+            stop = self.line_end(start + (size or BLOCK_BYTES))
+            yield start, stop
+            start = stop
+
+    def lines(self) -> Iterator[str]:
+        """With a line feed for every kind of line end."""
+        for span in self.spans(1 << 16):
+            yield from io.StringIO(self.read(*span).decode(), newline=None)
+
+    def line_at(self, position: int) -> int:
+        return 1 + sum(len(self.read(a, min(b, position)).splitlines()) for a, b in self.spans() if a < position)
+
+    def head(self, size: int = HEAD_BYTES) -> str:
+        return self.file.read(0, size).decode(self.encoding, "ignore").lstrip("\ufeff")
+
+
+def _detect(file: InputFile) -> str | None:
+    """Judged where the file first departs from ASCII, which may be far down. None if it is not text."""
+    blocks = (file.read(start, BLOCK_BYTES + HEAD_BYTES) for start in range(0, file.size, BLOCK_BYTES))
+    if b"\0" in (sample := file.read(0, HEAD_BYTES)):
+        pass  # UTF-16, UTF-32, or no text
+    elif block := next((block for block in blocks if not block.isascii()), None):
+        first = len(block) - len(block.lstrip(bytes(range(128))))
+        sample = block[max(first - 256, 0) : first + HEAD_BYTES]
+    else:
+        return "utf-8"
+    import chardet
+
+    return chardet.detect(sample.removesuffix(b"\x1a"), include_encodings=[*UNICODE, "cp1252"])["encoding"]
+
+
+_detect_once = lru_cache(maxsize=8)(_detect)
+
+
+def open_text(file: InputFile) -> TextFile:
+    """All text is opened here. A byte-order mark counts for more than what the user stated."""
+    head, stated = file.read(0, 4096), STATED.get()
+    detect = _detect_once if file.on_disk else _detect  # a cache would keep a pipe's copy on the disk
+    if reason := refusals.refusal(file.name, head):
+        raise InputError(reason)
+    # Our own sheets and tables start so, and the options are not meant for them. A spreadsheet may have recoded one.
+    if head.startswith(b"row,"):
+        stated = replace(stated, delimiter=None, encoding=None if detect(file) == "utf-8" else stated.encoding)
+    marked = next((name for name in UNICODE if head.startswith("\ufeff".encode(name))), None)
+    if encoding := marked or stated.encoding or detect(file):
+        return TextFile(file, codecs.lookup(encoding).name.removesuffix("-sig"), stated)
+    if not any(head[:8]):
+        raise InputError(f"{file.name} starts with zeros: it was never written, or is a bare array. {BARE}")
+    text = (
+        "{file} is not HDF5, NPY, NPZ, safetensors, Parquet, Arrow, MATLAB or text. "
+        "If it is text, give {option.encoding}. {bare}"
+    )
+    raise InputError.of("unknown_format", text, file=file.name, bare=BARE)

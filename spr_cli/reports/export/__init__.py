@@ -1,54 +1,81 @@
-"""Chosen rows as a new data set, a batch at a time. Each writer is imported only when it is needed."""
+"""Chosen rows as a new data set, a batch at a time. PyArrow is loaded only when there are rows to write."""
 
-import importlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import copy_context
-from typing import IO
+from typing import IO, TYPE_CHECKING, Any
 
-from spr_cli.core.errors import import_extra
-from spr_cli.core.messages import Message
+from numpy.typing import NDArray
+
+from spr_cli.core.arrays import Ints
+from spr_cli.core.errors import InputError
 from spr_cli.core.runtime.passes import Progress, Runner
-from spr_cli.data.tables.chosen import ChosenRows
-from spr_cli.data.tables.table import Form
-from spr_cli.data.tables.values import Batch
+from spr_cli.data.dataset import StoredLabels
 
-# For each extension: the module and the function that write it, and the form in which they take rows.
-FORMATS: dict[str, tuple[str, str, Form]] = {
-    ".parquet": ("parquet", "write_parquet", "arrow"),
-    ".h5": ("arrays", "write_hdf5", "arrays"),
-    ".hdf5": ("arrays", "write_hdf5", "arrays"),
-    ".npz": ("arrays", "write_npz", "arrays"),
-    ".csv": ("text", "write_csv", "text"),
-    ".jsonl": ("text", "write_json_lines", "objects"),
+if TYPE_CHECKING:
+    from spr_cli.data.tables.stack import Form
+
+FORMATS: dict[str, "Form"] = {
+    ".parquet": "arrow",
+    ".h5": "arrays",
+    ".hdf5": "arrays",
+    ".npz": "arrays",
+    ".csv": "text",
+    ".jsonl": "json",
 }
 
 
-def format_of(suffix: str) -> Form:
-    """Call it before the work, since it finds a missing library."""
-    if suffix == ".parquet":
-        import_extra("pyarrow", "parquet", "Writing Parquet")
-    return FORMATS[suffix][2]
+def export_rows(
+    given: StoredLabels,
+    rows: Ints,
+    codes: Ints | None = None,
+    added: Mapping[str, NDArray[Any]] | None = None,
+    *,
+    out: tuple[IO[bytes], str] | None = None,
+    add_ids: bool = False,
+    warn: Callable[..., None] = lambda *_: None,
+    progress: Progress = lambda *_: None,
+) -> Any:
+    """Write ascending `rows` to `out`, an open file and its extension. Without one, return them as an Arrow table.
 
+    `codes` are the labels to write, one for each of `rows`: a place among `given.names` and then `given.absent`, or
+    UNLABELLED. Only the cells of those that differ from the given ones change. `added` are further columns,
+    and `add_ids` adds `given.ids` as another.
+    """
+    import pyarrow as pa
 
-def write_export(file: IO[bytes], suffix: str, chosen: ChosenRows, progress: Progress) -> list[Message]:
-    """Gives warnings of whatever the format could not hold as it was."""
+    from spr_cli.data.tables.chosen import ChosenRows
+    from spr_cli.data.tables.values import MISFITS
+    from spr_cli.reports.export import arrays, parquet, text
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[Any]:
         done = 0
-        for batch in _read_ahead(chosen.batches(list(chosen.empty))):
-            progress("Writing", done, len(chosen.rows))
+        for batch in _read_ahead(chosen.batches(chosen.schema.names)):
+            progress("Writing", done, len(rows))
             yield batch
-            done += len(next(iter(batch.values())))
+            done += len(batch)
 
-    module, function, _ = FORMATS[suffix]
-    return list(getattr(importlib.import_module(f"{__name__}.{module}"), function)(file, chosen, batches()))
+    writers = {
+        ".parquet": parquet.write_parquet,
+        ".npz": arrays.write_npz,
+        ".csv": text.write_csv,
+        ".jsonl": text.write_json_lines,
+    }
+    try:
+        codes = given.codes[rows] if codes is None else codes
+        chosen = ChosenRows(given, rows, codes, added or {}, FORMATS[out[1]] if out else "arrow", add_ids)
+        warn(*chosen.warnings)
+        if out is None:
+            return pa.Table.from_batches(batches()).replace_schema_metadata(chosen.schema.metadata)
+        warn(*writers.get(out[1], arrays.write_hdf5)(out[0], chosen, batches()))
+    except MISFITS as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise InputError(f"Some values cannot be written unchanged ({cause}); export to the input's format.") from error
+    return None
 
 
-def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+def _read_ahead(batches: Iterator[Any]) -> Iterator[Any]:
     """One other thread reads the next batch while this one is written."""
     context = copy_context()  # has the options for text files
-    for batch in Runner(jobs=1).map(lambda _: context.run(lambda: next(batches, None)), itertools.count()):
-        if batch is None:
-            return
-        yield batch
+    ahead = Runner(jobs=1).map(lambda _: context.run(lambda: next(batches, None)), itertools.count())
+    return itertools.takewhile(lambda batch: batch is not None, ahead)

@@ -9,126 +9,157 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from spr_cli.core.errors import InputError
 from spr_cli.core.messages import Message
 from spr_cli.data.tables.chosen import ChosenRows
-from spr_cli.data.tables.table import BATCH_BYTES, unique_name
-from spr_cli.data.tables.values import UNKNOWN, Batch, Values, as_numpy, as_objects, is_arrow, is_time
+from spr_cli.data.tables.stack import BATCH_BYTES
+from spr_cli.data.tables.table import unique_name
+from spr_cli.data.tables.values import (
+    dtype_of,
+    is_list,
+    is_number,
+    is_text,
+    leaf_type,
+    levels,
+    plain,
+    rectangle,
+    texts,
+    to_numpy,
+    valid,
+)
 from spr_cli.reports import hdf5
-from spr_cli.reports.export.cells import as_text, retyped
+from spr_cli.reports.export.parquet import retyped
+
+BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 @dataclass
-class _Layout:
-    """What a column's values have been so far."""
+class _Array:
+    """A column on its way to an array. What its type leaves open, a pass over its values settles."""
 
-    kinds: str  # the kinds of NumPy type that the format has
-    dtypes: set[np.dtype[Any]] = field(default_factory=set)
-    shapes: set[tuple[int, ...]] = field(default_factory=set)
-    gaps: bool = False
-    text: bool = False
-    foreign: bool = False  # some values are neither text nor of a type that the format has
+    type: Any
+    stored: np.dtype[Any] | None  # in the input, if that is a file of arrays
+    hdf5: bool
+    shapes: set[tuple[int, ...] | None] = field(default_factory=set)
+    gaps: bool = False  # some rows are missing
+    holes: bool = False  # some values within a list are
     huge: bool = False  # some whole numbers are past what a float holds exactly
     longest: int = 1
 
-    def add(self, values: Values) -> None:
-        array = as_numpy(values)
-        if array.dtype.kind == "O":
-            cells = [cell for cell in array.tolist() if cell is not None]
-            self.gaps |= len(cells) < len(array)
-            if not is_time(values) and all(isinstance(cell, str) for cell in cells):
-                self.text |= bool(cells)
-                return
-            array = _rectangular(cells)
-        self.foreign |= array.dtype.kind not in self.kinds
-        self.huge |= array.dtype.kind in "iu" and max(int(array.max(initial=0)), -int(array.min(initial=0))) > 2**53
-        self.dtypes.add(array.dtype)
-        self.shapes.add(array.shape[1:])
+    def look(self, column: Any) -> None:
+        column = plain(column)
+        self.gaps |= column.null_count > 0
+        if column.null_count == len(column):
+            return
+        values, shape = rectangle(column) or (levels(column)[0], None)
+        self.shapes.add(shape)
+        self.holes |= is_list(column.type) and values.null_count > 0
+        if pa.types.is_integer(values.type) and len(numbers := to_numpy(values, 0)):
+            self.huge |= max(int(numbers.max()), -int(numbers.min())) > 2**53
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """Of each row. None where they differ, and for lists of text, which have one length only by chance."""
+        if not is_list(self.type):
+            return ()
+        regular = is_number(leaf_type(self.type)) or self.stored is not None
+        varies = self.stored is not None and self.stored.kind == "O" and is_number(leaf_type(self.type))
+        return next(iter(self.shapes)) if len(self.shapes) == 1 and regular and not varies else None
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
-        """None for text of any length."""
-        numbers = {dtype.kind in "biuf" for dtype in self.dtypes}
-        if self.text or self.foreign or len(self.shapes) != 1 or len(numbers) > 1:
-            return None
-        dtype: np.dtype[Any] = np.result_type(*self.dtypes)
-        dtype = np.dtype(np.float64) if self.gaps and dtype.kind in "biu" else dtype
-        return None if self.huge and dtype.kind == "f" else dtype
+        """None where the values are written as text of any length."""
+        import h5py
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return () if self.dtype is None else next(iter(self.shapes))
+        leaf, stored = leaf_type(self.type), self.stored
+        if self.shape is None:
+            ragged = self.hdf5 and is_number(leaf) and not self.holes and not is_list(self.type.value_type)
+            return h5py.vlen_dtype(dtype_of(leaf)) if ragged else None
+        if is_number(leaf) and (self.gaps or self.holes) and dtype_of(leaf).kind != "f":
+            return None if self.huge else np.dtype(np.float64)
+        if stored is not None and stored.kind in ("biufcSVO" if self.hdf5 else "biufcSVUMm"):
+            return stored
+        if self.hdf5 and (leaf in BINARY or pa.types.is_fixed_size_binary(leaf)):
+            return np.dtype(h5py.vlen_dtype(np.uint8))
+        if not self.hdf5 and pa.types.is_timestamp(leaf) and leaf.tz is None:
+            return np.dtype(f"M8[{leaf.unit}]")
+        return dtype_of(leaf) if is_number(leaf) else None
 
     @property
     def retyped(self) -> bool:
-        return self.dtype is None and any(dtype.kind not in "SU" for dtype in self.dtypes)
+        return self.dtype is None and not (
+            self.shape is not None and (is_text(leaf := leaf_type(self.type)) or leaf == pa.null())
+        )
 
-    def cast(self, values: Values) -> NDArray[Any]:
-        if (dtype := self.dtype) is None:
-            return np.array(list(map(as_text, as_objects(values))), object)
-        array = as_numpy(values)
-        if array.dtype.kind == "O":
-            gap = np.full(self.shape, np.nan if dtype.kind == "f" else "").tolist()
-            array = np.array(
-                [gap if cell is None else cell for cell in array.tolist()], None if dtype.kind == "S" else dtype
-            )
-        return (np.strings.encode(array) if array.dtype.kind + dtype.kind == "US" else array).astype(dtype, copy=False)
-
-
-def _rectangular(cells: list[Any]) -> NDArray[Any]:
-    """Numbers, or equal lists of them, as one array. Anything else as objects."""
-    try:
-        array = np.array(cells)
-        holed = array.dtype.kind == "O" and {type(item) for item in array.flat} == {float, type(None)}
-        return array.astype(float) if holed else array if array.dtype.kind in "biuf" else np.empty(0, object)
-    except ValueError:
-        return np.empty(0, object)
+    def convert(self, column: Any) -> NDArray[Any]:
+        column, dtype, shape = plain(column), self.dtype, self.shape
+        values, lengths = levels(column) if shape or dtype is not None else (column, [])
+        if dtype is None:
+            flat = np.array([text or "" for text in texts(values)], object)
+        elif shape is None:
+            flat = np.fromiter(np.split(to_numpy(values), np.cumsum(lengths[0])[:-1]), dtype, len(column))
+        elif is_number(values.type):
+            flat = to_numpy(values).astype(dtype, copy=False)
+        elif dtype.kind in "Mm":
+            flat = values.to_numpy(zero_copy_only=False).astype(dtype)
+        else:
+            cells = [cell or ("" if dtype.kind in "Ucf" else b"") for cell in values.to_pylist()]
+            if dtype.kind in "SO":
+                cells = [cell.encode() if isinstance(cell, str) else cell for cell in cells]
+            if (dtype.metadata or {}).get("vlen") == np.uint8:
+                cells = [np.frombuffer(cell, np.uint8) for cell in cells]
+            flat = np.fromiter(cells, dtype, len(cells)) if dtype.kind == "O" else np.array(cells).astype(dtype)
+        if not shape or not column.null_count:
+            return flat.reshape(len(column), *shape or ())
+        block = np.full((len(column), *shape), np.nan if flat.dtype.kind == "f" else "", flat.dtype)
+        block[valid(column)] = flat.reshape(-1, *shape)
+        return block
 
 
 class _Arrays:
     """The columns as arrays. A table's columns of features become one, as any reader of arrays expects."""
 
-    def __init__(self, chosen: ChosenRows, kinds: str, *, fixed_text: bool) -> None:
-        self.layouts = {name: _Layout(kinds) for name in chosen.empty}
-        unknown = [name for name, empty in chosen.empty.items() if empty is UNKNOWN or is_arrow(empty)]
-        for name in self.layouts.keys() - unknown:
-            self.layouts[name].add(chosen.empty[name])
-        if chosen.features in unknown and is_arrow(chosen.empty[chosen.features]):
-            # Most of the file, and of one length throughout.
-            top = as_numpy(next(chosen.batches([chosen.features]))[chosen.features])
-            if top.dtype.kind == "f":
-                self.layouts[unknown.pop(unknown.index(chosen.features))].add(top)
-        for batch in chosen.batches(unknown) if unknown else ():
-            for name, values in batch.items():
-                self.layouts[name].add(values)
-        texts = [name for name, layout in self.layouts.items() if layout.dtype is None]
-        for batch in chosen.batches(texts) if texts and fixed_text else ():
-            for name, values in batch.items():
-                layout = self.layouts[name]
-                layout.longest = max(layout.longest, *map(len, layout.cast(values)))
-        self.stacked = list(chosen.feature_columns) if set(chosen.feature_columns).isdisjoint(texts) else []
+    def __init__(self, chosen: ChosenRows, *, hdf5: bool) -> None:
+        kinds = {field.name: plain(pa.nulls(0, field.type)).type for field in chosen.schema}
+        self.arrays = {name: _Array(kind, chosen.dtype(name), hdf5) for name, kind in kinds.items()}
+        unsettled = []
+        for name, array in self.arrays.items():
+            shape, kind = [], array.type
+            while pa.types.is_fixed_size_list(kind):
+                shape, kind = [*shape, kind.list_size], kind.value_type
+            if pa.types.is_floating(kind) or (shape and not is_list(kind) and array.stored is not None):
+                array.shapes.add(tuple(shape))
+            elif is_number(leaf_type(kind)):
+                unsettled.append(name)
+        for batch in chosen.batches(unsettled) if unsettled else ():
+            for name in unsettled:
+                self.arrays[name].look(batch[name])
+        worded = [name for name, array in self.arrays.items() if array.dtype is None and not hdf5]
+        for batch in chosen.batches(worded) if worded else ():
+            for name in worded:
+                array = self.arrays[name]
+                array.longest = max(array.longest, *map(len, array.convert(batch[name]).flat))
+        features = [self.arrays[name] for name in chosen.feature_columns]
+        exact = all(array.dtype is not None and array.shape == () and not array.huge for array in features)
+        self.stacked = list(chosen.feature_columns) if exact else []
         self.names: dict[str, str] = {}
-        for name in (name for name in self.layouts if name not in self.stacked):
-            self.names[name] = unique_name(_safe(name, self.layouts), self.names.values())
+        for name in (name for name in self.arrays if name not in self.stacked):
+            self.names[name] = unique_name(_safe(name, self.arrays), self.names.values())
         self.features = unique_name("features", self.names.values())
         self.extra = {"class_names": chosen.class_names, "feature_names": self.stacked}
         self.extra = {name: texts for name, texts in self.extra.items() if texts and name not in self.names.values()}
 
-    def convert(self, batch: Batch) -> dict[str, NDArray[Any]]:
-        arrays = {}
-        for name, layout in self.layouts.items():
-            try:
-                arrays[name] = layout.cast(batch[name]).reshape(len(batch[name]), *layout.shape)
-            except ValueError as error:
-                raise InputError(f"The rows of {name!r} differ in length; export as .parquet or .jsonl.") from error
+    def convert(self, batch: Any) -> dict[str, NDArray[Any]]:
+        arrays = {name: array.convert(batch[name]) for name, array in self.arrays.items()}
         stacked = {self.features: np.column_stack([arrays[name] for name in self.stacked])} if self.stacked else {}
         return stacked | {new: arrays[name] for name, new in self.names.items()}
 
     def warnings(self, kind: str) -> list[Message]:
-        return retyped([name for name, layout in self.layouts.items() if layout.retyped], kind)
+        return retyped([name for name, array in self.arrays.items() if array.retyped], kind)
 
 
 def _safe(name: str, names: Collection[str]) -> str:
@@ -138,28 +169,32 @@ def _safe(name: str, names: Collection[str]) -> str:
     return ("_".join(parts).strip(".") or "unnamed" if clash else name).replace("\0", "_")
 
 
-def write_hdf5(file: IO[bytes], chosen: ChosenRows, batches: Iterator[Batch]) -> list[Message]:
-    arrays, start = _Arrays(chosen, "biufcS", fixed_text=False), 0
+def write_hdf5(file: IO[bytes], chosen: ChosenRows, batches: Iterator[Any]) -> list[Message]:
+    arrays, start = _Arrays(chosen, hdf5=True), 0
     with hdf5.Hdf5Writer(file, len(chosen.rows)) as store:
-        for name, texts in arrays.extra.items():
-            store.add(name, hdf5.free_text(texts or ()))
+        for name, names in arrays.extra.items():
+            store.add(name, hdf5.free_text(names or ()))
         for batch in map(arrays.convert, batches):
             for name, array in batch.items():
-                if array.dtype.kind == "O" and any("\0" in text for text in array):
-                    raise InputError(f"Some text in {name!r} holds a NUL, which HDF5 cannot; export as .parquet.")
-                store.put(name, start, hdf5.free_text(array.tolist()) if array.dtype.kind == "O" else array)
+                if array.dtype.kind == "O" and not array.dtype.metadata:
+                    if any("\0" in text for text in array.flat):
+                        raise InputError(f"Some text in {name!r} holds a NUL, which HDF5 cannot; export as .parquet.")
+                    array = hdf5.free_text(array.ravel().tolist()).reshape(array.shape)
+                store.put(name, start, array)
             start += len(array)
+        for path, attributes in chosen.attributes().items():
+            store.describe(arrays.names.get(path, path), attributes)
     return arrays.warnings("HDF5")
 
 
-def write_npz(file: IO[bytes], chosen: ChosenRows, batches: Iterator[Batch]) -> list[Message]:
+def write_npz(file: IO[bytes], chosen: ChosenRows, batches: Iterator[Any]) -> list[Message]:
     """An archive takes one array at a time. The largest goes straight in, and the others wait in a temporary file."""
-    arrays = _Arrays(chosen, "biufcSUMm", fixed_text=True)
+    arrays = _Arrays(chosen, hdf5=False)
     converted = map(arrays.convert, batches)
     first = next(converted)
     dtypes = {name: array.dtype for name, array in first.items()}
     dtypes |= {
-        new: np.dtype((str, arrays.layouts[name].longest))
+        new: np.dtype((str, arrays.arrays[name].longest))
         for name, new in arrays.names.items()
         if dtypes[new].kind == "O"
     }
@@ -187,7 +222,7 @@ def write_npz(file: IO[bytes], chosen: ChosenRows, batches: Iterator[Batch]) -> 
                 for offset, size in pieces:
                     spool.seek(offset)
                     member.write(spool.read(size))
-        for name, texts in arrays.extra.items():
+        for name, names in arrays.extra.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
-                np.save(member, np.array(texts, str))
+                np.save(member, np.array(names, str))
     return arrays.warnings("NPZ")

@@ -15,7 +15,6 @@ from spr_cli.data.labels.classes import MISSING_NUMBERS, number
 Record = list[str]
 WHOLE_LINE = "\x1f"  # a delimiter that text does not hold
 SPACES = " "
-AFTER_QUOTE = re.compile(r'" +(?=[\t;,|]|$)')
 DELIMITERS = "\t;,|"
 LONGEST_TITLE = 30  # lines
 STATED_DELIMITER = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's own first line
@@ -25,17 +24,14 @@ STATED_DELIMITER = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's own f
 class Dialect:
     delimiter: str
     quoted: bool = True
-    strict: bool = False  # a quote out of place raises csv.Error
 
-    def reader(self, lines: Iterator[str]) -> Any:
+    def reader(self, lines: Iterator[str], skip_spaces: bool = True) -> Any:
         """Records, with `line_num`."""
         csv.field_size_limit(max(csv.field_size_limit(), size_limits.MAX_CELL_BYTES))
         if self.delimiter == SPACES:
-            lines = (line.strip().replace("\t", " ") for line in lines)
-        elif self.strict:
-            lines = (AFTER_QUOTE.sub('"', line) for line in lines)
+            lines, skip_spaces = (line.strip().replace("\t", " ") for line in lines), True
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        return csv.reader(lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=True, strict=self.strict)
+        return csv.reader(lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=skip_spaces)
 
     def parse(self, lines: Sequence[str]) -> list[Record]:
         records: list[Record] = []

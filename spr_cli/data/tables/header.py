@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from spr_cli.data.discovery import names
-from spr_cli.data.formats.text.dialect import (
+from spr_cli.data.tables.dialect import (
     LONGEST_TITLE,
     STATED_DELIMITER,
     Record,

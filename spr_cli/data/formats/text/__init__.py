@@ -1,1 +1,0 @@
-"""CSV, TSV, plain lists and JSON."""
