@@ -53,6 +53,6 @@ def run_export(
     rows, codes = np.flatnonzero(kept), given.codes.copy()
     codes[answers.rows[changed]] = answers.codes[changed]
     table = export_rows(
-        given, rows, codes[rows], out=out, add_ids=add_ids, warn=context.warn, progress=context.progress
+        given, rows, codes[rows], out=out, add_ids=add_ids, warn=context.warn, progress=context.runner.progress
     )
     return Export(rows, table, int(changed.sum()), int(barred.sum()))

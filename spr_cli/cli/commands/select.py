@@ -8,7 +8,7 @@ import typer
 
 from spr_cli.cli import options
 from spr_cli.cli.options import closed_share, file, number, share, source, switch, value
-from spr_cli.core.errors import InputError, import_extra
+from spr_cli.core.errors import InputError
 
 _chance = number(lambda chance: 0 <= chance < 1, "a chance of at least 0 and below 1")
 _rows = number(lambda n: n >= 0 and (n < 1 or n.is_integer()), "a whole number of rows, or a share below 1")
@@ -147,8 +147,6 @@ def command(
         listed = session.output(out)
         list_format = ListFormat(listed.suffix, null)
         table = session.optional_output(scores, "--scores", score_table.FORMATS)
-        if table and table.suffix == ".parquet":
-            import_extra("pyarrow", "parquet", "Writing Parquet")
         report_files = session.reports(reports, (".json", ".html", ".htm"))
         if show and all(report.suffix == ".json" for report in report_files):
             raise InputError("--show is for the HTML report; add --report FILE.html, or leave it out.")

@@ -46,7 +46,7 @@ def array_table(container: Container, origins: Sequence[Origin]) -> ArrayTable:
     """The arrays that have a value for each row of the features or the labels in `origins`."""
     entries, left_out = _by_row(container, origins)
     kinds = {name: kind for name, entry in entries.items() if (kind := _type(entry)) is not None}
-    dtypes, attributes = {}, {}
+    dtypes, attributes = {}, dict[str, dict[str, Any]]()
     for name in kinds:
         entry, data = entries[name], _data_set(entries[name])
         if entry.categories is None and entry.dtype != BFLOAT16 and (data is not None or entry.dtype.kind != "O"):

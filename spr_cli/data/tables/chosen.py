@@ -34,6 +34,11 @@ class ChosenRows:
     Labels that no file stores, such as a consensus, are written from their codes.
     """
 
+    _labels: list[str]  # the column of labels, or the columns of one-hot ones
+    _from_codes: bool
+    _sources: dict[str, tuple[Stack, str]]  # of each column that a file has, with its name there
+    _order: list[str]
+
     def __init__(
         self, given: StoredLabels, rows: Ints, codes: Ints, added: Mapping[str, NDArray[Any]], form: Form, add_ids: bool
     ) -> None:
@@ -192,7 +197,7 @@ class ChosenRows:
         home = self._data if self._data.members else self._side
         stored = home.members[0].table.schema
         kept = {f.name for f in stored if self._sources.get(f.name) == (home, f.name) and fields[f.name].type == f.type}
-        metadata, features = dict(stored.metadata or {}), {}
+        metadata, features = dict(stored.metadata or {}), dict[str, Any]()
         if not len(kept) == len(stored) == len(fields):
             metadata.pop(b"org.apache.spark.sql.parquet.row.metadata", None)
             if about := pandas_metadata(stored):
@@ -218,7 +223,7 @@ class ChosenRows:
     def attributes(self) -> dict[str, dict[str, Any]]:
         """Those of HDF5 that are still true, by the path of their group or data set."""
         found: dict[str, dict[str, Any]] = {}
-        renumbered = self._side.members or self._from_codes or (self.class_names or [None])[0] == ""
+        renumbered = self._side.members or self._from_codes or (self.class_names or [])[:1] == [""]
         for stack in (self._side, self._data):
             paths = {
                 "/".join(n.split("/")[:k]): "/".join(n.split("/")[:k])

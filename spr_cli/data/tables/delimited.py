@@ -5,7 +5,6 @@ import io
 import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
-from spr_cli.core.arrays import Ints
+from spr_cli.core.arrays import Ints, Mask
 from spr_cli.core.errors import InputError
 from spr_cli.core.messages import Message
 from spr_cli.data.checks import size_limits
@@ -40,9 +39,8 @@ Fit = tuple[Ints, list[Message]]  # one way to read a file: the records that are
 def _by_arrow(layout: Layout, block: bytes, places: Sequence[int], decimal: str | None = None) -> Any:
     """Some columns of a block: as text or, given the mark, as numbers. None where PyArrow cannot cut it."""
     dialect, names = layout.dialect, list(map(str, places))
-    uneven = dialect.delimiter == SPACES and any(
-        map((b"\n%b\n" % block).__contains__, (b"  ", b"\t", b" \n", b" \r", b"\n ", b"\r "))
-    )
+    gaps = (b"  ", b"\t", b" \n", b" \r", b"\n ", b"\r ")
+    uneven = dialect.delimiter == SPACES and any(map((b"\n%b\n" % block).__contains__, gaps))
     if uneven or not dialect.delimiter.isascii() or layout.has_spaced_quotes(block):
         return None
     reading = arrow_csv.ReadOptions(
@@ -61,14 +59,11 @@ def _by_arrow(layout: Layout, block: bytes, places: Sequence[int], decimal: str 
         decimal_point=decimal or ".",
         include_columns=names,
     )
-    with suppress(pa.ArrowInvalid):
-        return next(
-            iter(
-                arrow_csv.read_csv(pa.BufferReader(block), reading, parsing, converting).combine_chunks().to_batches()
-            ),
-            None,
-        )
-    return None
+    try:
+        table = arrow_csv.read_csv(pa.BufferReader(block), reading, parsing, converting)
+    except pa.ArrowInvalid:
+        return None
+    return table.combine_chunks().to_batches()[0] if len(table) else None
 
 
 def _records(layout: Layout, block: bytes) -> list[Record]:
@@ -89,25 +84,27 @@ class _Census:
     headers: Ints
 
 
-def _census(layout: Layout) -> _Census:
-    sizes, empty, headers, short = [], [], [], list[int]()
+def _blanks(layout: Layout, block: bytes) -> Mask | None:
+    """Which records of a block are empty, if three columns are enough to show that all the others are rows."""
     probes, names = sorted({0, layout.width // 2, layout.width - 1}), layout.header.names
+    if (batch := _by_arrow(layout, block, probes)) is None:
+        return None
+    columns = list(map(compute.utf8_trim_whitespace, batch.columns))
+    blank: Mask = np.all([to_numpy(compute.binary_length(column)) == 0 for column in columns], axis=0)
+    if names and layout.width > 1:
+        like = [to_numpy(compute.starts_with(column, names[j])) for column, j in zip(columns, probes, strict=True)]
+        if np.all(like, axis=0).any():
+            return None
+    return None if blank.any() and layout.width > len(probes) else blank
+
+
+def _census(layout: Layout) -> _Census:
+    sizes, empty, headers, short = list[int](), list[int](), list[int](), list[int]()
     for span in itertools.pairwise(layout.cuts):
-        block, first, suspects = layout.text.read(*span), sum(sizes), False
-        if (batch := _by_arrow(layout, block, probes)) is not None:
-            cells = list(map(compute.utf8_trim_whitespace, batch.columns))
-            blank = np.flatnonzero(sum(to_numpy(compute.binary_length(column)) for column in cells) == 0)
-            like = (
-                compute.starts_with(c, names[j])
-                for c, j in zip(cells, probes, strict=True)
-                if names and layout.width > 1
-            )
-            suspects = (len(blank) > 0 and layout.width > len(probes)) or np.all(
-                [*map(to_numpy, like)] or [False], axis=0
-            ).any()
-        if batch is not None and not suspects:
-            empty += (first + blank).tolist()
-            sizes.append(len(batch))
+        block, first = layout.text.read(*span), sum(sizes)
+        if (blank := _blanks(layout, block)) is not None:
+            empty += (first + np.flatnonzero(blank)).tolist()
+            sizes.append(len(blank))
             continue
         for k, record in enumerate(records := _records(layout, block), first):
             if is_empty(record):
@@ -337,7 +334,8 @@ def open_delimited(text: TextFile, name: str | None, lengths: Sequence[int]) -> 
         line = np.array(layout.padded(next(r for _, r in layout.numbered() if not is_empty(r))), TEXT)
         return Container(file, kind, [Entry(file.name, "", line.shape, TEXT, ArrayStore(line), from_text=True)])
     size_limits.check_shape(file.name, 1, max(layout.width - 64, 1))  # with room for labels and notes
-    titles, names = titles or (("",) if layout.width == 1 else tuple(map(str, range(1, layout.width + 1)))), {}
+    titles = titles or (("",) if layout.width == 1 else tuple(map(str, range(1, layout.width + 1))))
+    names: dict[str, Any] = {}
     for title in titles:
         names[unique_name(title, [*titles, *names]) if title in names else title] = pa.string()
     table = TextTable(file, kind, tuple(parts.tolist()), pa.schema(names), layout, tuple(firsts.tolist()), skipped)

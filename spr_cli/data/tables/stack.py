@@ -100,7 +100,7 @@ class Stack:
 
     def dtype(self, name: str) -> np.dtype[Any] | None:
         """How files of arrays store a column, if they all do so in one way."""
-        found = [getattr(m.table, "dtypes", {}).get(m.names.get(name)) for m in self.members]
+        found: list[Any] = [getattr(m.table, "dtypes", {}).get(m.names.get(name)) for m in self.members]
         if any(dtype is None for dtype in found) or len({dtype.kind for dtype in found}) > 1:
             return None
         widest: np.dtype[Any] = max(found, key=lambda dtype: dtype.itemsize)

@@ -14,7 +14,7 @@ from spr_cli.data.formats.container import TEXT, Entry
 from spr_cli.data.storage.decoded import DecodedStream
 from spr_cli.data.storage.files import InputFile
 from spr_cli.data.storage.layouts import FlatRows, join, transpose
-from spr_cli.data.tables.values import dtype_of, is_list, levels, objects, plain, to_numpy
+from spr_cli.data.tables.values import dtype_of, is_list, is_number, is_text, levels, objects, plain, to_numpy
 
 BATCH_ROWS = 1 << 16
 BATCH_VALUES = 1 << 19
@@ -71,19 +71,16 @@ class Columns:
 
     def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
         for batch in self.table.batches(self.names):
-            column = batch[0]
-            if pa.types.is_decimal(column.type):  # warehouses store identifiers so, with more digits than a float has
-                cells = (c if c is None else int(c) if c == int(c) else float(c) for c in column.to_pylist())
-            elif (
-                (dtype := dtype_of(column.type)) == TEXT
-                or is_list(column.type)
-                or (column.null_count and dtype.kind != "f")
-            ):
-                cells = (c if not isinstance(c, list) else c[0] if len(c) == 1 else c or None for c in objects(column))
-            else:
-                yield to_numpy(column).astype(dtype, copy=False)
+            column, kind = batch[0], batch[0].type
+            if is_number(kind) and (pa.types.is_floating(kind) or not column.null_count):
+                yield to_numpy(column)
                 continue
-            yield np.fromiter(cells, TEXT, len(column))
+            cells = objects(column)
+            if pa.types.is_decimal(kind):  # warehouses store identifiers so, with more digits than a float has
+                cells = [c if c is None else int(c) if c == int(c) else float(c) for c in cells]
+            elif not is_text(kind):
+                cells = [c if not isinstance(c, list) else c[0] if len(c) == 1 else c or None for c in cells]
+            yield np.fromiter(cells, TEXT, len(cells))
 
     def rows(self, entry: Entry) -> Rows:
         if entry.flipped:

@@ -78,7 +78,9 @@ def to_numpy(array: Any, gap: float = np.nan) -> NDArray[Any]:
         return np.array(array.to_pylist(), np.float64)
     data = array.buffers()[1]
     values = (
-        _bits(data, array) if dtype.kind == "b" else np.frombuffer(data, dtype, len(array), array.offset * dtype.itemsize)
+        _bits(data, array)
+        if dtype.kind == "b"
+        else np.frombuffer(data, dtype, len(array), array.offset * dtype.itemsize)
     )
     return np.where(valid(array), values, gap) if array.null_count else values
 

@@ -78,7 +78,7 @@ class _Array:
         leaf, stored = leaf_type(self.type), self.stored
         if self.shape is None:
             ragged = self.hdf5 and is_number(leaf) and not self.holes and not is_list(self.type.value_type)
-            return h5py.vlen_dtype(dtype_of(leaf)) if ragged else None
+            return np.dtype(h5py.vlen_dtype(dtype_of(leaf))) if ragged else None
         if is_number(leaf) and (self.gaps or self.holes) and dtype_of(leaf).kind != "f":
             return None if self.huge else np.dtype(np.float64)
         if stored is not None and stored.kind in ("biufcSVO" if self.hdf5 else "biufcSVUMm"):
@@ -107,10 +107,10 @@ class _Array:
         elif dtype.kind in "Mm":
             flat = values.to_numpy(zero_copy_only=False).astype(dtype)
         else:
-            cells = [cell or ("" if dtype.kind in "Ucf" else b"") for cell in values.to_pylist()]
+            cells: list[Any] = [cell or ("" if dtype.kind in "Ucf" else b"") for cell in values.to_pylist()]
             if dtype.kind in "SO":
                 cells = [cell.encode() if isinstance(cell, str) else cell for cell in cells]
-            if (dtype.metadata or {}).get("vlen") == np.uint8:
+            if dtype.metadata and dtype.metadata.get("vlen") == np.uint8:
                 cells = [np.frombuffer(cell, np.uint8) for cell in cells]
             flat = np.fromiter(cells, dtype, len(cells)) if dtype.kind == "O" else np.array(cells).astype(dtype)
         if not shape or not column.null_count:
@@ -128,7 +128,7 @@ class _Arrays:
         self.arrays = {name: _Array(kind, chosen.dtype(name), hdf5) for name, kind in kinds.items()}
         unsettled = []
         for name, array in self.arrays.items():
-            shape, kind = [], array.type
+            shape, kind = list[int](), array.type
             while pa.types.is_fixed_size_list(kind):
                 shape, kind = [*shape, kind.list_size], kind.value_type
             if pa.types.is_floating(kind) or (shape and not is_list(kind) and array.stored is not None):
