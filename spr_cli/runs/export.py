@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import IO, Any
 
 import numpy as np
 
@@ -13,28 +12,18 @@ from spr_cli.core.labels import NO_CLASS, UNLABELLED
 from spr_cli.core.messages import Message
 from spr_cli.data import StoredLabels
 from spr_cli.data.index_lists import read_list
-from spr_cli.reports.export import export_rows
 from spr_cli.runs.context import RunContext
 
 
 @dataclass(frozen=True)
 class Export:
     rows: Ints
-    table: Any  # PyArrow's, if no file was given
+    codes: Ints  # the label to write for each of them
     corrected: int  # rows that are written with another label
     of_no_class: int  # rows that an answer keeps out
 
 
-def run_export(
-    given: StoredLabels,
-    listed: str,
-    trusted: Sequence[str],
-    out: tuple[IO[bytes], str] | None,
-    context: RunContext,
-    *,
-    add_ids: bool,
-) -> Export:
-    """`out` is an open file and its extension. `add_ids` is for identifiers that none of the data's files has."""
+def run_export(given: StoredLabels, listed: str, trusted: Sequence[str], context: RunContext) -> Export:
     answers = read_trusted(trusted, given, context.warn)
     kept = np.zeros(len(given.codes), bool)
     kept[read_list(listed, given, context.warn)] = True
@@ -52,7 +41,4 @@ def run_export(
         raise InputError("Every listed row is answered as being of no class, so there is nothing to write.")
     rows, codes = np.flatnonzero(kept), given.codes.copy()
     codes[answers.rows[changed]] = answers.codes[changed]
-    table = export_rows(
-        given, rows, codes[rows], out=out, add_ids=add_ids, warn=context.warn, progress=context.runner.progress
-    )
-    return Export(rows, table, int(changed.sum()), int(barred.sum()))
+    return Export(rows, codes[rows], int(changed.sum()), int(barred.sum()))

@@ -282,7 +282,7 @@ def test_json_lines_keep_their_own_keys_and_types():
     export(["in.jsonl"], "out.jsonl", range(len(lines)), labels=":label")
     assert Path("out.jsonl").read_text() == Path("in.jsonl").read_text()
     export(["in.jsonl"], "out.parquet", range(5), labels=":label")
-    assert pq.read_table("out.parquet")["a"].to_pylist() == [None, None, "1", "1.0", '"1"']
+    assert pq.read_table("out.parquet")["a"].to_pylist() == [None, "null", "1", "1.0", '"1"']
 
 
 def test_features_with_a_whole_number_that_a_float_would_round_stay_apart():

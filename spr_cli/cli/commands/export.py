@@ -37,7 +37,7 @@ def command(
     from spr_cli.cli.session import Session
     from spr_cli.data.address import source_files
     from spr_cli.data.from_files import open_labels
-    from spr_cli.reports.export import FORMATS
+    from spr_cli.reports.export import FORMATS, export_rows
     from spr_cli.runs.export import run_export
 
     with Session(options.Resources(quiet=quiet)) as session:
@@ -48,8 +48,10 @@ def command(
         else:
             given = read_given(session, sources, labels, unlabelled, ids, votes, skip_bad_rows)
         apart = any(path.resolve() not in given.files for path in source_files(ids)) if ids else False
+        run = run_export(given, listed, trusted or (), session)
         with output.binary() as stream:
-            run = run_export(given, listed, trusted or (), (stream, output.suffix), session, add_ids=apart)
+            to = stream, output.suffix
+            export_rows(given, run.rows, run.codes, out=to, add_ids=apart, warn=session.warn, progress=session.progress)
         session.publish()
         session.say(f"Wrote {len(run.rows):,} of {len(given.codes):,} rows to {out}.", bold=True)
         session.say(f"Labels from {given.taken}.")

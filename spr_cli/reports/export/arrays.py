@@ -37,6 +37,13 @@ from spr_cli.reports.export.parquet import retyped
 BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
+def _ragged(items: np.dtype[Any]) -> np.dtype[Any]:
+    import h5py
+
+    dtype: np.dtype[Any] = h5py.vlen_dtype(items)
+    return dtype
+
+
 @dataclass
 class _Array:
     """A column on its way to an array. What its type leaves open, a pass over its values settles."""
@@ -73,18 +80,16 @@ class _Array:
     @property
     def dtype(self) -> np.dtype[Any] | None:
         """None where the values are written as text of any length."""
-        import h5py
-
         leaf, stored = leaf_type(self.type), self.stored
         if self.shape is None:
             ragged = self.hdf5 and is_number(leaf) and not self.holes and not is_list(self.type.value_type)
-            return np.dtype(h5py.vlen_dtype(dtype_of(leaf))) if ragged else None
+            return _ragged(dtype_of(leaf)) if ragged else None
         if is_number(leaf) and (self.gaps or self.holes) and dtype_of(leaf).kind != "f":
             return None if self.huge else np.dtype(np.float64)
         if stored is not None and stored.kind in ("biufcSVO" if self.hdf5 else "biufcSVUMm"):
             return stored
         if self.hdf5 and (leaf in BINARY or pa.types.is_fixed_size_binary(leaf)):
-            return np.dtype(h5py.vlen_dtype(np.uint8))
+            return _ragged(np.dtype(np.uint8))
         if not self.hdf5 and pa.types.is_timestamp(leaf) and leaf.tz is None:
             return np.dtype(f"M8[{leaf.unit}]")
         return dtype_of(leaf) if is_number(leaf) else None
