@@ -13,6 +13,7 @@ import numpy as np
 from scipy.stats import binom, sem
 
 from spr_cli.answers.answers import gather_answers, with_guarantee
+from spr_cli.answers.draw import draw_rows
 from spr_cli.answers.proof import Guarantee, proof_of
 from spr_cli.answers.sample import Sample
 from spr_cli.core.arrays import Ints, Mask
@@ -21,7 +22,6 @@ from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data import Dataset, open_dataset, read_truth
 from spr_cli.ranking.decision import Decision
-from spr_cli.runs.audit import draw_rows
 from spr_cli.runs.methods import OPTIONS, choose_method
 
 SAMPLE_FILE = Path(__file__).parent.parent / "sample_data" / "feats.h5"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import typer
+import click
 
 from spr_cli.cli.app import build_app
 
@@ -17,12 +17,12 @@ OPENING = """\
 """
 
 
-def sections(command, name: str, parent: typer.Context | None = None) -> Iterator[str]:
+def sections(command, name: str, parent: click.Context | None = None) -> Iterator[str]:
     settings = command.context_settings | {"terminal_width": WIDTH}
-    context = typer.Context(command, info_name=name, parent=parent, **settings)
+    context = click.Context(command, info_name=name, parent=parent, **settings)
     yield f"## {context.command_path}\n\n```text\n{command.get_help(context)}\n```\n"
-    for child_name, child in getattr(command, "commands", {}).items():
-        yield from sections(child, child_name, context)
+    for word in getattr(command, "commands", ()):
+        yield from sections(command.get_command(context, word), word, context)
 
 
 def page() -> str:

@@ -9,39 +9,55 @@ from typing import TYPE_CHECKING
 from spr_cli.core.errors import InputError, InputRejected, NothingSelected, SprError, SprWarning
 
 __version__ = "0.2.0"
-__all__ = [
-    "Candidate",
-    "CleanClassifier",
-    "InputError",
-    "InputRejected",
-    "Knockoffs",
-    "NothingSelected",
-    "Ranking",
-    "Selection",
-    "SprError",
-    "SprWarning",
-    "Validation",
-    "cv",
-    "knockoffs",
-    "path",
-    "select",
-]
+
+_HOMES = {
+    "select": "select Selection",
+    "sheets": "review draw certify Certificate",
+    "export": "export Export",
+    "survey": "inspect duplicates outliers Inspection",
+    "trials": "corrupt evaluate Corruption Evaluation",
+    "cv": "cv Candidate Validation",
+    "published": "path knockoffs Ranking Knockoffs",
+    "results": "Listing",
+    "classifier": "CleanClassifier",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+__all__ = ["InputError", "InputRejected", "NothingSelected", "SprError", "SprWarning"]
 
 if TYPE_CHECKING:
-    from spr_cli.api.classifier import CleanClassifier
-    from spr_cli.api.cv import Candidate, Validation, cv
-    from spr_cli.api.knockoffs import Knockoffs, knockoffs
-    from spr_cli.api.path import Ranking, path
-    from spr_cli.api.select import Selection, select
+    from spr_cli.api.classifier import CleanClassifier as CleanClassifier
+    from spr_cli.api.cv import Candidate as Candidate
+    from spr_cli.api.cv import Validation as Validation
+    from spr_cli.api.cv import cv as cv
+    from spr_cli.api.export import Export as Export
+    from spr_cli.api.export import export as export
+    from spr_cli.api.published import Knockoffs as Knockoffs
+    from spr_cli.api.published import Ranking as Ranking
+    from spr_cli.api.published import knockoffs as knockoffs
+    from spr_cli.api.published import path as path
+    from spr_cli.api.results import Listing as Listing
+    from spr_cli.api.select import Selection as Selection
+    from spr_cli.api.select import select as select
+    from spr_cli.api.sheets import Certificate as Certificate
+    from spr_cli.api.sheets import certify as certify
+    from spr_cli.api.sheets import draw as draw
+    from spr_cli.api.sheets import review as review
+    from spr_cli.api.survey import Inspection as Inspection
+    from spr_cli.api.survey import duplicates as duplicates
+    from spr_cli.api.survey import inspect as inspect
+    from spr_cli.api.survey import outliers as outliers
+    from spr_cli.api.trials import Corruption as Corruption
+    from spr_cli.api.trials import Evaluation as Evaluation
+    from spr_cli.api.trials import corrupt as corrupt
+    from spr_cli.api.trials import evaluate as evaluate
 else:
-    # Loaded on first use, since `spr --help` imports this package and must not wait for NumPy.
-    _HOMES = {"Ranking": "path", "Knockoffs": "knockoffs", "Selection": "select", "Candidate": "cv", "Validation": "cv"}
-    _HOMES["CleanClassifier"] = "classifier"
+    __all__ += sorted(_HOME_OF.keys() - {"CleanClassifier"})  # which would load scikit-learn
 
+    # Loaded on first use, since `spr --help` imports this package and must not wait for NumPy.
     def __getattr__(name: str) -> object:
-        if name not in __all__:
+        if name not in _HOME_OF:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"spr_cli.api.{_HOMES.get(name, name)}"), name)
+        return getattr(importlib.import_module(f"spr_cli.api.{_HOME_OF[name]}"), name)
 
     def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+        return [*__all__, "CleanClassifier", "__version__"]

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from spr_cli.core.errors import InputError
 from spr_cli.ranking.decision import Decision
 
 GuaranteeKind = Literal["confident", "expected"]
@@ -18,12 +17,6 @@ class Guarantee:
     q: float
     confidence: float  # of the guarantee, or with "expected" of the bound for the list in hand
     min_confidence: float = 0.5  # a floor on p_clean
-
-
-def checked_confidence(confidence: float | None) -> float:
-    if confidence is not None and not 0.5 <= confidence < 1:
-        raise InputError.of("bad_option", "{option.confidence} must be at least 0.5 and below 1; for 95%, write 0.95.")
-    return confidence or 0.95
 
 
 @dataclass(frozen=True)

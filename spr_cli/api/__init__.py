@@ -1,1 +1,1 @@
-"""The commands as functions on arrays. `spr_cli` exports the public names."""
+"""One function and one result for each command. `spr_cli` exports them, and the command line is made from them."""

@@ -1,4 +1,4 @@
-"""`CleanClassifier`. Importing this module needs scikit-learn."""
+"""`CleanClassifier`. Importing this module loads scikit-learn."""
 
 import warnings
 from collections.abc import Callable
@@ -6,17 +6,20 @@ from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.utils import _safe_indexing, get_tags, indexable  # all three are in its public reference
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from spr_cli.api.calls import Array
+from spr_cli.api.options import Data as Array
 from spr_cli.api.select import Selection, select
 from spr_cli.core.errors import InputError, NothingSelected, SprWarning
 from spr_cli.core.labels import Labels
 from spr_cli.core.messages import Message
+from spr_cli.core.runtime.limits import available_cores
 
 FALLBACKS = ("warn", "raise")
 
@@ -33,7 +36,7 @@ class CleanClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         q: the ceiling on the estimated share of wrong labels among the selected rows.
         if_none_selected: what to do when no row is selected, of one class or at all. "warn" trains on all the rows of
             those classes, for which q does not hold, and gives a `SprWarning`. "raise" raises `NothingSelected`.
-        min_confidence, assume, per_class, seed, jobs, memory: as for `select`.
+        min_confidence, assume, per_class, seed, jobs, memory: as for `select`. As in scikit-learn, -1 jobs is all.
 
     Attributes:
         estimator_: the fitted clone.
@@ -59,8 +62,12 @@ class CleanClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         self.min_confidence, self.assume, self.per_class = min_confidence, assume, per_class
         self.seed, self.jobs, self.memory = seed, jobs, memory
 
-    def fit(self, X: Array, y: Array, **fit_params: Any) -> Self:
-        """`fit_params` go to the estimator. Those with a value for each row, such as weights, lose the same rows."""
+    def fit(self, X: Array, y: Array, sample_weight: Array = None, **fit_params: Any) -> Self:
+        """The weights and `fit_params` go to the estimator. Those with a value for each row lose the same rows."""
+        if sample_weight is not None:
+            fit_params["sample_weight"] = sample_weight
+        if get_config()["enable_metadata_routing"]:
+            fit_params = process_routing(self, "fit", **fit_params).estimator.fit
         if self.if_none_selected not in FALLBACKS:
             text = "{option.if_none_selected} must be warn or raise, not {value!r}."
             raise InputError.of("bad_option", text, value=self.if_none_selected)
@@ -87,10 +94,13 @@ class CleanClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         return self
 
     def _select(self, features: Array, labels: Array) -> tuple[Selection | None, Message | None]:
-        names = ("q", "min_confidence", "assume", "per_class", "seed", "jobs", "memory")
+        names = ("q", "min_confidence", "assume", "per_class", "seed", "memory")
+        jobs = max(available_cores() + 1 + self.jobs, 1) if self.jobs and self.jobs < 0 else self.jobs
         try:
             # To scikit-learn, -1 is a class like any other.
-            return select(features, labels, unlabelled=[], **{name: getattr(self, name) for name in names}), None
+            return select(
+                features, labels, unlabelled=[], jobs=jobs, **{name: getattr(self, name) for name in names}
+            ), None
         except NothingSelected as refusal:
             if self.if_none_selected == "raise":
                 raise
@@ -131,6 +141,10 @@ class CleanClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
     @available_if(_offers("decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Array) -> Any:
         return self._call("decision_function", X)
+
+    def get_metadata_routing(self) -> Any:
+        to_fit = MethodMapping().add(caller="fit", callee="fit")
+        return MetadataRouter(owner=self).add(estimator=self.estimator, method_mapping=to_fit)
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)

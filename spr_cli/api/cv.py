@@ -1,162 +1,258 @@
-"""`cv`."""
+"""`cv`: which features and settings should I use?"""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.api.calls import Array, column_names, given, running, sheets, whole_number
-from spr_cli.api.display import DataFrame, as_frame, one_line
-from spr_cli.core.arrays import Answers
+from spr_cli import data
+from spr_cli.api import inputs, sources
+from spr_cli.api.call import Call
+from spr_cli.api.command import Later, command
+from spr_cli.api.kinds import AMOUNT, FILE, SHARE, SOURCE, SWITCH, choice, grid, whole
+from spr_cli.api.options import INPUT, METHOD, OUTPUT, Data, File, Files, Option, Working
+from spr_cli.api.results import DataFrame, Result
 from spr_cli.core.errors import InputError
+from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.data import groups_from_array, rows_from_array, truth_from_array
+from spr_cli.data import Dataset, rows_from_array
+from spr_cli.data.address import parse_address
 from spr_cli.data.checks.column_order import check_column_order
 from spr_cli.data.checks.finite import FiniteRows
-from spr_cli.data.validation_inputs import with_embeddings
-from spr_cli.runs.cv import run_cv
-from spr_cli.tuning.cv.model import Predictor
+from spr_cli.data.validation_inputs import in_classes_of, with_embeddings
+from spr_cli.reports import cv as tables
+from spr_cli.reports.model_file import write_model
+from spr_cli.reports.plots.cv import plot_errors
+from spr_cli.reports.summaries.cv import summarise
+from spr_cli.tuning.cv.choice import HeldOut
+from spr_cli.tuning.cv.loo import studentised_residuals
+from spr_cli.tuning.cv.model import LinearModel, Predictor
 from spr_cli.tuning.cv.plan import Classifier, Loss, Scheme, make_plan
 from spr_cli.tuning.cv.result import Candidate
+from spr_cli.tuning.cv.run import run_cv
 from spr_cli.tuning.cv.warnings import best_by_answers
 
 __all__ = ["Candidate", "Validation", "cv"]
 
 
-@dataclass(frozen=True, eq=False)
-class Validation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation(Result):
     """Every candidate's errors, and the winner refitted on all rows."""
 
     candidates: tuple[Candidate, ...]
     chosen: Candidate
     e_nested: float | None  # with nested=True: a fair error for the choice
     se_nested: float | None
-    warnings: tuple[str, ...]
-    _model: Predictor = field(repr=False)
-    _classes: NDArray[Any] = field(repr=False)
-    _columns: Sequence[str] = field(default=(), repr=False)
+    e_test: float | None
+    _model: Predictor
+    _classes: NDArray[Any]
+    _columns: Sequence[str]
 
     def to_frame(self) -> DataFrame:
         """A pandas data frame with a line for each candidate. What a candidate lacks is NaN."""
         columns = {column.name: [getattr(one, column.name) for one in self.candidates] for column in fields(Candidate)}
         filled = {name: [np.nan if value is None else value for value in values] for name, values in columns.items()}
-        return as_frame("candidate", **filled)
+        return self._frame(filled, None, "candidate")
 
-    def __repr__(self) -> str:
+    def _facts(self) -> list[str | None]:
         best, rival = self.chosen, best_by_answers(self.candidates)
         answers = f"against the answers {best.e_verified:.4f}" if rival else None
         if rival and rival.e_verified != best.e_verified:
             answers = f"{answers}, where candidate {self.candidates.index(rival)} has {rival.e_verified:.4f}"
-        return one_line(
-            self,
+        return [
             f"{len(self.candidates):,} candidate{'s' * (len(self.candidates) > 1)}",
             f"chose {best.features}, {best.dims:,} dimensions, {best.setting}, q = {best.q}",
             f"validation error {best.e_val:.4f} (s.e. {best.se:.4f})",
             answers,
-        )
+        ]
 
-    def predict(self, features: Array) -> NDArray[Any]:
+    def predict(self, features: Data) -> NDArray[Any]:
         """A label for each row of the chosen embedding, in the given labels' own values."""
-        rows = rows_from_array(features)
+        if sources.is_array(features):
+            rows, names = rows_from_array(features), inputs.column_names(features)
+        else:
+            found = data.open_features(sources.source("features", features))
+            rows, names = found.whole, found.columns
         if rows.shape[1] != self._model.columns:
             raise InputError(
                 f"features has {rows.shape[1]:,} columns, but the chosen embedding has {self._model.columns:,}."
             )
-        check_column_order(self._columns, column_names(features), "features")
+        check_column_order(self._columns, names, "features")
         finite = FiniteRows(rows, None, (("features", rows.shape[0]),), "mend them")
         width = 4 * rows.shape[1] + 2 * len(self._classes)
         return self._classes.take(Runner().gather("Predicting", finite, self._model.predict, width=width))
 
 
+class CvOptions(Working, total=False):
+    groups: Data
+    truth: Data
+    verified: Data
+    test_labels: Data
+    out: File | None
+    model: File | None
+    residuals: File | None
+    plot: File | None
+    report: Files | None
+    scheduler: str | None
+
+
+@command(
+    "cv feats.h5 --dims 8,32,all --q none,0.1 --plot errors.png > candidates.csv",
+    classifier=Option(
+        choice("ridge", "logistic", "knn"),
+        "The model to validate. The last two hold the training rows in memory, and by default try all dimensions "
+        "with a q of none,0.05,0.1,0.2.",
+    ),
+    dims=Option(grid(whole(1), "all"), "The principal components to keep. Default: 2,4,8,...,all."),
+    ridge=Option(grid(AMOUNT), "The ridges, in mean eigenvalues. Default: 0.001,0.1,1; for logistic 0.001,0.1."),
+    neighbours=Option(grid(whole(1)), "How many vote, for knn. Default: 1,5,25."),
+    q=Option(
+        grid(SHARE, "none"),
+        "The levels at which to select training rows; none trains on all. Default: none,0.1, or just none once the "
+        "dimensions, the ridges or leave-one-out are chosen.",
+    ),
+    versus=Option(SOURCE, "Another embedding of the same rows.", many=True),
+    scheme=Option(choice("holdout", "vfold", "loo"), "How to split the rows. Default: vfold.", METHOD),
+    folds=Option(whole(2), "The number of folds. Default: 10.", METHOD),
+    holdout=Option(AMOUNT, "The share or number of rows to hold out. Default: 0.2.", METHOD),
+    loss=Option(choice("zero-one", "squared"), "The error to measure. Default: zero-one.", METHOD),
+    delta=Option(SHARE, "The chance that a bound fails. Default: 0.05.", METHOD),
+    nested=Option(SWITCH, "Repeat the choice inside outer folds, for a fair error.", METHOD),
+    groups="A group for each row. No split divides a group.",
+    verified="Also measure each candidate against the answers for a random sample.",
+    test=Option(SOURCE, "Other rows, for a fair error: one for each embedding.", INPUT, many=True),
+    test_labels=Option(SOURCE, "Their labels, if they are not found beside them.", INPUT),
+    model=Option(FILE, "Store the winner as plain arrays: .npz or .h5.", OUTPUT),
+    residuals=Option(FILE, "Write the studentised leave-one-out residuals, as CSV.", OUTPUT),
+)
 def cv(
-    features: Array,
-    labels: Array,
+    call: Call,
+    features: Data,
+    labels: Data = None,
     *,
     classifier: Classifier = "ridge",
     dims: Iterable[int | None] | int | None = None,
     ridge: Iterable[float] | float | None = None,
     neighbours: Iterable[int] | int | None = None,
     q: Iterable[float | None] | float | None = None,
-    versus: Sequence[Array] = (),
+    versus: Data = (),
     scheme: Scheme | None = None,
     folds: int | None = None,
     holdout: float | None = None,
-    groups: Array | None = None,
-    truth: Array | None = None,
-    verified: Answers | Sequence[Answers] | None = None,
     loss: Loss = "zero-one",
     delta: float = 0.05,
     nested: bool = False,
-    unlabelled: Sequence[object] | None = None,
-    skip_bad_rows: bool = False,
-    seed: int = 0,
-    jobs: int | None = None,
-    memory: int | None = None,
-) -> Validation:
-    """Choose an embedding, a number of dimensions, a ridge and a q by validation, as `spr cv` does.
+    test: Data = (),
+    **options: Unpack[CvOptions],
+) -> Later[Validation]:
+    """Choose an embedding, dimensions, a ridge and q by validation.
 
-    Args:
-        classifier: the model to validate. "logistic" and "knn" hold the training rows in memory.
-        dims: the numbers of principal components to try; None among them is every column.
-        ridge: the ridges to try, in units of the mean eigenvalue.
-        neighbours: the numbers of neighbours to try, in place of `ridge` for "knn".
-        q: the levels at which to select training rows; None among them trains on all rows.
-        versus: other embeddings of the same rows.
-        scheme, folds, holdout: "vfold" with 10 folds unless given; "holdout" of a share or a number of rows; or "loo".
-        groups: a group for each row. No split divides a group.
-        truth: the true labels, used only to measure.
-        verified: the true labels of a uniform random sample, as for `select`. Also used only to measure.
-        loss, delta: the error to measure, and the chance that its bound fails.
-        nested: repeat the choice inside outer folds, for an error that the choice has not flattered.
-        features, labels, unlabelled, skip_bad_rows, seed, jobs, memory: as for `select`.
-
-    Example:
-        >>> found = cv(features, labels, dims=[4, None], q=[None, 0.1], holdout=0.2)
-        >>> predicted = found.predict(features)
+    The table has a line for each candidate: its training error, its validation error, a bound, and whether it won.
     """
-    sizes, counts = _listed(dims), _listed(neighbours)
+    tried = call.options.get
     plan = make_plan(
         classifier=classifier,
-        neighbours=counts and tuple(whole_number("neighbours", count, 1) for count in counts),
-        dims=sizes and tuple(None if size is None else whole_number("dims", size, 1) for size in sizes),
-        ridges=_numbers("ridge", ridge, none=False),
-        levels=_numbers("q", q, none=True),
-        folds=None if folds is None else whole_number("folds", folds, 2),
-        **given(scheme=scheme, loss=loss, holdout=holdout, delta=delta, nested=nested, seed=seed),
+        dims=tried("dims"),
+        ridges=tried("ridge"),
+        neighbours=tried("neighbours"),
+        levels=tried("q"),
+        scheme=scheme,
+        folds=folds,
+        holdout=holdout,
+        loss=loss,
+        delta=delta,
+        nested=nested,
+        seed=call.seed,
     )
-    with running(seed, jobs, memory) as call:
-        dataset, arrays = call.open(features, labels, unlabelled, skip_bad_rows), _named(versus)
-        others = [(name, rows_from_array(array)) for name, array in arrays.items()]
-        dataset, embeddings = with_embeddings(dataset, others, skip_bad_rows, call.runner)
-        call.warn(*dataset.warnings)
-        true = None if truth is None else truth_from_array(truth, dataset, unlabelled=unlabelled)
-        names = None if groups is None else groups_from_array(groups, dataset.stored_rows)
-        named = dict(zip(["features", *arrays], embeddings, strict=True))
-        choice = run_cv(dataset, named, plan, call, groups=names, truth=true, verified=sheets(verified)).choice
-    winner, model = choice.require_winner()
-    classes = dataset.given.as_stored(np.arange(dataset.labels.classes))
-    error, se = (choice.nested.error, choice.nested.se) if choice.nested else (None, None)
-    candidates = tuple(replace(one, note=str(one.note)) if one.note else one for one in choice.candidates)
-    columns = column_names(arrays.get(winner.features, features))
-    return Validation(candidates, winner, error, se, call.texts(), model, classes, columns)
+    if test and len(test) != 1 + len(versus):
+        text = "There are {count} embeddings and {tests} of {option.test}; give one for each, in the same order."
+        raise InputError.of("option_conflict", text, count=1 + len(versus), tests=len(test))
+    names = _names(call)
+    dataset, embeddings, columns = _embeddings(call, "features", "labels", dict(zip(names[1:], versus, strict=True)))
+    groups, truth, held_out = inputs.groups(call, dataset), inputs.true_codes(call, dataset), None
+    if test:
+        call.options["test"] = test[:1]
+        others = {str(each) if sources.is_path(each) else f"test[{k}]": each for k, each in enumerate(test[1:], 1)}
+        tested, rows, theirs = _embeddings(call, "test", "test_labels", others)
+        call.options["test"] = test
+        for own, other in zip(columns, theirs, strict=True):
+            check_column_order(own, other, "test")
+        held_out = HeldOut(dict(zip(names, rows, strict=True)), in_classes_of(dataset, tested))
+    named = dict(zip(names, embeddings, strict=True))
+    run = run_cv(
+        dataset, named, plan, call, groups=groups, truth=truth, test=held_out, verified=call.sheets("verified")
+    )
+    given = call.inputs()
+    given |= {"features": given.pop("sources"), "versus": given["versus"] or [], "test": given["test"] or []}
+    call.write_reports(lambda: tables.report(run) | {"inputs": given})
+    call.stop_at(run.choice.failure)
+    winner, fitted = run.choice.require_winner()
+    if table := call.output():
+        with table.binary() as file:
+            tables.write_candidates(file, run.choice, plan, with_truth=truth is not None)
+    if stored := call.output("model"):
+        assert isinstance(fitted, LinearModel)
+        write_model(stored, fitted, winner, dataset.labels.names, classifier)
+    if table := call.output("residuals"):
+        found = studentised_residuals(
+            named[winner.features], dataset.labels, winner.dims, winner.ridge or 0, call.runner
+        )
+        with table.binary() as file:
+            tables.write_residuals(file, dataset, found)
+    if picture := call.output("plot"):
+        plot_errors(picture, run.choice, plan)
+    call.summary, fair = partial(summarise, run), run.choice.nested
+    return lambda: Validation(
+        tuple(replace(one, note=str(one.note)) for one in run.choice.candidates),
+        winner,
+        fair.error if fair else None,
+        fair.se if fair else None,
+        run.choice.test.error if run.choice.test else None,
+        fitted,
+        dataset.given.as_stored(np.arange(dataset.labels.classes)),
+        columns[names.index(winner.features)],
+    )
 
 
-def _listed(values: object) -> tuple[Any, ...] | None:
-    if values is None:
-        return None
-    return tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
+def _names(call: Call) -> list[str]:
+    shards = call.all("features")
+    first = (
+        f"{shards[0]}{f' and {len(shards) - 1:,} more' * (len(shards) > 1)}"
+        if sources.is_path(shards[0])
+        else "features"
+    )
+    names = [
+        first,
+        *(str(each) if sources.is_path(each) else f"versus[{k}]" for k, each in enumerate(call.all("versus"))),
+    ]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{repeated[0]} is given twice; give each embedding once.")
+    return names
 
 
-def _numbers(name: str, values: object, none: bool) -> tuple[Any, ...] | None:
-    listed = _listed(values)
-    for value in listed or ():
-        if not (isinstance(value, int | float | np.number) or (none and value is None)):
-            raise InputError(f"{name} takes a list of numbers{' and None' * none}, not {value!r}.")
-    return listed and tuple(None if value is None else float(value) for value in listed)
-
-
-def _named(versus: Sequence[Array]) -> dict[str, Array]:
-    arrays = [versus] if hasattr(versus, "shape") else versus
-    return {f"versus[{number}]": array for number, array in enumerate(arrays)}
+def _embeddings(
+    call: Call, features: str, labels: str, others: dict[str, Data]
+) -> tuple[Dataset, list[Rows], list[Sequence[str]]]:
+    """The data set, the usable rows of each embedding, and the names of each one's columns."""
+    dataset, stored = call.watch(inputs.read_dataset(call, features, labels)), []
+    columns = [inputs.column_names(call.all(features)[0], dataset)]
+    for name, other in others.items():
+        if sources.is_array(other):
+            stored.append((name, rows_from_array(other)))
+            columns.append(inputs.column_names(other))
+            continue
+        source = sources.source(name, other)
+        parts = (
+            [source]
+            if parse_address(source).file
+            else [parse_address(shard).file + source for shard in call.sources(features)]
+        )
+        opened = call.watch(data.open_features(parts, rows=dataset.stored_rows, beside=dataset.given))
+        stored.append((name, opened.whole))
+        columns.append(opened.columns)
+    dataset, embeddings = with_embeddings(dataset, stored, "skip_bad_rows" in call.options, call.runner)
+    call.warn(*dataset.warnings)
+    return dataset, list(embeddings), columns

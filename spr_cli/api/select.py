@@ -1,28 +1,35 @@
-"""`select`."""
+"""`select`: which rows can I train on?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.api.calls import Array, for_all_rows, given, running, sheets
-from spr_cli.api.display import DataFrame, as_frame, one_line, percent
-from spr_cli.api.reference import open_batch
-from spr_cli.core.arrays import Answers, Floats, Ints, Mask
+from spr_cli.api import inputs
+from spr_cli.api.call import Call
+from spr_cli.api.command import Later, command
+from spr_cli.api.options import OPTIONS, OUTPUT, Data, File, Files, Filtering, Judging
+from spr_cli.api.results import DataFrame, Result, for_all_rows, percent
+from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
-from spr_cli.data import groups_from_array
-from spr_cli.data.probabilities import probabilities_from_array
-from spr_cli.ranking.consensus.quality import AnnotatorQuality
+from spr_cli.data.shown import check_shown
+from spr_cli.reports.index_lists import ListFormat
+from spr_cli.reports.score_table import write_scores
+from spr_cli.reports.select import select_report
+from spr_cli.reports.summaries.select import summarise
 from spr_cli.runs.consensus_dataset import ConsensusDataset
-from spr_cli.runs.reference import check_options
-from spr_cli.runs.select import run_select
+from spr_cli.runs.select import SelectionRun, run_select
 from spr_cli.runs.select_settings import select_settings
 
+PAGE_REPORT = replace(OPTIONS["report"], help="Write a .json or .html report.", formats=(".json", ".html", ".htm"))
 
-@dataclass(frozen=True, eq=False)
-class Selection:
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection(Result):
     """The rows to train on. Indices and per-row arrays refer to the input as it was given."""
 
     indices: Ints  # ascending
@@ -34,136 +41,112 @@ class Selection:
     estimated_fsr: float | None
     estimated_noise_rate: float | None
     assumption: str
-    warnings: tuple[str, ...]
-    basis: str = "estimated"  # or the guarantee that `verified` gives: "expected" or "confident"
-    upper_bound: float | None = None  # with `verified`: on the share of wrong labels in this list, at `confidence`
-    consensus: NDArray[Any] | None = None  # with `votes`: the labels that were judged, in the votes' own values
-    annotators: tuple[AnnotatorQuality, ...] = ()
-    outliers: Mask | None = None  # with `drop_outliers`, the labelled rows that were left out
+    basis: str  # "estimated", or the guarantee that a sample gives: "expected" or "confident"
+    upper_bound: float | None  # with a sample: on the share of wrong labels in this list, at `confidence`
+    consensus: NDArray[Any] | None  # with `votes`: the labels that were judged, in the votes' own values
+    annotators: Sequence[Any]
+    outliers: Mask | None  # with `drop_outliers`, the labelled rows that were left out
 
     def to_frame(self) -> DataFrame:
         """A pandas data frame with a line for each row of the input, and the columns that the method gives."""
         names = ("selected", "undecided", "p_clean", "suggested_label", "consensus")
-        return as_frame("row", **{name: getattr(self, name) for name in names}, outlier=self.outliers)
+        return self._frame({name: getattr(self, name) for name in names} | {"outlier": self.outliers})
 
-    def __repr__(self) -> str:
-        return one_line(
-            self,
+    def _facts(self) -> list[str | None]:
+        return [
             f"{len(self.indices):,} of {len(self.selected):,} rows selected",
             percent("estimated FSR", self.estimated_fsr),
             percent("upper bound", self.upper_bound),
             percent("estimated noise rate", self.estimated_noise_rate),
             None if self.basis == "estimated" else f"{self.basis} guarantee",
-        )
+        ]
 
 
+class SelectOptions(Judging, Filtering, total=False):
+    verified: Data
+    trusted: Data
+    guarantee: Literal["confident", "expected"] | None
+    confidence: float | None
+    truth: Data
+    min_selected: float | None
+    max_noise: float | None
+    min_confidence: float | None
+    method: Literal["weighted", "knockoffs", "spr"]
+    out: File | None
+    report: Files | None
+    scores: File | None
+    show: Data
+
+
+@command(
+    "select feats.h5 --q 0.1 > clean.txt",
+    "select x.npy --labels y.csv --out clean.txt --report report.html",
+    "select feats.h5 --verified answers.csv --guarantee expected > clean.txt",
+    out="Write the list here: as text, or as .npy or .h5.",
+    report=PAGE_REPORT,
+    show=replace(OPTIONS["show"], help="Texts, or paths of images, for the .html report.", group=OUTPUT),
+)
 def select(
-    features: Array,
-    labels: Array = None,
+    call: Call,
+    features: Data,
+    labels: Data = None,
     q: float | None = None,
     *,
-    votes: Array = None,
-    verified: Answers | Sequence[Answers] | None = None,
-    guarantee: Literal["confident", "expected"] | None = None,
-    confidence: float | None = None,
-    trusted: Answers | Sequence[Answers] | None = None,
-    groups: Array = None,
-    reference: tuple[Array, Array] | None = None,
-    probs: Array = None,
-    drop_outliers: bool = False,
-    max_noise: float | None = None,
-    min_selected: float | None = None,
-    method: Literal["weighted", "knockoffs", "spr"] = "weighted",
-    min_confidence: float | None = None,
-    assume: Literal["hard-rows", "class-noise"] | None = None,
-    per_class: bool | None = None,
-    recipe: Literal["paper", "authors"] | None = None,
-    knockoff: Literal["random", "confident"] | None = None,
-    level: Literal["theorem", "plain"] | None = None,
-    relax: bool | None = None,
-    keep: float | None = None,
-    penalty: Literal["group", "l1"] | None = None,
-    ridge: float | None = None,
-    dims: int | None = None,
-    intercept: bool | None = None,
-    pieces: bool | None = None,
-    unlabelled: Sequence[object] | None = None,
-    skip_bad_rows: bool = False,
-    seed: int = 0,
-    jobs: int | None = None,
-    memory: int | None = None,
-) -> Selection:
-    """Select the rows whose labels you can train on, as `spr select` does.
+    invert: bool = False,
+    null: bool = False,
+    **options: Unpack[SelectOptions],
+) -> Later[Selection]:
+    """List the rows whose labels you can train on.
 
-    Args:
-        features: n rows of numbers: an array, a memory map, an h5py data set, a data frame or a CPU tensor.
-        labels: a number or a name for each row.
-        q: the ceiling on the share of wrong labels among the selected rows; 0.1 unless given.
-        votes: several annotators' labels, in place of `labels`: an array of rows by annotators, or a data frame with a
-            column for each, or with the columns `row`, `annotator` and `label`. Their consensus is judged.
-        verified: the true labels of a uniform random sample, as `{row: label}` or the path of a sheet.
-        guarantee: what `verified` proves. "confident", the default: this list holds q, at `confidence`.
-            "expected": q holds on average, from far fewer answers.
-        confidence: of that guarantee, and of `upper_bound`; 0.95 unless given.
-        trusted: true labels of any rows, in the forms of `verified`, or a list of such. They teach and are final.
-        probs: your own out-of-sample class probabilities, as a second opinion: a column for each class, named for it
-            or in the order of the sorted labels.
-        groups: a group for each row, such as its video. The rows of a group do not vouch for each other.
-        reference: the features and the labels of earlier rows, to learn from. Only `features` are then judged.
-        drop_outliers: never select a row that is unlike all the rest.
-        max_noise: reject the input if more of all its labels are estimated to be wrong.
-        min_selected: reject the input if fewer rows pass. Below 1, a share of the labelled rows.
-        method: the weighted knockoff filter, or one of the two published methods.
-        min_confidence: weighted only. No row with a lower `p_clean` is selected; 0.5 unless given.
-        assume: weighted only. "class-noise" takes errors to depend on the true class alone, and keeps more.
-        per_class: hold q within each class.
-        recipe, knockoff, level, relax: as for `knockoffs`, and only with that method.
-        keep, penalty, ridge, dims, intercept, pieces: likewise, and also with the method "spr".
-        unlabelled: the labels that mean "no label", in place of -1 and -100.
-        skip_bad_rows: leave out the rows that hold NaN or infinity, and rows of zeros among dense rows.
-        seed: of every random choice.
-        jobs, memory: the cores to use, and the memory budget in bytes.
-
-    Raises:
-        InputError: for bad input, or an option that the method does not have.
-        NothingSelected: if no list holds q. An empty list is never returned.
-        InputRejected: if `max_noise` or `min_selected` is broken.
-
-    Example:
-        >>> kept = select(features, labels, q=0.1).indices
-        >>> clean_features, clean_labels = features[kept], labels[kept]
+    Rows count from 0. If no list holds q, there is none: exit status 3, or NothingSelected in Python.
     """
-    options = given(q=q, guarantee=guarantee, confidence=confidence, max_noise=max_noise, min_selected=min_selected)
-    options |= given(drop_outliers=drop_outliers)
-    options |= given(min_confidence=min_confidence, assume=assume, per_class=per_class)
-    options |= given(recipe=recipe, knockoff=knockoff, level=level, relax=relax, keep=keep)
-    options |= given(penalty=penalty, ridge=ridge, dims=dims, intercept=intercept, pieces=pieces)
-    settings = select_settings(method, verified=bool(sheets(verified)), **options)
-    with running(seed, jobs, memory) as call:
-        if reference is None:
-            opened, earlier = call.open(features, labels, unlabelled, skip_bad_rows, votes), None
-        else:
-            check_options(settings.method, votes=votes, groups=groups, probs=probs)
-            opened, earlier = open_batch((features, labels), reference, unlabelled, skip_bad_rows, call)
-        names = None if groups is None else groups_from_array(groups, opened.stored_rows)
-        second = None if probs is None else probabilities_from_array(probs, opened)
-        call.warn(*second.warnings if second else ())
-        run = run_select(
-            opened,
-            settings,
-            call,
-            trusted=sheets(trusted),
-            verified=sheets(verified),
-            groups=names,
-            reference=earlier,
-            probs=second,
-        )
-    if run.failure:
-        raise run.failure
+    settings, listed, show = select_settings(call.options), call.output(), call.sources("show")
+    form = ListFormat(listed.suffix if listed else "", null)
+    pages = [report for report in call.outputs("report") if report.suffix != ".json"]
+    if show and not pages:
+        text = "{option.show} is for the HTML report; add {option.report:FILE.html}, or leave it out."
+        raise InputError.of("option_conflict", text)
+    dataset, reference = inputs.open_judged(call)
+    if listed and (ids := dataset.given.ids) is not None:
+        call.warn(*form.check(ids, dataset.index))
+    check_shown(show, dataset)
+    run = run_select(
+        dataset,
+        settings,
+        call,
+        verified=call.sheets("verified"),
+        trusted=call.sheets("trusted"),
+        truth=inputs.true_codes(call, dataset),
+        groups=inputs.groups(call, dataset),
+        reference=reference,
+        probs=inputs.probabilities(call, dataset),
+    )
+    for page in pages:
+        from spr_cli.reports.html import write_html  # loads Jinja
+
+        with page.binary() as file:
+            write_html(file, run, call.front.command, show, call)
+    call.write_reports(partial(select_report, run, call.inputs()))
+    call.stop_at(run.failure)
+    if table := call.output("scores"):
+        with table.binary() as file:
+            write_scores(file, table.suffix, run, call.front.progress)
+    if listed:
+        with listed.binary() as file:
+            if invert:
+                form.write(file, dataset.index[run.rejected()], ids, dataset.stored_labels)
+            else:
+                form.write_where(file, dataset.index, run.decision.selected, ids, dataset.stored_labels, call.runner)
+    call.summary = partial(summarise, run)
+    return partial(_selection, run)
+
+
+def _selection(run: SelectionRun) -> Selection:
     dataset, decision, suggested = run.dataset, run.decision, None
     if decision.suggested is not None:
         codes = np.where(decision.undecided, UNLABELLED, decision.suggested.astype(np.int32))
         suggested = dataset.given.as_stored(for_all_rows(dataset, codes, UNLABELLED))
+    voted = dataset if isinstance(dataset, ConsensusDataset) else None
     return Selection(
         indices=dataset.index[decision.selected].astype(np.int64),
         selected=for_all_rows(dataset, decision.selected, False),
@@ -174,10 +157,9 @@ def select(
         estimated_fsr=decision.estimated_fsr,
         estimated_noise_rate=decision.estimated_noise_rate,
         assumption=decision.assumption,
-        outliers=None if decision.outliers is None else for_all_rows(dataset, decision.outliers, False),
         basis=run.basis,
         upper_bound=run.proof.upper_bound if run.proof else None,
-        warnings=call.texts(),
-        consensus=None if votes is None else dataset.given.as_stored(dataset.stored_labels),
-        annotators=dataset.annotators if isinstance(dataset, ConsensusDataset) else (),
+        consensus=dataset.given.as_stored(dataset.stored_labels) if voted else None,
+        annotators=voted.annotators if voted else (),
+        outliers=None if decision.outliers is None else for_all_rows(dataset, decision.outliers, False),
     )

@@ -1,4 +1,4 @@
-"""The command line: the only part of the package that prints, or that uses Typer and Rich."""
+"""The command line: the only part of the package that prints, or that uses Click and Rich."""
 
 import gc
 import signal

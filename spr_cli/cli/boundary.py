@@ -2,12 +2,12 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-import typer
+import click
 
 from spr_cli.cli import terminal
-from spr_cli.cli.app import FLAGS, WORDS, build_app
+from spr_cli.cli.app import Line, build_app
 from spr_cli.core.errors import InputError, SprError
 
 INTERRUPTED = 130
@@ -16,39 +16,38 @@ CLOSED_PIPE = 141  # what a shell reports for any other tool in front of `head`
 
 def run(words: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
-    WORDS.set(tuple(words))
-    FLAGS.set(())
+    line = Line(words)
     try:
-        _invoke(words)
-    except typer.Exit as done:
+        # Click's own `main` would turn an EOFError into "Aborted" and a closed pipe into status 1.
+        group = build_app()
+        with group.make_context("spr", list(words), obj=line) as context:
+            group.invoke(context)
+    except click.exceptions.Exit as done:
         return done.exit_code
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
         return CLOSED_PIPE
     except Exception as error:
-        return _explain(error)
+        return _explain(error, line.options)
     return 0
 
 
-def _invoke(words: Sequence[str]) -> None:
-    # Typer's own `main` would turn an EOFError into "Aborted" and a closed pipe into status 1.
-    group = build_app(words)
-    with group.make_context("spr", list(words)) as context:
-        group.invoke(context)
-
-
-def _explain(error: Exception) -> int:
-    if isinstance(error, typer.TyperException):
+def _explain(error: Exception, options: Collection[str]) -> int:
+    if isinstance(error, click.ClickException):
         _explain_usage(error)
         return InputError.status
     if isinstance(error, SprError):
         terminal.error(error.message)
         return error.status
+    budgeted = "memory" in options
     if isinstance(error, MemoryError) or (isinstance(error, ImportError) and "failed to map segment" in str(error)):
-        terminal.error(f"Out of memory. {_lower('--memory', '--jobs')} the process more.")
+        terminal.error(
+            f"Out of memory. {'Lower --memory or --jobs, or allow' if budgeted else 'Allow'} the process more."
+        )
     elif isinstance(error, RuntimeError) and str(error) == "can't start new thread":
-        terminal.error(f"No more threads can be started. {_lower('--jobs')} the process more memory and tasks.")
+        advice = "Lower --jobs, or allow" if budgeted else "Allow"
+        terminal.error(f"No more threads can be started. {advice} the process more memory and tasks.")
     elif isinstance(error, OSError) and error.errno:
         terminal.error(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}.")
     else:
@@ -59,13 +58,7 @@ def _explain(error: Exception) -> int:
     return SprError.status
 
 
-def _lower(*flags: str) -> str:
-    """Advice with only those options that the command has."""
-    known = [flag for flag in flags if flag in FLAGS.get()]
-    return f"Lower {' or '.join(known)}, or allow" if known else "Allow"
-
-
-def _explain_usage(error: typer.TyperException) -> None:
+def _explain_usage(error: click.ClickException) -> None:
     message = error.format_message()
     if message.startswith("Usage: "):  # a group that was given no command answers with its help
         terminal.say(*message.splitlines())

@@ -3,10 +3,9 @@
 import os
 import sys
 import textwrap
-from collections.abc import Sequence
 from contextlib import suppress
 
-import typer
+import click
 
 from spr_cli.core.messages import with_flags
 from spr_cli.core.runtime.system import shows_colour
@@ -50,29 +49,9 @@ def wrap(text: str, lead: str = "") -> list[str]:
     return folder.wrap(printable(text))
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
-    """Lines of aligned columns: the first `left` hold text, the rest figures."""
-    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-
-    def pad(place: int, cell: str) -> str:
-        gap = " " * (widths[place] - _width(cell))
-        return cell + gap if place < left else gap + cell
-
-    return ["  ".join(pad(place, cell) for place, cell in enumerate(row)).rstrip() for row in cells]
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
-
-
 def _styled(text: str, colour: str | None = None, bold: bool = False) -> str:
     plain = not (colour or bold) or not is_interactive() or os.environ.get("NO_COLOR") or not shows_colour()
-    return text if plain else typer.style(text, fg=colour, bold=bold)
+    return text if plain else click.style(text, fg=colour, bold=bold)
 
 
 def _write(text: str) -> None:

@@ -8,10 +8,10 @@ from spr_cli.core.messages import with_flags
 from spr_cli.data.dataset import Dataset
 from spr_cli.reports.json_report import outcome
 from spr_cli.reports.tables import Column, Named, write_csv
-from spr_cli.runs.cv import CvRun
 from spr_cli.tuning.cv.loo import Residuals
 from spr_cli.tuning.cv.plan import Plan
 from spr_cli.tuning.cv.result import Candidate, Choice
+from spr_cli.tuning.cv.run import CvRun
 
 
 def bound_kind(plan: Plan) -> str | None:

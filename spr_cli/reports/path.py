@@ -1,17 +1,19 @@
 """The table and the JSON report of `spr path`, and the recovery conditions C1 to C3 in words."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
 
-from spr_cli.core.arrays import Ids
 from spr_cli.published.path.conditions import SMALLEST_GAMMA, Conditions
+from spr_cli.reports.summaries import describe_measured
+from spr_cli.reports.summaries.layout import Summary, percent
 from spr_cli.reports.tables import Column, Named
 from spr_cli.runs.path import PathRun
 
 
-def path_table(run: PathRun, ids: Ids | None) -> dict[str, Column]:
-    order, labels = run.path.order, run.dataset.labels
+def path_table(run: PathRun) -> dict[str, Column]:
+    order, labels, ids = run.path.order, run.dataset.labels, run.dataset.given.ids
     columns: dict[str, Column] = {
         "row": run.dataset.index[order],
         "label": Named(labels.codes[order], labels.names),
@@ -19,6 +21,23 @@ def path_table(run: PathRun, ids: Ids | None) -> dict[str, Column]:
         "rank": np.arange(1, len(order) + 1),
     }
     return columns if ids is None else columns | {"id": ids[run.dataset.index[order]]}
+
+
+def path_summary(run: PathRun, notes: Sequence[str]) -> Summary:
+    entries, details, facts = run.path.entry_lambda, run.path.details, []
+    if len(entered := entries[entries > 0]):
+        never = f"; {len(entries) - len(entered):,} never do" if len(entered) < len(entries) else ""
+        facts.append(
+            ("Entries", f"{len(entered):,} rows enter, from λ = {entered.max():.3g} to {entered.min():.3g}{never}")
+        )
+    if (ranking := run.ranking) and ranking.auc is not None:
+        first = f"{percent(ranking.r_precision)} of the first {ranking.wrong_rows:,} rows are wrong"
+        facts.append(("Ranking", f"AUC {ranking.auc:.3f}; {first} (100% in a perfect ranking)"))
+    if run.measured:
+        facts.append(("SPR", f"keeping {run.keep:.0%} of each class: {describe_measured(run.measured)}"))
+    how = f"in pieces ({details['pieces']:,})" if run.settings.pieces else f"with ridge {details['ridge']:.3g}"
+    headline = f"Ranked {len(entries):,} labelled rows by the {run.settings.penalty} path, {how}."
+    return Summary(headline, [*facts, ("Read", run.dataset.taken)], notes)
 
 
 def path_report(run: PathRun) -> dict[str, object]:

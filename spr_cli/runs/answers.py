@@ -11,11 +11,11 @@ from spr_cli.answers.sample import Answered
 from spr_cli.answers.sheets.read import mention_rows
 from spr_cli.answers.trusted import Trusted, read_trusted
 from spr_cli.answers.verified import CheckedRows
-from spr_cli.core.arrays import Answers
+from spr_cli.core.arrays import Answers, Ints
+from spr_cli.core.context import RunContext
 from spr_cli.core.messages import Message
 from spr_cli.data import Dataset
 from spr_cli.ranking.decision import Decision
-from spr_cli.runs.context import RunContext
 from spr_cli.runs.select_settings import SelectSettings
 
 
@@ -27,7 +27,12 @@ class UserAnswers:
 
     @classmethod
     def read(
-        cls, verified: Sequence[Answers], trusted: Sequence[Answers], dataset: Dataset, context: RunContext
+        cls,
+        verified: Sequence[Answers],
+        trusted: Sequence[Answers],
+        dataset: Dataset,
+        context: RunContext,
+        hidden: Ints | None = None,
     ) -> "UserAnswers":
         checked = CheckedRows.read(verified, dataset, context.warn) if verified else None
         fixes = read_trusted(trusted, dataset.given, context.warn)
@@ -36,6 +41,8 @@ class UserAnswers:
             text = "{option.trusted} confirms rows that are left out all the same, as outliers or bad rows: {rows}."
             context.warn(Message("trusted_left_out", text, rows=mention_rows(lost.tolist())))
         answered = gather_answers(checked.sample if checked else None, fixes, dataset.index, dataset.labels)
+        if hidden is not None:
+            answered = answered.part(np.flatnonzero(~np.isin(dataset.index[answered.rows], hidden)))
         return cls(checked, answered, fixes)
 
     def applied_to(self, ranked: Decision, dataset: Dataset, settings: SelectSettings, context: RunContext) -> Decision:

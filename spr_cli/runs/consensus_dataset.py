@@ -4,7 +4,6 @@ import math
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING
 
-from spr_cli.core.errors import InputError
 from spr_cli.data.dataset import Dataset
 from spr_cli.ranking.decision import Decision
 from spr_cli.runs.methods import Method
@@ -41,7 +40,4 @@ class ConsensusDataset(Dataset):
         """The published methods do not apply: they would judge the labels by the features that made them."""
         from spr_cli.ranking.consensus.selection import select_consensus
 
-        if method.name != "weighted":
-            text = "{option.votes} does not apply to the {method} method; leave out {option.method}."
-            raise InputError.of("option_conflict", text, method=method.name)
         return select_consensus(self.consensus, self.labels, method.settings)

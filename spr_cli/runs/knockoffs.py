@@ -1,16 +1,15 @@
 """`knockoffs`: a selection by the published filter, with all that the filter saw."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
-from spr_cli.core.arrays import Ids
-from spr_cli.data import Dataset, Truth
+from spr_cli.core.arrays import Ints
+from spr_cli.core.context import RunContext
+from spr_cli.data import Dataset
 from spr_cli.data.probabilities import Probabilities
 from spr_cli.published import knockoffs as published
 from spr_cli.published.authors import AuthorsSettings, run_authors
 from spr_cli.published.knockoffs import Statistics
-from spr_cli.runs.context import RunContext, true_codes
 from spr_cli.runs.methods import Method
-from spr_cli.runs.probabilities import probabilities_for
 from spr_cli.runs.select import SelectionRun, finish, warn_if_slow
 from spr_cli.runs.select_settings import SelectSettings
 
@@ -33,17 +32,15 @@ def run_knockoffs(
     method: Method,
     context: RunContext,
     *,
-    truth: Truth | None = None,
-    ids: Ids | None = None,
+    truth: Ints | None = None,
     probs: Probabilities | None = None,
 ) -> KnockoffsRun:
-    true_labels = true_codes(truth, dataset, context)
     warn_if_slow(dataset, method, context)
-    rows, labels, chances = dataset.rows, dataset.labels, probabilities_for(method, probs, dataset)
+    rows, labels, chances = dataset.rows, dataset.labels, probs and replace(probs.rows, index=dataset.index)
     if isinstance(method.settings, AuthorsSettings):
         found = run_authors(rows, labels, context.rng(), context.runner, probs=chances)
     else:
         found = published.run_knockoffs(rows, labels, method.settings, context.rng(), context.runner, probs=chances)
-    run = finish(dataset, SelectSettings(method), found.decision, context, true_labels, ids)
+    run = finish(dataset, SelectSettings(method), found.decision, context, truth)
     level = method.settings.level_for(dataset.labels.classes)
     return KnockoffsRun(**vars(run), statistics=found.statistics, thresholds=found.thresholds, level=level)

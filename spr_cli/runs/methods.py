@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from spr_cli.core.errors import InputError
 from spr_cli.core.labels import Labels
-from spr_cli.core.messages import Message, option
+from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.groups import Groups
 from spr_cli.ranking import WeightedSettings, weighted_filter
 from spr_cli.ranking.decision import Decision
-from spr_cli.ranking.settings import ASSUMPTIONS
 
 PATH_OPTIONS = ("penalty", "ridge", "dims", "intercept", "pieces")
 OPTIONS = {
@@ -49,70 +47,27 @@ class Method:
     def decide(
         self, rows: Rows, labels: Labels, seed: int, runner: Runner, *, groups: Groups | None = None
     ) -> Decision:
-        if groups and self.name == "spr":
-            text = "{option.groups} does not apply to the spr method, which splits no rows; leave it out."
-            raise InputError.of("option_conflict", text)
         grouped = {"groups": groups} if groups else {}
         return self.filter(rows, labels, self.settings, np.random.default_rng(seed), runner, **grouped)
 
 
 def choose_method(name: str, options: Mapping[str, Any]) -> Method:
-    """Check the options that were given for a method, and fill in the rest."""
-    if name not in OPTIONS:
-        text = "{option.method} must be one of {choices}, not {value!r}."
-        raise InputError.of("bad_option", text, choices=", ".join(OPTIONS), value=name)
-    for key, value in options.items():
-        if key not in OPTIONS[name]:
-            text = "{given} does not apply to the {method} method; leave it out, or set {option.method} to {owners}."
-            owners = " or ".join(method for method, known in OPTIONS.items() if key in known)
-            raise InputError.of("option_conflict", text, given=as_given(key, value), method=name, owners=owners)
-    check_q(options.get("q", 0.1))
-    check_floor(options.get("min_confidence", 0))
-    if (value := options.get("assume")) not in (None, *ASSUMPTIONS):
-        text = "{option.assume} must be {choices}, not {value!r}."
-        raise InputError.of("bad_option", text, choices=" or ".join(ASSUMPTIONS), value=value)
-    return Method(name, *_load(name, dict(options)))
-
-
-def as_given(name: str, value: object) -> Message:
-    """An option for a message. A switch needs its value, since that decides its flag."""
-    return option(name, value if isinstance(value, bool) else "")
-
-
-def check_floor(value: float) -> None:
-    if not 0 <= value < 1:
-        text = "{option.min_confidence} must be at least 0 and below 1, not {value}."
-        raise InputError.of("bad_option", text, value=value)
-
-
-def check_q(q: float) -> float:
-    if not 0 < q < 1:
-        raise InputError.of(
-            "bad_option", "{option.q} must be a share above 0 and below 1, such as 0.1, not {value}.", value=q
-        )
-    return q
-
-
-def _load(name: str, given: dict[str, Any]) -> tuple[object, Filter]:
+    """With those of the options that are its own, and its defaults for the rest."""
+    given = {key: value for key, value in options.items() if key in OPTIONS[name]}
     if name == "weighted":
-        return WeightedSettings(**given), weighted_filter
+        return Method(name, WeightedSettings(**given), weighted_filter)
     # Imported here, since these need SciPy, which is slow to load.
     from spr_cli.published.authors import AuthorsSettings, authors_filter
     from spr_cli.published.knockoffs import KnockoffSettings, knockoff_filter
-    from spr_cli.published.path.settings import PathSettings, check_choice
+    from spr_cli.published.path.settings import PathSettings
     from spr_cli.published.spr import SprSettings, spr_filter
 
-    check_choice("recipe", given.get("recipe", "paper"), ("paper", "authors"))
     if given.get("recipe") == "authors":
-        for key, value in given.items():
-            if key != "recipe" and (key, value) != ("pieces", True):
-                text = "{given} does not apply to {option.recipe:authors}, which has its own settings; leave it out."
-                raise InputError.of("option_conflict", text, given=as_given(key, value))
-        return AuthorsSettings(), authors_filter
+        return Method(name, AuthorsSettings(), authors_filter)
     path = PathSettings(**{key: given.pop(key) for key in PATH_OPTIONS if key in given})
     if name == "spr":
-        return SprSettings(**given, path=path), spr_filter
-    return KnockoffSettings(**given, path=path), knockoff_filter
+        return Method(name, SprSettings(**given, path=path), spr_filter)
+    return Method(name, KnockoffSettings(**given, path=path), knockoff_filter)
 
 
 def lost_classes(decision: Decision, labels: Labels, fewest: int = FEWEST_CLEAN_ROWS) -> list[Message]:

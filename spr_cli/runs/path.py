@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from spr_cli.core.arrays import Ints, Mask
+from spr_cli.core.context import RunContext
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.data.dataset import Dataset, Truth
+from spr_cli.data.dataset import Dataset
 from spr_cli.published.path.conditions import Conditions, guess_truth, recovery_conditions
 from spr_cli.published.path.result import GammaPath
 from spr_cli.published.path.settings import PathSettings
 from spr_cli.published.path.solve import gamma_path
 from spr_cli.published.spr import SMALLEST_CLASS, dropped_counts, first_of_each_class, small_classes
-from spr_cli.runs.context import RunContext, true_codes
 from spr_cli.runs.methods import Method
 from spr_cli.runs.select import warn_if_slow
 from spr_cli.tuning.measures import Measured, RankingQuality, measure, measure_ranking
@@ -55,13 +55,12 @@ def run_path(
     method: Method,
     context: RunContext,
     *,
-    truth: Truth | None = None,
+    truth: Ints | None = None,
     conditions: bool = False,
     traced: Ints | None = None,
 ) -> PathRun:
     """`method` is SPR with its options. `traced` lists the rows whose ‖γ‖ is recorded for a plot."""
     rows, labels, settings = dataset.rows, dataset.labels, method.settings.path
-    true_labels = true_codes(truth, dataset, context)
     warn_if_slow(dataset, method, context)
     path = gamma_path(rows, labels, settings, context.rng(), context.runner, traced=traced)
     context.warn(*path.warnings)
@@ -71,7 +70,7 @@ def run_path(
             "they are right: {classes}."
         )
         context.warn(Message("small_classes", text, least=SMALLEST_CLASS, classes=labels.mention(small)))
-    run = PathRun(dataset, settings, method.settings.keep, path, true_labels)
+    run = PathRun(dataset, settings, method.settings.keep, path, truth)
     return replace(run, conditions=_conditions(run, context.runner)) if conditions else run
 
 

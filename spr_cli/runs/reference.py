@@ -2,30 +2,18 @@
 
 from dataclasses import replace
 
+from spr_cli.core.context import RunContext
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import Labels
-from spr_cli.core.messages import option
 from spr_cli.data import Dataset
 from spr_cli.data.checks.column_order import check_column_order
 from spr_cli.data.checks.leaks import blanked_like
 from spr_cli.data.labels.values import Value
 from spr_cli.ranking.decision import Decision
 from spr_cli.ranking.reference import Reference, about_reference
-from spr_cli.runs.context import RunContext
 from spr_cli.runs.methods import Method
 
 LOSABLE_ROWS = 12  # a batch has many classes of a few rows, and every night some lose most of them by chance
-
-
-def check_options(method: Method, **others: object) -> None:
-    """`others` are options that cannot go with a reference, None where they were not given."""
-    if method.name != "weighted":
-        text = "{option.reference} does not apply to the {method} method, which fits no model; leave one of them out."
-        raise InputError.of("option_conflict", text, method=method.name)
-    for name, value in others.items():
-        if value is not None:
-            text = "{given} does not apply with {option.reference}; leave one of them out."
-            raise InputError.of("option_conflict", text, given=option(name))
 
 
 def as_reference(reference: Dataset) -> Dataset:

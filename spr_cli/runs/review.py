@@ -1,19 +1,20 @@
 """`review`: the rows that a person should look at first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.arrays import Answers, Floats, Ints
+from spr_cli.core.context import RunContext
 from spr_cli.core.errors import NothingSelected
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
 from spr_cli.data import Dataset, StoredLabels
 from spr_cli.neighbours.copies import common_values, find_copies
-from spr_cli.runs.context import RunContext
 from spr_cli.runs.select import SelectionRun, run_select
-from spr_cli.runs.select_settings import select_settings
+from spr_cli.runs.select_settings import SelectSettings
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,28 @@ class Queue:
 
 
 def run_review(
-    dataset: Dataset, size: int, context: RunContext, *, trusted: Sequence[str] = (), verified: Sequence[str] = ()
+    dataset: Dataset,
+    settings: SelectSettings,
+    size: int,
+    context: RunContext,
+    *,
+    trusted: Sequence[Answers] = (),
+    verified: Sequence[Answers] = (),
+    **more: Any,
 ) -> Queue:
-    """Only the ranking is used, so it does not matter whether any list would hold q."""
-    run, answered = _taught_run(dataset, trusted, verified, context)
+    """Only the ranking is used, so it does not matter whether any list would hold q. `more` is as for `run_select`.
+
+    The sample teaches nothing. A queue that followed its answers would bring fixes that give them away, and the proof
+    of a later `select` needs them hidden.
+    """
+    answered = hidden = np.empty(0, np.int64)
+    if verified or trusted:
+        from spr_cli.runs.answers import UserAnswers  # loads SciPy
+
+        answers = UserAnswers.read(verified, trusted, dataset, context)
+        hidden = answers.checked.sample.rows if answers.checked else hidden
+        answered = np.union1d(answers.answered.rows, hidden)
+    run = run_select(dataset, settings, context, trusted=trusted, hidden=dataset.index[hidden], **more)
     decision = run.decision
     if decision.p_clean is None or decision.suggested is None or decision.undecided.all():
         text = (
@@ -45,33 +64,13 @@ def run_review(
         raise NothingSelected(Message("no_ranking", text, reason=decision.refusal))
     sets, sizes = _sets_of_copies(dataset, context)
     order = _most_suspect_first(run)
+    order = order if decision.outliers is None else order[~decision.outliers[order]]
     order = order[~np.isin(sets[order], sets[answered])]
     rows = order[np.sort(np.unique(sets[order], return_index=True)[1])[:size]]
     if not len(rows):
         raise NothingSelected(Message("all_answered", "Every row, or a copy of it, is answered; there is no queue."))
     suggested = np.where(decision.undecided[rows], UNLABELLED, decision.suggested[rows])
     return Queue(dataset.given, dataset.index[rows], suggested, decision.p_clean[rows], sizes[rows], len(answered))
-
-
-def _taught_run(
-    dataset: Dataset, trusted: Sequence[str], verified: Sequence[str], context: RunContext
-) -> tuple[SelectionRun, Ints]:
-    """The run that trusted answers teach, and the rows to skip.
-
-    The sample teaches nothing. A queue that followed its answers would bring fixes that give them away, and the proof
-    of a later `select` needs them hidden.
-    """
-    if not verified and not trusted:
-        return run_select(dataset, select_settings(), context), np.empty(0, np.int64)
-    from spr_cli.runs.answers import UserAnswers  # loads SciPy
-
-    answers = UserAnswers.read(verified, trusted, dataset, context)
-    run, answered = run_select(dataset, select_settings(), context), answers.answered
-    if answered.trusted.any():
-        fixes = UserAnswers(None, answered.part(np.flatnonzero(answered.trusted)), answers.fixes)
-        run = replace(run, decision=fixes.applied_to(run.decision, dataset, run.settings, context))
-        context.warn(*run.decision.warnings)
-    return run, np.union1d(answered.rows, answers.checked.sample.rows) if answers.checked else answered.rows
 
 
 def _most_suspect_first(run: SelectionRun) -> Ints:

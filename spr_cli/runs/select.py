@@ -1,24 +1,23 @@
 """`select`: the run, and the result that the summary, the reports and the Python function share."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from spr_cli.answers.proof import Proof, proof_of
 from spr_cli.core.arrays import Answers, Floats, Ids, Ints
+from spr_cli.core.context import RunContext
 from spr_cli.core.errors import InputRejected, NothingSelected, SprError
 from spr_cli.core.labels import UNLABELLED, slices
 from spr_cli.core.messages import Message, joined
-from spr_cli.data.dataset import Dataset, Truth
+from spr_cli.data.dataset import Dataset
 from spr_cli.data.probabilities import Probabilities
 from spr_cli.ranking.decision import Decision
 from spr_cli.runs.consensus_dataset import ConsensusDataset
-from spr_cli.runs.context import RunContext, true_codes
 from spr_cli.runs.methods import FEWEST_CLEAN_ROWS, Method, lost_classes
 from spr_cli.runs.per_file import FileFigures, file_figures, worse_files
-from spr_cli.runs.probabilities import with_probabilities
 from spr_cli.runs.select_rows import row_groups, with_outliers, without_outliers
 from spr_cli.runs.select_settings import SelectSettings
 from spr_cli.tuning.measures import Measured, measure
@@ -55,12 +54,15 @@ class SelectionRun:
     decision: Decision
     seed: int
     truth: Ints | None  # for the decision's rows, in the labels' codes; UNLABELLED where not known
-    ids: Ids | None  # for the stored rows
     warnings: tuple[Message, ...]
 
     @cached_property
     def selected(self) -> int:
         return int(np.count_nonzero(self.decision.selected))
+
+    @property
+    def ids(self) -> Ids | None:
+        return self.dataset.given.ids
 
     @property
     def proof(self) -> Proof | None:
@@ -163,25 +165,31 @@ def run_select(
     *,
     verified: Sequence[Answers] = (),
     trusted: Sequence[Answers] = (),
-    truth: Truth | None = None,
-    ids: Ids | None = None,
+    truth: Ints | None = None,
     groups: Ids | None = None,
     reference: Dataset | None = None,
     probs: Probabilities | None = None,
+    hidden: Ints | None = None,
 ) -> SelectionRun:
-    """The method ranks the rows. Answers teach that ranking, and those of `verified` also say where to cut it."""
-    true_labels = true_codes(truth, dataset, context)
+    """The method ranks the rows. Answers teach that ranking, and those of `verified` also say where to cut it.
+
+    No answer for the `hidden` stored rows is used.
+    """
     whole, outliers = dataset, None
     if settings.drop_outliers:
         dataset, outliers = without_outliers(dataset, context)
     grouped = row_groups(groups, dataset)
-    method = with_probabilities(settings.method, probs, dataset)
+    method = settings.method
+    if probs:  # the data set may have lost rows since they were matched to it
+        method = replace(method, filter=partial(method.filter, probs=replace(probs.rows, index=dataset.index)))
     answers = None
     if verified or trusted:
         # Imported here, since teaching and the guarantees need SciPy, which is slow to load.
         from spr_cli.runs.answers import UserAnswers
 
-        answers = UserAnswers.read(verified, trusted, dataset, context)  # first, so that a bad sheet costs no time
+        answers = UserAnswers.read(
+            verified, trusted, dataset, context, hidden
+        )  # first, so that a bad sheet costs no time
     warn_if_slow(dataset, settings.method, context)
     losable_rows = FEWEST_CLEAN_ROWS
     if reference:
@@ -196,7 +204,7 @@ def run_select(
         decision = answers.applied_to(decision, dataset, settings, context)
     if outliers is not None:
         decision = with_outliers(decision, outliers)
-    return finish(whole, settings, decision, context, true_labels, ids, losable_rows)
+    return finish(whole, settings, decision, context, truth, losable_rows)
 
 
 def finish(
@@ -205,12 +213,11 @@ def finish(
     decision: Decision,
     context: RunContext,
     truth: Ints | None,
-    ids: Ids | None,
     losable_rows: int = FEWEST_CLEAN_ROWS,
 ) -> SelectionRun:
     context.warn(*decision.warnings, *lost_classes(decision, dataset.labels, losable_rows))
     context.warn(worse_files(file_figures(dataset, decision)))
-    return SelectionRun(dataset, settings, decision, context.seed, truth, ids, tuple(context.warnings))
+    return SelectionRun(dataset, settings, decision, context.seed, truth, tuple(context.warnings))
 
 
 def warn_if_slow(dataset: Dataset, method: Method, context: RunContext) -> None:

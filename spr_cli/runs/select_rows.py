@@ -5,31 +5,28 @@ from dataclasses import replace
 import numpy as np
 
 from spr_cli.core.arrays import Ids, Mask
+from spr_cli.core.context import RunContext
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import Labels
-from spr_cli.core.messages import Message, option
+from spr_cli.core.messages import Message
 from spr_cli.core.rows import subset
 from spr_cli.data import Dataset
 from spr_cli.data.validation_inputs import group_codes
 from spr_cli.neighbours.groups import Groups
 from spr_cli.ranking.decision import Decision
-from spr_cli.runs.consensus_dataset import ConsensusDataset
-from spr_cli.runs.context import RunContext
 
 
 def row_groups(names: Ids | None, dataset: Dataset) -> Groups | None:
     """`names` has a group for each stored row."""
     if names is None:
         return None
-    _refuse_votes(dataset, "groups")
     return Groups.of(group_codes(names)[dataset.index], dataset.labels.codes)
 
 
 def without_outliers(dataset: Dataset, context: RunContext) -> tuple[Dataset, Mask]:
     """The other rows, and which were left out. They go before the fit, so that q is about the rows that stay."""
-    from spr_cli.runs.neighbours import Searched, run_outliers
+    from spr_cli.neighbours.search import Searched, run_outliers
 
-    _refuse_votes(dataset, "drop_outliers")
     outliers = np.isin(dataset.index, run_outliers(Searched.of_dataset(dataset, context), context).rows)
     if outliers.all():
         text = "Every labelled row is an outlier among the unlabelled ones; leave out {option.drop_outliers:True}."
@@ -49,9 +46,3 @@ def with_outliers(decision: Decision, outliers: Mask) -> Decision:
     """Put them back, as rows that were not judged."""
     whole = decision.among(np.flatnonzero(~outliers), len(outliers), decision.suspicion.max())
     return replace(whole, outliers=outliers)
-
-
-def _refuse_votes(dataset: Dataset, name: str) -> None:
-    if isinstance(dataset, ConsensusDataset):
-        text = "{given} does not apply with {option.votes}; leave one of them out."
-        raise InputError.of("option_conflict", text, given=option(name))

@@ -1,18 +1,21 @@
 """Labels with known noise, for trying a method on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.errors import InputError
 from spr_cli.core.labels import Labels
 from spr_cli.core.linear.scaling import Scaling, probe
 from spr_cli.core.linear.sums import class_sums
 from spr_cli.core.rows import ArrayRows, Rows
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.data import StoredLabels
 
+ARROWS = (":", "->")
 Noise = Literal["symmetric", "pair", "cyclic", "instance"]
 
 
@@ -70,3 +73,38 @@ def _compare(means: Floats, block: Floats, codes: Ints) -> np.ndarray:
     result = np.empty(len(block), [("class", np.int64), ("margin", np.float64)])
     result["class"], result["margin"] = nearness.argmax(axis=1), own_nearness - nearness.max(axis=1)
     return result
+
+
+def read_pairs(texts: Iterable[str], given: StoredLabels) -> dict[int, int]:
+    """The moves of pair noise, from texts such as cat:dog,dog:cat."""
+    moves: dict[int, int] = {}
+    for listed in texts:
+        whole = _readings(listed, given)  # a class name may itself hold a comma
+        for item in [listed] if whole else listed.split(","):
+            source, target = _read_pair(item, given)
+            if source == target or moves.setdefault(source, target) != target:
+                text = "{option.map} must move {name!r} to exactly one other class; mend {item!r}."
+                raise InputError.of("bad_option", text, name=given.names[source], item=item)
+    return moves
+
+
+def _read_pair(item: str, given: StoredLabels) -> tuple[int, int]:
+    found = _readings(item, given)
+    if len(found) != 1:
+        classes = given.labels.mention(range(given.labels.classes))
+        fault = "can be read in several ways; try FROM->TO" if found else "is not FROM:TO with two of the classes"
+        text = "In {option.map}, {item!r} {fault}. The classes are {classes}."
+        raise InputError.of("bad_option", text, item=item, fault=fault, classes=classes)
+    return found.pop()
+
+
+def _readings(item: str, given: StoredLabels) -> set[tuple[int, int]]:
+    """Every way to cut the text into two classes, since their names may hold colons too."""
+    cuts = [
+        (item[:at], item[at + len(arrow) :])
+        for arrow in ARROWS
+        for at in range(len(item))
+        if item.startswith(arrow, at)
+    ]
+    codes = [(given.code_of(source), given.code_of(target)) for source, target in cuts]
+    return {(source, target) for source, target in codes if source is not None and target is not None}

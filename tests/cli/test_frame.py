@@ -4,11 +4,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from spr_cli.cli.session import Session
 
 from spr_cli import __version__
 from spr_cli.cli import options
 from spr_cli.cli.app import build_app
-from spr_cli.cli.session import Session
 from spr_cli.runs.methods import Method
 
 DOCS = Path(__file__).parents[2] / "docs"

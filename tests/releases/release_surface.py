@@ -71,8 +71,8 @@ def flags(command, name="spr"):
             found[name] |= {flag} if option.is_flag else {f"{flag} VALUE", f"{flag} VALUE{'...' * option.multiple}"}
             kind = getattr(option, "type_descriptor", None) or option.type  # by the version of Typer
             found[name] |= {f"{flag} {choice}" for choice in getattr(kind, "choices", None) or ()}
-    for word, child in getattr(command, "commands", {}).items():
-        found |= flags(child, f"{name} {word}")
+    for word in getattr(command, "commands", ()):
+        found |= flags(command.get_command(None, word), f"{name} {word}")
     return {name: sorted(words) for name, words in found.items()}
 
 

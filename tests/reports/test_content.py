@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image
 
+from spr_cli.core.context import RunContext
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.shown import Shown
 from spr_cli.reports.html.content import row_contents
-from spr_cli.runs.context import RunContext
 
 
 def contents(folder, *cells):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import IO
 
 from spr_cli.answers.proof import proof_of
+from spr_cli.core.context import RunContext
 from spr_cli.data.shown import read_shown
 from spr_cli.reports.html import chart, matrix, tables
 from spr_cli.reports.html.annotators import annotator_table
@@ -11,7 +12,6 @@ from spr_cli.reports.html.content import row_contents
 from spr_cli.reports.html.files import file_table
 from spr_cli.reports.html.templates import render
 from spr_cli.reports.select import UNCHECKED
-from spr_cli.runs.context import RunContext
 from spr_cli.runs.select import SelectionRun
 
 IMAGE_SIDE = 224

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import IO
 
+from spr_cli.answers.draw import Draw
 from spr_cli.answers.sheets.marking import classes_of
 from spr_cli.answers.sheets.read import ANSWER
 from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER
-from spr_cli.core.arrays import Ids, Ints
+from spr_cli.core.arrays import Ints
+from spr_cli.core.context import RunContext
 from spr_cli.core.text import printable
 from spr_cli.data import StoredLabels
 from spr_cli.data.shown import Shown
@@ -19,8 +21,6 @@ from spr_cli.reports.html.templates import render
 from spr_cli.reports.html.words import share
 from spr_cli.reports.sheet import Columns, queue_sheet, sample_sheet
 from spr_cli.reports.tables import write_csv
-from spr_cli.runs.audit import Draw
-from spr_cli.runs.context import RunContext
 from spr_cli.runs.review import Queue
 
 IMAGE_SIDE = 384
@@ -31,7 +31,6 @@ Record = dict[str, object]
 def write_sample_page(
     file: IO[bytes],
     draw: Draw,
-    ids: Ids | None,
     shown: Sequence[Shown],
     context: RunContext,
     *,
@@ -42,33 +41,30 @@ def write_sample_page(
 
     `saved_as` is the name of the sheet that it saves, and `then` the command that reads it.
     """
-    rows = _rows(draw.given, draw.rows, ids, shown, context)
-    _write(file, draw.given, sample_sheet(draw, ids), rows, is_sample=True, saved_as=saved_as, then=then)
+    rows = _rows(draw.given, draw.rows, shown, context)
+    _write(file, draw.given, sample_sheet(draw), rows, is_sample=True, saved_as=saved_as, then=then)
 
 
 def write_queue_page(
     file: IO[bytes],
     queue: Queue,
-    ids: Ids | None,
     shown: Sequence[Shown],
     context: RunContext,
     *,
     saved_as: str,
     then: str,
 ) -> None:
-    rows = _rows(queue.given, queue.rows, ids, shown, context)
+    rows = _rows(queue.given, queue.rows, shown, context)
     for row, suggested, chance, copies in zip(rows, queue.suggested, queue.p_clean, queue.copies, strict=True):
         row.update(suggested=int(suggested), chance=share(chance) if chance == chance else "", copies=int(copies))
-    _write(file, queue.given, queue_sheet(queue, ids), rows, is_sample=False, saved_as=saved_as, then=then)
+    _write(file, queue.given, queue_sheet(queue), rows, is_sample=False, saved_as=saved_as, then=then)
 
 
-def _rows(
-    given: StoredLabels, rows: Ints, ids: Ids | None, shown: Sequence[Shown], context: RunContext
-) -> list[Record]:
+def _rows(given: StoredLabels, rows: Ints, shown: Sequence[Shown], context: RunContext) -> list[Record]:
     return [
         {
             "row": row,
-            "id": "" if ids is None else printable(ids[row]),
+            "id": "" if given.ids is None else printable(given.ids[row]),
             "label": int(given.codes[row]),
             "contents": list(map(asdict, contents)),
         }

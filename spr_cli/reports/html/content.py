@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from spr_cli.core.context import RunContext
 from spr_cli.core.messages import Message
 from spr_cli.core.text import printable, shorten
 from spr_cli.data.shown import Shown
-from spr_cli.runs.context import RunContext
 
 # Pillow would hand some other formats to an outside program.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")

@@ -13,7 +13,6 @@ from spr_cli.reports.files.outputs import Output
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PLOT_FORMATS = (".png", ".svg", ".pdf")
 NO_DATE = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
 
 
@@ -21,7 +20,7 @@ def require_plotting() -> None:
     """Call before the work, so that a missing extra costs no time."""
     # Its notes on font caches and a read-only home would reach cron's mail.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
-    import_extra("matplotlib.figure", "plot", "--plot")
+    import_extra("matplotlib.figure", "plot", "Plotting")
 
 
 def literal(text: str) -> str:

@@ -1,0 +1,160 @@
+"""Opening what a call names: the data set, and all that goes with its rows."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from spr_cli import data
+from spr_cli.api import sources
+from spr_cli.api.call import Call
+from spr_cli.api.options import Data
+from spr_cli.core.arrays import Ids, Ints
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.messages import Message
+from spr_cli.data import Dataset, StoredLabels
+from spr_cli.data.assemble import MOSTLY_SINGLE, unlabelled_warnings
+from spr_cli.data.checks.column_order import check_column_order
+from spr_cli.data.columns import with_ids
+from spr_cli.data.frames import is_frame
+from spr_cli.data.from_arrays import as_markers
+from spr_cli.data.probabilities import Probabilities, probabilities_from_array, read_probabilities
+from spr_cli.runs.reference import as_reference, with_classes_of
+
+
+def markers(call: Call) -> list[str] | None:
+    return as_markers(call.options.get("unlabelled"))
+
+
+def in_arrays(call: Call, features: str = "features", labels: str = "labels") -> bool:
+    """Whether the features and their labels are arrays, and no option names a column beside them."""
+    given, beside = call.all(features), [*call.all(labels), *(call.all("votes") if features == "features" else ())]
+    named = [each for name in ("ids", "show", "truth", "groups", "probs", "versus") for each in call.all(name)]
+    if len(given) != 1 or not sources.is_array(given[0]) or any(map(sources.is_path, beside)):
+        return False
+    return not is_frame(given[0]) or (
+        bool(beside) and not any(str(each)[:1] == ":" for each in filter(sources.is_path, named))
+    )
+
+
+def read_dataset(call: Call, features: str = "features", labels: str = "labels", *, is_batch: bool = False) -> Dataset:
+    """With votes, the labels are their consensus. Other rows than the main ones have neither votes nor identifiers."""
+    main = features == "features"
+    ids, votes = (call.source("ids"), call.options.get("votes")) if main else (None, None)
+    how: dict[str, Any] = {"unlabelled": markers(call), "skip_bad_rows": "skip_bad_rows" in call.options}
+    if votes is not None:
+        from spr_cli.runs.votes import consensus_from_arrays, open_consensus  # they load SciPy
+    if not in_arrays(call, features, labels):
+        if votes is not None:
+            return open_consensus(call.sources(features), call.sources("votes")[0], call.runner, ids=ids, **how)
+        named, shared = call.source(labels), call.options.get("labels")
+        if named is None and isinstance(shared, str) and shared.startswith(":"):  # :species serves both inputs
+            named = shared
+        return data.open_dataset(
+            call.sources(features), labels=named, ids=ids, runner=call.runner, is_batch=is_batch, **how
+        )
+    (array,) = call.all(features)
+    if votes is not None:
+        dataset: Dataset = consensus_from_arrays(array, votes, runner=call.runner, **how)
+    elif labels in call.options:
+        dataset = data.dataset_from_arrays(array, call.options[labels], runner=call.runner, is_batch=is_batch, **how)
+    else:
+        raise InputError.of("no_labels", "No labels are given; pass one for each row of the features.")
+    return replace(dataset, given=with_ids(dataset.given, ids))
+
+
+def open_dataset(call: Call) -> Dataset:
+    return call.watch(read_dataset(call))
+
+
+def open_judged(call: Call) -> tuple[Dataset, Dataset | None]:
+    """The rows to judge, and any earlier ones that judge them."""
+    if "reference" not in call.options:
+        return open_dataset(call), None
+    batch = call.watch(read_dataset(call, is_batch=True))
+    try:
+        reference = read_dataset(call, "reference", "reference_labels")
+    except InputError as error:
+        text = "In the reference, whose labels {option.reference_labels} can name: {reason}"
+        raise InputError.of(error.kind, text, reason=error.message) from error
+    check_column_order(column_names(call.main, batch), column_names(call.all("reference")[0], reference), "reference")
+    return with_classes_of(reference, batch), call.watch(as_reference(reference))
+
+
+def column_names(features: Data, dataset: Dataset | None = None) -> Sequence[str]:
+    """Those of a table's features. An array has none."""
+    if dataset and dataset.given.origins:
+        return dataset.columns
+    return [name for name in getattr(features, "columns", ()) if isinstance(name, str)]
+
+
+def open_labels(call: Call, name: str = "features") -> StoredLabels:
+    """The labels that `select` would take, or those of data that has no features."""
+    if "votes" in call.options or (name == "features" and in_arrays(call) and "labels" in call.options):
+        return open_dataset(call).given
+    files, labels = call.sources(name), call.source("labels") if name == "features" else None
+    if not files:
+        if labels is None:
+            raise InputError("No data is given; name the file with the labels, as in: spr audit draw feats.h5")
+        return _labels_alone(call, [labels])
+    try:
+        how: dict[str, Any] = {"labels": labels, "unlabelled": markers(call), "ids": call.source("ids")}
+        dataset = data.open_dataset(files, runner=call.runner, **how)
+    except InputError as error:
+        if labels is None or labels.startswith(":"):
+            with suppress(InputError):
+                return _labels_alone(call, [file + (labels or "") for file in files])
+        if len(files) == 1 and _is_index_list(files[0]):
+            text = "{file} looks like an index list; give it as {option.list:{file}}."
+            raise InputError.of("bad_input", text, file=files[0]) from error
+        raise
+    return call.watch(dataset).given
+
+
+def _labels_alone(call: Call, files: Sequence[str]) -> StoredLabels:
+    given = data.read_labels(files, unlabelled=markers(call), ids=call.source("ids"))
+    if given.labels.classes > max(MOSTLY_SINGLE * len(given.codes), 2):
+        raise InputError(f"{given.taken} has about a class for each row; name the column or data set with the labels.")
+    call.watch(given)
+    call.warn(*unlabelled_warnings(given))
+    return given
+
+
+def _is_index_list(source: str) -> bool:
+    try:
+        return len(data.read_index_list(source, 1 << 28)) > 2
+    except InputError:
+        return False
+
+
+def true_codes(call: Call, dataset: Dataset) -> Ints | None:
+    """The true labels of the usable rows, in the data set's codes; UNLABELLED where they are not known."""
+    if (given := call.options.get("truth")) is None:
+        return None
+    read = data.read_truth if sources.is_path(given) else data.truth_from_array
+    truth = read(call.source("truth") if sources.is_path(given) else given, dataset, unlabelled=markers(call))
+    codes = call.watch(truth).codes[dataset.index]
+    if unknown := np.count_nonzero(codes == UNLABELLED):
+        text = "{rows:,} of {total:,} labelled rows have no true label, and are not measured."
+        call.warn(Message("truth_missing", text, rows=unknown, total=len(codes)))
+    return codes
+
+
+def groups(call: Call, dataset: Dataset) -> Ids | None:
+    """A name for each stored row."""
+    if (given := call.options.get("groups")) is None:
+        return None
+    if sources.is_path(given):
+        return data.read_groups(call.sources("groups")[0], dataset, call.warn)
+    return data.groups_from_array(given, dataset.stored_rows)
+
+
+def probabilities(call: Call, dataset: Dataset) -> Probabilities | None:
+    if (given := call.options.get("probs")) is None:
+        return None
+    if sources.is_path(given):
+        return call.watch(read_probabilities(call.sources("probs")[0], dataset))
+    return call.watch(probabilities_from_array(given, dataset))

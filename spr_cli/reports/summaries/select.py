@@ -1,0 +1,116 @@
+"""The summary of `select`."""
+
+from collections.abc import Sequence
+
+from spr_cli.core.text import printable, shorten
+from spr_cli.data import Dataset
+from spr_cli.reports.select import UNCHECKED
+from spr_cli.reports.summaries import describe_measured
+from spr_cli.reports.summaries.layout import Summary, percent, table
+from spr_cli.runs.consensus_dataset import ConsensusDataset
+from spr_cli.runs.per_file import FileFigures, worst_first
+from spr_cli.runs.select import SelectionRun
+
+WORST_CLASSES = CONFUSIONS = 3
+WORST_ANNOTATORS = 5
+MOST_FILES = 8
+NAME_WIDTH = 40
+
+
+def summarise(run: SelectionRun) -> Summary:
+    labelled, classes = len(run.dataset.index), len(run.per_class)
+    level = "" if run.settings.q is None else f" at q = {run.settings.q:g}"
+    basis = "not checked" if run.decision.estimated_fsr is None else "an estimate, not checked"
+    if run.proof:
+        confidence = f"with {100 * run.proof.confidence:.10g}% confidence"
+        basis = f"guaranteed {'on average' if run.basis == 'expected' else confidence}"
+    kept = f"Kept {run.selected:,} of {labelled:,} labelled rows ({run.selected / labelled:.1%})"
+    tables = (*_worst_classes(run), *_file_lines(run.per_file), *_worst_annotators(run.dataset))
+    return Summary(f"{kept} in {classes:,} classes{level}: {basis}.", _facts(run), [f"  {line}" for line in tables])
+
+
+def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
+    decision, undecided = run.decision, sum(figures.undecided for figures in run.per_class)
+    fsr, noise, level = decision.estimated_fsr, decision.estimated_noise_rate, decision.details.get("level_used")
+    confusions = ", ".join(
+        f"{shorten(pair.label)} -> {shorten(pair.suggested_label)} ({pair.rows:,})"
+        for pair in (run.confusions or [])[:CONFUSIONS]
+    )
+    proof, trusted = run.proof, decision.details.get("trusted")
+    return [
+        ("Guarantee", proof.claim(run.settings.q) if proof and run.settings.q else None),
+        ("This list", proof.bound if proof else None),
+        ("Checked", proof.evidence if proof else None),
+        ("Trusted", "{rows:,} rows, {wrong:,} wrong".format(**trusted) if isinstance(trusted, dict) else None),
+        ("Estimated FSR", None if fsr is None else f"{fsr:.1%} of the kept labels are wrong"),
+        ("Estimated noise", None if noise is None else f"{noise:.1%} of all labels are wrong"),
+        ("Level used", f"{level:.3g}" if isinstance(level, float) else None),
+        ("Measured", describe_measured(run.measured) if run.measured else None),
+        ("Undecided", f"{undecided:,} rows" if undecided else None),
+        ("Outliers", None if decision.outliers is None else f"{decision.outliers.sum():,} rows are left out"),
+        ("Label -> likely", confusions),
+        ("Consensus", _describe_votes(run.dataset)),
+        ("Reference", f"{earlier:,} earlier rows" if (earlier := decision.details.get("reference_rows")) else None),
+        ("Read", run.dataset.taken),
+        ("Scorer", None if (scorer := decision.details.get("scorer", "linear")) == "linear" else str(scorer)),
+        ("Assumption", decision.assumption),
+        ("Not checked", None if proof else UNCHECKED),
+    ]
+
+
+def _worst_classes(run: SelectionRun) -> list[str]:
+    """Those that keep the smallest share of their rows."""
+    judged = [figures for figures in run.per_class if figures.rows > figures.undecided]
+    worst = sorted(judged, key=lambda figures: figures.selected / figures.rows)[:WORST_CLASSES]
+    columns = {
+        "Worst classes": [shorten(figures.label) for figures in worst],
+        "rows": [f"{figures.rows:,}" for figures in worst],
+        "kept": [percent(figures.selected / figures.rows) for figures in worst],
+        "est. noise": [percent(figures.estimated_noise_rate) for figures in worst],
+        "FSR": [percent(figures.measured.fsr if figures.measured else None) for figures in worst],
+        "recall": [percent(figures.measured.recall if figures.measured else None) for figures in worst],
+    }
+    shown = {name: cells for place, (name, cells) in enumerate(columns.items()) if not place or set(cells) != {"-"}}
+    return table(list(shown), list(zip(*shown.values(), strict=True)))
+
+
+def _file_lines(files: Sequence[FileFigures]) -> list[str]:
+    """Every file, or of many the worst."""
+    if not files:
+        return []
+    many = len(files) > MOST_FILES
+    lines = [
+        (_name(each.file), f"{each.labelled_rows:,}", percent(each.share_kept), percent(each.estimated_noise_rate))
+        for each in (worst_first(files)[:MOST_FILES] if many else files)
+    ]
+    return table([f"Worst of {len(files):,} files" if many else "Files", "rows", "kept", "est. noise"], lines)
+
+
+def _name(path: str) -> str:
+    """Paths differ at their ends."""
+    name = printable(path)
+    return name if len(name) <= NAME_WIDTH else "..." + name[3 - NAME_WIDTH :]
+
+
+def _describe_votes(dataset: Dataset) -> str | None:
+    if not isinstance(dataset, ConsensusDataset):
+        return None
+    return (
+        f"of {dataset.vote_count:,} votes by {len(dataset.annotators):,} annotators; "
+        f"it goes against the majority on {dataset.outvoted:,} rows"
+    )
+
+
+def _worst_annotators(dataset: Dataset) -> list[str]:
+    if not isinstance(dataset, ConsensusDataset):
+        return []
+    lines = [
+        (
+            shorten(each.annotator),
+            f"{each.votes:,}",
+            f"{each.agreement:.1%}",
+            "-" if each.estimated_accuracy is None else f"{each.estimated_accuracy:.1%}",
+        )
+        for each in dataset.worst_first()[:WORST_ANNOTATORS]
+    ]
+    return table(["Worst annotators", "votes", "agree", "est. accuracy"], lines)
