@@ -179,7 +179,7 @@ class Bench:
         return True
 
     def help(self) -> bool:
-        ours, imports = self.race(spr("--help"), python("import typer, rich"), repeats=5 * self.repeats)
+        ours, imports = self.race(spr("--help"), python("import click, rich"), repeats=5 * self.repeats)
         ratio = ours.seconds / imports.seconds
         print(
             f"spr --help takes {ours.seconds:.3f} s and importing Typer and Rich {imports.seconds:.3f} s: "

@@ -135,7 +135,7 @@ def true_codes(call: Call, dataset: Dataset) -> Ints | None:
     if (given := call.options.get("truth")) is None:
         return None
     read = data.read_truth if sources.is_path(given) else data.truth_from_array
-    truth = read(call.source("truth") if sources.is_path(given) else given, dataset, unlabelled=markers(call))
+    truth = read(call.sources("truth")[0] if sources.is_path(given) else given, dataset, unlabelled=markers(call))
     codes = call.watch(truth).codes[dataset.index]
     if unknown := np.count_nonzero(codes == UNLABELLED):
         text = "{rows:,} of {total:,} labelled rows have no true label, and are not measured."

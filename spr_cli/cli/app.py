@@ -132,12 +132,10 @@ def _flag(name: str, option: Option, required: bool) -> click.Option:
     return click.Option(
         names,
         type=click.Choice(kind.choices) if kind.choices else str,
-        metavar="NAME" if len(kind.metavar) > 20 else kind.metavar,
+        metavar=kind.metavar,
         multiple=option.many or kind.is_grid,
         required=required,
-        help=f"{kind.wanted.capitalize()}. " * (len(kind.metavar) > 20)
-        + option.help
-        + " May be repeated." * option.many,
+        help=option.help + " May be repeated." * option.many,
     )
 
 

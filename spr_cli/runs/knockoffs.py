@@ -36,7 +36,7 @@ def run_knockoffs(
     probs: Probabilities | None = None,
 ) -> KnockoffsRun:
     warn_if_slow(dataset, method, context)
-    rows, labels, chances = dataset.rows, dataset.labels, probs and replace(probs.rows, index=dataset.index)
+    rows, labels, chances = dataset.rows, dataset.labels, replace(probs.rows, index=dataset.index) if probs else None
     if isinstance(method.settings, AuthorsSettings):
         found = run_authors(rows, labels, context.rng(), context.runner, probs=chances)
     else:

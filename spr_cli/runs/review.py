@@ -48,7 +48,8 @@ def run_review(
     The sample teaches nothing. A queue that followed its answers would bring fixes that give them away, and the proof
     of a later `select` needs them hidden.
     """
-    answered = hidden = np.empty(0, np.int64)
+    hidden: Ints = np.empty(0, np.int64)
+    answered = hidden
     if verified or trusted:
         from spr_cli.runs.answers import UserAnswers  # loads SciPy
 

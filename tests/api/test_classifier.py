@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
@@ -12,6 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.validation import has_fit_parameter
 
 import spr_cli
 from spr_cli import CleanClassifier
@@ -106,3 +108,16 @@ def test_results_as_frames_and_in_one_line(noisy):
     for result in (selection, ranking, filtered, validation):
         assert len(repr(result)) < 130
         assert f"; {len(result.warnings)} warning" in repr(result)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_weights_reach_the_estimator_for_the_rows_that_are_kept(noisy, routing):
+    weights = np.where(noisy.labels == 0, 20.0, 1.0)
+    with sklearn.config_context(enable_metadata_routing=routing):
+        inner = LogisticRegression().set_fit_request(sample_weight=True) if routing else LogisticRegression()
+        model = make_pipeline(CleanClassifier(inner, jobs=-1))
+        model.fit(noisy.features, noisy.labels, **{"cleanclassifier__" * (not routing) + "sample_weight": weights})
+    kept = model[0].trained_on_
+    alone = LogisticRegression().fit(noisy.features[kept], noisy.labels[kept], weights[kept])
+    np.testing.assert_allclose(model[0].estimator_.coef_, alone.coef_)
+    assert has_fit_parameter(model[0], "sample_weight")

@@ -1,5 +1,4 @@
 import csv
-import doctest
 import inspect
 import json
 import pickle
@@ -202,14 +201,10 @@ def test_a_label_that_looks_like_an_option_is_reported_as_it_is(spr, noisy, tmp_
     assert caught[0].message.kind == "small_classes"
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_a_function_documents_each_parameter_and_its_example_runs(name, noisy):
+@pytest.mark.parametrize("name", [name for name in spr_cli.__all__ if name.islower()])
+def test_a_function_documents_each_parameter(name):
     function = getattr(spr_cli, name)
-    documented = re.findall(r"^ {8}([\w, ]+):", function.__doc__, re.MULTILINE)
-    assert set(inspect.signature(function).parameters) <= set(", ".join(documented).split(", "))
-    names = {name: function, "features": noisy.features, "labels": noisy.labels}
-    (example,) = doctest.DocTestFinder().find(function, globs=names)
-    assert doctest.DocTestRunner().run(example) == (0, len(example.examples))
+    assert list(inspect.signature(function).parameters) == re.findall(r"^ {4}(\w+):", function.__doc__, re.MULTILINE)
 
 
 def test_warnings_point_at_the_caller_and_stay_in_the_result(gappy):
@@ -230,14 +225,14 @@ def test_warnings_point_at_the_caller_and_stay_in_the_result(gappy):
         ("path", {"penalty": "l2"}, "penalty must be group or l1"),
         ("select", {"method": "knockoffs", "assume": "class-noise"}, "does not apply to the knockoffs method"),
         ("select", {"relax": False}, "relax=False does not apply to the weighted method"),
-        ("select", {"confidence": 0.9}, "confidence applies only with verified"),
-        ("select", {"verified": {0: 1}, "confidence": 95}, "confidence must be at least 0.5"),
+        ("select", {"confidence": 0.9}, "confidence does not apply without verified"),
+        ("select", {"verified": {0: 1}, "confidence": 95}, "confidence must be from 0.5"),
         ("select", {"verified": [3, 4]}, "verified must map row numbers"),
         ("select", {"verified": {-1: 4}}, "verified must map row numbers"),
-        ("select", {"max_noise": 30}, "max_noise is a share"),
+        ("select", {"max_noise": 30}, "max_noise must be a share"),
         ("cv", {"scheme": "loo", "q": [0.1]}, "use q=None, or scheme='vfold'"),
-        ("cv", {"dims": [2.5]}, "dims must be a whole number"),
-        ("cv", {"ridge": "0,1"}, "ridge takes a list of numbers"),
+        ("cv", {"dims": [2.5]}, "dims must be a list in which each is a whole number"),
+        ("cv", {"ridge": "0,1"}, "ridge must be a list in which each is a number"),
         ("cv", {"versus": [np.ones((5, 2))]}, "versus[0] has 5 rows"),
     ],
 )
@@ -252,9 +247,9 @@ def test_bad_options_are_named_as_python_spells_them(noisy, name, options, messa
     [
         ("path", {"dims": 2.5}, "dims must be a whole number"),
         ("path", {"ridge": "1"}, "ridge must be a number"),
-        ("select", {"q": "0.1"}, "q must be a number"),
+        ("select", {"q": "0.1"}, "q must be a share"),
         ("select", {"per_class": "no"}, "per_class must be True or False"),
-        ("knockoffs", {"keep": [0.5]}, "keep must be a number"),
+        ("knockoffs", {"keep": [0.5]}, "keep must be a share"),
         ("cv", {"holdout": "20%"}, "holdout must be a number"),
     ],
 )

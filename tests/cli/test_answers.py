@@ -231,7 +231,7 @@ def test_faults_name_their_cause(spr, data, noisy, sheet, sample):
         (["--trusted", sheet({1: "cat", 2: "hrose"}, "typo.csv")], ["Line 3 of", "the nearest is 'horse'"]),
         (["--trusted", other, "--trusted", verified[1]], [f"give row {row} different answers"]),
         (["--trusted", other, *verified], [f"--verified and --trusted differ on whether row {row}"]),
-        (["--guarantee", "expected"], ["--guarantee applies only with --verified"]),
+        (["--guarantee", "expected"], ["--guarantee does not apply without --verified"]),
     ]:
         outcome = spr("select", data, *words)
         assert (outcome.status, outcome.raw) == (2, b"")

@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from spr_cli.cli.session import Session
 
 from spr_cli import __version__
-from spr_cli.cli import options
+from spr_cli.api.call import Call
+from spr_cli.api.kinds import MEMORY
 from spr_cli.cli.app import build_app
 from spr_cli.runs.methods import Method
 
@@ -28,7 +28,7 @@ def imported_by(*words):
 
 def test_help_loads_no_numerical_library():
     modules = imported_by("--help")
-    assert "typer" in modules
+    assert "click" in modules
     assert not modules & {"numpy", "h5py", "scipy", "rich"}
 
 
@@ -69,7 +69,8 @@ def test_bad_usage_is_one_line_that_names_the_option(spr, words):
 
 
 def commands(group, words=()):
-    for word, command in group.commands.items():
+    for word in group.commands:
+        command = group.get_command(None, word)
         yield from commands(command, (*words, word)) if hasattr(command, "commands") else [((*words, word), command)]
 
 
@@ -92,10 +93,10 @@ def test_switches_and_lists_may_be_repeated(spr, noisy_file):
 @pytest.mark.parametrize("failure", [MemoryError(), RuntimeError("can't start new thread")])
 @pytest.mark.parametrize("line", ["export a --list b --out c.h5", "audit draw a", "evaluate a --labels b --truth c"])
 def test_advice_names_no_option_that_the_command_lacks(spr, monkeypatch, line, failure):
-    def fail(self):
+    def fail(self, stack):
         raise failure
 
-    monkeypatch.setattr(Session, "__enter__", fail)
+    monkeypatch.setattr(Call, "begin", fail)
     done = spr(*line.split())
     assert (done.status, "Allow the process more" in done.stderr, "--" in done.stderr) == (1, True, False)
 
@@ -105,7 +106,7 @@ def test_a_mistyped_command_gets_a_suggestion(spr):
 
 
 def test_sizes_are_binary():
-    assert [options.size_in_bytes(text) for text in ("512M", "4g", "1.5GiB")] == [1 << 29, 1 << 32, 3 << 29]
+    assert [MEMORY.check(text) for text in ("512M", "4g", "1.5GiB")] == [1 << 29, 1 << 32, 3 << 29]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,124 @@
+"""Every function on data frames and paths, beside its command."""
+
+import csv
+import json
+import pickle
+
+import datasets
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import spr_cli
+
+pytestmark = pytest.mark.filterwarnings("ignore::spr_cli.SprWarning")
+
+NAMES = np.array(["<b>ant", "bee", "cat", "dog"])
+
+
+@pytest.fixture
+def frame(noisy):
+    """Its index is no row number, and its labels have no usual name."""
+    features = np.r_[noisy.features[:-2], noisy.features[:1], 9 * noisy.features[1:2]]
+    columns = {"emb": list(features), "beast": NAMES[noisy.labels], "really": NAMES[noisy.true_labels]}
+    frame = pd.DataFrame(columns, index=np.random.default_rng(0).permutation(600))
+    return frame.assign(ticket=[f"T-{k}" for k in range(600)], note=[f"note {k}" for k in range(600)])
+
+
+@pytest.fixture
+def file(frame, tmp_path):
+    frame.to_parquet(tmp_path / "a.parquet", index=False)
+    return tmp_path / "a.parquet"
+
+
+def table_of(outcome):
+    assert outcome.status == 0, outcome.stderr
+    return list(csv.DictReader(outcome.stdout.splitlines()))
+
+
+def test_every_kind_of_table_gives_the_commands_list(spr, frame, file):
+    expected, arrow = spr("select", file, "--labels", ":beast").indices, pa.Table.from_pandas(frame, None, False)
+    for data in (frame, arrow, pl.from_arrow(arrow), datasets.Dataset(arrow), file, str(file), [file]):
+        for labels in ("beast", ":beast", frame.beast.to_numpy()):
+            np.testing.assert_array_equal(spr_cli.select(data, labels).indices, expected)
+
+
+@pytest.mark.parametrize("name", ["select", "path", "knockoffs"])
+def test_a_result_keeps_the_frames_index(frame, noisy, name):
+    function = getattr(spr_cli, name)
+    assert function(frame, "beast").to_frame().index.equals(frame.index)
+    assert function(pd.DataFrame(noisy.features, frame.index), frame.beast).to_frame().index.equals(frame.index)
+
+
+@pytest.mark.parametrize("words", ["review", "audit draw", "duplicates", "outliers"])
+def test_a_listing_has_the_commands_rows_under_the_frames_index(spr, frame, file, words):
+    lines = table_of(spr(*words.split(), file, "--labels", ":beast", "--ids", ":ticket"))
+    found = getattr(spr_cli, words.split()[-1])(frame, "beast", ids="ticket")
+    assert found.rows.tolist() == [int(line["row"]) for line in lines] != []
+    assert list(found.to_frame()) == list(lines[0])
+    assert found.to_frame().id.equals(frame.ticket.iloc[found.rows].rename("id"))
+
+
+def test_sheets_are_filled_in_and_given_back_as_frames(spr, frame, file, tmp_path):
+    sample = spr_cli.draw(frame, "beast", size=200, show="note").to_frame().assign(true_label=frame.really)
+    fixes = spr_cli.review(frame, "beast", size=30).to_frame().assign(true_label=frame.really)
+    for name, sheet in (("sample.csv", sample), ("fixes.csv", fixes)):
+        sheet.to_csv(tmp_path / name, index=False)
+    words = "--labels", ":beast", "--verified", tmp_path / "sample.csv", "--trusted", tmp_path / "fixes.csv"
+    expected = spr("select", file, *words).indices
+    for trusted in (fixes, fixes.true_label):  # a series goes by the frame's index
+        np.testing.assert_array_equal(
+            spr_cli.select(frame, "beast", verified=sample, trusted=trusted).indices, expected
+        )
+    assert spr_cli.certify(sample).bound == float(spr("audit", "certify", tmp_path / "sample.csv").stdout)
+
+
+def test_labels_with_the_same_index_in_another_order_are_refused(frame, noisy):
+    with pytest.raises(spr_cli.InputError, match="labels has the index of the features in another order"):
+        spr_cli.select(pd.DataFrame(noisy.features, frame.index), frame.beast.sort_index())
+
+
+def test_a_selection_is_evaluated_as_the_command_does(spr, frame, file, tmp_path):
+    found = spr_cli.select(frame, "beast", out=tmp_path / "list.txt", report=tmp_path / "r.json")
+    words = "--labels", f"{file}:beast", "--truth", f"{file}:really"
+    expected = json.loads(spr("evaluate", tmp_path / "list.txt", *words).stdout)
+    assert json.loads((tmp_path / "r.json").read_text())["selected"] == expected["selected"]
+    for listed in (found, found.indices, found.selected):
+        measured = spr_cli.evaluate(listed, frame.beast, frame.really)
+        assert (measured.fsr, measured.recall) == (expected["fsr"], expected["recall"])
+    assert measured.to_frame().label.tolist() == NAMES.tolist()
+
+
+def test_corrupt_changes_the_share_asked_for(frame, noisy):
+    found = spr_cli.corrupt(frame, "really", rate=0.25).to_frame()
+    assert found.true_label.equals(frame.really.rename("true_label"))
+    assert (found.label != found.true_label).sum() == 150
+    assert (spr_cli.corrupt(noisy.features, noisy.labels, rate=0.1).labels != noisy.labels).sum() == 60
+
+
+def test_inspect_gives_the_commands_listing(spr, frame, file):
+    assert spr_cli.inspect(file, "beast").summary + "\n" == spr("inspect", file, "--labels", ":beast").stdout
+    assert spr_cli.inspect(frame, "beast").to_frame().name.tolist()[:2] == ["emb", "beast"]
+
+
+def test_arrays_need_no_labels_for_copies_and_outliers(frame):
+    features = np.stack(frame.emb)
+    assert {0, 598} <= set(spr_cli.duplicates(features).rows)
+    assert spr_cli.duplicates(features[:1], against=features[300:]).to_frame().match.tolist() == [298]
+    assert spr_cli.outliers(features).rows[0] == 599
+
+
+def test_cv_predicts_from_a_frame(frame):
+    found = spr_cli.cv(frame[:400], "beast", dims=[None], folds=3, test=frame[400:])
+    assert np.mean(found.predict(frame[400:]) != frame.beast[400:]) == pytest.approx(found.e_test)
+
+
+def test_in_a_notebook_labels_stay_text(frame):
+    found = spr_cli.select(frame, "beast")
+    page = pickle.loads(pickle.dumps(found))._repr_html_()
+    assert f"Kept {len(found.indices)} of 600" in page
+    assert "<table" in page
+    assert "&lt;b&gt;ant" in page
+    assert "<b>" not in page
