@@ -22,7 +22,7 @@ from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data import Dataset, open_dataset, read_truth
 from spr_cli.ranking.decision import Decision
-from spr_cli.runs.methods import OPTIONS, choose_method
+from spr_cli.selection.methods import OPTIONS, choose_method
 
 SAMPLE_FILE = Path(__file__).parent.parent / "sample_data" / "feats.h5"
 FALSE_ALARM = 0.001

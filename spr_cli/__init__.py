@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     from spr_cli.api.trials import corrupt as corrupt
     from spr_cli.api.trials import evaluate as evaluate
 else:
-    __all__ += sorted(_HOME_OF.keys() - {"CleanClassifier"})  # which would load scikit-learn
+    __all__ += _HOME_OF
 
     # Loaded on first use, since `spr --help` imports this package and must not wait for NumPy.
     def __getattr__(name: str) -> object:
@@ -60,4 +60,4 @@ else:
         return getattr(importlib.import_module(f"spr_cli.api.{_HOME_OF[name]}"), name)
 
     def __dir__() -> list[str]:
-        return [*__all__, "CleanClassifier", "__version__"]
+        return [*__all__, "__version__"]

@@ -15,8 +15,9 @@ LAYERS = """
 cli
 api
 reports
-runs
-tuning answers
+selection
+tuning
+answers
 published
 ranking
 neighbours
@@ -61,6 +62,8 @@ def test_imports_point_one_way(nodes):
 def test_code_that_python_callers_reach_names_no_flag(nodes):
     """But for the flags of a command that a message spells out in full."""
     skipped = {node.value for _, _, node in nodes if isinstance(node, ast.Expr)}  # docstrings
+    commands = [node for _, _, node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == "command"]
+    skipped |= {example for node in commands for example in node.args}
     skipped |= {part for _, _, node in nodes if isinstance(node, ast.JoinedStr) for part in node.values}
     named = [
         place

@@ -16,7 +16,7 @@ from spr_cli.core.runtime import limits
 from spr_cli.core.runtime.blas import blas_threads
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data import source_files
-from spr_cli.data.formats.text.stated import Stated, stating
+from spr_cli.data.tables.text import Stated, stating
 from spr_cli.reports.files.outputs import Output, Outputs
 from spr_cli.reports.json_report import write_json
 from spr_cli.reports.plots.figures import require_plotting

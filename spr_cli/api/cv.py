@@ -168,8 +168,8 @@ def cv(
         seed=call.seed,
     )
     if test and len(test) != 1 + len(versus):
-        text = "There are {count} embeddings and {tests} of {option.test}; give one for each, in the same order."
-        raise InputError.of("option_conflict", text, count=1 + len(versus), tests=len(test))
+        text = "There are {count} embeddings; give one {option.test} for each embedding, in the same order."
+        raise InputError.of("option_conflict", text, count=1 + len(versus))
     names = _names(call)
     dataset, embeddings, columns = _embeddings(call, "features", "labels", dict(zip(names[1:], versus, strict=True)))
     groups, truth, held_out = inputs.groups(call, dataset), inputs.true_codes(call, dataset), None

@@ -22,7 +22,7 @@ from spr_cli.data.columns import with_ids
 from spr_cli.data.frames import is_frame
 from spr_cli.data.from_arrays import as_markers
 from spr_cli.data.probabilities import Probabilities, probabilities_from_array, read_probabilities
-from spr_cli.runs.reference import as_reference, with_classes_of
+from spr_cli.selection.reference import as_reference, with_classes_of
 
 
 def markers(call: Call) -> list[str] | None:
@@ -46,7 +46,7 @@ def read_dataset(call: Call, features: str = "features", labels: str = "labels",
     ids, votes = (call.source("ids"), call.options.get("votes")) if main else (None, None)
     how: dict[str, Any] = {"unlabelled": markers(call), "skip_bad_rows": "skip_bad_rows" in call.options}
     if votes is not None:
-        from spr_cli.runs.votes import consensus_from_arrays, open_consensus  # they load SciPy
+        from spr_cli.selection.votes import consensus_from_arrays, open_consensus  # they load SciPy
     if not in_arrays(call, features, labels):
         if votes is not None:
             return open_consensus(call.sources(features), call.sources("votes")[0], call.runner, ids=ids, **how)

@@ -21,9 +21,9 @@ from spr_cli.reports.plots.path import plot_path, rows_to_trace
 from spr_cli.reports.select import knockoffs_table, select_report
 from spr_cli.reports.summaries.select import summarise
 from spr_cli.reports.tables import write_csv
-from spr_cli.runs.knockoffs import run_knockoffs
-from spr_cli.runs.methods import choose_method
-from spr_cli.runs.path import run_path
+from spr_cli.selection.knockoffs import run_knockoffs
+from spr_cli.selection.methods import choose_method
+from spr_cli.selection.path import run_path
 
 
 class Studying(Working, total=False):

@@ -51,7 +51,7 @@ class Result:
         """For a notebook."""
         text = "\n".join([self.summary, *(f"warning: {warning}" for warning in self.warnings)])
         table = ""
-        with suppress(InputError):  # no pandas
+        with suppress(InputError):  # no pandas, or no table
             table = self.to_frame().to_html(max_rows=SHOWN_ROWS, escape=True)
         return f'<pre style="white-space: pre-wrap">{html.escape(text)}</pre>{table}'
 
@@ -71,6 +71,22 @@ class Listing(Result):
         """A pandas data frame with a line for each listed row. A sheet's can be filled in, and given back."""
         columns = {name: _cells(column) for name, column in self._columns.items()}
         return self._frame(columns, self.rows)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rewritten(Result):
+    """Rows of the input with all their columns."""
+
+    rows: Ints  # their positions in the input
+    table: Any  # of Arrow; None if they went to a file
+
+    def to_frame(self) -> DataFrame:
+        """The rows as a pandas data frame."""
+        if self.table is None:
+            raise InputError.of("written_out", "The rows went to a file; read that, or leave out {option.out}.")
+        import_extra("pandas", "pandas", "to_frame()")
+        frame = self.table.to_pandas()
+        return frame if self._index is None else frame.set_axis(self._index[self.rows])
 
 
 def _cells(column: Column) -> Any:

@@ -22,8 +22,8 @@ from spr_cli.reports.json_report import outcome
 from spr_cli.reports.sheet import queue_sheet, sample_sheet
 from spr_cli.reports.summaries import Summary
 from spr_cli.reports.tables import write_csv
-from spr_cli.runs.review import run_review
-from spr_cli.runs.select_settings import select_settings
+from spr_cli.selection.review import run_review
+from spr_cli.selection.settings import select_settings
 
 PAGE_SUFFIXES = (".html", ".htm")
 SHEET_OUT = "Write the sheet here. With .html, it is a page to answer in a browser."
@@ -31,7 +31,7 @@ SAVED_SAMPLE = "answers.csv"
 NOTHING_SHOWN = Message(
     "nothing_shown", "The page shows no text or image to judge a row by; name them, as in {option.show::text}."
 )
-NOT_FOR_SELECT = ("features", "out", "show", "size", "seed", "answers", "list", "jobs", "memory", "scheduler")
+NOT_FOR_SELECT = ("out", "show", "size", "seed", "answers", "list", "jobs", "memory", "scheduler")
 UNSEEN_MARKS = {"\t": "tab", " ": "space"}  # which would not survive being shown and copied
 
 
@@ -164,7 +164,7 @@ def _advice(call: Call, saved_as: str, then: str, more: str = "") -> str:
 
 def _select_line(call: Call, **changed: list[Any]) -> str:
     """The command that reads the data as this call did. It asks for the guarantee that a few hundred answers give."""
-    given = {name: call.all(name) for name in call.options if name not in NOT_FOR_SELECT[1:]} | changed
+    given = {name: call.all(name) for name in ("features", *call.options) if name not in NOT_FOR_SELECT} | changed
     given |= {"guarantee": ["expected"]} if given.get("verified") else {}
     words = ["spr", "select"]
     for name, values in given.items():

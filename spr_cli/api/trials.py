@@ -109,9 +109,7 @@ class EvaluateOptions(Reading, total=False):
 
 @command(
     "evaluate clean.txt --labels noisy.h5 --truth noisy.h5:true_labels",
-    list=Option(
-        replace(SOURCE, metavar="LIST"), "Rows or identifiers from any tool: text, NPY or HDF5, or - for a pipe."
-    ),
+    list=Option(SOURCE, "Rows or identifiers from any tool: text, NPY or HDF5, or - for a pipe."),
     labels="The labels that the list was chosen from.",
     truth=replace(OPTIONS["truth"], help="The true labels.", group=MAIN),
 )

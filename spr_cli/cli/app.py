@@ -75,7 +75,7 @@ class FromFunction(click.Command):
             required.add("out")
         many = self.declared[first.name].many
         argument = click.Argument([first.name], nargs=-1 if many else 1, required=first.name in required)
-        argument.metavar = self.declared[first.name].kind.metavar + "..." * many
+        argument.metavar = ("SOURCE" if first.name == "features" else first.name.upper()) + "..." * many
         flags = [_flag(name, each, name in required) for name, each in self.declared.items() if name != first.name]
         examples = textwrap.indent("\n".join(command.examples), "  spr ")
         text = f"{inspect.getdoc(command.work)}\n\n\b\n{examples}"

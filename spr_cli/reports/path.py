@@ -9,7 +9,7 @@ from spr_cli.published.path.conditions import SMALLEST_GAMMA, Conditions
 from spr_cli.reports.summaries import describe_measured
 from spr_cli.reports.summaries.layout import Summary, percent
 from spr_cli.reports.tables import Column, Named
-from spr_cli.runs.path import PathRun
+from spr_cli.selection.path import PathRun
 
 
 def path_table(run: PathRun) -> dict[str, Column]:

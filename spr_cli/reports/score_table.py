@@ -12,7 +12,7 @@ from spr_cli.core.runtime.passes import Progress
 from spr_cli.core.text import printable
 from spr_cli.reports import hdf5
 from spr_cli.reports.tables import Column, Named, Shares, write_csv
-from spr_cli.runs.select import SelectionRun
+from spr_cli.selection.select import SelectionRun
 
 FORMATS = (".csv", ".parquet", *hdf5.SUFFIXES)
 STATUSES = ("rejected", "selected", "undecided", "skipped", "unlabelled", "outlier")

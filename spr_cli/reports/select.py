@@ -7,11 +7,11 @@ import numpy as np
 
 from spr_cli.reports.json_report import outcome
 from spr_cli.reports.tables import Column, Named
-from spr_cli.runs.consensus_dataset import ConsensusDataset
-from spr_cli.runs.select import ClassFigures, SelectionRun
+from spr_cli.selection.consensus_dataset import ConsensusDataset
+from spr_cli.selection.select import ClassFigures, SelectionRun
 
 if TYPE_CHECKING:
-    from spr_cli.runs.knockoffs import KnockoffsRun
+    from spr_cli.selection.knockoffs import KnockoffsRun
 
 UNCHECKED = (
     "The method sees only the errors that the features reveal; labels from rules or a language model hide theirs. "

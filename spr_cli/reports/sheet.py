@@ -14,7 +14,7 @@ from spr_cli.core.arrays import Ints
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.data import StoredLabels
 from spr_cli.data.shown import Shown
-from spr_cli.runs.review import Queue
+from spr_cli.selection.review import Queue
 
 Columns = Mapping[str, Sequence[object]]
 

@@ -122,3 +122,15 @@ def test_in_a_notebook_labels_stay_text(frame):
     assert "<table" in page
     assert "&lt;b&gt;ant" in page
     assert "<b>" not in page
+
+
+def test_export_gives_the_rows_with_their_corrections(frame, noisy):
+    found = spr_cli.select(frame, "beast")
+    fixes = frame.really.iloc[found.suspects[:20]]
+    exported = spr_cli.export(frame, "beast", list=found, trusted=fixes)
+    expected = frame.assign(beast=fixes.combine_first(frame.beast))
+    expected = expected[found.selected | (expected.beast != frame.beast)]
+    pd.testing.assert_frame_equal(exported.to_frame(), expected)
+    assert exported.corrected == len(expected) - len(found.indices) > 10
+    arrays = spr_cli.export(noisy.features, noisy.labels, list=[5, 9]).to_frame()
+    np.testing.assert_array_equal(np.stack(arrays.features), noisy.features[[5, 9]])

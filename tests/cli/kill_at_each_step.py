@@ -16,7 +16,7 @@ from pathlib import Path
 
 from spr_cli.cli import main
 from spr_cli.cli.boundary import run
-from spr_cli.runs.methods import Method
+from spr_cli.selection.methods import Method
 
 WRITERS = ("outputs.py", "targets.py", "hdf5.py", "index_lists.py")
 

@@ -195,12 +195,12 @@ def test_the_plot_marks_the_choice_and_shows_a_name_as_text(spr, noisy, noisy_fi
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("--dims 2,x", "--dims takes whole numbers"),
+        ("--dims 2,x", "--dims must be a list in which each is a whole number"),
         ("--dims 0", "from 1 upward"),
-        ("--ridge nan", "finite numbers"),
-        ("--ridge -1", "from 0 upward"),
-        ("--q 1", "strictly between 0 and 1"),
-        ("--folds 1", "at least 2"),
+        ("--ridge nan", "a number of 0 or more"),
+        ("--ridge -1", "0 or more"),
+        ("--q 1", "above 0 and below 1"),
+        ("--folds 1", "from 2 upward"),
         ("--folds 601", "use --folds 600"),
         ("--holdout 600", "too few"),
         ("--holdout 1.5", "whole number of rows"),
@@ -214,7 +214,7 @@ def test_the_plot_marks_the_choice_and_shows_a_name_as_text(spr, noisy, noisy_fi
         ("--versus narrow.h5 --test noisy.h5", "one --test for each embedding"),
         ("--test narrow.h5", "has 3 columns"),
         ("--test other.h5", "share no class"),
-        ("--test-labels short.npy", "needs --test"),
+        ("--test-labels short.npy", "without --test"),
         ("--test other.h5 --model other.h5", "also an input"),
     ],
 )

@@ -9,7 +9,7 @@ from spr_cli import __version__
 from spr_cli.api.call import Call
 from spr_cli.api.kinds import MEMORY
 from spr_cli.cli.app import build_app
-from spr_cli.runs.methods import Method
+from spr_cli.selection.methods import Method
 
 DOCS = Path(__file__).parents[2] / "docs"
 LIST_IMPORTS = """
@@ -91,7 +91,7 @@ def test_switches_and_lists_may_be_repeated(spr, noisy_file):
 
 
 @pytest.mark.parametrize("failure", [MemoryError(), RuntimeError("can't start new thread")])
-@pytest.mark.parametrize("line", ["export a --list b --out c.h5", "audit draw a", "evaluate a --labels b --truth c"])
+@pytest.mark.parametrize("line", ["export a --list b --out c.h5", "audit certify a", "evaluate a --labels b --truth c"])
 def test_advice_names_no_option_that_the_command_lacks(spr, monkeypatch, line, failure):
     def fail(self, stack):
         raise failure
@@ -102,7 +102,7 @@ def test_advice_names_no_option_that_the_command_lacks(spr, monkeypatch, line, f
 
 
 def test_a_mistyped_command_gets_a_suggestion(spr):
-    assert "Did you mean 'select'" in spr("selct").stderr
+    assert "Did you mean 'review'" in spr("reviw").stderr
 
 
 def test_sizes_are_binary():

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 
-from spr_cli.runs.methods import Method
+from spr_cli.selection.methods import Method
 
 WRITERS = [
     "select a.h5 --out {}",

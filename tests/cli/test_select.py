@@ -11,7 +11,7 @@ import pytest
 from spr_cli.core.labels import Labels
 from spr_cli.ranking.decision import Decision
 from spr_cli.reports import score_table
-from spr_cli.runs.methods import lost_classes
+from spr_cli.selection.methods import lost_classes
 
 TEXT = h5py.string_dtype()
 

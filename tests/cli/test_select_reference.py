@@ -155,7 +155,7 @@ def test_python_and_separate_labels_give_the_same(spr, judge, data):
     np.save("x.npy", earlier[0])
     np.save("y.npy", earlier[1])
     assert spr("select", "new.h5", "--reference", "x.npy", "--reference-labels", "y.npy").indices.tolist() == expected
-    with pytest.raises(spr_cli.InputError, match="must be a pair"):
+    with pytest.raises(spr_cli.InputError, match="reference_labels can name"):
         spr_cli.select(x, y, reference=earlier[0])
 
 

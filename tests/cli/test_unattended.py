@@ -18,7 +18,7 @@ import pytest
 
 from spr_cli.core.errors import InputError
 from spr_cli.reports.files.outputs import Outputs
-from spr_cli.runs.methods import Method
+from spr_cli.selection.methods import Method
 
 SPR = [sys.executable, "-m", "spr_cli"]
 NOBODY = 65534

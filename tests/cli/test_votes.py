@@ -94,7 +94,7 @@ def test_a_drawn_sample_proves_a_list_of_consensus_labels(spr, crowd):
         (("select", "x.npy", "--labels", "truth.txt", "--labels", "votes.csv"), "with --votes"),
         (("audit", "draw", "--labels", "truth.txt", "--labels", "votes.csv"), "with --votes"),
         (("select", *DATA, "--votes", "votes.csv"), "--votes is given 2 times"),
-        (("select", *DATA, "--labels", "truth.txt"), "only one of them"),
+        (("select", *DATA, "--labels", "truth.txt"), "does not apply with --votes"),
         (("select", *DATA, "--method", "spr"), "--votes does not apply"),
         (("select", *DATA, "--out", "votes.csv"), "votes.csv"),
         (("select", *DATA, "--groups", "truth.txt"), "--votes"),
@@ -110,7 +110,7 @@ def test_bad_usage(spr, crowd, words, said):
 
 def test_python_needs_labels_or_votes(crowd):
     features, votes, truth = crowd
-    with pytest.raises(spr_cli.InputError, match="only one"):
+    with pytest.raises(spr_cli.InputError, match="does not apply with votes"):
         spr_cli.select(features, truth, votes=votes)
     with pytest.raises(spr_cli.InputError, match="No labels"):
         spr_cli.select(features)

@@ -12,7 +12,7 @@ from spr_cli.reports.html.content import row_contents
 from spr_cli.reports.html.files import file_table
 from spr_cli.reports.html.templates import render
 from spr_cli.reports.select import UNCHECKED
-from spr_cli.runs.select import SelectionRun
+from spr_cli.selection.select import SelectionRun
 
 IMAGE_SIDE = 224
 

@@ -21,7 +21,7 @@ from spr_cli.reports.html.templates import render
 from spr_cli.reports.html.words import share
 from spr_cli.reports.sheet import Columns, queue_sheet, sample_sheet
 from spr_cli.reports.tables import write_csv
-from spr_cli.runs.review import Queue
+from spr_cli.selection.review import Queue
 
 IMAGE_SIDE = 384
 

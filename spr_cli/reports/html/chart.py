@@ -9,7 +9,7 @@ from spr_cli.answers.proof import proof_of
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.reports.html.words import count, share
-from spr_cli.runs.select import SelectionRun
+from spr_cli.selection.select import SelectionRun
 
 POINTS = 240
 HINTS = 60

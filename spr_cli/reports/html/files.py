@@ -2,8 +2,8 @@
 
 from spr_cli.reports.html.tables import EMPTY, Column, Table, filled
 from spr_cli.reports.html.words import count, share
-from spr_cli.runs.per_file import worst_first
-from spr_cli.runs.select import SelectionRun
+from spr_cli.selection.per_file import worst_first
+from spr_cli.selection.select import SelectionRun
 
 MOST_FILES, OPEN_FILES = 1000, 10
 

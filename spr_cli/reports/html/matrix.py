@@ -6,7 +6,7 @@ import numpy as np
 
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.ranking.noise.matrix import NoiseMatrix
-from spr_cli.runs.select import SelectionRun
+from spr_cli.selection.select import SelectionRun
 
 SHOWN_CLASSES = 20
 

@@ -8,7 +8,7 @@ import numpy as np
 from spr_cli.core.arrays import Ints
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.reports.html.words import count, share
-from spr_cli.runs.select import ClassFigures, SelectionRun
+from spr_cli.selection.select import ClassFigures, SelectionRun
 
 MOST_CLASSES, OPEN_CLASSES = 1000, 20
 MOST_SUSPECTS, OPEN_SUSPECTS = 100, 12

@@ -9,7 +9,7 @@ from spr_cli.published.knockoffs import KnockoffCut, knockoff_ratios
 from spr_cli.reports.files.outputs import Output
 from spr_cli.reports.plots.figures import drawing
 from spr_cli.reports.plots.path import BLUE, ORANGE
-from spr_cli.runs.knockoffs import KnockoffsRun
+from spr_cli.selection.knockoffs import KnockoffsRun
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from spr_cli.core.labels import UNLABELLED
 from spr_cli.published.path.result import GammaPath, Trace
 from spr_cli.reports.files.outputs import Output
 from spr_cli.reports.plots.figures import drawing
-from spr_cli.runs.path import PathRun
+from spr_cli.selection.path import PathRun
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,8 +1,7 @@
 """What to try, and how to judge it."""
 
-import math
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 from spr_cli.core.errors import InputError
 from spr_cli.core.messages import option
@@ -112,7 +111,6 @@ def make_plan(
 def _check_classifier(
     classifier: Classifier, scheme: Scheme, ridges: tuple[float, ...] | None, neighbours: tuple[int, ...] | None
 ) -> None:
-    _check_choice("classifier", classifier, get_args(Classifier))
     foreign, given = ("ridge", ridges) if classifier == "knn" else ("neighbours", neighbours)
     if given is not None:
         text = "{name} does not apply to {option.classifier:{classifier}}; leave it out."
@@ -122,14 +120,6 @@ def _check_classifier(
         raise InputError.of("conflicting_options", text)
     if classifier == "logistic" and 0 in (ridges or ()):
         raise _out_of_range("ridge", "must be above 0 for logistic regression, which may otherwise have no best fit", 0)
-    if neighbours is not None and (least := min(neighbours, default=0)) < 1:
-        raise _out_of_range("neighbours", "takes whole numbers from 1 upward", least, "")
-
-
-def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        text = "{name} is one of {choices}; got {value!r}."
-        raise InputError.of("bad_choice", text, name=option(name), choices=", ".join(choices), value=value)
 
 
 def _does_not_apply(name: str, scheme: Scheme, needed: Scheme) -> InputError:
@@ -137,34 +127,19 @@ def _does_not_apply(name: str, scheme: Scheme, needed: Scheme) -> InputError:
     return InputError.of("conflicting_options", text, name=option(name), scheme=scheme, needed=needed)
 
 
-def _out_of_range(name: str, rule: str, value: float, spec: str = "g") -> InputError:
-    text = "{name} {rule}; got {value:" + spec + "}."
+def _out_of_range(name: str, rule: str, value: float) -> InputError:
+    text = "{name} {rule}; got {value:g}."
     return InputError.of("out_of_range", text, name=option(name), rule=rule, value=value)
 
 
 def _check_grid(plan: Plan) -> None:
     if plan.dims == () or not plan.settings or not plan.levels:
         raise InputError.of("empty_grid", "{option.dims}, {option.ridge} and {option.q} each need at least one value.")
-    for dims in plan.dims or ():
-        if dims is not None and dims < 1:
-            raise _out_of_range("dims", "takes whole numbers from 1 upward, or all", dims, "")
-    for ridge in plan.ridges:
-        if not 0 <= ridge < math.inf:
-            raise _out_of_range("ridge", "takes finite numbers from 0 upward", ridge)
-    for q in plan.levels:
-        if q is not None and not 0 < q < 1:
-            raise _out_of_range("q", "takes numbers strictly between 0 and 1, or none to train on all rows", q)
 
 
 def _check_scheme(plan: Plan) -> None:
-    _check_choice("scheme", plan.scheme, get_args(Scheme))
-    _check_choice("loss", plan.loss, get_args(Loss))
-    if plan.folds < 2:
-        raise _out_of_range("folds", "must be at least 2", plan.folds, "")
     if not (0 < plan.holdout < 1 or (plan.holdout >= 1 and float(plan.holdout).is_integer())):
         raise _out_of_range("holdout", "is a share between 0 and 1, or a whole number of rows", plan.holdout)
-    if not 0 < plan.delta < 1:
-        raise _out_of_range("delta", "must lie strictly between 0 and 1", plan.delta)
     if plan.scheme == "loo" and plan.levels != (None,):
         raise InputError.of(
             "conflicting_options",

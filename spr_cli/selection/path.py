@@ -16,8 +16,8 @@ from spr_cli.published.path.result import GammaPath
 from spr_cli.published.path.settings import PathSettings
 from spr_cli.published.path.solve import gamma_path
 from spr_cli.published.spr import SMALLEST_CLASS, dropped_counts, first_of_each_class, small_classes
-from spr_cli.runs.methods import Method
-from spr_cli.runs.select import warn_if_slow
+from spr_cli.selection.methods import Method
+from spr_cli.selection.select import warn_if_slow
 from spr_cli.tuning.measures import Measured, RankingQuality, measure, measure_ranking
 
 

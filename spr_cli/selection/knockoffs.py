@@ -9,9 +9,9 @@ from spr_cli.data.probabilities import Probabilities
 from spr_cli.published import knockoffs as published
 from spr_cli.published.authors import AuthorsSettings, run_authors
 from spr_cli.published.knockoffs import Statistics
-from spr_cli.runs.methods import Method
-from spr_cli.runs.select import SelectionRun, finish, warn_if_slow
-from spr_cli.runs.select_settings import SelectSettings
+from spr_cli.selection.methods import Method
+from spr_cli.selection.select import SelectionRun, finish, warn_if_slow
+from spr_cli.selection.settings import SelectSettings
 
 
 @dataclass(frozen=True)

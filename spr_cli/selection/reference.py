@@ -11,7 +11,7 @@ from spr_cli.data.checks.leaks import blanked_like
 from spr_cli.data.labels.values import Value
 from spr_cli.ranking.decision import Decision
 from spr_cli.ranking.reference import Reference, about_reference
-from spr_cli.runs.methods import Method
+from spr_cli.selection.methods import Method
 
 LOSABLE_ROWS = 12  # a batch has many classes of a few rows, and every night some lose most of them by chance
 

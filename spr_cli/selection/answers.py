@@ -16,7 +16,7 @@ from spr_cli.core.context import RunContext
 from spr_cli.core.messages import Message
 from spr_cli.data import Dataset
 from spr_cli.ranking.decision import Decision
-from spr_cli.runs.select_settings import SelectSettings
+from spr_cli.selection.settings import SelectSettings
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.votes.opening import VotedRows, open_votes, votes_from_arrays
 from spr_cli.ranking.consensus.fit import Consensus, find_consensus
 from spr_cli.ranking.consensus.quality import AnnotatorQuality, annotator_quality, share_of_rules
-from spr_cli.runs.consensus_dataset import ConsensusDataset
+from spr_cli.selection.consensus_dataset import ConsensusDataset
 
 MOSTLY_RULES = 0.5
 FEW_OVERLAPS = 0.05  # of the rows have several votes

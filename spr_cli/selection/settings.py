@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from spr_cli.answers.proof import Guarantee
-from spr_cli.runs.methods import THRESHOLD_OPTIONS, Method, choose_method
+from spr_cli.selection.methods import THRESHOLD_OPTIONS, Method, choose_method
 
 
 @dataclass(frozen=True)

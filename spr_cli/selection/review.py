@@ -13,8 +13,8 @@ from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
 from spr_cli.data import Dataset, StoredLabels
 from spr_cli.neighbours.copies import common_values, find_copies
-from spr_cli.runs.select import SelectionRun, run_select
-from spr_cli.runs.select_settings import SelectSettings
+from spr_cli.selection.select import SelectionRun, run_select
+from spr_cli.selection.settings import SelectSettings
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def run_review(
     hidden: Ints = np.empty(0, np.int64)
     answered = hidden
     if verified or trusted:
-        from spr_cli.runs.answers import UserAnswers  # loads SciPy
+        from spr_cli.selection.answers import UserAnswers  # loads SciPy
 
         answers = UserAnswers.read(verified, trusted, dataset, context)
         hidden = answers.checked.sample.rows if answers.checked else hidden

@@ -15,11 +15,11 @@ from spr_cli.core.messages import Message, joined
 from spr_cli.data.dataset import Dataset
 from spr_cli.data.probabilities import Probabilities
 from spr_cli.ranking.decision import Decision
-from spr_cli.runs.consensus_dataset import ConsensusDataset
-from spr_cli.runs.methods import FEWEST_CLEAN_ROWS, Method, lost_classes
-from spr_cli.runs.per_file import FileFigures, file_figures, worse_files
-from spr_cli.runs.select_rows import row_groups, with_outliers, without_outliers
-from spr_cli.runs.select_settings import SelectSettings
+from spr_cli.selection.consensus_dataset import ConsensusDataset
+from spr_cli.selection.methods import FEWEST_CLEAN_ROWS, Method, lost_classes
+from spr_cli.selection.per_file import FileFigures, file_figures, worse_files
+from spr_cli.selection.select_rows import row_groups, with_outliers, without_outliers
+from spr_cli.selection.settings import SelectSettings
 from spr_cli.tuning.measures import Measured, measure
 
 REPORTED_CONFUSIONS = 20
@@ -185,7 +185,7 @@ def run_select(
     answers = None
     if verified or trusted:
         # Imported here, since teaching and the guarantees need SciPy, which is slow to load.
-        from spr_cli.runs.answers import UserAnswers
+        from spr_cli.selection.answers import UserAnswers
 
         answers = UserAnswers.read(
             verified, trusted, dataset, context, hidden
@@ -193,7 +193,7 @@ def run_select(
     warn_if_slow(dataset, settings.method, context)
     losable_rows = FEWEST_CLEAN_ROWS
     if reference:
-        from spr_cli.runs.reference import LOSABLE_ROWS, judge_by
+        from spr_cli.selection.reference import LOSABLE_ROWS, judge_by
 
         decision, losable_rows = judge_by(reference, dataset, settings.method, context), LOSABLE_ROWS
     elif isinstance(dataset, ConsensusDataset):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from spr_cli.data.dataset import Dataset
 from spr_cli.ranking.decision import Decision
-from spr_cli.runs.methods import Method
+from spr_cli.selection.methods import Method
 
 if TYPE_CHECKING:
     from spr_cli.ranking.consensus.fit import Consensus

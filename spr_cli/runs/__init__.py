@@ -1,1 +1,0 @@
-"""One function and one result for each command. The command line and the Python functions both call these."""
