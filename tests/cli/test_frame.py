@@ -35,7 +35,17 @@ def test_help_loads_no_numerical_library():
 def test_a_plain_select_loads_only_what_it_uses(sample):
     modules = imported_by("select", sample, "--quiet")
     assert "h5py" in modules
-    assert not modules & {"scipy", "rich", "hdf5plugin", "jinja2", "matplotlib", "pyarrow", "dask", "sklearn"}
+    assert not modules & {
+        "scipy",
+        "rich",
+        "hdf5plugin",
+        "jinja2",
+        "matplotlib",
+        "pyarrow",
+        "chardet",
+        "dask",
+        "sklearn",
+    }
 
 
 def test_version(spr):

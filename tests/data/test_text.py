@@ -202,6 +202,11 @@ def test_utf8_and_windows_1252_joined_are_refused(names):
         refused("mixes UTF-8 .*encoding", npy("x.npy", X), labels=raw("y", content))
 
 
+def test_a_quote_within_a_cell_of_a_tsv():
+    assert read_ids(raw("t", 'id\tlabel\n"a" b\t0\n"c"\t1\n'), 2).tolist() == ['"a" b', '"c"']
+    assert read('"text"\t"label"\n' + lines('"a \\"b\\""\t"{y}"\n', PLAIN)) == (PLAIN, "")
+
+
 def test_decimal_commas_do_not_pass_for_the_delimiter():
     assert read(lines("0,{i};1,5;2,5;{y}\n"), ":4") == (NUMBERS, "")
 

@@ -31,6 +31,7 @@ from spr_cli.data.tables.values import from_numpy, to_numpy
 
 FLOAT, INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 SAMPLE_CELLS = 1 << 15
+PROBED_BYTES = 16 << 20
 NARROW = 8  # columns
 FORMATS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "text with bars", SPACES: "text with spaces"}
 Fit = tuple[Ints, list[Message]]  # one way to read a file: the records that are no rows, and what to say about it
@@ -82,13 +83,12 @@ class _Census:
     sizes: list[int]  # of each block
     empty: Ints
     headers: Ints
+    probed: dict[int, Any]  # the columns that were cut out of each block. Labels are often among them
 
 
-def _blanks(layout: Layout, block: bytes) -> Mask | None:
-    """Which records of a block are empty, if three columns are enough to show that all the others are rows."""
-    probes, names = sorted({0, layout.width // 2, layout.width - 1}), layout.header.names
-    if (batch := _by_arrow(layout, block, probes)) is None:
-        return None
+def _blanks(layout: Layout, probes: list[int], batch: Any) -> Mask | None:
+    """Which records of a block are empty, if a few columns are enough to show that all the others are rows."""
+    names = layout.header.names
     columns = list(map(compute.utf8_trim_whitespace, batch.columns))
     blank: Mask = np.all([to_numpy(compute.binary_length(column)) == 0 for column in columns], axis=0)
     if names and layout.width > 1:
@@ -100,9 +100,13 @@ def _blanks(layout: Layout, block: bytes) -> Mask | None:
 
 def _census(layout: Layout) -> _Census:
     sizes, empty, headers, short = list[int](), list[int](), list[int](), list[int]()
-    for span in itertools.pairwise(layout.cuts):
+    probes, probed, room = sorted({0, layout.width // 2, layout.width - 1}), {}, PROBED_BYTES
+    for part, span in enumerate(itertools.pairwise(layout.cuts)):
         block, first = layout.text.read(*span), sum(sizes)
-        if (blank := _blanks(layout, block)) is not None:
+        batch = _by_arrow(layout, block, probes)
+        if batch is not None and (room := room - batch.nbytes) > 0:
+            probed[part] = batch
+        if batch is not None and (blank := _blanks(layout, probes, batch)) is not None:
             empty += (first + np.flatnonzero(blank)).tolist()
             sizes.append(len(blank))
             continue
@@ -123,10 +127,10 @@ def _census(layout: Layout) -> _Census:
             f"{layout.text.file.name} is truncated: line {line:,} ends after {len(record):,} of its "
             f"{layout.width:,} cells. Copy or write it again."
         )
-    return _Census(sizes, np.array(empty, np.int64), np.array(headers, np.int64))
+    return _Census(sizes, np.array(empty, np.int64), np.array(headers, np.int64), probed)
 
 
-_census_once = lru_cache(maxsize=8)(_census)
+_census_once = lru_cache(maxsize=2)(_census)
 
 
 def _numbered(layout: Layout, record: int) -> tuple[int, Record]:
@@ -140,6 +144,10 @@ class TextTable(Table):
     layout: Layout
     firsts: tuple[int, ...]  # the number of each block's first record, and the end
     skipped: Ints = field(compare=False)  # the records that are no rows
+    probed: dict[int, Any] = field(compare=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"probed": {}}  # a worker is sent the table with every task
 
     def _kept(self, part: int) -> Ints:
         """The records of a block that are rows."""
@@ -148,8 +156,12 @@ class TextTable(Table):
 
     def _cells(self, names: Sequence[str], part: int, decimal: str | None = None) -> Any:
         layout, places = self.layout, list(map(self.schema.get_field_index, names))
-        block = layout.text.read(*layout.cuts[part : part + 2])
-        if (batch := _by_arrow(layout, block, places, decimal)) is None:
+        held = None if decimal else self.probed.get(part)
+        if held is not None and set(map(str, places)) <= set(held.schema.names):
+            batch = held.select(list(map(str, places)))
+        elif (
+            batch := _by_arrow(layout, block := layout.text.read(*layout.cuts[part : part + 2]), places, decimal)
+        ) is None:
             if decimal:
                 return None
             records = list(map(layout.padded, _records(layout, block)))
@@ -338,6 +350,8 @@ def open_delimited(text: TextFile, name: str | None, lengths: Sequence[int]) -> 
     names: dict[str, Any] = {}
     for title in titles:
         names[unique_name(title, [*titles, *names]) if title in names else title] = pa.string()
-    table = TextTable(file, kind, tuple(parts.tolist()), pa.schema(names), layout, tuple(firsts.tolist()), skipped)
+    table = TextTable(
+        file, kind, tuple(parts.tolist()), pa.schema(names), layout, tuple(firsts.tolist()), skipped, census.probed
+    )
     entries = list(_entries(table, titles, sample := _sample(table)))
     return Container(file, kind, entries, partial(_gather, table, sample), warnings=warnings, table=table)

@@ -72,7 +72,7 @@ class Layout:
         """Whether spaces stand before the quote that opens a cell, as in `1, "a, b"`."""
         marks = _marks(self.dialect)
         plain = rb'(?:[^"]++|(?<![^%b])%b"|(?<=[^ %b])")*+' % (marks, QUOTED, marks)
-        spaced = b' "' in block and re.search(rb'(?:^|[%b]) +"' % marks, block)
+        spaced = b'"' in block and b' "' in block and re.search(rb'(?:^|[%b]) +"' % marks, block)
         return bool(self.dialect.quoted and spaced and not re.fullmatch(plain, block))
 
 
@@ -81,14 +81,14 @@ def _marks(dialect: Dialect) -> bytes:
     return re.escape(dialect.delimiter.encode()[-1:]) + b"\r\n" + b"\t" * (dialect.delimiter == SPACES)
 
 
-def _open_quote(dialect: Dialect, block: bytes) -> bytes:
+def _open_quote(dialect: Dialect, block: bytes, quoting: bool) -> bytes:
     """The rest of a block from the first quote that opens a cell and does not close it."""
     if b'"' not in block:
         return b""
     marks = _marks(dialect)
     block = re.sub(rb'(^|[%b]) +"' % marks, rb'\1"', block) if b' "' in block else block
-    # Among commas, `"big" one` loses its quotes, as in any other program. Elsewhere it shows that quotes are text.
-    loose = rb'|"(?:[^"\r\n]++|"")*+"' * (dialect.delimiter in ",;")
+    # From a writer that quotes, `"big" one` loses its quotes. From any other, it shows that quotes are text.
+    loose = rb'|"(?:[^"\r\n]++|"")*+"' * quoting
     sound = rb'(?:[^"]++|(?<=[^%b])"|%b"(?= *(?:[%b]|\Z))%b)*+' % (marks, QUOTED, marks, loose)
     return block[next(re.finditer(sound, block)).end() :]
 
@@ -96,13 +96,14 @@ def _open_quote(dialect: Dialect, block: bytes) -> bytes:
 def _cuts(text: TextFile, dialect: Dialect) -> tuple[Dialect, tuple[int, ...]]:
     """The ends of blocks of whole records, and the dialect without quotes if they are only characters here."""
     cuts = [0]
+    quoting = dialect.delimiter in ",;" or (dialect.delimiter != WHOLE_LINE and text.head(8).startswith('"'))
     while (start := cuts[-1]) < text.file.size:
         stop = text.line_end(start + text_files.BLOCK_BYTES)
-        rest, most = _open_quote(dialect, text.read(start, stop)), stop + size_limits.MAX_CELL_BYTES
+        rest, most = _open_quote(dialect, text.read(start, stop), quoting), stop + size_limits.MAX_CELL_BYTES
         opened = stop, len(rest.splitlines())
         while rest and re.fullmatch(QUOTED, rest) and stop < min(text.file.size, most):  # the cell goes on
             start, stop = stop, text.line_end(stop)
-            rest = _open_quote(dialect, b'"\n' + text.read(start, stop))
+            rest = _open_quote(dialect, b'"\n' + text.read(start, stop), quoting)
             opened = (stop, 1) if rest and not rest.startswith(b'"\n') else opened
         if rest and dialect.delimiter not in ",;":
             return replace(dialect, quoted=False), tuple(stop for _, stop in text.spans())
