@@ -1,6 +1,6 @@
 """The cost of `spr export`, beside loading the file whole with its own library and writing the listed rows.
 
-Prints a Markdown table of CPU time and peak memory. Needs PyArrow: pip install ".[parquet]"
+Prints a Markdown table of CPU time and peak memory.
 """
 
 import argparse

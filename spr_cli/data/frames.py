@@ -57,7 +57,7 @@ def as_source(frame: Any, name: str) -> str:
         raise _named_twice(source, repeated[0])
     # Paths tell inputs apart, and two frames may have one name.
     path, own = Path(f"<{name} {next(_serial)}>"), FrameName(source)
-    source.file = own.file = FrameFile(own, path, StatSignature(table.nbytes, 0), table=table)
+    source.file = own.file = FrameFile(own, path, StatSignature(table.get_total_buffer_size(), 0), table=table)
     return source
 
 

@@ -12,7 +12,7 @@ from spr_cli.core.messages import Message
 from spr_cli.core.text import unguard_cell
 from spr_cli.data.dataset import StoredLabels
 from spr_cli.data.discovery import names
-from spr_cli.data.formats.compressed import uncompressed
+from spr_cli.data.formats.detect import uncompressed
 from spr_cli.data.id_index import NOT_FOUND, STRINGS, IdIndex
 from spr_cli.data.id_sources import ids_of
 from spr_cli.data.storage.files import InputFile

@@ -15,9 +15,8 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.messages import Message
 from spr_cli.core.text import unguard_cell
 from spr_cli.data.dataset import StoredLabels
-from spr_cli.data.formats.compressed import uncompressed
 from spr_cli.data.formats.container import Container, Entry
-from spr_cli.data.formats.detect import open_container
+from spr_cli.data.formats.detect import open_container, uncompressed
 from spr_cli.data.id_index import STRINGS
 from spr_cli.data.join import texts
 from spr_cli.data.labels.classes import read_column

@@ -18,7 +18,7 @@ from spr_cli.data.address import Address, parse_address
 from spr_cli.data.checks.column_order import check_not_swapped
 from spr_cli.data.dataset import Dataset, FromFiles, StoredLabels, paths_of
 from spr_cli.data.discovery.arrays import choose_features
-from spr_cli.data.discovery.feature_columns import matching_columns
+from spr_cli.data.discovery.columns import matching_columns
 from spr_cli.data.formats.container import Container, Entry
 from spr_cli.data.formats.detect import open_container
 from spr_cli.data.from_arrays import rows_from_array

@@ -285,6 +285,12 @@ def test_json_lines_keep_their_own_keys_and_types():
     assert pq.read_table("out.parquet")["a"].to_pylist() == [None, "null", "1", "1.0", '"1"']
 
 
+def test_features_in_text_become_numbers_however_they_are_spelt():
+    Path("in.csv").write_text("a,b,version,label\n.5,1.50,1.10,x\n+2.,2.25,1.2,y\n")
+    export(["in.csv"], "out.parquet", [0, 1])
+    assert load("out.parquet", {}) == {"a": [0.5, 2], "b": [1.5, 2.25], "version": ["1.10", "1.2"], "label": ["x", "y"]}
+
+
 def test_features_with_a_whole_number_that_a_float_would_round_stay_apart():
     hashes = (np.random.default_rng(0).integers(2**62, size=N) * 2 + 1).tolist()
     pq.write_table(pa.table({"a": X[:, 0], "b": X[:, 1], "hash": hashes, "label": Y}), "in.parquet")

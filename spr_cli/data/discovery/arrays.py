@@ -12,8 +12,7 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.messages import option
 from spr_cli.data.checks import size_limits
 from spr_cli.data.discovery import names
-from spr_cli.data.discovery.feature_columns import matching_columns, table_features
-from spr_cli.data.discovery.label_columns import one_hot_columns
+from spr_cli.data.discovery.columns import matching_columns, one_hot_columns, table_features
 from spr_cli.data.discovery.names import Match
 from spr_cli.data.formats import refusals
 from spr_cli.data.formats.container import Container, Entry, Unreadable, listing

@@ -1,20 +1,24 @@
-"""A file's first bytes decide how it is read. Each reader is imported only when it is needed."""
+"""A file's first bytes decide how it is unpacked and read. Each reader is imported only when it is needed."""
 
+import importlib
+import weakref
+import zlib
 from collections.abc import Sequence
 
 from spr_cli.core.errors import InputError
 from spr_cli.core.messages import Message
 from spr_cli.data.checks import size_limits
-from spr_cli.data.formats.compressed import uncompressed
 from spr_cli.data.formats.container import Container
 from spr_cli.data.formats.folders import PartName, partition_columns
 from spr_cli.data.formats.metadata import apply_metadata
-from spr_cli.data.storage.files import InputFile
+from spr_cli.data.storage.files import CopiedFile, InputFile, copy_of
 from spr_cli.data.tables.text import open_text
 
 HDF5 = b"\x89HDF\r\n\x1a\n"
 HEAD_BYTES = 4096 + len(HDF5)
 ARROW = {b"PAR1\x15": "Parquet", b"ARROW1\0\0": "Arrow", b"\xff\xff\xff\xff": "Arrow stream"}
+MODULES = {b"\x1f\x8b\x08": "gzip", b"\xfd7zXZ\0": "lzma"} | {b"BZh%d1AY&SY" % k: "bz2" for k in range(1, 10)}
+_copies: weakref.WeakValueDictionary[InputFile, CopiedFile] = weakref.WeakValueDictionary()
 
 
 def _is_hdf5(file: InputFile, head: bytes) -> bool:
@@ -81,3 +85,20 @@ def _open_text(file: InputFile, name: str | None, lengths: Sequence[int]) -> Con
         shown = "Windows-1252" if text.encoding == "cp1252" else text.encoding[:6].upper()
         container.notes.append(Message("encoding_detected", said, file=file.name, name=shown))
     return container
+
+
+def uncompressed(file: InputFile) -> InputFile:
+    head = file.read(0, 10)
+    name = next((name for signature, name in MODULES.items() if head.startswith(signature)), None)
+    if name is None:
+        return file
+    if (copy := _copies.get(file)) is None:
+        module = importlib.import_module(name)
+        try:
+            with module.open(file.stream()) as stream:
+                copy = _copies[file] = copy_of(file.name, file.path, stream, file)
+        except (EOFError, OSError, zlib.error, getattr(module, "LZMAError", OSError)) as error:
+            raise InputError(
+                f"{file.name} is a truncated or damaged compressed file ({error}); copy it again."
+            ) from error
+    return copy

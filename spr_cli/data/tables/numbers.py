@@ -35,6 +35,7 @@ SPACED = re.compile(r"[0-9][\s;]+[-+]?[0-9]")
 # A leading zero, a plus, or more digits than a number holds, marks a code. So may a last zero: 1.10 is not 1.1.
 WHOLE = r"0|-?[1-9][0-9]*"
 DECIMAL = r"-?(?:(?:(?:0|[1-9][0-9]{0,14})|(?:0|[1-9][0-9]{0,16})\.[0-9]{1,22})(?:e[+-]?[0-9]{1,3})?|inf)"
+FEATURE = rf"\+?(?:{DECIMAL})|[+-]?(?:\.[0-9]+|[0-9]+\.)(?:e[+-]?[0-9]{{1,3}})?"
 LAST_ZERO = r"\.[0-9]+0$"
 
 
@@ -167,7 +168,10 @@ class Spellings:
         if _all_match(cells, WHOLE):
             self.kinds = [kind for kind in self.kinds if kind != pa.bool_() and _holds(kind, cells)]
         else:
-            patterns = {pa.float64(): DECIMAL, pa.bool_(): "true|false"}
+            patterns = {
+                pa.float64(): FEATURE if self.feature and _has_points(cells) else DECIMAL,
+                pa.bool_(): "true|false",
+            }
             self.kinds = [kind for kind in self.kinds if kind in patterns and _all_match(cells, patterns[kind])]
         if pa.float64() in self.kinds:
             self.last_zero |= compute.any(compute.match_substring_regex(cells, LAST_ZERO)).as_py()
@@ -184,6 +188,10 @@ def _holds(kind: Any, whole: Any) -> bool:
     with suppress(pa.ArrowInvalid):
         return bool(len(whole.cast(pa.int64() if kind == pa.float64() else kind).cast(kind)))
     return False
+
+
+def _has_points(cells: Any) -> bool:
+    return bool(compute.any(compute.match_substring(cells, ".")).as_py())
 
 
 def _all_match(cells: Any, pattern: str) -> bool:

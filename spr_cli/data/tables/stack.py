@@ -148,5 +148,5 @@ class Stack:
         distinct, places = np.unique(rows, return_inverse=True)
         blank = pa.record_batch([pa.nulls(int(distinct[0] < 0), self.fields[name].type) for name in names], names)
         whole = pa.concat_batches([blank, *self.batches(names, distinct[distinct >= 0])])
-        for block in np.array_split(places, whole.nbytes // BATCH_BYTES + 1):
+        for block in np.array_split(places, whole.get_total_buffer_size() // BATCH_BYTES + 1):
             yield pa.record_batch([take(column, block) for column in whole.columns], names)

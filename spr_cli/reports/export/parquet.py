@@ -42,7 +42,7 @@ def write_parquet(file: IO[bytes], chosen: ChosenRows, batches: Iterator[Any]) -
         group: list[Any] = []
         for batch in batches:
             group.append(pa.record_batch(list(map(convert, batch.columns, schema.types)), schema=schema))
-            if sum(part.nbytes for part in group) >= GROUP_BYTES:
+            if sum(part.get_total_buffer_size() for part in group) >= GROUP_BYTES:
                 writer.write_table(pa.Table.from_batches(group))
                 group.clear()
         if group:

@@ -1,10 +1,13 @@
-"""Which columns of a table are its features."""
+"""Which columns of a table go together: as its features, or as one-hot labels."""
 
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from spr_cli.core.errors import InputError
 from spr_cli.data.discovery import names
 from spr_cli.data.formats.container import Container, Entry, listing
+
+SAMPLE_ROWS = 256
 
 
 def table_features(container: Container, labels: Entry | None) -> list[Entry]:
@@ -50,3 +53,26 @@ def matching_columns(container: Container, name: str | None) -> list[Entry]:
             )
         chosen += matched
     return chosen
+
+
+def one_hot_columns(container: Container, name: str | None) -> Entry | None:
+    """The columns that a pattern or a list names, or else all of a table that has only identifiers beside them."""
+    columns = matching_columns(container, name) if name else _flags(container)
+    if not container.gather or not columns:
+        return None
+    if len(columns) == 1:
+        return columns[0] if name else None
+    titles = [entry.name for entry in columns]
+    entry = replace(container.gather(columns), class_names=None if all(map(str.isdigit, titles)) else titles)
+    return entry if name or _starts_one_hot(entry) else None
+
+
+def _flags(container: Container) -> list[Entry]:
+    columns = [entry for entry in container.entries if not entry.distinct]
+    labelled = [names.as_labels(entry.name) for entry in columns].count(names.Match.USUAL) == 1
+    return columns if all(entry.binary for entry in columns) and not labelled else []
+
+
+def _starts_one_hot(entry: Entry) -> bool:
+    ones = (entry.rows().read(0, SAMPLE_ROWS) == 1).sum(axis=1)
+    return bool(ones.max() == 1 and ones.mean() > 0.75)
