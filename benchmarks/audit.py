@@ -14,7 +14,7 @@ from scipy.stats import binom, sem
 
 from spr_cli.answers.answers import gather_answers, with_guarantee
 from spr_cli.answers.draw import draw_rows
-from spr_cli.answers.proof import Guarantee, proof_of
+from spr_cli.answers.proof import Guarantee, Proof
 from spr_cli.answers.sample import Sample
 from spr_cli.core.arrays import Ints, Mask
 from spr_cli.core.errors import InputError, SprError
@@ -35,7 +35,7 @@ class Study:
     ranked: Decision
     truth: Ints
 
-    def select(self, size: int, guarantee: Guarantee, seed: int) -> Decision:
+    def select(self, size: int, guarantee: Guarantee, seed: int) -> tuple[Decision, Proof]:
         index, labels = self.dataset.index, self.dataset.labels
         rows = np.searchsorted(index, draw_rows(index, self.dataset.given, size, seed))
         right = self.truth[rows] == labels.codes[rows]
@@ -61,7 +61,7 @@ def prepare(sources: list[str], labels: str | None, truth: str, method: str = "w
 def line(study: Study, size: int, guarantee: Guarantee, repeats: int) -> tuple[list[str], bool]:
     lists = (study.select(size, guarantee, seed) for seed in range(repeats))
     fsr, recall, bound = np.array(
-        [(*study.score(each.selected), proof_of(each).upper_bound) for each in lists], float
+        [(*study.score(each.cut.selected), proof.upper_bound) for each, proof in lists], float
     ).T
     given, missed = ~np.isnan(bound), int((fsr > bound).sum())
     broken = binom.sf(missed - 1, repeats, 1 - guarantee.confidence) < FALSE_ALARM
@@ -86,7 +86,7 @@ def main() -> int:
         study = prepare(args.sources, args.labels, args.truth, args.method)
     except SprError as error:
         parser.error(str(error))
-    print("Unchecked: FSR {:.3f}, recall {:.2f}.".format(*study.score(study.ranked.selected)), end=" ")
+    print("Unchecked: FSR {:.3f}, recall {:.2f}.".format(*study.score(study.ranked.cut.selected)), end=" ")
     print(f"Counts are out of {args.repeats} samples.\n")
     guarantees = [Guarantee(kind, args.q, args.confidence) for kind in ("expected", "confident")]
     lines = [line(study, size, guarantee, args.repeats) for guarantee in guarantees for size in args.size]

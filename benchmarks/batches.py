@@ -42,7 +42,9 @@ def lines(path: Path) -> Iterator[str]:
     names, earlier = tuple(map(str, range(truth.max() + 1))), np.arange(len(truth) // 2)
     noisy = noises(features, truth, rng)
     given = noisy["40% at random"]
-    kept = weighted_filter(ArrayRows(features[earlier]), Labels(given[earlier], names), SETTINGS, rng, runner).selected
+    kept = weighted_filter(
+        ArrayRows(features[earlier]), Labels(given[earlier], names), SETTINGS, rng, runner
+    ).cut.selected
     for kind, rows, labels in (("true labels", earlier, truth), ("cleaned", earlier[kept], given)):
         reference = Reference.learn(ArrayRows(features[rows]), Labels(labels[rows], names), rng, runner)
         for noise, new in noisy.items():
@@ -54,11 +56,11 @@ def lines(path: Path) -> Iterator[str]:
                     found = reference.judge(
                         ArrayRows(features[batch]), Labels(new[batch], names), SETTINGS, rng, runner
                     )
-                    clean, listed = new[batch] == truth[batch], found.selected
+                    clean, listed = new[batch] == truth[batch], found.cut.selected
                     figures.append(
                         ((listed & ~clean).sum() / max(listed.sum(), 1), (listed & clean).sum(), clean.sum())
                     )
-                    warned += len(found.warnings) > len(reference.model.warnings)
+                    warned += len(found.scores.warnings) > len(reference.model.warnings)
                 fsr, hits, right = np.mean(figures, axis=0)
                 cells.append(f"{fsr:.3f}, {hits / right:.2f}")
             yield f"| {kind} | {noise} | {' | '.join(cells)} | {warned} of {sum(BATCHES.values())} |"

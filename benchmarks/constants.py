@@ -43,9 +43,9 @@ class LabelSet:
         hard_rows = replace(noise.hard_rows, alpha=alpha * unevenness(noise.anchors))
         model = replace(self.model, noise=replace(noise, hard_rows=hard_rows))
         decision = judge(model, self.assigned, self.labels, WeightedSettings(q), runner)
-        kept = self.clean[decision.selected]
-        rates = 1 - self.clean.mean(), decision.estimated_noise_rate or 0
-        levels = (~kept).sum() / max(len(kept), 1), decision.estimated_fsr or 0
+        kept = self.clean[decision.cut.selected]
+        rates = 1 - self.clean.mean(), decision.scores.noise_rate or 0
+        levels = (~kept).sum() / max(len(kept), 1), decision.cut.estimated_fsr or 0
         return np.array([*rates, *levels, kept.sum() / self.clean.sum()])
 
 

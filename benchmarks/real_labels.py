@@ -24,9 +24,9 @@ def measure(source: str, args: argparse.Namespace, folder: Path) -> list[tuple[f
         features = file["features"][:][rows].astype(np.float32)
         case.update(features=features, labels=file[name][:][rows], true_labels=file["true_labels"][:][rows])
     study, guarantee = prepare([str(folder / "case.h5")], None, ":true_labels"), Guarantee("expected", args.q, 0.95)
-    figures = [study.score(study.ranked.selected)]
+    figures = [study.score(study.ranked.cut.selected)]
     for size in args.answers:
-        lists = (study.select(size, guarantee, seed).selected for seed in range(args.repeats))
+        lists = (study.select(size, guarantee, seed)[0].cut.selected for seed in range(args.repeats))
         figures.append(np.mean([study.score(selected) for selected in lists], axis=0))
     figures.append(study.score(cleanlab(features, study.dataset.labels, np.random.default_rng(0), Runner())[None]))
     print(source, *(f"{fsr:.3f} {recall:.2f}" for fsr, recall in figures), sep=" | ", file=sys.stderr, flush=True)

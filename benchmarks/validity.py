@@ -33,8 +33,10 @@ Lists = dict[float | None, np.ndarray]  # a mask for each level, or for None if 
 
 def weighted(features: np.ndarray, labels: Labels, rng: np.random.Generator, runner: Runner) -> Lists:
     decision = weighted_filter(ArrayRows(features), labels, WeightedSettings(), rng, runner)
-    cuts = {q: decision.curve and decision.curve.threshold_at(q) for q in LEVELS}
-    return {q: np.zeros(len(features), bool) if cut is None else decision.p_clean >= cut for q, cut in cuts.items()}
+    cuts = {q: decision.cut.curve and decision.cut.curve.threshold_at(q) for q in LEVELS}
+    return {
+        q: np.zeros(len(features), bool) if cut is None else decision.scores.p_clean >= cut for q, cut in cuts.items()
+    }
 
 
 def knockoffs(features: np.ndarray, labels: Labels, rng: np.random.Generator, runner: Runner) -> Lists:
@@ -44,12 +46,13 @@ def knockoffs(features: np.ndarray, labels: Labels, rng: np.random.Generator, ru
     except InputError:
         return dict.fromkeys(LEVELS, np.zeros(len(features), bool))
     return {
-        q: find_thresholds(run.statistics, labels, run.decision.undecided, replace(published, q=q))[1] for q in LEVELS
+        q: find_thresholds(run.statistics, labels, run.decision.scores.undecided, replace(published, q=q))[1]
+        for q in LEVELS
     }
 
 
 def spr(features: np.ndarray, labels: Labels, rng: np.random.Generator, runner: Runner) -> Lists:
-    return {None: spr_filter(ArrayRows(features), labels, SprSettings(), rng, runner).selected}
+    return {None: spr_filter(ArrayRows(features), labels, SprSettings(), rng, runner).cut.selected}
 
 
 def cleanlab(features: np.ndarray, labels: Labels, rng: np.random.Generator, runner: Runner) -> Lists:

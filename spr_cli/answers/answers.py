@@ -17,7 +17,7 @@ from spr_cli.core.labels import UNLABELLED, Labels
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Cut, Decision, Scores
 
 ASSUMPTION = (
     "The checked rows are a uniform random sample of all labelled rows, and the answers are right. "
@@ -61,44 +61,39 @@ def with_guarantee(
     guarantee: Guarantee,
     rng: np.random.Generator,
     runner: Runner,
-) -> Decision:
+) -> tuple[Decision, Proof]:
     """Replace the method's list by the widest of the taught ranking that the sample proves."""
-    if ranked.undecided.all():
+    scores, own = ranked
+    if scores.undecided.all():
         text = "The method could not rank the rows, so only the answers do. {reason}"
-        warnings = (*ranked.warnings, Message("not_ranked", text, reason=ranked.refusal))
-        tied = np.zeros_like(ranked.suspicion)
-        ranked = replace(ranked, undecided=~ranked.undecided, suspicion=tied, p_clean=None, warnings=warnings)
-    taught = teach(rows, labels, ranked, answered, rng, runner)
-    p_clean = np.where(ranked.undecided, np.nan, expit(taught.log_odds))
-    confirmed, eligible = np.zeros(len(p_clean), bool), ~ranked.undecided
+        warnings = (*scores.warnings, Message("not_ranked", text, reason=own.refusal))
+        tied = np.zeros_like(scores.suspicion)
+        scores = replace(scores, undecided=~scores.undecided, suspicion=tied, p_clean=None, warnings=warnings)
+    taught = teach(rows, labels, scores, answered, rng, runner)
+    p_clean = np.where(scores.undecided, np.nan, expit(taught.log_odds))
+    confirmed, eligible = np.zeros(len(p_clean), bool), ~scores.undecided
     confirmed[answered.rows[answered.right]] = True
     eligible[answered.rows] = eligible[sample.rows] = False
     order = taught.order()
     stops, allowed = (chance >= guarantee.min_confidence for chance in (expit(taught.score), p_clean))
     stops[answered.rows[answered.right | answered.trusted]] = False
-    cut = cut_ranking(order[~ranked.undecided[order]], sample, guarantee, confirmed, eligible, stops, allowed)
+    cut, proof = cut_ranking(order[~scores.undecided[order]], sample, guarantee, confirmed, eligible, stops, allowed)
 
     # The suspects keep the order that was tested. Ranked by p_clean, they would lead a review to the rows most like
     # the sample's hidden errors, and its fixes would then give those away.
     suspicion = np.empty(len(p_clean))
     suspicion[order] = np.linspace(0, 1, len(p_clean), endpoint=False)
     suspicion[cut.selected] -= 1
-    decision = replace(
-        ranked,
-        selected=cut.selected,
-        suspicion=suspicion,
+    noise_rate = _noise_rate(proof, answered, len(p_clean))
+    scores = replace(scores, suspicion=suspicion, p_clean=p_clean, noise_rate=noise_rate)
+    cut = replace(
+        cut,
         assumption=f"{ASSUMPTION} {TRUSTED_ASSUMPTION}" if answered.trusted.any() else ASSUMPTION,
-        p_clean=p_clean,
-        threshold=None,
-        estimated_fsr=cut.proof.proved.estimated_fsr if cut.proof.proved else None,
-        estimated_noise_rate=_noise_rate(cut.proof, answered, len(p_clean)),
-        class_estimated_fsr=None,
-        refusal=cut.refusal,
-        smallest_q=cut.smallest_q,
-        details={**ranked.details, "verified": cut.proof},
-        warnings=(*ranked.warnings, *_loosely_bounded(cut.proof, guarantee.q)),
+        curve=own.curve,
+        warnings=tuple(_loosely_bounded(proof, guarantee.q)),
+        details={name: value for name, value in own.details.items() if not name.startswith(("level", "threshold"))},
     )
-    return _finished(decision, labels, answered, taught)
+    return Decision(_finished(scores, cut.selected, labels, answered, taught), cut), proof
 
 
 def _noise_rate(proof: Proof, answered: Answered, rows: int) -> float | None:
@@ -131,40 +126,38 @@ def with_trusted(
 
     So the unanswered rows trade places: each takes the p_clean and the verdict of its new rank.
     """
-    if not len(answered.rows) or ranked.undecided.all():
+    scores, cut = ranked
+    if not len(answered.rows) or scores.undecided.all():
         return ranked
-    taught = teach(rows, labels, ranked, answered, rng, runner)
-    others = np.setdiff1d(np.flatnonzero(~ranked.undecided), answered.rows, assume_unique=True)
+    taught = teach(rows, labels, scores, answered, rng, runner)
+    others = np.setdiff1d(np.flatnonzero(~scores.undecided), answered.rows, assume_unique=True)
     group = [labels.codes[others]] if per_class else []
     source = np.arange(len(labels.codes))
     source[others[order_by(*group, -taught.log_odds[others])]] = others[
-        order_by(*group, ~ranked.selected[others], ranked.suspicion[others])
+        order_by(*group, ~cut.selected[others], scores.suspicion[others])
     ]
-    selected = ranked.selected[source]
-    selected[answered.rows] = answered.right & (ranked.refusal is None)
-    decision = replace(
-        ranked,
-        selected=selected,
-        suspicion=ranked.suspicion[source],
-        p_clean=None if ranked.p_clean is None else ranked.p_clean[source],
-        warnings=(*ranked.warnings, *_contradicted(ranked, answered)),
+    selected = cut.selected[source]
+    selected[answered.rows] = answered.right & (cut.refusal is None)
+    traded = None if scores.p_clean is None else scores.p_clean[source]
+    after = _finished(
+        replace(scores, suspicion=scores.suspicion[source], p_clean=traded), selected, labels, answered, taught
     )
-    decision = _finished(decision, labels, answered, taught)
-    if ranked.p_clean is None or decision.p_clean is None:
-        return decision
+    listed = replace(cut, selected=selected, warnings=(*cut.warnings, *_contradicted(cut, answered)))
+    if scores.p_clean is None or after.p_clean is None:
+        return Decision(after, listed)
     # The estimates lose the doubt about the answered rows, and the noise rate gains those known to be wrong.
-    doubt, fsr, class_fsr = 1 - np.nan_to_num(ranked.p_clean[answered.rows], nan=1), None, None
-    if ranked.estimated_fsr is not None and selected.any():
-        wrong = ranked.estimated_fsr * ranked.selected.sum() - doubt @ ranked.selected[answered.rows]
-        fsr, class_fsr = max(float(wrong), 0) / int(selected.sum()), _class_doubt(decision, labels, selected)
-    noise_rate = float(np.nanmean(1 - decision.p_clean, dtype=np.float64))
-    return replace(decision, estimated_fsr=fsr, class_estimated_fsr=class_fsr, estimated_noise_rate=noise_rate)
+    doubt, fsr, class_fsr = 1 - np.nan_to_num(scores.p_clean[answered.rows], nan=1), None, None
+    if cut.estimated_fsr is not None and selected.any():
+        wrong = cut.estimated_fsr * cut.selected.sum() - doubt @ cut.selected[answered.rows]
+        fsr, class_fsr = max(float(wrong), 0) / int(selected.sum()), _class_doubt(after.p_clean, labels, selected)
+    noise_rate = float(np.nanmean(1 - after.p_clean, dtype=np.float64))
+    return Decision(replace(after, noise_rate=noise_rate), replace(listed, estimated_fsr=fsr, class_fsr=class_fsr))
 
 
-def _contradicted(ranked: Decision, answered: Answered) -> Iterator[Message]:
-    kept = ranked.selected[answered.rows]
+def _contradicted(cut: Cut, answered: Answered) -> Iterator[Message]:
+    kept = cut.selected[answered.rows]
     total, wrong = int(kept.sum()), int((kept & ~answered.right).sum())
-    if ranked.estimated_fsr is not None and wrong and bdtrc(wrong - 1, total, ranked.estimated_fsr) < FALSE_ALARM:
+    if cut.estimated_fsr is not None and wrong and bdtrc(wrong - 1, total, cut.estimated_fsr) < FALSE_ALARM:
         text = (
             "{wrong:,} of the {total:,} trusted rows that the method would have kept are wrong. If they are typical, "
             "the list is worse than estimated; only a random sample, given as {option.verified}, can tell."
@@ -172,32 +165,31 @@ def _contradicted(ranked: Decision, answered: Answered) -> Iterator[Message]:
         yield Message("trusted_contradict", text, wrong=wrong, total=total)
 
 
-def _finished(decision: Decision, labels: Labels, answered: Answered, taught: Taught) -> Decision:
+def _finished(scores: Scores, selected: Mask, labels: Labels, answered: Answered, taught: Taught) -> Scores:
     """Add the taught suggestions, and put the answers in place of every guess about their rows."""
-    chance = expit(taught.log_odds) if decision.p_clean is None else decision.p_clean
-    doubted = ~decision.selected if decision.p_clean is None else chance < 0.5
+    chance = expit(taught.log_odds) if scores.p_clean is None else scores.p_clean
+    doubted = ~selected if scores.p_clean is None else chance < 0.5
     # A class that only the answers suggest must be likelier than the label, going by how often such guesses were right.
-    doubted &= (taught.other_class == decision.suggested) | ((1 - chance) * taught.hit_rate > chance)
+    doubted &= (taught.other_class == scores.suggested) | ((1 - chance) * taught.hit_rate > chance)
     suggested = np.where(doubted & (taught.other_class != UNLABELLED), taught.other_class, labels.codes)
     suggested[answered.rows] = answered.truth
     suggested[(suggested < 0) | (suggested >= labels.classes)] = UNLABELLED
-    undecided, suspicion = decision.undecided.copy(), decision.suspicion.astype(np.float64)
+    undecided, suspicion = scores.undecided.copy(), scores.suspicion.astype(np.float64)
     undecided[answered.rows] = False
     suspicion[answered.rows] = np.where(answered.right, suspicion.min() - 1, suspicion.max() + 1)
-    decision = replace(decision, suggested=suggested, undecided=undecided, suspicion=suspicion)
+    scores = replace(scores, suggested=suggested, undecided=undecided, suspicion=suspicion)
     if answered.trusted.any():
         counts = {"rows": int(answered.trusted.sum()), "wrong": int((answered.trusted & ~answered.right).sum())}
-        decision = replace(decision, details={**decision.details, "trusted": counts})
-    if decision.p_clean is None:
-        return decision
-    decision.p_clean[answered.rows] = answered.right
-    return replace(decision, class_estimated_noise=_class_doubt(decision, labels, ~undecided))
+        scores = replace(scores, details={**scores.details, "trusted": counts})
+    if scores.p_clean is None:
+        return scores
+    scores.p_clean[answered.rows] = answered.right
+    return replace(scores, class_noise_rates=_class_doubt(scores.p_clean, labels, ~undecided))
 
 
-def _class_doubt(decision: Decision, labels: Labels, rows: Mask) -> Floats:
+def _class_doubt(p_clean: Floats, labels: Labels, rows: Mask) -> Floats:
     """The mean of 1 - p_clean over these rows of each class; NaN where it has none."""
-    assert decision.p_clean is not None
     counts = np.bincount(labels.codes[rows], minlength=labels.classes)
-    doubt = np.bincount(labels.codes[rows], 1 - decision.p_clean[rows], labels.classes)
+    doubt = np.bincount(labels.codes[rows], 1 - p_clean[rows], labels.classes)
     means: Floats = doubt / np.where(counts, counts, np.nan)
     return means

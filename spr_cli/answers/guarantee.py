@@ -15,16 +15,9 @@ from spr_cli.answers.proof import Guarantee, Proof, Rung
 from spr_cli.answers.sample import Sample
 from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.messages import Message
+from spr_cli.ranking.decision import Cut
 
 REPORTED_RUNGS = 50
-
-
-@dataclass(frozen=True)
-class Cut:
-    selected: Mask
-    proof: Proof
-    refusal: Message | None = None
-    smallest_q: float | None = None
 
 
 @dataclass(frozen=True)
@@ -59,7 +52,7 @@ def cut_ranking(
     eligible: Mask,
     stops: Mask | None = None,
     allowed: Mask | None = None,
-) -> Cut:
+) -> tuple[Cut, Proof]:
     """`order` lists the rows that could be judged, least suspect first, and `eligible` marks those with no answer.
 
     Rows leave from the end until the list passes and its last row is among the `stops`. That is a stopping time if
@@ -103,7 +96,7 @@ def cut_ranking(
         bound = min(float(bounds[found]), unanswered) / int(lists.sizes[found])
         removed, added = int((within & faults).sum()), int((confirmed & ~within).sum())
         proof = replace(proof, proved=rungs[found], upper_bound=bound, removed=removed, added=added)
-        return Cut(within & eligible | confirmed, proof)
+        return Cut(within & eligible | confirmed, estimated_fsr=rungs[found].estimated_fsr), proof
 
     nothing = np.zeros(rows, bool)
     if unfloored.widest(bounds, q) is not None:
@@ -111,10 +104,10 @@ def cut_ranking(
             "Every list that the answers prove has rows under {option.min_confidence:{least:g}}. "
             "Answer more rows, or lower it."
         )
-        return Cut(nothing, proof, Message("under_min_confidence", text, least=guarantee.min_confidence))
+        return Cut(nothing, refusal=Message("under_min_confidence", text, least=guarantee.min_confidence)), proof
     levels = [step / 100 for step in range(1, 100) if step / 100 > q]
     place = bisect_left(levels, True, key=lambda level: lists.widest(limits(level), level) is not None)
     smallest_q = levels[place] if place < len(levels) else None
     proof = replace(proof, rows_needed=rows_needed(order, sample, rows, guarantee))
     would_pass = lists.widest(expected, q) is not None
-    return Cut(nothing, proof, refusal(proof, rows, q, smallest_q, would_pass), smallest_q)
+    return Cut(nothing, refusal=refusal(proof, rows, q, smallest_q, would_pass), smallest_q=smallest_q), proof

@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from spr_cli.ranking.decision import Decision
-
 GuaranteeKind = Literal["confident", "expected"]
 
 
@@ -32,7 +30,7 @@ class Rung:
 
 @dataclass(frozen=True)
 class Proof:
-    """What the checked rows showed. It lies in the decision's details, under "verified"."""
+    """What the checked rows showed."""
 
     guarantee: GuaranteeKind
     confidence: float
@@ -63,11 +61,6 @@ class Proof:
     def evidence(self) -> str:
         faults = f"{self.wrong + self.unanswered:,} wrong{' or unanswered' * bool(self.unanswered)}"
         return f"{self.checked:,} rows, {faults}; {self.removed:,} of those ranked high enough to be kept"
-
-
-def proof_of(decision: Decision) -> Proof | None:
-    proof = decision.details.get("verified")
-    return proof if isinstance(proof, Proof) else None
 
 
 def percent(share: float) -> str:

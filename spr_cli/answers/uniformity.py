@@ -8,7 +8,7 @@ from scipy.special import bdtr
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.labels import Labels
 from spr_cli.core.linear.orders import stable_order
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Decision, Scores
 
 RUNGS = 400
 FALSE_ALARM = 1e-5  # how often each test may doubt a sample that is truly uniform
@@ -22,12 +22,12 @@ class Ladder:
     sizes: Ints  # ascending; the last is all of them
 
     @classmethod
-    def of(cls, decision: Decision) -> "Ladder":
-        judged = np.flatnonzero(~decision.undecided)
-        order = judged[stable_order(decision.suspicion[judged])]
+    def of(cls, scores: Scores) -> "Ladder":
+        judged = np.flatnonzero(~scores.undecided)
+        order = judged[stable_order(scores.suspicion[judged])]
         if not len(order):
             return cls(order, order)
-        suspicion = decision.suspicion[order]
+        suspicion = scores.suspicion[order]
         last = -(-np.arange(1, RUNGS + 1) * len(order) // RUNGS) - 1
         return cls(order, np.unique(np.searchsorted(suspicion, suspicion[last], "right")))  # ties stay together
 
@@ -42,10 +42,10 @@ def lopsided(decision: Decision, labels: Labels, rows: Ints) -> str | None:
 
 
 def _by_rank(decision: Decision, rows: Ints) -> str | None:
-    kept = decision.selected
+    kept = decision.cut.selected
     if kept[rows].all() and kept.mean() ** len(rows) < FALSE_ALARM:
         return f"all {len(rows):,} lie in the method's own list, which holds {kept.mean():.0%} of the rows"
-    ladder = Ladder.of(decision)
+    ladder = Ladder.of(decision.scores)
     counts, shares = ladder.count(rows), ladder.sizes / max(len(ladder.order), 1)
     if not len(counts) or (place := _unlikely(counts, shares, int(counts[-1]))) is None:
         return None

@@ -1,7 +1,7 @@
 """A sheet of checked rows, and whether it is the uniform sample that a guarantee needs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from spr_cli.core.messages import Message
 from spr_cli.data import Dataset
 from spr_cli.ranking.decision import Decision
 
-THRESHOLD_WARNINGS = ("level_zero", "level_raised", "no_level")  # about the method's own list, which is not used
 CLEAR_NOISE = 25  # wrong rows expected in the sample, from which finding hardly any is strange
 
 
@@ -36,15 +35,9 @@ class CheckedRows:
         warn(*marks.warnings)
         return cls(sheet.name, marks.sample.within(dataset.index), sheet.pool is not None, sheet.anchored)
 
-    def before_teaching(self, ranked: Decision, labels: Labels) -> Decision:
-        """The method's decision, with any doubts about the sample, and nothing that is about its own list."""
-        warnings = [warning for warning in ranked.warnings if warning.kind not in THRESHOLD_WARNINGS]
-        details = {name: value for name, value in ranked.details.items() if not name.startswith(("level", "threshold"))}
-        return replace(ranked, details=details, warnings=(*warnings, *self._doubts(ranked, labels)))
-
-    def _doubts(self, decision: Decision, labels: Labels) -> Iterator[Message]:
+    def doubts(self, decision: Decision, labels: Labels) -> Iterator[Message]:
         """Refuse a sample that is plainly not uniform, and warn of one that is strange."""
-        rows = self.sample.rows
+        scores, rows = decision.scores, self.sample.rows
         if not self.drawn and (leaning := lopsided(decision, labels, rows)):
             text = (
                 "The rows of {sheet} are not a uniform sample of all labelled rows: {leaning}. Draw one with spr audit "
@@ -58,8 +51,8 @@ class CheckedRows:
             )
             raise InputError.of("sample_bunched", text, sheet=self.name)
         # Only labels that the features refute count. Mere doubt, as about a consensus, is often unfounded.
-        refuted = rows[:0] if decision.suggested is None else rows[decision.suggested[rows] != labels.codes[rows]]
-        expected, found = np.count_nonzero(~decision.undecided[refuted]), np.count_nonzero(~self.sample.right)
+        refuted = rows[:0] if scores.suggested is None else rows[scores.suggested[rows] != labels.codes[rows]]
+        expected, found = np.count_nonzero(~scores.undecided[refuted]), np.count_nonzero(~self.sample.right)
         if expected >= CLEAR_NOISE and found < expected / 10:
             text = (
                 "{sheet} finds {found:,} wrong label(s) where the features suggest about {expected:,.0f}. "

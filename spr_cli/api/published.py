@@ -145,8 +145,8 @@ def knockoffs(
             write_csv(file, knockoffs_table(run), progress=call.front.progress)
     call.summary, statistics = partial(summarise, run), run.statistics
     return lambda: Knockoffs(
-        indices=dataset.index[run.decision.selected].astype(np.int64),
-        selected=for_all_rows(dataset, run.decision.selected, False),
+        indices=dataset.index[run.cut.selected].astype(np.int64),
+        selected=for_all_rows(dataset, run.cut.selected, False),
         knockoff_label=dataset.given.as_stored(for_all_rows(dataset, statistics.knockoff_label, UNLABELLED)),
         half=for_all_rows(dataset, statistics.half, -1),
         z=for_all_rows(dataset, statistics.z, np.nan),

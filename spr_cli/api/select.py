@@ -136,30 +136,30 @@ def select(
             if invert:
                 form.write(file, dataset.index[run.rejected()], ids, dataset.stored_labels)
             else:
-                form.write_where(file, dataset.index, run.decision.selected, ids, dataset.stored_labels, call.runner)
+                form.write_where(file, dataset.index, run.cut.selected, ids, dataset.stored_labels, call.runner)
     call.summary = partial(summarise, run)
     return partial(_selection, run)
 
 
 def _selection(run: SelectionRun) -> Selection:
-    dataset, decision, suggested = run.dataset, run.decision, None
-    if decision.suggested is not None:
-        codes = np.where(decision.undecided, UNLABELLED, decision.suggested.astype(np.int32))
+    dataset, suggested = run.dataset, None
+    if run.scores.suggested is not None:
+        codes = np.where(run.scores.undecided, UNLABELLED, run.scores.suggested.astype(np.int32))
         suggested = dataset.given.as_stored(for_all_rows(dataset, codes, UNLABELLED))
     voted = dataset if isinstance(dataset, ConsensusDataset) else None
     return Selection(
-        indices=dataset.index[decision.selected].astype(np.int64),
-        selected=for_all_rows(dataset, decision.selected, False),
-        undecided=for_all_rows(dataset, decision.undecided_by_method, False),
+        indices=dataset.index[run.cut.selected].astype(np.int64),
+        selected=for_all_rows(dataset, run.cut.selected, False),
+        undecided=for_all_rows(dataset, run.scores.undecided_by_method, False),
         suspects=dataset.index[run.rejected()].astype(np.int64),
-        p_clean=None if decision.p_clean is None else for_all_rows(dataset, decision.p_clean, np.nan),
+        p_clean=None if run.scores.p_clean is None else for_all_rows(dataset, run.scores.p_clean, np.nan),
         suggested_label=suggested,
-        estimated_fsr=decision.estimated_fsr,
-        estimated_noise_rate=decision.estimated_noise_rate,
-        assumption=decision.assumption,
+        estimated_fsr=run.cut.estimated_fsr,
+        estimated_noise_rate=run.scores.noise_rate,
+        assumption=run.cut.assumption,
         basis=run.basis,
         upper_bound=run.proof.upper_bound if run.proof else None,
         consensus=dataset.given.as_stored(dataset.stored_labels) if voted else None,
         annotators=voted.annotators if voted else (),
-        outliers=None if decision.outliers is None else for_all_rows(dataset, decision.outliers, False),
+        outliers=None if run.scores.outliers is None else for_all_rows(dataset, run.scores.outliers, False),
     )

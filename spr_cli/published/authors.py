@@ -36,7 +36,7 @@ from spr_cli.published.path.pieces import PIECE_RUNNER, each_piece, make_pieces
 from spr_cli.published.path.settings import PathSettings
 from spr_cli.published.path.solve import whole_path
 from spr_cli.published.spr import first_of_each_class
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Cut, Decision, Scores
 
 GRID = np.geomspace(1e-3, 1, 100)  # of λ, over its largest value: scikit-learn's default, on which they read entries
 EMPTY_AXIS = 1e-10  # of the largest singular value
@@ -105,14 +105,12 @@ def run_authors(
         runner.progress("Filtering the pieces", number + 1, len(pieces))
 
     levels = [threshold.cut.level for threshold in thresholds]
-    decision = Decision(
-        method="knockoffs",
-        selected=selected,
-        undecided=undecided,
-        suspicion=suspicion(statistics.w),
-        assumption=ASSUMPTION,
-        suggested=statistics.predicted,
-        warnings=(*warnings[:1], *input_warnings(labels, small, statistics.predicted), *_last_resort(levels)),
+    doubts = (*warnings[:1], *input_warnings(labels, small, statistics.predicted))
+    scores = Scores("knockoffs", suspicion(statistics.w), undecided, suggested=statistics.predicted, warnings=doubts)
+    cut = Cut(
+        selected,
+        ASSUMPTION,
+        warnings=tuple(_last_resort(levels)),
         details={
             "level": LEVEL_STEP,
             "level_used": None if None in levels else max(level or 0.0 for level in levels),
@@ -122,7 +120,7 @@ def run_authors(
             "thresholds": [describe_threshold(threshold, labels) for threshold in thresholds],
         },
     )
-    return KnockoffRun(decision, statistics, tuple(thresholds))
+    return KnockoffRun(Decision(scores, cut), statistics, tuple(thresholds))
 
 
 def _pieces(

@@ -23,7 +23,7 @@ from spr_cli.neighbours.groups import Groups, balanced_folds
 from spr_cli.published.path.design import Design, best_other, least_squares, residuals_of, row_norms
 from spr_cli.published.path.settings import PathSettings, Penalty, check_choice, check_share
 from spr_cli.published.spr import SprSettings, keep_share
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Cut, Decision, Scores
 
 KnockoffKind = Literal["random", "confident"]
 
@@ -241,20 +241,14 @@ def run_knockoffs(
     thresholds, selected = find_thresholds(statistics, labels, undecided, settings)
     refusal, smallest_q = (None, None) if settings.relax else _refusal(thresholds, labels, level, settings)
     levels = [threshold.cut.level for threshold in thresholds]
-    decision = Decision(
-        method="knockoffs",
-        selected=selected & (refusal is None),
-        undecided=undecided,
-        suspicion=suspicion(statistics.w),
-        assumption=ASSUMPTION,
-        suggested=statistics.predicted,
+    warnings = (*statistics.warnings, *input_warnings(labels, small, statistics.predicted))
+    scores = Scores("knockoffs", suspicion(statistics.w), undecided, suggested=statistics.predicted, warnings=warnings)
+    cut = Cut(
+        selected & (refusal is None),
+        ASSUMPTION,
         refusal=refusal,
         smallest_q=smallest_q,
-        warnings=(
-            *statistics.warnings,
-            *input_warnings(labels, small, statistics.predicted),
-            *(_level_warnings(levels, level) if settings.relax else ()),
-        ),
+        warnings=tuple(_level_warnings(levels, level)) if settings.relax else (),
         details={
             "level": level,
             "level_used": None if None in levels else max(used or 0.0 for used in levels),
@@ -262,7 +256,7 @@ def run_knockoffs(
             "thresholds": [describe_threshold(threshold, labels) for threshold in thresholds],
         },
     )
-    return KnockoffRun(decision, statistics, thresholds)
+    return KnockoffRun(Decision(scores, cut), statistics, thresholds)
 
 
 def small_in_a_half(labels: Labels, half: Ints) -> Mask:

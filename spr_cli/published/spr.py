@@ -12,7 +12,7 @@ from spr_cli.core.runtime.passes import Runner
 from spr_cli.published.path.result import GammaPath
 from spr_cli.published.path.settings import PathSettings, check_share
 from spr_cli.published.path.solve import gamma_path
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Cut, Decision, Scores
 
 SMALLEST_CLASS = 3
 ASSUMPTION = (
@@ -41,16 +41,10 @@ def spr_filter(rows: Rows, labels: Labels, settings: SprSettings, rng: np.random
         classes = labels.mention(np.flatnonzero(small))
         warnings += (Message("small_classes", text, least=SMALLEST_CLASS, classes=classes),)
     text = "No class has the {least} rows that a ranking needs; label more rows."
-    return Decision(
-        method="spr",
-        selected=kept & ~undecided,
-        undecided=undecided,
-        suspicion=-path.rank.astype(np.float64),
-        assumption=ASSUMPTION,
-        refusal=Message("too_few_rows", text, least=SMALLEST_CLASS) if undecided.all() else None,
-        warnings=warnings,
-        details={"keep": settings.keep, "penalty": settings.path.penalty, **path.details},
-    )
+    details = {"keep": settings.keep, "penalty": settings.path.penalty, **path.details}
+    refusal = Message("too_few_rows", text, least=SMALLEST_CLASS) if undecided.all() else None
+    scores = Scores("spr", -path.rank.astype(np.float64), undecided, warnings=warnings, details=details)
+    return Decision(scores, Cut(kept & ~undecided, ASSUMPTION, refusal=refusal))
 
 
 def keep_share(

@@ -7,10 +7,12 @@ import numpy as np
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.labels import Labels
 from spr_cli.core.messages import Message
+from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.ranking.chances import Chances
 from spr_cli.ranking.constants import SIGNIFICANT
 from spr_cli.ranking.count import Count, KnockoffCounter
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Cut, Decision
 from spr_cli.ranking.folds import FoldAssignment
 from spr_cli.ranking.model import Model
 from spr_cli.ranking.noise.batch import fit_batch_noise, with_own_shares
@@ -48,10 +50,10 @@ class BatchJudge:
     ) -> Decision:
         def judged(fit: BatchFit) -> Decision:
             count = fit.counter.count(assigned.rows, labels.codes, assigned.folds, assigned.copies, runner)
-            return fit.decided(count, labels, assigned.distinct)
+            return fit.decided(count, labels, assigned.distinct, assigned.rows, assigned.folds)
 
         decision = judged(fit := self.fit(_uniform_sample(assigned, labels, runner), labels, settings, runner))
-        if decision.refusal and fit.counted and assigned.distinct <= SMALL_BATCH:
+        if decision.cut.refusal and fit.counted and assigned.distinct <= SMALL_BATCH:
             return judged(replace(fit, counter=replace(fit.counter, hard_rows=FEATURES_ALONE), counted=False))
         return decision
 
@@ -83,16 +85,19 @@ class BatchFit:
     refusal: Message | None
     warnings: tuple[Message, ...]
 
-    def decided(self, count: Count, labels: Labels, distinct: int) -> Decision:
+    def decided(self, count: Count, labels: Labels, distinct: int, rows: Rows, folds: Ints) -> Decision:
         if not self.counted:
             count = replace(count, wrong=0 * count.wrong, variance=0 * count.variance)
         decision = decide(count, labels, self.counted * len(labels.codes) / distinct, self.settings)
         details = {"distinct_rows": distinct, "alpha": self.counter.hard_rows.alpha, "features_alone": not self.counted}
-        decision = replace(decision, noise=self.counter.calibration.noise, details={**details, **decision.details})
+        calibration = self.counter.calibration
+        chances = Chances(rows, folds, self.counter.scorer, calibration, np.arange(labels.classes), labels.classes)
+        scores, cut = decision.with_scores(chances=chances, noise=calibration.noise, details=details)
         if self.refusal:
-            decision = replace(decision, threshold=None, estimated_fsr=None, class_estimated_fsr=None, curve=None)
-            return replace(decision, selected=np.zeros_like(decision.selected), refusal=self.refusal, smallest_q=None)
-        return replace(decision, warnings=self.warnings)
+            return Decision(
+                scores, Cut(np.zeros_like(cut.selected), cut.assumption, refusal=self.refusal, details=cut.details)
+            )
+        return Decision(replace(scores, warnings=self.warnings), cut)
 
 
 def _uniform_sample(assigned: FoldAssignment, labels: Labels, runner: Runner) -> Sample:

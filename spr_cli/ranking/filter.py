@@ -12,11 +12,12 @@ from spr_cli.neighbours.groups import Groups
 from spr_cli.ranking.constants import FOLDS
 from spr_cli.ranking.decision import Decision
 from spr_cli.ranking.folds import assign_folds
-from spr_cli.ranking.judging import judge, unjudged
+from spr_cli.ranking.judging import judge, unjudged, with_chances
 from spr_cli.ranking.model import fit_model, learnable_classes
 from spr_cli.ranking.one_read import in_one_read
 from spr_cli.ranking.scorers.blend import WithProbabilities, fit_blend
 from spr_cli.ranking.scorers.choice import fit_best
+from spr_cli.ranking.scorers.features import MappedRows
 from spr_cli.ranking.settings import WeightedSettings
 
 
@@ -40,4 +41,6 @@ def weighted_filter(
         model = fit_model(assigned, labels, runner, fit_blend if probs else fit_best)
     except NothingSelected as error:
         return unjudged(rows.shape[0], error.message, settings)
-    return judge(model, assigned, labels, settings, runner)
+    lazy: Rows = MappedRows(rows, model.splitter.features)
+    lazy = WithProbabilities(lazy, probs, model.classes) if probs else lazy
+    return with_chances(judge(model, assigned, labels, settings, runner), model, lazy, assigned.folds)

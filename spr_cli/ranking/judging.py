@@ -1,16 +1,16 @@
 """Judging rows with a fitted model."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from spr_cli.core.arrays import Ints
 from spr_cli.core.labels import Labels
 from spr_cli.core.messages import Message
+from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.ranking.chances import Chances
 from spr_cli.ranking.constants import MIN_CLASS_ROWS
 from spr_cli.ranking.count import Count, KnockoffCounter
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Cut, Decision, Scores
 from spr_cli.ranking.folds import FoldAssignment
 from spr_cli.ranking.model import Model, rows_of_classes
 from spr_cli.ranking.noise.hard_rows import HardRows
@@ -33,7 +33,7 @@ def judge(
     index, known = learnt_rows(model, labels)
     if model.refusal or not len(known.codes):
         reason = model.refusal or Message("no_known_class", "No row is of a class that the model has learnt.")
-        refused = replace(unjudged(len(known.codes), reason, settings), warnings=model.warnings)
+        refused = unjudged(len(known.codes), reason, settings).with_scores(warnings=model.warnings)
         return with_small_classes(refused, labels, index, model.classes)
     assigned = assigned if index is None else assigned.part(index)
     counter = counter_of(model, settings)
@@ -44,6 +44,15 @@ def judge(
 def learnt_rows(model: Model, labels: Labels) -> tuple[Ints | None, Labels]:
     """`rows_of_classes` for the model's classes, with no index where those are all."""
     return (None, labels) if len(model.classes) == labels.classes else rows_of_classes(labels, model.classes)
+
+
+def with_chances(decision: Decision, model: Model, rows: Rows, folds: Ints) -> Decision:
+    if decision.scores.p_clean is None:
+        return decision
+    calibration = model.noise.calibration
+    return decision.with_scores(
+        chances=Chances(rows, folds, model.scorer, calibration, model.classes, len(model.names))
+    )
 
 
 def counter_of(model: Model, settings: WeightedSettings) -> KnockoffCounter:
@@ -64,14 +73,15 @@ def decided(model: Model, count: Count, labels: Labels, distinct: int, settings:
         "scorer": model.scorer.name,
         "ranked_columns": len(model.splitter.features.ranks.columns),
         "alpha": _hard_rows(model, settings).alpha,
-        **decision.details,
     }
-    return replace(decision, noise=model.noise.calibration.noise, warnings=model.warnings, details=details)
+    return decision.with_scores(noise=model.noise.calibration.noise, warnings=model.warnings, details=details)
 
 
 def unjudged(rows: int, reason: Message, settings: WeightedSettings) -> Decision:
     selected, undecided, suspicion = np.zeros(rows, bool), np.ones(rows, bool), np.zeros(rows, np.float32)
-    return Decision("weighted", selected, undecided, suspicion, ASSUMPTIONS[settings.assume], refusal=reason)
+    return Decision(
+        Scores("weighted", suspicion, undecided), Cut(selected, ASSUMPTIONS[settings.assume], refusal=reason)
+    )
 
 
 def with_small_classes(decision: Decision, labels: Labels, index: Ints | None, classes: Ints) -> Decision:
@@ -79,8 +89,10 @@ def with_small_classes(decision: Decision, labels: Labels, index: Ints | None, c
     if index is None:
         return decision
     decision = decision.renumbered(classes, labels.classes).among(index, len(labels.codes))
-    if decision.suggested is not None:
-        decision = replace(decision, suggested=np.where(decision.undecided, labels.codes, decision.suggested))
+    if decision.scores.suggested is not None:
+        decision = decision.with_scores(
+            suggested=np.where(decision.scores.undecided, labels.codes, decision.scores.suggested)
+        )
     if not len(small := np.setdiff1d(np.flatnonzero(labels.counts), classes)):  # their rows were dropped before
         return decision
     text = (
@@ -89,4 +101,4 @@ def with_small_classes(decision: Decision, labels: Labels, index: Ints | None, c
     )
     rows = len(labels.codes) - len(index)
     warning = Message("small_classes", text, least=MIN_CLASS_ROWS, rows=rows, classes=labels.mention(small))
-    return replace(decision, warnings=(warning, *decision.warnings))
+    return decision.with_scores(warnings=(warning, *decision.scores.warnings))

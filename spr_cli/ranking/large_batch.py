@@ -110,7 +110,8 @@ class OneRead:
             again = MappedRows(subset(rows, index[copied]), splitter.features)
             folds = _folds(splitter, keys[copied], near[copied])
             count = fit.counter.with_copies(count, again, codes[copied], folds, copies[copied], runner)
-        decision = fit.decided(count, Labels(codes, labels.names), int(np.count_nonzero(is_representative)))
+        mapped, distinct = MappedRows(subset(rows, index), splitter.features), int(np.count_nonzero(is_representative))
+        decision = fit.decided(count, Labels(codes, labels.names), distinct, mapped, _folds(splitter, keys, near))
         return JudgedBatch(unfamiliar, decision, int(np.count_nonzero((near != BY_KEY) | _among(keys, fitted_keys))))
 
 

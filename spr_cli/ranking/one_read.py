@@ -20,7 +20,7 @@ from spr_cli.neighbours.fingerprint import Keys, fold_of
 from spr_cli.ranking.count import Count, Counted, KnockoffCounter
 from spr_cli.ranking.decision import Decision
 from spr_cli.ranking.folds import Splitter
-from spr_cli.ranking.judging import counter_of, decided, learnt_rows, unjudged, with_small_classes
+from spr_cli.ranking.judging import counter_of, decided, learnt_rows, unjudged, with_chances, with_small_classes
 from spr_cli.ranking.model import Model, codes_among, fit_model
 from spr_cli.ranking.sample import assign_sample
 from spr_cli.ranking.scorers.features import MappedRows
@@ -44,6 +44,7 @@ def in_one_read(
 
     splitter, counter = model.splitter, counter_of(model, settings)
     keys, count = _read(rows, labels, len(known.codes), model, counter, runner)
+    all_folds = fold_of(keys, splitter.fold_count)
     copies, is_representative = count_copies(keys, rng, runner)
     if index is not None:
         keys, copies, is_representative = keys[index], copies[index], is_representative[index]
@@ -53,7 +54,8 @@ def in_one_read(
         count = counter.with_copies(count, again, known.codes[copied], folds, copies[copied], runner)
     del keys, copies
     decision = decided(model, count, known, int(np.count_nonzero(is_representative)), settings)
-    return with_small_classes(decision, labels, index, model.classes)
+    decision = with_small_classes(decision, labels, index, model.classes)
+    return with_chances(decision, model, MappedRows(rows, splitter.features), all_folds)
 
 
 def _read(

@@ -15,6 +15,7 @@ from spr_cli.neighbours.copies import count_copies, find_copies
 from spr_cli.neighbours.duplicates import find_matches
 from spr_cli.neighbours.unfamiliar import RARE, Familiarity
 from spr_cli.ranking.batch import BatchJudge
+from spr_cli.ranking.chances import Chances
 from spr_cli.ranking.constants import MIN_CLASS_ROWS
 from spr_cli.ranking.decision import Decision
 from spr_cli.ranking.folds import FoldAssignment, assign_folds
@@ -87,12 +88,13 @@ class Reference:
             else:
                 assigned, details["copies_of_reference"] = self._assign(subset(rows, index), rng, runner)
                 judged = self.judge_batch(assigned, Labels(codes[index], names), settings, runner)
-            warnings += [*_many_unfamiliar(unfamiliar[known]), *judged.warnings]
+            warnings += [*_many_unfamiliar(unfamiliar[known]), *judged.scores.warnings]
+            chances = judged.scores.chances
+            assert isinstance(chances, Chances)
+            judged = judged.with_scores(chances=replace(chances, learnt=learnt, classes=labels.classes))
             decision = judged.renumbered(learnt, labels.classes).among(index, len(known))
-        assumption = f"{ASSUMPTION} {decision.assumption}"
-        return replace(
-            decision, assumption=assumption, warnings=tuple(warnings), details={**details, **decision.details}
-        )
+        scores, cut = decision.with_scores(warnings=tuple(warnings), details={**details, **decision.scores.details})
+        return Decision(scores, replace(cut, assumption=f"{ASSUMPTION} {cut.assumption}"))
 
     def _assign(self, rows: Rows, rng: np.random.Generator, runner: Runner) -> tuple[FoldAssignment, int]:
         """A near copy of an earlier row takes its fold, and so is scored without it. Also how many there are."""

@@ -9,7 +9,7 @@ from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.labels import Labels, slices
 from spr_cli.core.messages import Message
 from spr_cli.ranking.count import LOWER_EDGES, Count
-from spr_cli.ranking.decision import Decision, FsrCurve
+from spr_cli.ranking.decision import Cut, Decision, FsrCurve, Scores
 from spr_cli.ranking.settings import ASSUMPTIONS, WeightedSettings
 
 
@@ -27,28 +27,26 @@ def decide(count: Count, labels: Labels, copies: float, settings: WeightedSettin
     levels = np.array([_level_at(curve, threshold) for curve, threshold in zip(curves, found, strict=True)])
     selected = count.p_clean >= (thresholds[labels.codes] if settings.per_class else thresholds[0])
 
-    decision = Decision(
+    scores = Scores(
         method="weighted",
-        selected=selected,
-        undecided=np.zeros(len(selected), bool),
         suspicion=-count.p_clean,
-        assumption=ASSUMPTIONS[settings.assume],
+        undecided=np.zeros(len(selected), bool),
         p_clean=count.p_clean,
         suggested=count.suggested,
-        estimated_noise_rate=float(class_wrong.sum() / len(selected)),
-        class_estimated_noise=class_wrong / np.where(labels.counts, labels.counts, np.nan),
-        curve=None if settings.per_class else curves[0],
+        noise_rate=float(class_wrong.sum() / len(selected)),
+        class_noise_rates=class_wrong / np.where(labels.counts, labels.counts, np.nan),
     )
+    cut = Cut(selected, ASSUMPTIONS[settings.assume], curve=None if settings.per_class else curves[0])
     if not selected.any():
-        return _refused(decision, curves, settings)
+        return Decision(scores, _refused(cut, curves, settings))
 
     kept = labels.count(selected)
     if not settings.per_class:
-        decision = replace(decision, details={"knockoff_count": float(counted[0][edges <= thresholds[0]][0])})
+        cut = replace(cut, details={"knockoff_count": float(counted[0][edges <= thresholds[0]][0])})
         shares = _shared_out(levels[0], kept, _expected_wrong(count.p_clean, labels, selected))
-        return replace(decision, threshold=found[0], estimated_fsr=float(levels[0]), class_estimated_fsr=shares)
+        return Decision(scores, replace(cut, threshold=found[0], estimated_fsr=float(levels[0]), class_fsr=shares))
     level = float(np.nan_to_num(levels) @ kept / kept.sum())
-    return replace(decision, estimated_fsr=level, class_estimated_fsr=levels)
+    return Decision(scores, replace(cut, estimated_fsr=level, class_fsr=levels))
 
 
 def _expected_wrong(p_clean: Floats, labels: Labels, rows: Mask | None = None) -> Floats:
@@ -87,23 +85,23 @@ def _shared_out(level: float, kept: Ints, p_wrong: Floats) -> Floats:
     return shares
 
 
-def _refused(decision: Decision, curves: list[FsrCurve], settings: WeightedSettings) -> Decision:
+def _refused(cut: Cut, curves: list[FsrCurve], settings: WeightedSettings) -> Cut:
     least = min(float(curve.estimated_fsr.min(initial=np.inf)) for curve in curves)
     if least == np.inf:
         text = (
             "No label is right with a chance of {floor:g} or more: "
             "lower {option.min_confidence}, or use better features."
         )
-        return replace(decision, refusal=Message("none_confident", text, floor=settings.min_confidence))
-    return q_too_low(decision, least, settings.q)
+        return replace(cut, refusal=Message("none_confident", text, floor=settings.min_confidence))
+    return q_too_low(cut, least, settings.q)
 
 
-def q_too_low(decision: Decision, least: float, q: float) -> Decision:
+def q_too_low(cut: Cut, least: float, q: float) -> Cut:
     """Refused, with the lowest estimate of any list rounded up to two digits."""
     digits = 10 ** (1 - math.floor(math.log10(least)))
     smallest = math.ceil(least * digits) / digits
     if smallest >= 1:
         text = "No q would select any row: bring more rows or better features."
-        return replace(decision, refusal=Message("no_q_selects", text))
+        return replace(cut, refusal=Message("no_q_selects", text))
     text = "Nothing can be selected at q = {q:g}; the smallest q that would select is {smallest_q:g}."
-    return replace(decision, refusal=Message("q_too_low", text, q=q, smallest_q=smallest), smallest_q=smallest)
+    return replace(cut, refusal=Message("q_too_low", text, q=q, smallest_q=smallest), smallest_q=smallest)

@@ -76,20 +76,20 @@ def _blocks(run: SelectionRun, progress: Progress) -> Iterator[tuple[int, Block]
 
 def _block(run: SelectionRun, start: int, stop: int) -> Block:
     """The columns for these stored rows, with codes in place of text."""
-    dataset, decision = run.dataset, run.decision
+    dataset = run.dataset
     used = slice(*np.searchsorted(dataset.index, np.array([start, stop], dataset.index.dtype)))
     places, rows = dataset.index[used] - start, np.arange(start, stop)
-    label, undecided = dataset.stored_labels[start:stop], decision.undecided[used]
+    label, undecided = dataset.stored_labels[start:stop], run.scores.undecided[used]
 
     status = np.where(label == UNLABELLED, STATUSES.index("unlabelled"), STATUSES.index("skipped"))
-    status[places] = np.where(undecided, STATUSES.index("undecided"), decision.selected[used])
-    if decision.outliers is not None:
-        status[places[decision.outliers[used]]] = STATUSES.index("outlier")
+    status[places] = np.where(undecided, STATUSES.index("undecided"), run.cut.selected[used])
+    if run.scores.outliers is not None:
+        status[places[run.scores.outliers[used]]] = STATUSES.index("outlier")
     p_clean, suggested = np.full(len(rows), np.nan, np.float32), np.full(len(rows), UNLABELLED)
-    if decision.p_clean is not None:
-        p_clean[places] = decision.p_clean[used]
-    if decision.suggested is not None:
-        suggested[places] = np.where(undecided, UNLABELLED, decision.suggested[used])
+    if run.scores.p_clean is not None:
+        p_clean[places] = run.scores.p_clean[used]
+    if run.scores.suggested is not None:
+        suggested[places] = np.where(undecided, UNLABELLED, run.scores.suggested[used])
     block: Block = {
         "row": rows,
         "label": label,

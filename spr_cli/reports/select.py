@@ -21,29 +21,29 @@ UNCHECKED = (
 
 def select_report(run: SelectionRun, inputs: Mapping[str, object]) -> dict[str, object]:
     """Estimates are named estimated_*; the other rates are measured. `inputs` are the sources as they were given."""
-    dataset, decision = run.dataset, run.decision
+    dataset = run.dataset
     return {
         **outcome(run.failure),
         "basis": run.basis,
-        "smallest_q": decision.smallest_q,
-        "method": decision.method,
+        "smallest_q": run.cut.smallest_q,
+        "method": run.scores.method,
         "q": run.settings.q,
         "seed": run.seed,
         "rows": dataset.stored_rows,
         "labelled_rows": len(dataset.index),
-        "undecided_rows": np.count_nonzero(decision.undecided_by_method),
-        **({} if decision.outliers is None else {"outlier_rows": np.count_nonzero(decision.outliers)}),
+        "undecided_rows": np.count_nonzero(run.scores.undecided_by_method),
+        **({} if run.scores.outliers is None else {"outlier_rows": np.count_nonzero(run.scores.outliers)}),
         "classes": len(run.per_class),
         "selected": run.selected,
-        "threshold": decision.threshold,
-        "estimated_fsr": decision.estimated_fsr,
-        "estimated_noise_rate": decision.estimated_noise_rate,
+        "threshold": run.cut.threshold,
+        "estimated_fsr": run.cut.estimated_fsr,
+        "estimated_noise_rate": run.scores.noise_rate,
         **(run.measured.figures() if run.measured else {}),
-        "assumption": decision.assumption,
+        "assumption": run.cut.assumption,
         "audit": None if run.settings.guarantee else f"This result is unchecked. {UNCHECKED}",
         "inputs": {**inputs, "taken": dataset.taken, "shards": dataset.shards},
         "settings": run.settings.options,
-        "details": decision.details,
+        "details": run.details,
         "confusions": run.confusions,
         "per_class": [_class_report(figures) for figures in run.per_class],
         "per_file": run.per_file or None,
@@ -63,6 +63,6 @@ def knockoffs_table(run: "KnockoffsRun") -> dict[str, Column]:
         "label": Named(dataset.labels.codes, dataset.labels.names),
         "knockoff_label": Named(statistics.knockoff_label, dataset.labels.names),
         **{name: getattr(statistics, name) for name in ("half", "z", "z_knockoff", "w")},
-        "selected": run.decision.selected,
+        "selected": run.cut.selected,
     }
     return columns if run.ids is None else columns | {"id": run.ids[dataset.index]}

@@ -7,6 +7,7 @@ import numpy as np
 
 from spr_cli.answers.alignment import check_aligned
 from spr_cli.answers.answers import gather_answers, with_guarantee, with_trusted
+from spr_cli.answers.proof import Proof
 from spr_cli.answers.sample import Answered
 from spr_cli.answers.sheets.read import mention_rows
 from spr_cli.answers.trusted import Trusted, read_trusted
@@ -45,10 +46,12 @@ class UserAnswers:
             answered = answered.part(np.flatnonzero(~np.isin(dataset.index[answered.rows], hidden)))
         return cls(checked, answered, fixes)
 
-    def applied_to(self, ranked: Decision, dataset: Dataset, settings: SelectSettings, context: RunContext) -> Decision:
+    def applied_to(
+        self, ranked: Decision, dataset: Dataset, settings: SelectSettings, context: RunContext
+    ) -> tuple[Decision, Proof | None]:
         rows, labels, runner = dataset.rows, dataset.labels, context.runner
         codes, kept = dataset.given.codes, np.zeros(dataset.stored_rows, bool)
-        kept[dataset.index] = ranked.selected
+        kept[dataset.index] = ranked.cut.selected
         self.fixes.check_aligned(codes, kept)
         if self.checked and not self.checked.anchored:
             sample = self.checked.sample
@@ -56,9 +59,9 @@ class UserAnswers:
         # A stream of its own, since the user may have drawn the sample with the same seed.
         rng = np.random.default_rng([context.seed, *b"teach"])
         if self.checked and settings.guarantee:
-            ranked = self.checked.before_teaching(ranked, labels)
+            ranked = ranked.with_scores(warnings=(*ranked.scores.warnings, *self.checked.doubts(ranked, labels)))
             return with_guarantee(
                 rows, labels, ranked, self.answered, self.checked.sample, settings.guarantee, rng, runner
             )
         per_class = settings.method.name == "spr" or bool(settings.method.options.get("per_class"))
-        return with_trusted(rows, labels, ranked, self.answered, per_class, rng, runner)
+        return with_trusted(rows, labels, ranked, self.answered, per_class, rng, runner), None

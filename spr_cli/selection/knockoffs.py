@@ -23,7 +23,7 @@ class KnockoffsRun(SelectionRun):
 
     @property
     def level_used(self) -> float | None:
-        used = self.decision.details["level_used"]
+        used = self.details["level_used"]
         return used if isinstance(used, float) else None
 
 

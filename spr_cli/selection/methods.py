@@ -12,7 +12,7 @@ from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.groups import Groups
 from spr_cli.ranking import WeightedSettings, weighted_filter
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Cut, Decision, Scores
 
 PATH_OPTIONS = ("penalty", "ridge", "dims", "intercept", "pieces")
 OPTIONS = {
@@ -70,14 +70,14 @@ def choose_method(name: str, options: Mapping[str, Any]) -> Method:
     return Method(name, KnockoffSettings(**given, path=path), knockoff_filter)
 
 
-def lost_classes(decision: Decision, labels: Labels, fewest: int = FEWEST_CLEAN_ROWS) -> list[Message]:
+def lost_classes(scores: Scores, cut: Cut, labels: Labels, fewest: int = FEWEST_CLEAN_ROWS) -> list[Message]:
     """A warning of classes that keep far fewer rows than their noise explains, or than the other classes do."""
-    if decision.refusal:
+    if cut.refusal:
         return []
-    kept = labels.count(decision.selected)
-    judged = labels.counts - labels.count(decision.undecided)
+    kept = labels.count(cut.selected)
+    judged = labels.counts - labels.count(scores.undecided)
     usual = judged * kept.sum() / max(judged.sum(), 1)
-    noise = decision.class_estimated_noise
+    noise = scores.class_noise_rates
     # A class that the features cannot tell from another looks like pure noise, so noise excuses only so much.
     due = usual if noise is None else np.fmax(judged * (1 - noise), LEAST_DUE * usual)
     lost = np.flatnonzero((due >= fewest) & (kept < due / 2))

@@ -8,7 +8,7 @@ import numpy as np
 
 from spr_cli.core.messages import Message
 from spr_cli.data import Dataset
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Cut, Scores
 
 LEAST_GAP = 0.15  # between the share that a file keeps and the share that the others keep
 FALSE_ALARM = 0.001
@@ -29,17 +29,17 @@ class FileFigures:
         return self.selected / self.labelled_rows if self.labelled_rows else None
 
 
-def file_figures(dataset: Dataset, decision: Decision) -> list[FileFigures]:
+def file_figures(dataset: Dataset, scores: Scores, cut: Cut) -> list[FileFigures]:
     """Empty for a single file."""
     if len(dataset.shards) < 2:
         return []
     edges = np.searchsorted(dataset.index, np.cumsum([0, *(shard.rows for shard in dataset.shards)])).tolist()
-    figures, undecided = [], decision.undecided_by_method
+    figures, undecided = [], scores.undecided_by_method
     for shard, (start, stop) in zip(dataset.shards, pairwise(edges), strict=True):
         rows = slice(start, stop)
-        p_clean = np.empty(0) if decision.p_clean is None else decision.p_clean[rows][~decision.undecided[rows]]
+        p_clean = np.empty(0) if scores.p_clean is None else scores.p_clean[rows][~scores.undecided[rows]]
         noise = 1 - float(p_clean.mean(dtype=np.float64)) if len(p_clean) else None
-        counts = int(decision.selected[rows].sum()), int(undecided[rows].sum())
+        counts = int(cut.selected[rows].sum()), int(undecided[rows].sum())
         figures.append(FileFigures(shard.name, shard.rows, stop - start, *counts, noise))
     return figures
 

@@ -57,27 +57,26 @@ def run_review(
         hidden = answers.checked.sample.rows if answers.checked else hidden
         answered = np.union1d(answers.answered.rows, hidden)
     run = run_select(dataset, settings, context, trusted=trusted, hidden=dataset.index[hidden], **more)
-    decision = run.decision
-    if decision.p_clean is None or decision.suggested is None or decision.undecided.all():
+    if run.scores.p_clean is None or run.scores.suggested is None or run.scores.undecided.all():
         text = (
             "The rows cannot be ranked, so there is no queue. {reason} spr audit draw gives a random sample to check."
         )
-        raise NothingSelected(Message("no_ranking", text, reason=decision.refusal))
+        raise NothingSelected(Message("no_ranking", text, reason=run.cut.refusal))
     sets, sizes = _sets_of_copies(dataset, context)
     order = _most_suspect_first(run)
-    order = order if decision.outliers is None else order[~decision.outliers[order]]
+    order = order if run.scores.outliers is None else order[~run.scores.outliers[order]]
     order = order[~np.isin(sets[order], sets[answered])]
     rows = order[np.sort(np.unique(sets[order], return_index=True)[1])[:size]]
     if not len(rows):
         raise NothingSelected(Message("all_answered", "Every row, or a copy of it, is answered; there is no queue."))
-    suggested = np.where(decision.undecided[rows], UNLABELLED, decision.suggested[rows])
-    return Queue(dataset.given, dataset.index[rows], suggested, decision.p_clean[rows], sizes[rows], len(answered))
+    suggested = np.where(run.scores.undecided[rows], UNLABELLED, run.scores.suggested[rows])
+    return Queue(dataset.given, dataset.index[rows], suggested, run.scores.p_clean[rows], sizes[rows], len(answered))
 
 
 def _most_suspect_first(run: SelectionRun) -> Ints:
     """As `rejected`, and then on into the list."""
-    listed = np.flatnonzero(run.decision.selected)
-    return np.concatenate([run.rejected(), listed[np.argsort(-run.decision.suspicion[listed], kind="stable")]])
+    listed = np.flatnonzero(run.cut.selected)
+    return np.concatenate([run.rejected(), listed[np.argsort(-run.scores.suspicion[listed], kind="stable")]])
 
 
 def _sets_of_copies(dataset: Dataset, context: RunContext) -> tuple[Ints, Ints]:

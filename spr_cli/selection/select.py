@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from spr_cli.answers.proof import Proof, proof_of
+from spr_cli.answers.proof import Proof
 from spr_cli.core.arrays import Answers, Floats, Ids, Ints
 from spr_cli.core.context import RunContext
 from spr_cli.core.errors import InputRejected, NothingSelected, SprError
@@ -14,7 +14,7 @@ from spr_cli.core.labels import UNLABELLED, slices
 from spr_cli.core.messages import Message, joined
 from spr_cli.data.dataset import Dataset
 from spr_cli.data.probabilities import Probabilities
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Cut, Decision, Scores
 from spr_cli.selection.consensus_dataset import ConsensusDataset
 from spr_cli.selection.methods import FEWEST_CLEAN_ROWS, Method, lost_classes
 from spr_cli.selection.per_file import FileFigures, file_figures, worse_files
@@ -47,26 +47,29 @@ class Confusion:
 
 @dataclass(frozen=True)
 class SelectionRun:
-    """All that a report needs. `dataset.index` leads from the decision's rows to the stored ones."""
+    """All that a report needs. `dataset.index` leads from the usable rows to the stored ones."""
 
     dataset: Dataset
     settings: SelectSettings
-    decision: Decision
+    scores: Scores
+    cut: Cut
+    proof: Proof | None
     seed: int
-    truth: Ints | None  # for the decision's rows, in the labels' codes; UNLABELLED where not known
+    truth: Ints | None  # for the usable rows, in the labels' codes; UNLABELLED where not known
     warnings: tuple[Message, ...]
 
     @cached_property
     def selected(self) -> int:
-        return int(np.count_nonzero(self.decision.selected))
+        return int(np.count_nonzero(self.cut.selected))
 
     @property
     def ids(self) -> Ids | None:
         return self.dataset.given.ids
 
     @property
-    def proof(self) -> Proof | None:
-        return proof_of(self.decision)
+    def details(self) -> dict[str, object]:
+        """The method's own figures, and the proof."""
+        return {**self.scores.details, **self.cut.details, **({"verified": self.proof} if self.proof else {})}
 
     @property
     def basis(self) -> str:
@@ -76,10 +79,10 @@ class SelectionRun:
     @cached_property
     def failure(self) -> SprError | None:
         """Why no list is given, with its exit status."""
-        if self.decision.refusal or not self.selected:
+        if self.cut.refusal or not self.selected:
             empty = Message("nothing_passes", "No row passes; raise {option.q}, or try other features.")
-            refusal = NothingSelected(self.decision.refusal or empty)
-            refusal.smallest_q = self.decision.smallest_q
+            refusal = NothingSelected(self.cut.refusal or empty)
+            refusal.smallest_q = self.cut.smallest_q
             return refusal
         if not (broken := list(self._broken_limits())):
             return None
@@ -87,7 +90,7 @@ class SelectionRun:
         return InputRejected.of(broken[0].kind, text, reasons=joined("limits", *broken, by=", and "))
 
     def _broken_limits(self) -> Iterator[Message]:
-        noise, most = self.decision.estimated_noise_rate, self.settings.max_noise
+        noise, most = self.scores.noise_rate, self.settings.max_noise
         if most is not None and noise is not None and noise > most:
             text = "an estimated {noise:.2%} of the labels are wrong, above {option.max_noise:{most:g}}"
             yield Message("too_noisy", text, noise=noise, most=most)
@@ -102,11 +105,11 @@ class SelectionRun:
 
     @cached_property
     def _measures(self) -> tuple[Measured, list[Measured]] | None:
-        return None if self.truth is None else measure(self.dataset.labels, self.truth, self.decision.selected)
+        return None if self.truth is None else measure(self.dataset.labels, self.truth, self.cut.selected)
 
     @cached_property
     def per_class(self) -> list[ClassFigures]:
-        labels, decision = self.dataset.labels, self.decision
+        labels, scores, cut = self.dataset.labels, self.scores, self.cut
 
         def known(values: Floats | None) -> list[float | None]:
             return [None] * labels.classes if values is None else [None if x != x else x for x in values.tolist()]
@@ -114,29 +117,29 @@ class SelectionRun:
         columns = (
             labels.names,
             labels.counts.tolist(),
-            labels.count(decision.selected).tolist(),
-            labels.count(decision.undecided_by_method).tolist(),
-            known(decision.class_estimated_fsr),
-            known(decision.class_estimated_noise),
+            labels.count(cut.selected).tolist(),
+            labels.count(scores.undecided_by_method).tolist(),
+            known(cut.class_fsr),
+            known(scores.class_noise_rates),
             self._measures[1] if self._measures else known(None),
         )
         return [ClassFigures(*figures) for figures in zip(*columns, strict=True) if figures[1]]
 
     @cached_property
     def per_file(self) -> list[FileFigures]:
-        return file_figures(self.dataset, self.decision)
+        return file_figures(self.dataset, self.scores, self.cut)
 
     @cached_property
     def confusions(self) -> list[Confusion] | None:
         """The commonest pairs of a label and another that is suggested for it, among the rejected rows."""
-        labels, suggested = self.dataset.labels, self.decision.suggested
+        labels, suggested = self.dataset.labels, self.scores.suggested
         if suggested is None:
             return None
         found = []
         for part in slices(len(suggested)):
             given, other = labels.codes[part], suggested[part]
             differs = (other != given) & (other != UNLABELLED)
-            differs &= ~(self.decision.selected[part] | self.decision.undecided[part])
+            differs &= ~(self.cut.selected[part] | self.scores.undecided[part])
             found.append(
                 np.unique((given.astype(np.int64) * labels.classes + other).compress(differs), return_counts=True)
             )
@@ -151,11 +154,11 @@ class SelectionRun:
         ]
 
     def rejected(self) -> Ints:
-        """The decision's rows that were not selected: the most suspect first, and the undecided ones last."""
-        decision = self.decision
-        judged = np.flatnonzero(~(decision.selected | decision.undecided))
-        order = np.argsort(-decision.suspicion[judged], kind="stable")
-        return np.concatenate([judged[order], np.flatnonzero(decision.undecided)])
+        """The usable rows that were not selected: the most suspect first, and the undecided ones last."""
+        scores, cut = self.scores, self.cut
+        judged = np.flatnonzero(~(cut.selected | scores.undecided))
+        order = np.argsort(-scores.suspicion[judged], kind="stable")
+        return np.concatenate([judged[order], np.flatnonzero(scores.undecided)])
 
 
 def run_select(
@@ -182,7 +185,7 @@ def run_select(
     method = settings.method
     if probs:  # the data set may have lost rows since they were matched to it
         method = replace(method, filter=partial(method.filter, probs=replace(probs.rows, index=dataset.index)))
-    answers = None
+    answers = proof = None
     if verified or trusted:
         # Imported here, since teaching and the guarantees need SciPy, which is slow to load.
         from spr_cli.selection.answers import UserAnswers
@@ -201,10 +204,10 @@ def run_select(
     else:
         decision = method.decide(dataset.rows, dataset.labels, context.seed, context.runner, groups=grouped)
     if answers:
-        decision = answers.applied_to(decision, dataset, settings, context)
+        decision, proof = answers.applied_to(decision, dataset, settings, context)
     if outliers is not None:
         decision = with_outliers(decision, outliers)
-    return finish(whole, settings, decision, context, truth, losable_rows)
+    return finish(whole, settings, decision, context, truth, losable_rows, proof)
 
 
 def finish(
@@ -214,10 +217,12 @@ def finish(
     context: RunContext,
     truth: Ints | None,
     losable_rows: int = FEWEST_CLEAN_ROWS,
+    proof: Proof | None = None,
 ) -> SelectionRun:
-    context.warn(*decision.warnings, *lost_classes(decision, dataset.labels, losable_rows))
-    context.warn(worse_files(file_figures(dataset, decision)))
-    return SelectionRun(dataset, settings, decision, context.seed, truth, tuple(context.warnings))
+    scores, cut = decision
+    context.warn(*scores.warnings, *cut.warnings, *lost_classes(scores, cut, dataset.labels, losable_rows))
+    context.warn(worse_files(file_figures(dataset, scores, cut)))
+    return SelectionRun(dataset, settings, scores, cut, proof, context.seed, truth, tuple(context.warnings))
 
 
 def warn_if_slow(dataset: Dataset, method: Method, context: RunContext) -> None:

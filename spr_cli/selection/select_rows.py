@@ -44,5 +44,5 @@ def without_outliers(dataset: Dataset, context: RunContext) -> tuple[Dataset, Ma
 
 def with_outliers(decision: Decision, outliers: Mask) -> Decision:
     """Put them back, as rows that were not judged."""
-    whole = decision.among(np.flatnonzero(~outliers), len(outliers), decision.suspicion.max())
-    return replace(whole, outliers=outliers)
+    whole = decision.among(np.flatnonzero(~outliers), len(outliers), decision.scores.suspicion.max())
+    return whole.with_scores(outliers=outliers)

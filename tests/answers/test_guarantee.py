@@ -1,6 +1,7 @@
 """Cutting a fixed ranking by a sample, against enumeration and the formula as it is written."""
 
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from spr_cli.answers.proof import Guarantee
 from spr_cli.answers.sample import Sample, draw_places
 from spr_cli.answers.uniformity import bunched, lopsided
 from spr_cli.core.labels import Labels
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Cut, Decision, Scores
 
 KINDS = ("confident", "expected")
 PATTERNS = ("1001001001001", "0000011111000", "1100000011110", "0010110010011")
@@ -23,7 +24,8 @@ def cut(wrong, rows, kind="confident", q=0.1, confidence=0.95, blank=False, **mo
     sample = Sample(rows, ~wrong[rows] & ~np.array(blank), wrong[rows] & ~np.array(blank), 0 * rows)
     everyone = np.arange(len(wrong))
     confirmed, eligible = np.isin(everyone, rows[sample.right]), ~np.isin(everyone, rows)
-    return cut_ranking(everyone, sample, Guarantee(kind, q, confidence), confirmed, eligible, **more)
+    found, proof = cut_ranking(everyone, sample, Guarantee(kind, q, confidence), confirmed, eligible, **more)
+    return SimpleNamespace(**vars(found), proof=proof)
 
 
 def drawn(wrong, size, seed=0):
@@ -165,7 +167,7 @@ def test_only_the_confident_list_loses_rows_by_a_rule_that_has_seen_the_answers(
 
 def test_samples_that_are_not_uniform_are_told_from_those_that_are():
     rng, index = np.random.default_rng(0), np.arange(5000)
-    decision = Decision("test", index < 4500, index < 0, index / 5000, "")
+    decision = Decision(Scores("test", index / 5000, index < 0), Cut(index < 4500))
     labels = Labels(rng.choice(3, 5000, p=[0.8, 0.15, 0.05]), ("a", "b", "c"))
     for seed in range(40):
         rows = draw_places(5000, 200, seed, salt=1)

@@ -1,6 +1,7 @@
 """Answers teach the ranking, and both guarantees survive it. Broken variants show that these tests can fail."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from scipy.special import expit
 import spr_cli
 from spr_cli.answers import bounds
 from spr_cli.answers.answers import gather_answers, with_guarantee, with_trusted
-from spr_cli.answers.proof import Guarantee, proof_of
+from spr_cli.answers.proof import Guarantee
 from spr_cli.answers.sample import Sample, draw_places
 from spr_cli.answers.teaching import model, rounds
 from spr_cli.answers.teaching.kernel import Kernel
@@ -18,7 +19,7 @@ from spr_cli.answers.trusted import Trusted
 from spr_cli.core.labels import NO_CLASS, Labels
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Cut, Decision, Scores
 
 ROWS, Q, SAMPLES = 500, 0.1, 200
 
@@ -41,16 +42,17 @@ class World:
         fixes = None if trusted is None else self.fixes(trusted(rows))
         answered = gather_answers(sample, fixes, np.arange(len(self.truth)), self.labels)
         data, guarantee = (ArrayRows(self.features), self.labels, self.ranked), Guarantee(kind, Q, confidence, floor)
-        return with_guarantee(*data, answered, sample, guarantee, np.random.default_rng(seed), Runner(1))
+        found, proof = with_guarantee(*data, answered, sample, guarantee, np.random.default_rng(seed), Runner(1))
+        return SimpleNamespace(**found._asdict(), proof=proof)
 
     def fixes(self, rows):
         return Trusted(np.sort(rows), self.truth[np.sort(rows)])
 
     def fsr(self, decision):
-        return (decision.selected & ~self.right).sum() / max(decision.selected.sum(), 1)
+        return (decision.cut.selected & ~self.right).sum() / max(decision.cut.selected.sum(), 1)
 
     def recall(self, decision):
-        return (decision.selected & self.right).sum() / self.right.sum()
+        return (decision.cut.selected & self.right).sum() / self.right.sum()
 
 
 def world(kind, rows=ROWS):
@@ -69,7 +71,7 @@ def world(kind, rows=ROWS):
         features, labels, truth, doubt = (
             np.repeat(part[::10], 10, axis=0) for part in (features, labels, truth, doubt)
         )
-    ranked = Decision("test", doubt < 0.7, doubt < 0, doubt, "", p_clean=1 - doubt / 2, suggested=labels)
+    ranked = Decision(Scores("test", doubt, doubt < 0, p_clean=1 - doubt / 2, suggested=labels), Cut(doubt < 0.7))
     return World(features.astype(np.float32), Labels(labels, ("a", "b", "c")), truth, ranked)
 
 
@@ -83,7 +85,7 @@ def test_the_mean_fsr_holds_and_so_does_the_bound_for_each_list(kind, floor):
     lists = [data.select(30, seed, floor=floor) for seed in range(SAMPLES)]
     shares = np.array([data.fsr(each) for each in lists])
     assert Q / 5 < shares.mean() <= Q
-    missed = shares > [proof_of(each).upper_bound or 0 for each in lists]
+    missed = shares > [each.proof.upper_bound or 0 for each in lists]
     assert missed.sum() <= stats.binom.ppf(0.995, SAMPLES, 0.1)
 
 
@@ -118,21 +120,21 @@ def test_answers_find_errors_that_the_method_cannot_see():
     assert data.fsr(data.ranked) > 2 * Q
     lists = [data.select(100, seed) for seed in range(5)]
     assert np.mean([data.recall(each) for each in lists]) > 0.85
-    assert np.mean([(each.suggested == data.truth)[~data.right].mean() for each in lists]) > 0.6
-    assert np.mean([(each.p_clean - data.right) ** 2 for each in lists]) < data.right.var() / 2
+    assert np.mean([(each.scores.suggested == data.truth)[~data.right].mean() for each in lists]) > 0.6
+    assert np.mean([(each.scores.p_clean - data.right) ** 2 for each in lists]) < data.right.var() / 2
 
 
 def test_copying_the_samples_errors_among_the_fixes_hides_nothing():
     data = world("rule")
     with_fixes = data.select(80, 0, trusted=lambda rows: rows[~data.right[rows]])
-    np.testing.assert_array_equal(with_fixes.selected, data.select(80, 0).selected)
+    np.testing.assert_array_equal(with_fixes.cut.selected, data.select(80, 0).cut.selected)
 
 
 def test_errors_that_are_blank_in_the_sample_and_stand_among_the_fixes_do_not_sink():
     data, rows = world("useless"), draw_places(ROWS, 80, 0, salt=1)
     errors = rows[~data.right[rows]]
     with_fixes = data.select(80, 0, trusted=lambda rows: errors, blank=errors)
-    assert proof_of(with_fixes).ladder == proof_of(data.select(80, 0)).ladder
+    assert with_fixes.proof.ladder == data.select(80, 0).proof.ladder
 
 
 def test_the_suspects_do_not_depend_on_which_of_the_later_errors_are_in_the_sample():
@@ -141,12 +143,12 @@ def test_the_suspects_do_not_depend_on_which_of_the_later_errors_are_in_the_samp
 
     def order(rows):
         decision = data.select(80, 0, rows=rows)
-        return np.argsort(-decision.suspicion, kind="stable")
+        return np.argsort(-decision.scores.suspicion, kind="stable")
 
     first = order(rows)
     unchecked = first[~np.isin(first, rows)]
     errors = rows[~data.right[rows]]
-    hidden = errors[np.argmin(data.ranked.suspicion[errors] + data.features[errors, 5])]  # likely to leave late
+    hidden = errors[np.argmin(data.ranked.scores.suspicion[errors] + data.features[errors, 5])]  # likely to leave late
     other = unchecked[~data.right[unchecked]][-1]
     second = order(np.where(rows == hidden, other, rows))
     np.testing.assert_array_equal(second[~np.isin(second, [*rows, other])][:60], unchecked[:60])
@@ -155,7 +157,7 @@ def test_the_suspects_do_not_depend_on_which_of_the_later_errors_are_in_the_samp
 def test_the_noise_rate_agrees_with_the_trusted_answers():
     data = world("rule")
     found = data.select(3, 0, trusted=lambda rows: np.arange(ROWS))
-    assert found.estimated_noise_rate == pytest.approx(1 - data.right.mean())
+    assert found.scores.noise_rate == pytest.approx(1 - data.right.mean())
 
 
 def test_trusted_rows_beside_a_sample_keep_the_guarantee_and_are_final():
@@ -163,7 +165,7 @@ def test_trusted_rows_beside_a_sample_keep_the_guarantee_and_are_final():
     chosen = np.argsort(data.features[:, 5])[-100:]  # where the errors are
     lists = [data.select(30, seed, trusted=lambda rows: chosen) for seed in range(60)]
     assert np.mean([data.fsr(each) for each in lists]) <= Q
-    assert all((each.selected[chosen] == data.right[chosen]).all() for each in lists if not each.refusal)
+    assert all((each.cut.selected[chosen] == data.right[chosen]).all() for each in lists if not each.cut.refusal)
 
 
 @pytest.mark.parametrize("chosen", ["any", "right", "wrong"])
@@ -174,10 +176,10 @@ def test_trusted_rows_change_which_rows_are_kept_but_not_how_many(chosen):
     taught = with_trusted(
         ArrayRows(data.features), data.labels, data.ranked, answered, False, np.random.default_rng(0), Runner(1)
     )
-    kept, before = (np.delete(each.selected, rows) for each in (taught, data.ranked))
+    kept, before = (np.delete(each.cut.selected, rows) for each in (taught, data.ranked))
     assert kept.sum() == before.sum()
     assert np.delete(~data.right, rows)[kept].sum() < 0.8 * np.delete(~data.right, rows)[before].sum()
-    np.testing.assert_array_equal(taught.selected[rows], data.right[rows])
+    np.testing.assert_array_equal(taught.cut.selected[rows], data.right[rows])
 
 
 @pytest.mark.parametrize("slips", [3, 10])

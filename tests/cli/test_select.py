@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from spr_cli.core.labels import Labels
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Cut, Scores
 from spr_cli.reports import score_table
 from spr_cli.selection.methods import lost_classes
 
@@ -249,7 +249,7 @@ def test_a_class_is_called_lost_only_beyond_what_its_noise_explains():
     labels = Labels(np.repeat([0, 1, 2, 3], 100), ("fine", "noisy", "lost", "tiny"))
     selected = np.tile(np.arange(100), 4) < np.array([90, 20, 20, 0])[labels.codes]
     noise = np.array([0.1, 0.8, 0.1, 0.0])
-    decision = Decision("weighted", selected, labels.codes == 3, np.zeros(400), "", class_estimated_noise=noise)
-    (warning,) = lost_classes(decision, labels)
+    scores = Scores("weighted", np.zeros(400), labels.codes == 3, class_noise_rates=noise)
+    (warning,) = lost_classes(scores, Cut(selected), labels)
     assert "'lost' keeps 20 of 100" in warning
     assert not any(f"'{name}'" in warning for name in ("fine", "noisy", "tiny"))

@@ -186,9 +186,9 @@ def test_a_killed_worker_changes_no_selection(cluster, large):
             rng = np.random.default_rng(0)
             decisions.append(weighted_filter(data.rows, data.labels, WeightedSettings(), rng, runner))
     assert victim.wait(10) == -signal.SIGKILL
-    assert decisions[0].selected.any()
-    np.testing.assert_array_equal(decisions[0].selected, decisions[1].selected)
-    np.testing.assert_array_equal(decisions[0].p_clean, decisions[1].p_clean)
+    assert decisions[0].cut.selected.any()
+    np.testing.assert_array_equal(decisions[0].cut.selected, decisions[1].cut.selected)
+    np.testing.assert_array_equal(decisions[0].scores.p_clean, decisions[1].scores.p_clean)
 
 
 def test_a_killed_worker_takes_no_part_of_a_total_with_it(cluster, large):

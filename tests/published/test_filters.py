@@ -55,7 +55,7 @@ def test_past_the_highest_level_the_likelier_half_is_kept():
 @pytest.mark.parametrize("penalty", ["group", "l1"])
 @pytest.mark.parametrize("share", [0.5, 0.7])
 def test_spr_keeps_the_late_entries_of_each_class(noisy, penalty, share):
-    selected = keep(noisy.features, noisy.labels, keep=share, path=PathSettings(penalty)).selected
+    selected = keep(noisy.features, noisy.labels, keep=share, path=PathSettings(penalty)).cut.selected
     entries = follow(noisy.features, noisy.labels, penalty=penalty).entry_lambda
     for code in range(4):
         own = noisy.labels == code
@@ -73,7 +73,7 @@ def test_the_statistics_come_from_a_fit_to_what_spr_keeps_of_the_other_half(make
     for half in (0, 1):
         own, other = found.half == half, np.flatnonzero(found.half != half)
         assert abs(own.sum() - 200) < 20
-        kept = other[keep(data.features[other], data.labels[other], path=path).selected]
+        kept = other[keep(data.features[other], data.labels[other], path=path).cut.selected]
         features, onehot = data.features.astype(np.float64), np.eye(4)[data.labels]
         scores = LinearRegression().fit(features[kept], onehot[kept]).predict(features[own])
         for sizes, codes in ((found.z, data.labels), (found.z_knockoff, found.knockoff_label)):
@@ -91,14 +91,14 @@ def test_random_knockoffs_are_uniform_and_balance_the_signs_of_labels_that_mean_
     assert shifts[0] == 0
     assert np.abs(shifts[1:] - 1000).max() < 100
     assert abs(np.mean(run.statistics.w < 0) - 0.5) < 0.03
-    assert any("do not clearly predict" in warning for warning in run.decision.warnings)
+    assert any("do not clearly predict" in warning for warning in run.decision.scores.warnings)
 
 
 def test_the_mean_fsr_is_under_q_for_uniform_noise_and_strong_features(make_noisy):
     shares, recalls = [], []
     for seed in range(12):
         data = make_noisy(1200, 12, 10, noise=0.3, spread=5, seed=seed)
-        selected = knock(data.features, data.labels, seed, relax=False).decision.selected
+        selected = knock(data.features, data.labels, seed, relax=False).decision.cut.selected
         shares.append(1 - data.clean[selected].mean())
         recalls.append(selected[data.clean].mean())
     assert np.mean(shares) < 0.1
@@ -117,23 +117,23 @@ def test_each_class_of_each_half_has_its_own_threshold(noisy):
         rows = (run.statistics.half == found.half) & (noisy.labels == found.code)
         w = run.statistics.w[rows]
         expected = brute_force_threshold(w.tolist(), 0.1)
-        np.testing.assert_array_equal(run.decision.selected[rows], (-expected <= w) & (w < 0))
+        np.testing.assert_array_equal(run.decision.cut.selected[rows], (-expected <= w) & (w < 0))
 
 
 def test_a_refusal_gives_the_smallest_q_that_selects(noisy):
     refused = knock(noisy.features, noisy.labels, q=0.001, relax=False).decision
-    assert not refused.selected.any()
-    assert knock(noisy.features, noisy.labels, q=refused.smallest_q, relax=False).decision.selected.any()
-    assert knock(noisy.features, noisy.labels, q=refused.smallest_q - 0.001, relax=False).decision.refusal
+    assert not refused.cut.selected.any()
+    assert knock(noisy.features, noisy.labels, q=refused.cut.smallest_q, relax=False).decision.cut.selected.any()
+    assert knock(noisy.features, noisy.labels, q=refused.cut.smallest_q - 0.001, relax=False).decision.cut.refusal
 
 
 def test_a_tiny_class_is_undecided_and_named(noisy):
     codes = np.where(np.arange(600) < 2, 4, noisy.labels)
     for decision in (keep(noisy.features, codes), knock(noisy.features, codes).decision):
-        assert np.flatnonzero(decision.undecided).tolist() == [0, 1]
-        assert not decision.selected[:2].any()
-        assert decision.selected.sum() > 250
-        assert "'4'" in decision.warnings[0]
+        assert np.flatnonzero(decision.scores.undecided).tolist() == [0, 1]
+        assert not decision.cut.selected[:2].any()
+        assert decision.cut.selected.sum() > 250
+        assert "'4'" in decision.scores.warnings[0]
 
 
 def test_a_few_copies_of_one_row_cannot_be_split():
@@ -144,4 +144,4 @@ def test_a_few_copies_of_one_row_cannot_be_split():
 @pytest.mark.parametrize("intercept", [True, False])
 def test_constant_features_are_pointed_out(intercept):
     run = knock(np.ones((50, 3)), np.arange(50) % 3, path=PathSettings(intercept=intercept))
-    assert "Every feature is constant" in run.decision.warnings[0]
+    assert "Every feature is constant" in run.decision.scores.warnings[0]

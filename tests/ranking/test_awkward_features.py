@@ -82,9 +82,9 @@ def test_narrow_class_codes_change_nothing(make_noisy):
         weighted_filter(ArrayRows(data.features), Labels(codes, names), settings, np.random.default_rng(0), Runner(1))
         for codes in (data.labels.astype(np.int8), data.labels)
     )
-    assert wide.selected.sum() > 500
-    assert np.array_equal(narrow.selected, wide.selected)
-    assert np.array_equal(narrow.suggested, wide.suggested)
+    assert wide.cut.selected.sum() > 500
+    assert np.array_equal(narrow.cut.selected, wide.cut.selected)
+    assert np.array_equal(narrow.scores.suggested, wide.scores.suggested)
 
 
 @pytest.mark.parametrize("seed", range(3))

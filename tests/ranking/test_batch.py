@@ -25,8 +25,8 @@ def test_q_holds_in_noisy_batches_after_a_clean_reference(make_noisy, rows, batc
     for batch in np.arange(1500, len(made.labels)).reshape(batches, rows):
         features, labels = ArrayRows(made.features[batch]), named(made.labels[batch], 4)
         decision = reference.judge(features, labels, WeightedSettings(q=0.05), rng, RUNNER)
-        kept = decision.selected
-        noises.append(decision.estimated_noise_rate)
+        kept = decision.cut.selected
+        noises.append(decision.scores.noise_rate)
         rates.append((kept & ~made.clean[batch]).sum() / max(kept.sum(), 1))
         recalls.append(kept[made.clean[batch]].mean())
     assert np.mean(rates) <= 0.05
@@ -42,10 +42,10 @@ def test_a_copy_of_an_earlier_row_is_scored_without_it(make_noisy, jitter):
     reference = Reference.learn(ArrayRows(made.features), labels, rng, RUNNER)
     copies = made.features + np.float32(jitter) * rng.standard_normal(made.features.shape, np.float32)
     decision = reference.judge(ArrayRows(copies), labels, WeightedSettings(), rng, RUNNER)
-    assert decision.details["copies_of_reference"] >= 290
+    assert decision.scores.details["copies_of_reference"] >= 290
     same_folds = np.random.default_rng(0)
     out_of_fold = weighted_filter(ArrayRows(made.features), labels, WeightedSettings(), same_folds, RUNNER)
-    assert np.nanmean(decision.p_clean[~made.clean]) < out_of_fold.p_clean[~made.clean].mean() + 0.1
+    assert np.nanmean(decision.scores.p_clean[~made.clean]) < out_of_fold.scores.p_clean[~made.clean].mean() + 0.1
 
 
 @pytest.mark.parametrize(("classes", "rows"), [(2, 20), (10, 50), (77, 300), (300, 300)])

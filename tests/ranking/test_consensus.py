@@ -92,20 +92,20 @@ def test_q_holds_when_annotators_err_together_and_only_with_the_allowance(make_n
     found = consensus_of(data.features, wide_votes(seen, 4, [0.9] * 10, each=5), 4)
     wrong = found.labels != data.true_labels
     allowed, naive = (selected(found, 4, q=0.05, assume=assume) for assume in ("hard-rows", "class-noise"))
-    luck = 2 * np.sqrt(0.05 * 0.95 / allowed.selected.sum())  # q is a ceiling on the mean of many such lists
-    assert wrong[allowed.selected].mean() <= 0.05 + luck < 0.08 < wrong[naive.selected].mean()
-    assert allowed.selected.mean() > 0.5
-    assert allowed.estimated_fsr == pytest.approx(
-        (1 + np.sum(1 - allowed.p_clean[allowed.selected])) / allowed.selected.sum()
+    luck = 2 * np.sqrt(0.05 * 0.95 / allowed.cut.selected.sum())  # q is a ceiling on the mean of many such lists
+    assert wrong[allowed.cut.selected].mean() <= 0.05 + luck < 0.08 < wrong[naive.cut.selected].mean()
+    assert allowed.cut.selected.mean() > 0.5
+    assert allowed.cut.estimated_fsr == pytest.approx(
+        (1 + np.sum(1 - allowed.scores.p_clean[allowed.cut.selected])) / allowed.cut.selected.sum()
     )
-    assert allowed.curve.threshold_at(0.05) == allowed.threshold
+    assert allowed.cut.curve.threshold_at(0.05) == allowed.cut.threshold
 
     each = selected(found, 4, q=0.05, per_class=True)
-    assert (each.class_estimated_fsr <= 0.05).all()
-    assert (each.class_estimated_fsr > 0.04).all()
+    assert (each.cut.class_fsr <= 0.05).all()
+    assert (each.cut.class_fsr > 0.04).all()
     refused = selected(found, 4, q=0.001)
-    assert refused.refusal.kind == "q_too_low"
-    assert selected(found, 4, q=refused.smallest_q).selected.any()
+    assert refused.cut.refusal.kind == "q_too_low"
+    assert selected(found, 4, q=refused.cut.smallest_q).cut.selected.any()
 
 
 @pytest.mark.parametrize("classes", [4, 20])
@@ -144,7 +144,7 @@ def test_a_class_too_small_to_learn_keeps_its_majority(make_noisy):
     found = consensus_of(data.features, wide, 4)
     assert found.labels[:2].tolist() == [3, 3]
     assert np.flatnonzero(found.undecided).tolist() == [0, 1]
-    assert not selected(found, 4).selected[:2].any()
+    assert not selected(found, 4).cut.selected[:2].any()
 
 
 def test_a_misspelt_vote_does_not_win_by_its_rarity(make_noisy):
@@ -159,5 +159,5 @@ def test_a_misspelt_vote_does_not_win_by_its_rarity(make_noisy):
 def test_features_in_another_order_select_nothing(make_noisy):
     data = make_noisy()
     found = consensus_of(data.features[::-1], wide_votes(data.true_labels, 4, [0.9] * 3), 4)
-    assert selected(found, 4).refusal.kind == "no_better_than_chance"
+    assert selected(found, 4).cut.refusal.kind == "no_better_than_chance"
     assert np.mean(found.labels == data.true_labels) > 0.95

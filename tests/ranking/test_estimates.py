@@ -42,24 +42,26 @@ def test_estimated_fsr_follows_the_formula_of_the_docs(assume, q):
     scores = out_of_fold(model.scorer.scores, assigned.rows.read(0, 4000), assigned.folds).T.astype(np.float64)
     p = np.exp(calibration.scale * scores + calibration.bias)
     p /= p.sum(axis=1, keepdims=True)
-    matrix = decision.noise.table(every)
+    matrix = decision.scores.noise.table(every)
     unconfirmed = (scores.max(axis=1) <= model.noise.hard_rows.least_score) & (assume == "hard-rows")
-    alpha = np.where(unconfirmed, 1, decision.details["alpha"])[:, None]
+    alpha = np.where(unconfirmed, 1, decision.scores.details["alpha"])[:, None]
     right = np.diag(matrix) * p / (p @ matrix) * (1 - alpha * (1 - p))
-    p_clean, passes = right[np.arange(4000), codes], right >= decision.threshold
+    p_clean, passes = right[np.arange(4000), codes], right >= decision.cut.threshold
     counts = []
     for noise in scenarios(model.noise.anchors, per_class=False):
         table = noise.table(every)
         w = (np.eye(6) - np.diag(table) * np.linalg.inv(table))[codes][passes]
         counts.append(1 + max(w.sum(), 0) + np.sqrt(w @ w))
-    listed = p_clean >= decision.threshold
+    listed = p_clean >= decision.cut.threshold
     own = (1 - p_clean[listed]).sum()
 
-    assert np.allclose(decision.p_clean, p_clean, atol=1e-5)
-    assert np.array_equal(decision.selected, listed)
-    assert decision.estimated_noise_rate == pytest.approx(1 - p_clean.mean(), rel=1e-4)
-    assert decision.details["knockoff_count"] == pytest.approx(max(counts), rel=1e-4)
-    assert decision.estimated_fsr == pytest.approx(max(own, min(max(counts), (1 - p_clean).sum())) / listed.sum(), 1e-4)
+    assert np.allclose(decision.scores.p_clean, p_clean, atol=1e-5)
+    assert np.array_equal(decision.cut.selected, listed)
+    assert decision.scores.noise_rate == pytest.approx(1 - p_clean.mean(), rel=1e-4)
+    assert decision.cut.details["knockoff_count"] == pytest.approx(max(counts), rel=1e-4)
+    assert decision.cut.estimated_fsr == pytest.approx(
+        max(own, min(max(counts), (1 - p_clean).sum())) / listed.sum(), 1e-4
+    )
     assert (max(counts) > own) == (assume == "class-noise")  # so that both arms of the formula are tried
 
 
@@ -115,8 +117,8 @@ def test_a_chance_that_rounds_onto_the_threshold():
     kept, risk = (np.bincount(_bins(p_clean), weights, BINS).cumsum()[None] for weights in (None, 1 - p_clean))
     count = Count(p_clean, np.zeros(10, int), kept, risk, risk[None], 0 * risk[None])
     decision = decide(count, Labels(np.arange(10) % 2, ("a", "b")), 1, WeightedSettings(0.5, min_confidence=0))
-    assert decision.threshold == 0.25
-    assert decision.details["knockoff_count"] == pytest.approx(1 + 0.9 + 0.75)
+    assert decision.cut.threshold == 0.25
+    assert decision.cut.details["knockoff_count"] == pytest.approx(1 + 0.9 + 0.75)
 
 
 @pytest.mark.parametrize(

@@ -59,10 +59,10 @@ def test_a_batch_is_read_once_beside_its_sample_and_q_holds(reference):
 
     decision, clean = judged(reference, Watched(), labels), labels == truth
     assert ROWS < sum(sizes) < ROWS + 2 * SAMPLE + 1100  # the probe has 1,024
-    assert decision.details["copies_of_reference"] == 100
-    assert (~clean)[decision.selected].mean() <= Q
-    assert decision.selected[clean].mean() > 0.8
-    assert decision.estimated_noise_rate == pytest.approx(0.3, abs=0.04)
+    assert decision.scores.details["copies_of_reference"] == 100
+    assert (~clean)[decision.cut.selected].mean() <= Q
+    assert decision.cut.selected[clean].mean() > 0.8
+    assert decision.scores.noise_rate == pytest.approx(0.3, abs=0.04)
 
 
 def test_one_read_judges_as_separate_passes_do(reference, monkeypatch):
@@ -82,21 +82,21 @@ def test_one_read_judges_as_separate_passes_do(reference, monkeypatch):
     monkeypatch.setattr(large_batch, "assign_sample", lambda *_: None)
     passes = judged(reference, ArrayRows(features), labels)
 
-    assert once.undecided[np.r_[1000:1030, 2000:2040]].all()
-    assert once.details["copies_of_reference"] >= 595
-    assert once.details == passes.details
-    assert once.warnings == passes.warnings
-    assert np.array_equal(once.undecided, passes.undecided)
-    assert np.array_equal(once.suggested, passes.suggested)
-    np.testing.assert_allclose(once.p_clean, passes.p_clean, atol=1e-5)
-    np.testing.assert_allclose(once.curve.estimated_fsr, passes.curve.estimated_fsr, atol=1e-5)
+    assert once.scores.undecided[np.r_[1000:1030, 2000:2040]].all()
+    assert once.scores.details["copies_of_reference"] >= 595
+    assert once.scores.details == passes.scores.details
+    assert once.scores.warnings == passes.scores.warnings
+    assert np.array_equal(once.scores.undecided, passes.scores.undecided)
+    assert np.array_equal(once.scores.suggested, passes.scores.suggested)
+    np.testing.assert_allclose(once.scores.p_clean, passes.scores.p_clean, atol=1e-5)
+    np.testing.assert_allclose(once.cut.curve.estimated_fsr, passes.cut.curve.estimated_fsr, atol=1e-5)
 
 
 def test_a_large_batch_of_another_model_is_undecided(reference):
     features, labels, _ = noisy_rows(ROWS, 1)
     decision = judged(reference, ArrayRows(features / 10), labels)
-    assert decision.undecided.all()
-    assert [warning.kind for warning in decision.warnings] == ["other_model"]
+    assert decision.scores.undecided.all()
+    assert [warning.kind for warning in decision.scores.warnings] == ["other_model"]
 
 
 def test_a_run_of_unfamiliar_rows_is_searched_within_the_budget(reference):
@@ -108,5 +108,5 @@ def test_a_run_of_unfamiliar_rows_is_searched_within_the_budget(reference):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert decision.details["unfamiliar_rows"] >= 3000
+    assert decision.scores.details["unfamiliar_rows"] >= 3000
     assert peak < RUNNER.memory

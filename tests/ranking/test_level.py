@@ -224,7 +224,7 @@ def judged(model, features, labels, settings=CLASS_NOISE):
 def test_q_holds_on_rows_that_the_model_never_saw(monkeypatch):
     def figures(model, seed):
         features, labels, truth = overlapping(seed + 100, "uniform", spread=2.4)
-        clean = (labels == truth)[judged(model, features, named(labels)).selected]
+        clean = (labels == truth)[judged(model, features, named(labels)).cut.selected]
         return 1 - clean.mean(), clean.sum() / (labels == truth).sum()
 
     draws = (overlapping(seed, "uniform", spread=2.4) for seed in range(10))
@@ -244,7 +244,9 @@ def test_fitted_rows_and_their_near_copies_keep_their_folds_when_judged_again():
     assert assigned.distinct == 200
     model = fit_model(assigned, named(labels), RUNNER)
     first = judge(model, assigned, named(labels), CLASS_NOISE, RUNNER)
-    assert np.allclose(judged(model, features[::-3], named(labels[::-3])).p_clean, first.p_clean[::-3], atol=1e-4)
+    assert np.allclose(
+        judged(model, features[::-3], named(labels[::-3])).scores.p_clean, first.scores.p_clean[::-3], atol=1e-4
+    )
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -253,9 +255,9 @@ def test_other_rows_may_lack_a_class_or_bring_a_new_one():
     model = fit_model(assigned_folds(features), named(labels), RUNNER)
     features, labels, truth = overlapping(1, "uniform", spread=4)
     decision = judged(model, features, named(np.where(labels == 0, 6, labels), 7))
-    assert np.array_equal(decision.undecided, labels == 0)
-    assert (labels == truth)[decision.selected].mean() > 1 - Q
-    assert judged(model, features[:1], named(np.array([6]), 7)).refusal.kind == "no_known_class"
+    assert np.array_equal(decision.scores.undecided, labels == 0)
+    assert (labels == truth)[decision.cut.selected].mean() > 1 - Q
+    assert judged(model, features[:1], named(np.array([6]), 7)).cut.refusal.kind == "no_known_class"
     with pytest.raises(ValueError, match="class codes"):
         judged(model, features, Labels(labels, tuple("abcdef")))
 
@@ -277,7 +279,7 @@ def test_any_scorer_serves_where_the_features_would_not():
         logits, labels, truth = overlapping(seed, "uniform", rows=4000, dims=6, spread=2.4)
         assigned = replace(useless, rows=ArrayRows(logits))
         model = fit_model(assigned, named(labels), RUNNER, lambda *_: GivenLogits())
-        clean = (labels == truth)[judge(model, assigned, named(labels), CLASS_NOISE, RUNNER).selected]
+        clean = (labels == truth)[judge(model, assigned, named(labels), CLASS_NOISE, RUNNER).cut.selected]
         figures.append((1 - clean.mean(), clean.sum() / (labels == truth).sum(), model.noise.calibration.scale))
     fsr, recall, scale = np.mean(figures, axis=0)
     assert fsr <= Q

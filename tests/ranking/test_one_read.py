@@ -56,9 +56,9 @@ def test_the_rows_are_read_once_beside_the_sample_and_q_holds(order):
     rows, clean = WatchedRows(features[index]), (labels == truth)[index]
     decision = decide(rows, labels[index])
     assert ROWS < sum(rows.sizes) < ROWS + SAMPLE + 1100  # the probe has 1,024
-    assert (~clean)[decision.selected].mean() <= Q
-    assert decision.selected[clean].mean() > 0.9
-    assert decision.estimated_noise_rate == pytest.approx(0.3, abs=0.03)
+    assert (~clean)[decision.cut.selected].mean() <= Q
+    assert decision.cut.selected[clean].mean() > 0.9
+    assert decision.scores.noise_rate == pytest.approx(0.3, abs=0.03)
 
 
 def test_one_read_counts_as_two_do_with_copies_and_a_class_too_small_to_learn(monkeypatch):
@@ -71,15 +71,15 @@ def test_one_read_counts_as_two_do_with_copies_and_a_class_too_small_to_learn(mo
 
     assigned = models[0].splitter.assign(ArrayRows(features), np.random.default_rng(0), RUNNER)
     twice = judge(models[0], assigned, named(labels), WeightedSettings(Q), RUNNER)
-    assert once.details["knockoff_count"] == pytest.approx(twice.details["knockoff_count"], rel=1e-4)
-    assert once.details["distinct_rows"] == ROWS - 152
-    assert np.flatnonzero(once.undecided).tolist() == [3, 20_000]
-    assert np.allclose(once.p_clean, twice.p_clean, atol=1e-4, equal_nan=True)
-    assert np.array_equal(once.suggested, twice.suggested)
+    assert once.cut.details["knockoff_count"] == pytest.approx(twice.cut.details["knockoff_count"], rel=1e-4)
+    assert once.scores.details["distinct_rows"] == ROWS - 152
+    assert np.flatnonzero(once.scores.undecided).tolist() == [3, 20_000]
+    assert np.allclose(once.scores.p_clean, twice.scores.p_clean, atol=1e-4, equal_nan=True)
+    assert np.array_equal(once.scores.suggested, twice.scores.suggested)
 
     alone = replace(assigned, copies=np.ones(ROWS, int))
     uncounted = judge(models[0], alone, named(labels), WeightedSettings(Q), RUNNER)
-    assert uncounted.details["knockoff_count"] < once.details["knockoff_count"] - 0.5
+    assert uncounted.cut.details["knockoff_count"] < once.cut.details["knockoff_count"] - 0.5
 
 
 @pytest.mark.parametrize("side_by_side", [True, False])
@@ -88,7 +88,7 @@ def test_near_copies_in_the_sample_are_then_looked_for_everywhere(side_by_side):
     source = np.arange(ROWS) // 2 if side_by_side else np.arange(ROWS) % (ROWS // 2)
     moved = features[source] + 0.07 * np.random.default_rng(1).standard_normal((ROWS, 40), np.float32)
     decision = decide(ArrayRows(moved), labels[source], Runner(1))
-    assert decision.details["distinct_rows"] == pytest.approx(ROWS // 2, rel=0.02)
+    assert decision.scores.details["distinct_rows"] == pytest.approx(ROWS // 2, rel=0.02)
 
 
 def test_a_few_different_rows_among_many_equal_ones_are_all_learnt_from():
@@ -98,8 +98,8 @@ def test_a_few_different_rows_among_many_equal_ones_are_all_learnt_from():
     codes = named(labels)
     assert sample.assign_sample(ArrayRows(features), codes, np.random.default_rng(0), RUNNER) is None
     decision = decide(ArrayRows(features), labels)
-    assert decision.details["distinct_rows"] == 301
-    assert decision.p_clean[different & (labels == truth)].mean() > 0.7
+    assert decision.scores.details["distinct_rows"] == 301
+    assert decision.scores.p_clean[different & (labels == truth)].mean() > 0.7
 
 
 def test_every_row_has_the_same_chance_and_short_classes_are_topped_up():
@@ -137,7 +137,7 @@ def test_frames_of_clips_lose_nothing_by_lying_side_by_side():
     features += 0.7 * np.random.default_rng(1).standard_normal(features.shape, np.float32)
     recalls = []
     for index in (np.arange(len(labels)), np.random.default_rng(2).permutation(len(labels))):
-        selected, clean = decide(ArrayRows(features[index]), labels[index], Runner(1)).selected, labels == truth
+        selected, clean = decide(ArrayRows(features[index]), labels[index], Runner(1)).cut.selected, labels == truth
         assert (~clean[index])[selected].mean() <= Q
         recalls.append(selected[clean[index]].mean())
     assert recalls[0] == pytest.approx(recalls[1], abs=0.03)
@@ -150,8 +150,8 @@ def test_a_large_reference_is_only_sampled_and_its_copies_keep_their_folds():
     assert sum(rows.sizes) < SAMPLE + 1100
     decision = reference.judge(ArrayRows(features[:1000]), named(labels[:1000]), WeightedSettings(Q), rng, RUNNER)
     clean = (labels == truth)[:1000]
-    assert (~clean)[decision.selected].mean() <= Q
-    assert decision.selected[clean].mean() > 0.8
+    assert (~clean)[decision.cut.selected].mean() <= Q
+    assert decision.cut.selected[clean].mean() > 0.8
 
     seen = reference.fitted_rows.read(0, 300)
     assigned, copies = reference._assign(ArrayRows(seen + 0.05 * rng.standard_normal(seen.shape, "f4")), rng, RUNNER)

@@ -163,9 +163,9 @@ def test_every_pass_pickles_for_a_cluster():
         weighted_filter(dataset.rows, dataset.labels, WeightedSettings(), np.random.default_rng(0), runner, probs=probs)
         for runner in (Runner(1), Pickling(1))
     )
-    assert "probs" in there.details["scorer"]
-    assert "linear" not in there.details["scorer"]
-    assert np.allclose(here.p_clean, there.p_clean, atol=1e-3)
+    assert "probs" in there.scores.details["scorer"]
+    assert "linear" not in there.scores.details["scorer"]
+    assert np.allclose(here.scores.p_clean, there.scores.p_clean, atol=1e-3)
 
 
 def test_probabilities_may_come_in_shards(tmp_path):

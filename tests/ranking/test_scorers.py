@@ -25,8 +25,8 @@ def figures(features, labels, truth, q=0.1):
     """The FSR, the recall, and the report's details."""
     named = Labels(labels, tuple(map(str, range(labels.max() + 1))))
     found = weighted_filter(ArrayRows(features), named, WeightedSettings(q), np.random.default_rng(0), RUNNER)
-    clean = (labels == truth)[found.selected]
-    return 1 - clean.mean(), clean.sum() / (labels == truth).sum(), found.details
+    clean = (labels == truth)[found.cut.selected]
+    return 1 - clean.mean(), clean.sum() / (labels == truth).sum(), found.scores.details
 
 
 def two_clusters(seed, rows=4000, dims=30):

@@ -79,7 +79,7 @@ def test_each_training_part_selects_for_itself_and_validation_rows_are_never_fil
 
     def fitted(x, y, candidate):
         labels, settings = Labels(y, tuple("abcd")), WeightedSettings(q=candidate.q)
-        kept = weighted_filter(ArrayRows(x), labels, settings, np.random.default_rng(0), RUNNER).selected
+        kept = weighted_filter(ArrayRows(x), labels, settings, np.random.default_rng(0), RUNNER).cut.selected
         return peer(x[kept], y[kept], candidate, 4)
 
     loose, strict = choose(problem, plan, RUNNER).candidates

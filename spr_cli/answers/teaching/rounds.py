@@ -20,7 +20,7 @@ from spr_cli.core.labels import UNLABELLED, Labels
 from spr_cli.core.linear.orders import stable_order
 from spr_cli.core.rows import Rows, subset
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Scores
 
 MOST_LESSONS = 1000  # of each kind; a row's cost grows with their number
 REFERENCE_ROWS = 1500
@@ -55,7 +55,7 @@ def order_by(*keys: NDArray[Any]) -> Ints:
 
 
 def teach(
-    rows: Rows, labels: Labels, ranked: Decision, answered: Answered, rng: np.random.Generator, runner: Runner
+    rows: Rows, labels: Labels, ranked: Scores, answered: Answered, rng: np.random.Generator, runner: Runner
 ) -> Taught:
     untaught = _untaught(ranked, rng)
     suggested = labels.codes if ranked.suggested is None else ranked.suggested
@@ -81,7 +81,7 @@ def teach(
     return Taught(found["round"], found["score"], found["log_odds"], found["other_class"], hit_rate)
 
 
-def _untaught(ranked: Decision, rng: np.random.Generator) -> Floats:
+def _untaught(ranked: Scores, rng: np.random.Generator) -> Floats:
     _, place, ties = np.unique(-ranked.suspicion, return_inverse=True, return_counts=True)
     rank = ndtri((ties.cumsum() - ties / 2) / len(place)).astype(np.float32)[place]
     rank += JITTER * rng.standard_normal(len(rank), np.float32)

@@ -17,7 +17,7 @@ from spr_cli.ranking.consensus.annotators import Annotators
 from spr_cli.ranking.consensus.shortlist import LISTED, Shortlist, Shortlister
 from spr_cli.ranking.folds import assign_folds
 from spr_cli.ranking.model import fit_model
-from spr_cli.ranking.scorers.features import mapped_subset
+from spr_cli.ranking.scorers.features import MappedRows, mapped_subset
 
 SEED = 0  # never the user's: every command must arrive at the same labels
 ROUNDS = 10
@@ -47,6 +47,40 @@ class Consensus(Verdicts):
     undecided: Mask  # rows that keep their majority, since it or the consensus is a class too small to learn
     unlearnt: Ints  # those classes
     refusal: Message | None = None  # why that is so for all rows
+    chances: Rows | None = None
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Rows by classes, given the features and the votes."""
+
+    rows: Rows
+    folds: Ints
+    votes: Votes
+    shortlister: Shortlister
+    annotators: Annotators
+    power: float
+    # The rows that the annotators were learnt from keep the posterior that was found without their own votes' say.
+    sampled: Ints
+    listed: Ints
+    posterior: Floats
+    grain: int = 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.folds), self.annotators.classes
+
+    def read(self, start: int, stop: int) -> Floats:
+        return self.take(np.arange(start, min(stop, len(self.folds))))
+
+    def take(self, index: Ints) -> Floats:
+        places = np.searchsorted(self.sampled[:-1], index)
+        listed, posterior = self.listed[places], self.posterior[places]
+        if len(others := index[unseen := self.sampled[places] != index]):
+            block, votes = mapped_subset(self.rows, others).read(0, len(others)), self.votes.take(others)
+            found = self.shortlister(block, self.folds[others], votes)
+            listed[unseen], posterior[unseen] = found.classes, _weighed(found, votes, self.annotators, self.power)[1]
+        return self.shortlister.spread(listed, posterior)
 
 
 def find_consensus(rows: Rows, votes: Votes, names: tuple[str, ...], runner: Runner) -> Consensus:
@@ -67,7 +101,13 @@ def find_consensus(rows: Rows, votes: Votes, names: tuple[str, ...], runner: Run
     index = _sample(votes, classes, rng)
     some, sampled = votes.take(index), mapped_subset(assigned.rows, index)
     parts = runner.scan("Scoring", sampled, shortlister, assigned.folds[index], cast(Any, some), width=4 * classes)
-    annotators, power, verdicts = _learn(some, Shortlist.join(list(parts)), classes, runner)
+    listed = Shortlist.join(list(parts))
+    annotators, power, posterior = _learn(some, listed, classes, runner)
+    verdicts, lazy = (
+        Verdicts.of(some, listed, listed.prior(power), posterior),
+        MappedRows(rows, model.splitter.features),
+    )
+    chances = Posterior(lazy, assigned.folds, votes, shortlister, annotators, power, index, listed.classes, posterior)
     if len(index) < len(votes):
         learnt, verdicts = verdicts, Verdicts(*_room(votes))
         work, row, vote = partial(_apply, shortlister, annotators, power), 0, 0
@@ -80,7 +120,7 @@ def find_consensus(rows: Rows, votes: Votes, names: tuple[str, ...], runner: Run
     verdicts.labels[undecided] = majority[undecided]
     unjudged = np.repeat(undecided, votes.counts)
     verdicts.right[unjudged] = np.nan
-    return Consensus(**vars(verdicts), majority=majority, undecided=undecided, unlearnt=unlearnt)
+    return Consensus(**vars(verdicts), majority=majority, undecided=undecided, unlearnt=unlearnt, chances=chances)
 
 
 def majority_vote(votes: Votes, classes: int, rng: np.random.Generator) -> Ints:
@@ -103,7 +143,7 @@ def _sample(votes: Votes, classes: int, rng: np.random.Generator) -> Ints:
     return np.sort(rng.choice(len(votes), max(int(share * len(votes)), 1), replace=False))
 
 
-def _learn(votes: Votes, listed: Shortlist, classes: int, runner: Runner) -> tuple[Annotators, float, Verdicts]:
+def _learn(votes: Votes, listed: Shortlist, classes: int, runner: Runner) -> tuple[Annotators, float, Floats]:
     """Take turns: the annotators from the posterior, then the features' power and the posterior from them."""
     annotators, power = Annotators.empty(votes, listed, classes), 1.0
     cells, prior = annotators.cells(votes, listed), listed.prior(power)
@@ -119,15 +159,20 @@ def _learn(votes: Votes, listed: Shortlist, classes: int, runner: Runner) -> tup
         power *= POWER_STEPS[int(np.argmax(fits))]
         prior = listed.prior(power)
         posterior = _posterior(prior, likelihood)
-    return annotators, power, Verdicts.of(votes, listed, prior, posterior)
+    return annotators, power, posterior
 
 
 def _apply(
     shortlister: Shortlister, annotators: Annotators, power: float, block: Floats, folds: Ints, votes: Votes
 ) -> Verdicts:
     listed = shortlister(block, folds, votes)
+    return Verdicts.of(votes, listed, *_weighed(listed, votes, annotators, power))
+
+
+def _weighed(listed: Shortlist, votes: Votes, annotators: Annotators, power: float) -> tuple[Floats, Floats]:
+    """The prior and the posterior of rows that the annotators were not learnt from."""
     prior, likelihood = listed.prior(power), _likelihood(votes, annotators.log_ratios(annotators.cells(votes, listed)))
-    return Verdicts.of(votes, listed, prior, _posterior(prior, likelihood))
+    return prior, _posterior(prior, likelihood)
 
 
 def _likelihood(votes: Votes, log_ratios: Floats) -> Floats:

@@ -10,7 +10,8 @@ from spr_cli.core.labels import Labels
 from spr_cli.core.messages import Message
 from spr_cli.ranking import WeightedSettings
 from spr_cli.ranking.consensus.fit import Consensus
-from spr_cli.ranking.decision import Decision, FsrCurve
+from spr_cli.ranking.decision import Cut, Decision, FsrCurve, Scores
+from spr_cli.ranking.judging import unjudged
 from spr_cli.ranking.threshold import q_too_low
 
 ALPHA = 0.5  # the chance that all the votes on a row miss together, and its class is a fresh draw from the features
@@ -26,16 +27,9 @@ COSTLY_ALLOWANCE = 0.2  # of all rows
 def select_consensus(consensus: Consensus, labels: Labels, settings: WeightedSettings) -> Decision:
     """`labels` are the consensus labels."""
     undecided, codes = consensus.undecided, labels.codes
-    nothing = Decision(
-        method="weighted",
-        selected=np.zeros(len(codes), bool),
-        undecided=undecided,
-        suspicion=np.zeros(len(codes), np.float32),
-        assumption=ASSUMPTIONS[settings.assume],
-        refusal=consensus.refusal,
-    )
     if consensus.refusal:
-        return nothing
+        scores, cut = unjudged(len(codes), consensus.refusal, settings)
+        return Decision(scores, replace(cut, assumption=ASSUMPTIONS[settings.assume]))
     alpha = ALPHA if settings.assume == "hard-rows" else 0.0
     p_clean = np.where(undecided, np.nan, consensus.posterior * (1 - alpha * (1 - consensus.prior))).clip(0, 1)
     groups = [np.flatnonzero(p_clean >= settings.min_confidence)]
@@ -50,25 +44,28 @@ def select_consensus(consensus: Consensus, labels: Labels, settings: WeightedSet
             selected[rows] = p_clean[rows] >= threshold
             wrong += float((curve.estimated_fsr * curve.kept)[curve.threshold >= threshold][-1])
     risk = np.nan_to_num(1 - p_clean)
-    decision = replace(
-        nothing,
-        selected=selected,
+    scores = Scores(
+        method="weighted",
         suspicion=np.where(undecided, np.float32(-0.5), -p_clean),
+        undecided=undecided,
         p_clean=p_clean,
         suggested=codes,
-        estimated_noise_rate=float(risk[~undecided].mean(dtype=float)),
-        class_estimated_noise=_class_means(risk[~undecided], codes[~undecided], labels.classes),
-        curve=None if settings.per_class else _thinned(curve, int(np.count_nonzero(selected))),
+        chances=consensus.chances,
+        noise_rate=float(risk[~undecided].mean(dtype=float)),
+        class_noise_rates=_class_means(risk[~undecided], codes[~undecided], labels.classes),
         warnings=_weak_features(consensus, p_clean),
     )
+    shown = None if settings.per_class else _thinned(curve, int(np.count_nonzero(selected)))
+    cut = Cut(selected, ASSUMPTIONS[settings.assume], curve=shown)
     if not selected.any():
-        return _refused(decision, least, settings)
-    return replace(
-        decision,
+        return Decision(scores, _refused(cut, least, settings))
+    cut = replace(
+        cut,
         threshold=None if settings.per_class else threshold,
         estimated_fsr=wrong / int(np.count_nonzero(selected)),
-        class_estimated_fsr=_class_means(risk[selected], codes[selected], labels.classes),
+        class_fsr=_class_means(risk[selected], codes[selected], labels.classes),
     )
+    return Decision(scores, cut)
 
 
 def _curve(p_clean: Floats) -> FsrCurve:
@@ -100,11 +97,11 @@ def _weak_features(consensus: Consensus, p_clean: Floats) -> tuple[Message, ...]
     return (Message("weak_features", text, chance=float(consensus.prior[~consensus.undecided].mean())),)
 
 
-def _refused(decision: Decision, least: float, settings: WeightedSettings) -> Decision:
+def _refused(cut: Cut, least: float, settings: WeightedSettings) -> Cut:
     if least >= 0.99:
         text = (
             "Too few consensus labels are right with a chance of {floor:g} or more: "
             "lower {option.min_confidence}, or bring more votes or better features."
         )
-        return replace(decision, refusal=Message("none_confident", text, floor=settings.min_confidence))
-    return q_too_low(decision, least, settings.q)
+        return replace(cut, refusal=Message("none_confident", text, floor=settings.min_confidence))
+    return q_too_low(cut, least, settings.q)

@@ -62,3 +62,15 @@ class Shortlister:
             np.c_[picked, chances.sum(axis=1)] + np.float32(TINY),
             np.c_[shares, np.maximum(1 - shares.sum(axis=1), self.shares.min())],
         )
+
+    def spread(self, listed: Ints, chances: Floats) -> Floats:
+        """Rows by all classes, with 0 for those not learnt. The rest is shared out by the sizes of its classes."""
+        total, table = len(self.shares), chances
+        if total > LISTED:
+            table = np.tile(self.shares, (len(listed), 1))
+            np.put_along_axis(table, listed[:, :-1], 0, 1)
+            table *= chances[:, -1:] / table.sum(axis=1, keepdims=True)
+            np.put_along_axis(table, listed[:, :-1], chances[:, :-1], 1)
+        table = (table + TINY) * np.isin(np.arange(total), self.learnt)
+        spread: Floats = (table / table.sum(axis=1, keepdims=True)).astype(np.float32)
+        return spread

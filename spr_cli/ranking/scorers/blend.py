@@ -10,7 +10,7 @@ import numpy as np
 
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.messages import Message
-from spr_cli.core.rows import Rows
+from spr_cli.core.rows import Rows, subset
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking.constants import (
     BLEND_SHARES,
@@ -28,7 +28,7 @@ from spr_cli.ranking.noise.evidence import Evidence, far_limits
 from spr_cli.ranking.noise.model import CALIBRATION_ROUNDS, calibration_sample
 from spr_cli.ranking.sample import Sample
 from spr_cli.ranking.scorers.choice import fit_best
-from spr_cli.ranking.scorers.features import MappedRows
+from spr_cli.ranking.scorers.features import MappedRows, mapped_subset
 from spr_cli.ranking.scorers.protocol import Scorer, out_of_fold
 
 
@@ -51,6 +51,10 @@ class WithProbabilities:
     def read(self, start: int, stop: int) -> Floats:
         parts = self.features.read(start, stop), self.probabilities.read(start, stop).take(self.classes, axis=1)
         return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def take(self, index: Ints) -> Floats:
+        some = WithProbabilities(mapped_subset(self.features, index), subset(self.probabilities, index), self.classes)
+        return some.read(0, len(index))
 
 
 @dataclass(frozen=True)

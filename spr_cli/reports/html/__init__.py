@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import IO
 
-from spr_cli.answers.proof import proof_of
 from spr_cli.core.context import RunContext
 from spr_cli.data.shown import read_shown
 from spr_cli.reports.html import chart, matrix, tables
@@ -21,17 +20,16 @@ def write_html(file: IO[bytes], run: SelectionRun, command: str, show: Sequence[
     """`show` are the sources of the suspects' texts or images."""
     worst = tables.worst_rows(run)
     shown = read_shown(show, run.dataset, run.dataset.index[worst], context.warn)
-    judged = run.decision.suspicion[~run.decision.undecided]
+    judged = run.scores.suspicion[~run.scores.undecided]
     render(
         file,
         "page.html",
         run=run,
         command=command,
         unchecked=UNCHECKED,
-        decision=run.decision,
         labelled=len(run.dataset.index),
         ranked=bool(judged.size and judged.min() < judged.max()),  # a method may give up before it ranks the rows
-        proof=proof_of(run.decision),
+        proof=run.proof,
         chart=chart.fsr_chart(run),
         classes=tables.class_table(run),
         suspects=tables.suspect_table(run, worst),

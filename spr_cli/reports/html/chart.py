@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.answers.proof import proof_of
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.reports.html.words import count, share
@@ -97,15 +96,15 @@ def _thinned(kind: str, kept: Ints, shares: Floats) -> Curve:
 
 
 def _estimated(run: SelectionRun) -> Curve | None:
-    curve = run.decision.curve
+    curve = run.cut.curve
     return None if curve is None else _thinned("estimated", curve.kept, curve.estimated_fsr)
 
 
 def _measured(run: SelectionRun) -> Curve | None:
     if run.truth is None:
         return None
-    judged = np.flatnonzero(~run.decision.undecided)
-    order = judged[np.argsort(run.decision.suspicion[judged], kind="stable")]
+    judged = np.flatnonzero(~run.scores.undecided)
+    order = judged[np.argsort(run.scores.suspicion[judged], kind="stable")]
     truth = run.truth[order]
     known = truth != UNLABELLED
     seen, wrong = np.cumsum(known), np.cumsum(known & (truth != run.dataset.labels.codes[order]))
@@ -113,7 +112,7 @@ def _measured(run: SelectionRun) -> Curve | None:
 
 
 def _checked(run: SelectionRun) -> Curve | None:
-    proof = proof_of(run.decision)
+    proof = run.proof
     if proof is None:
         return None
     rungs = [rung for rung in proof.ladder if rung.size]

@@ -28,13 +28,15 @@ class Matrix:
 
 def matrices(run: SelectionRun) -> list[Matrix]:
     """The method's own view, then the measured one. Both show the same classes in the same shades."""
-    labels, decision = run.dataset.labels, run.decision
+    labels = run.dataset.labels
     known: dict[str, NoiseMatrix] = {}
-    if decision.noise is not None:
-        known["estimated"] = decision.noise
-    elif decision.suggested is not None and (decision.suggested != labels.codes).any():  # a consensus suggests itself
-        judged = ~decision.undecided
-        known["suggested"] = _counted(decision.suggested[judged], labels.codes[judged], labels.classes)
+    if run.scores.noise is not None:
+        known["estimated"] = run.scores.noise
+    elif (
+        run.scores.suggested is not None and (run.scores.suggested != labels.codes).any()
+    ):  # a consensus suggests itself
+        judged = ~run.scores.undecided
+        known["suggested"] = _counted(run.scores.suggested[judged], labels.codes[judged], labels.classes)
     if run.truth is not None:
         known["measured"] = _counted(run.truth, labels.codes, labels.classes)
     if not known:

@@ -74,16 +74,16 @@ def confusion_table(run: SelectionRun) -> Table:
 
 
 def _suspect_count(run: SelectionRun) -> int:
-    return int(np.count_nonzero(~(run.decision.selected | run.decision.undecided)))
+    return int(np.count_nonzero(~(run.cut.selected | run.scores.undecided)))
 
 
 def worst_rows(run: SelectionRun) -> Ints:
-    """The decision's rows that the page lists as suspects."""
+    """The usable rows that the page lists as suspects."""
     return run.rejected()[: min(_suspect_count(run), MOST_SUSPECTS)]
 
 
 def suspect_table(run: SelectionRun, worst: Ints) -> Table:
-    dataset, decision, names = run.dataset, run.decision, run.dataset.labels.names
+    dataset, names = run.dataset, run.dataset.labels.names
     stored = dataset.index[worst]
 
     def named(code: int) -> str:
@@ -97,9 +97,15 @@ def suspect_table(run: SelectionRun, worst: Ints) -> Table:
         columns.append(Column("Row in file", (stored - starts[files]).tolist()))
     if run.ids is not None:
         columns.append(Column("Id", run.ids[stored].tolist(), "text"))
-    for name, codes in (("Label", dataset.labels.codes), ("Suggested", decision.suggested), ("True label", run.truth)):
+    for name, codes in (
+        ("Label", dataset.labels.codes),
+        ("Suggested", run.scores.suggested),
+        ("True label", run.truth),
+    ):
         if codes is not None:
             columns.append(Column(name, [named(code) for code in codes[worst].tolist()], "text"))
-    if decision.p_clean is not None:
-        columns.append(Column("Chance label is right", [share(chance) for chance in decision.p_clean[worst].tolist()]))
+    if run.scores.p_clean is not None:
+        columns.append(
+            Column("Chance label is right", [share(chance) for chance in run.scores.p_clean[worst].tolist()])
+        )
     return Table(columns, _suspect_count(run), OPEN_SUSPECTS)

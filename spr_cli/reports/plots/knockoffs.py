@@ -27,14 +27,14 @@ def plot_knockoffs(output: Output, run: KnockoffsRun) -> None:
     with drawing(output, 11, 6.5) as figure:
         grid = figure.subplots(2, 2, sharex=True, sharey="row", height_ratios=(2, 1))
         for half, (counts, ratios) in enumerate(grid.T):
-            rows = (run.statistics.half == half) & ~run.decision.undecided
+            rows = (run.statistics.half == half) & ~run.scores.undecided
             cuts = [threshold.cut for threshold in run.thresholds if threshold.half == half]
             _draw_signs(counts, w[rows], None if wrong is None else wrong[rows], edges)
             _draw_ratio(ratios, w[rows], level)
             for axes in (counts, ratios):
                 for found in (found for found in cuts if found.threshold):
                     axes.axvline(found.threshold, color="black", linewidth=1, alpha=max(len(cuts) ** -0.5, 0.1))
-            kept = f"{np.count_nonzero(run.decision.selected[rows]):,} of {np.count_nonzero(rows):,} selected"
+            kept = f"{np.count_nonzero(run.cut.selected[rows]):,} of {np.count_nonzero(rows):,} selected"
             counts.set_title(f"Half {half}: {kept}\n{_describe(cuts, in_pieces)}", loc="left")
         grid[0, 0].set_ylabel("Rows")
         grid[1, 0].set_ylabel("(1 + positives) / negatives")

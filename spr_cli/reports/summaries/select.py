@@ -20,7 +20,7 @@ NAME_WIDTH = 40
 def summarise(run: SelectionRun) -> Summary:
     labelled, classes = len(run.dataset.index), len(run.per_class)
     level = "" if run.settings.q is None else f" at q = {run.settings.q:g}"
-    basis = "not checked" if run.decision.estimated_fsr is None else "an estimate, not checked"
+    basis = "not checked" if run.cut.estimated_fsr is None else "an estimate, not checked"
     if run.proof:
         confidence = f"with {100 * run.proof.confidence:.10g}% confidence"
         basis = f"guaranteed {'on average' if run.basis == 'expected' else confidence}"
@@ -30,13 +30,13 @@ def summarise(run: SelectionRun) -> Summary:
 
 
 def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
-    decision, undecided = run.decision, sum(figures.undecided for figures in run.per_class)
-    fsr, noise, level = decision.estimated_fsr, decision.estimated_noise_rate, decision.details.get("level_used")
+    undecided = sum(figures.undecided for figures in run.per_class)
+    fsr, noise, level = run.cut.estimated_fsr, run.scores.noise_rate, run.details.get("level_used")
     confusions = ", ".join(
         f"{shorten(pair.label)} -> {shorten(pair.suggested_label)} ({pair.rows:,})"
         for pair in (run.confusions or [])[:CONFUSIONS]
     )
-    proof, trusted = run.proof, decision.details.get("trusted")
+    proof, trusted = run.proof, run.details.get("trusted")
     return [
         ("Guarantee", proof.claim(run.settings.q) if proof and run.settings.q else None),
         ("This list", proof.bound if proof else None),
@@ -47,13 +47,13 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
         ("Level used", f"{level:.3g}" if isinstance(level, float) else None),
         ("Measured", describe_measured(run.measured) if run.measured else None),
         ("Undecided", f"{undecided:,} rows" if undecided else None),
-        ("Outliers", None if decision.outliers is None else f"{decision.outliers.sum():,} rows are left out"),
+        ("Outliers", None if run.scores.outliers is None else f"{run.scores.outliers.sum():,} rows are left out"),
         ("Label -> likely", confusions),
         ("Consensus", _describe_votes(run.dataset)),
-        ("Reference", f"{earlier:,} earlier rows" if (earlier := decision.details.get("reference_rows")) else None),
+        ("Reference", f"{earlier:,} earlier rows" if (earlier := run.details.get("reference_rows")) else None),
         ("Read", run.dataset.taken),
-        ("Scorer", None if (scorer := decision.details.get("scorer", "linear")) == "linear" else str(scorer)),
-        ("Assumption", decision.assumption),
+        ("Scorer", None if (scorer := run.details.get("scorer", "linear")) == "linear" else str(scorer)),
+        ("Assumption", run.cut.assumption),
         ("Not checked", None if proof else UNCHECKED),
     ]
 

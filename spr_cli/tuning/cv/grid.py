@@ -107,7 +107,7 @@ class GridEvaluator:
             for q, tally in self._score_each(fitted, np.flatnonzero(split.fold == part)).items():
                 folds[q].append(tally)
         return {
-            q: refused.get(q) or GridFit(spectra[q], in_sample[q], np.array(folds[q]), decision.warnings)
+            q: refused.get(q) or GridFit(spectra[q], in_sample[q], np.array(folds[q]), decision.scores.warnings)
             for q in levels
         }
 
@@ -120,11 +120,11 @@ class GridEvaluator:
         lists, refused = {}, {}
         # The lists are nested, so a row's cell is the strictest level that keeps it.
         for q in sorted(levels, reverse=True):
-            threshold = None if decision.curve is None else decision.curve.threshold_at(q)
-            if threshold is None or decision.p_clean is None:
+            threshold = None if decision.cut.curve is None else decision.cut.curve.threshold_at(q)
+            if threshold is None or decision.scores.p_clean is None:
                 refused[q] = _refusal(decision, where)
                 continue
-            kept = training[decision.p_clean >= threshold]
+            kept = training[decision.scores.p_clean >= threshold]
             if len(kept) not in sizes:  # the looser levels often give one list, which needs one fit
                 cell[kept] = len(sizes)
                 sizes.append(len(kept))
@@ -168,10 +168,10 @@ class GridEvaluator:
 def _refusal(decision: Decision, where: str) -> Message:
     """Why a level has no list. The run was for the loosest level, so it need not have refused."""
     text = "Nothing can be selected from {where}. "
-    if decision.refusal or decision.curve is None:
-        return Message("nothing_selected", text + "{reason}", where=where, reason=decision.refusal)
+    if decision.cut.refusal or decision.cut.curve is None:
+        return Message("nothing_selected", text + "{reason}", where=where, reason=decision.cut.refusal)
     text += "The smallest q that would select there is {smallest_q:g}."
-    smallest_q = math.ceil(1000 * decision.curve.estimated_fsr.min()) / 1000
+    smallest_q = math.ceil(1000 * decision.cut.curve.estimated_fsr.min()) / 1000
     return Message("nothing_selected", text, where=where, smallest_q=smallest_q)
 
 
