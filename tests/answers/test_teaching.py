@@ -279,7 +279,11 @@ def test_rounds_that_share_margins_score_as_each_would_alone(monkeypatch):
     monkeypatch.setattr(rounds, "_Scorer", lambda *parts: scorers.append(real(*parts)) or scorers[-1])
     data = world("useless")
     data.select(30, 0)
-    scorer, codes, untaught = scorers[0], data.labels.codes, rounds._untaught(data.ranked, np.random.default_rng(0))
+    scorer, codes, untaught = (
+        scorers[0],
+        data.labels.codes,
+        rounds._untaught(data.ranked.scores, np.random.default_rng(0)),
+    )
     assert 2 < len({each.classifier.known.sum() for each, _ in scorer.rounds}) < len(scorer.rounds)
     table = model.Table(scorer.kernel(data.features), codes, untaught)
     scores = np.array([each.log_odds(table) for each, _ in scorer.rounds])
