@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from spr_cli.api import sources
 from spr_cli.api.kinds import FILE, SHEET, SOURCE
-from spr_cli.api.options import Data, Option
+from spr_cli.api.options import Option
 from spr_cli.core.context import RunContext
 from spr_cli.core.errors import SprError, SprWarning
 from spr_cli.core.messages import Message, as_keyword
@@ -101,11 +101,6 @@ class Call(RunContext):
             return []
         return list(self.options[name]) if self.declared[name].many else [self.options[name]]
 
-    @property
-    def main(self) -> Data:
-        """The features, or the first file of them."""
-        return next(iter(self.all("features") or self.all("labels")), None)
-
     def sources(self, name: str) -> list[str]:
         if name not in self._sources:
             self._sources[name] = [sources.source(name, value) for value in self.all(name)]
@@ -115,7 +110,8 @@ class Call(RunContext):
         return next(iter(self.sources(name)), None)
 
     def sheets(self, name: str) -> list[Any]:
-        return [sources.sheet(name, value, self.main) for value in self.all(name)]
+        index = sources.pandas_index(*self.all("features") or self.all("labels"))
+        return [sources.sheet(name, value, index) for value in self.all(name)]
 
     def watch(self, read: Read) -> Read:
         """Give an input's warnings, keep the outputs off its files, and publish nothing if they change."""

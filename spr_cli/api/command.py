@@ -60,28 +60,39 @@ class Command:
 
     def from_python(self, arguments: Mapping[str, Any]) -> Any:
         given = {name: value for name, value in arguments.items() if value is not None or name == "seed"}
-        if isinstance(pair := given.get("reference"), tuple) and len(pair) == 2 and not sources.is_path(pair[0]):
+        if sources.is_pair(pair := given.get("reference", ())):
             given |= {"reference": pair[0], "reference_labels": pair[1]}
-        first = "features" if "features" in given else "labels"
-        main, options = next(iter(sources.as_list(given.get(first))), None), dict[str, Any]()
-        for name, value in given.items():
-            declared = self.options[name]
-            each = _items(declared, value) if declared.many else [value]
-            if declared.kind is SOURCE and name not in (first, "list", "reference", "against", "test"):
-                each = [sources.with_column_marked(item, main) for item in each]
-                for item in each if name not in ("reference_labels", "test_labels") else ():
-                    sources.check_paired(name, item, main)
+        items = {name: _items(name, self.options[name], value) for name, value in given.items()}
+        for name, parameter in self.signature.parameters.items():
+            # An empty list of samples would drop the guarantee in silence.
+            if not items.get(name) and (parameter.default is parameter.empty or name == "verified" in items):
+                raise InputError.of("bad_option", "{name} is empty.", name=option(name))
+        first, options = "features" if "features" in given else "labels", dict[str, Any]()
+        main, index = next(iter(items.get(first, ())), None), sources.pandas_index(*items.get(first, ()))
+        for name, each in items.items():
+            if name == "list":
+                each = [sources.listed(each[0], main, index)]
+            elif self.options[name].kind is SOURCE and name not in (first, "reference", "against", "test"):
+                rows = items.get(name.removesuffix("_labels") if name.endswith("_labels") else first, [])
+                rows = rows[:1] if name == "test_labels" else rows  # the others are embeddings, not shards
+                each = [sources.with_column_marked(item, next(iter(rows), None)) for item in each]
+                for item in each:
+                    sources.check_paired(name, sources.pandas_index(item), sources.pandas_index(*rows))
             each = [self.checked(name, item) for item in each]
-            options[name] = each if declared.many else each[0]
+            options[name] = each if self.options[name].many else each[0]
         call, later = self.run(options, Front())
         summary, warnings = call.summary(), tuple(map(str, call.warnings))  # YAML and others refuse a subclass of str
         text = "\n".join([*summary.lines(), *call.findings])
-        return replace(later(), warnings=warnings, summary=text, _index=sources.pandas_index(main))
+        return replace(later(), warnings=warnings, summary=text, _index=index)
 
 
-def _items(declared: Option, value: Any) -> list[Any]:
-    if declared.kind in (SOURCE, SHEET):
-        return sources.as_list(value)
+def _items(name: str, declared: Option, value: Any) -> list[Any]:
+    if not declared.many:
+        return [value]
+    if declared.kind is SOURCE:
+        return sources.as_list(name, value)
+    if declared.kind is SHEET:
+        return list(value) if isinstance(value, list | tuple) else [value]
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 

@@ -22,6 +22,7 @@ from spr_cli.data import Dataset, rows_from_array
 from spr_cli.data.address import parse_address
 from spr_cli.data.checks.column_order import check_column_order
 from spr_cli.data.checks.finite import FiniteRows
+from spr_cli.data.frames import is_frame
 from spr_cli.data.validation_inputs import in_classes_of, with_embeddings
 from spr_cli.reports import cv as tables
 from spr_cli.reports.model_file import write_model
@@ -71,7 +72,8 @@ class Validation(Result):
 
     def predict(self, features: Data) -> NDArray[Any]:
         """A label for each row of the chosen embedding, in the given labels' own values."""
-        if sources.is_array(features):
+        # A wider frame still has its labels or identifiers.
+        if sources.is_array(features) and not (is_frame(features) and features.shape[1] > self._model.columns):
             rows, names = rows_from_array(features), inputs.column_names(features)
         else:
             found = data.open_features(sources.source("features", features))
@@ -240,7 +242,7 @@ def _embeddings(
     dataset, stored = call.watch(inputs.read_dataset(call, features, labels)), []
     columns = [inputs.column_names(call.all(features)[0], dataset)]
     for name, other in others.items():
-        if sources.is_array(other):
+        if sources.is_array(other) and not sources.is_table(other):
             stored.append((name, rows_from_array(other)))
             columns.append(inputs.column_names(other))
             continue

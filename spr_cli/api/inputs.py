@@ -30,14 +30,14 @@ def markers(call: Call) -> list[str] | None:
 
 
 def in_arrays(call: Call, features: str = "features", labels: str = "labels") -> bool:
-    """Whether the features and their labels are arrays, and no option names a column beside them."""
-    given, beside = call.all(features), [*call.all(labels), *(call.all("votes") if features == "features" else ())]
+    """Whether the features and their labels are arrays, and nothing beside them needs a frame's own columns."""
+    given, votes = call.all(features), call.all("votes") if features == "features" else []
     named = [each for name in ("ids", "show", "truth", "groups", "probs", "versus") for each in call.all(name)]
-    if len(given) != 1 or not sources.is_array(given[0]) or any(map(sources.is_path, beside)):
+    if len(given) != 1 or not sources.is_array(given[0]) or any(map(sources.is_table, call.all(labels))):
         return False
-    return not is_frame(given[0]) or (
-        bool(beside) and not any(str(each)[:1] == ":" for each in filter(sources.is_path, named))
-    )
+    if not is_frame(given[0]):
+        return not any(map(sources.is_path, votes))
+    return bool(votes or call.all(labels)) and not any(map(sources.is_table, [*votes, *named]))
 
 
 def read_dataset(call: Call, features: str = "features", labels: str = "labels", *, is_batch: bool = False) -> Dataset:
@@ -80,7 +80,8 @@ def open_judged(call: Call) -> tuple[Dataset, Dataset | None]:
     except InputError as error:
         text = "In the reference, whose labels {option.reference_labels} can name: {reason}"
         raise InputError.of(error.kind, text, reason=error.message) from error
-    check_column_order(column_names(call.main, batch), column_names(call.all("reference")[0], reference), "reference")
+    ours, theirs = column_names(call.all("features")[0], batch), column_names(call.all("reference")[0], reference)
+    check_column_order(ours, theirs, "reference")
     return with_classes_of(reference, batch), call.watch(as_reference(reference))
 
 
@@ -134,8 +135,8 @@ def true_codes(call: Call, dataset: Dataset) -> Ints | None:
     """The true labels of the usable rows, in the data set's codes; UNLABELLED where they are not known."""
     if (given := call.options.get("truth")) is None:
         return None
-    read = data.read_truth if sources.is_path(given) else data.truth_from_array
-    truth = read(call.sources("truth")[0] if sources.is_path(given) else given, dataset, unlabelled=markers(call))
+    read = data.read_truth if sources.is_table(given) else data.truth_from_array
+    truth = read(call.sources("truth")[0] if sources.is_table(given) else given, dataset, unlabelled=markers(call))
     codes = call.watch(truth).codes[dataset.index]
     if unknown := np.count_nonzero(codes == UNLABELLED):
         text = "{rows:,} of {total:,} labelled rows have no true label, and are not measured."
@@ -147,7 +148,7 @@ def groups(call: Call, dataset: Dataset) -> Ids | None:
     """A name for each stored row."""
     if (given := call.options.get("groups")) is None:
         return None
-    if sources.is_path(given):
+    if sources.is_table(given):
         return data.read_groups(call.sources("groups")[0], dataset, call.warn)
     return data.groups_from_array(given, dataset.stored_rows)
 
@@ -155,6 +156,6 @@ def groups(call: Call, dataset: Dataset) -> Ids | None:
 def probabilities(call: Call, dataset: Dataset) -> Probabilities | None:
     if (given := call.options.get("probs")) is None:
         return None
-    if sources.is_path(given):
+    if sources.is_table(given):
         return call.watch(read_probabilities(call.sources("probs")[0], dataset))
     return call.watch(probabilities_from_array(given, dataset))

@@ -134,3 +134,85 @@ def test_export_gives_the_rows_with_their_corrections(frame, noisy):
     assert exported.corrected == len(expected) - len(found.indices) > 10
     arrays = spr_cli.export(noisy.features, noisy.labels, list=[5, 9]).to_frame()
     np.testing.assert_array_equal(np.stack(arrays.features), noisy.features[[5, 9]])
+
+
+def test_a_pandas_index_is_never_taken_for_positions(frame, noisy):
+    found = spr_cli.select(frame, "beast")
+    scores, plain = found.to_frame(), spr_cli.select(noisy.features, noisy.labels)
+    for listed in (scores, scores[scores.selected], scores.selected, frame[found.selected], frame.index[found.indices]):
+        np.testing.assert_array_equal(spr_cli.export(frame, "beast", list=listed).rows, found.indices)
+    assert spr_cli.evaluate(scores, frame.beast.to_numpy(), frame.really.to_numpy()).fsr < 0.1
+    counted = plain.to_frame().sort_values("p_clean")
+    np.testing.assert_array_equal(spr_cli.export(frame, "beast", list=counted).rows, plain.indices)
+    for listed in (found, scores, scores.selected):
+        with pytest.raises(spr_cli.InputError, match="another order"):
+            spr_cli.export(frame.sort_index(), "beast", list=listed)
+    with pytest.raises(spr_cli.InputError, match="600 values, but the data has 607 rows"):
+        spr_cli.export(pd.concat([frame[:7], frame]), "beast", list=found)
+
+
+def test_frames_beside_the_features_are_matched_by_their_identifiers(noisy, tmp_path):
+    features = pd.DataFrame(noisy.features).add_prefix("f").assign(id=np.arange(600) + 5000)
+    labels, truth = (
+        pd.DataFrame({"id": features.id, name: values}).sample(frac=1, random_state=0, ignore_index=True)
+        for name, values in (("label", noisy.labels), ("true_label", noisy.true_labels))
+    )
+    expected = spr_cli.select(noisy.features, noisy.labels, truth=noisy.true_labels)
+    (measured,) = (line for line in expected.summary.splitlines() if "precision" in line)
+    truth.to_csv(tmp_path / "truth.csv", index=False)
+    for given in ((labels, truth), (noisy.labels, truth), (noisy.labels, tmp_path / "truth.csv")):
+        found = spr_cli.select(features, given[0], truth=given[1])
+        np.testing.assert_array_equal(found.indices, expected.indices)
+        assert measured in found.summary
+
+
+def test_arrow_columns_go_by_their_names(noisy):
+    numbers = pd.DataFrame(noisy.features, np.random.default_rng(0).permutation(600)).add_prefix("f")
+    table, expected = pa.Table.from_pandas(numbers), spr_cli.select(noisy.features, noisy.labels)
+    for features in (table, pl.Series(noisy.features), pa.array(noisy.features.tolist())):  # the index is no feature
+        np.testing.assert_array_equal(spr_cli.select(features, noisy.labels).p_clean, expected.p_clean)
+    with pytest.raises(spr_cli.InputError, match="another order"):
+        spr_cli.cv(table, noisy.labels, dims=2, ridge=1).predict(table.select(list(numbers)[::-1]))
+    probs, names = np.eye(4)[noisy.true_labels] * 0.8 + 0.05, NAMES[noisy.labels]
+    by_name = pa.table({NAMES[k]: probs[:, k] for k in (2, 0, 3, 1)})
+    one, other = (spr_cli.select(noisy.features, names, probs=each).p_clean for each in (probs, by_name))
+    np.testing.assert_array_equal(one, other)
+
+
+def test_lists_and_frames_of_numbers_are_arrays(noisy, tmp_path):
+    x, y = noisy.features, noisy.labels
+    np.save(tmp_path / "y.npy", y)
+    nullable = pd.DataFrame(x).astype("Float64").rename(columns={0: "index", 1: "label"})
+    for given in ((list(x.reshape(600, 2, -1)), y), (nullable, y), (x.astype(">f8"), tmp_path / "y.npy")):
+        np.testing.assert_allclose(spr_cli.select(*given).p_clean, spr_cli.select(x, y).p_clean, atol=1e-4)
+    one, other = (spr_cli.select(x[:200], y[:200], reference=kind((x[200:], y[200:]))) for kind in (list, tuple))
+    np.testing.assert_array_equal(one.indices, other.indices)
+    found = spr_cli.cv(x, y, versus=[x[:, :3].tolist(), x[:, 0]], dims=1, ridge=1)
+    assert [each.features for each in found.candidates] == ["features", "versus[0]", "versus[1]"]
+
+
+def test_shards_keep_their_indexes_and_answers_may_be_several_series(frame):
+    answers = [frame.really.iloc[:10], frame.really.iloc[-10:]]
+    found = spr_cli.select([frame[:300], frame[300:]], "beast", trusted=answers).to_frame()
+    pd.testing.assert_frame_equal(found, spr_cli.select(frame, "beast", trusted=pd.concat(answers)).to_frame())
+
+
+def test_other_rows_labels_in_another_order_are_refused(frame, noisy):
+    numbers, labels = pd.DataFrame(noisy.features, frame.index), frame.beast.sort_index()
+    with pytest.raises(spr_cli.InputError, match="test_labels has the index"):
+        spr_cli.cv(numbers, frame.beast, test=numbers, test_labels=labels)
+    with pytest.raises(spr_cli.InputError, match="reference_labels has the index"):
+        spr_cli.select(numbers, frame.beast, reference=(numbers, labels))
+
+
+def test_cv_predicts_from_the_frame_of_numbers_that_it_was_given(noisy):
+    data = pd.DataFrame(noisy.features).add_prefix("f").assign(label=noisy.labels)
+    found = spr_cli.cv(data, dims=[None], ridge=1)
+    np.testing.assert_array_equal(found.predict(data), found.predict(noisy.features))
+
+
+def test_no_sample_is_not_a_run_without_a_guarantee(noisy):
+    with pytest.raises(spr_cli.InputError, match="verified is empty"):
+        spr_cli.select(noisy.features, noisy.labels, verified=[])
+    with pytest.raises(spr_cli.InputError, match="features is empty"):
+        spr_cli.select(None, noisy.labels)
