@@ -17,7 +17,7 @@ test: $(VENV)/has-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 test-torch: $(VENV)/has-test $(VENV)/has-cpu-torch
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -m torch tests/examples tests/cli/test_recipes.py
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -m torch tests/examples
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .

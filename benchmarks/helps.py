@@ -2,6 +2,13 @@
 
 Name each case as FILE:NAME for stored labels, or as FILE:KIND=RATE for noise that `spr corrupt` makes. The file is HDF5
 with `features` and `true_labels`. Only training rows are cleaned, and the test is on the true labels of the other rows.
+
+Each set is cut to 3,000 random rows, scaled to length 1, and tested in five folds. cleanlab runs with C = 1 and C = 10,
+and each line shows whichever tested better, which favours it. The standard errors are rough, since the folds share
+their training rows and one draw of the noise.
+
+It also tries adding back the surest rejects with their suggested labels. That gains little in most cases, and q does
+not count the wrong labels that it brings.
 """
 
 import argparse

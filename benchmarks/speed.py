@@ -1,10 +1,20 @@
-"""Time `spr select` as a whole process, beside the floor and beside cleanlab. docs/speed.md gives the method.
+"""Time `spr select` as a whole process, beside the floor and beside cleanlab.
 
     python benchmarks/speed.py                       everything; the largest file takes 2.7 GB
     python benchmarks/speed.py small help            some parts
     python benchmarks/speed.py cleanlab --file x.h5  on your own features and labels
 
 Exits with 1 if a target is missed.
+
+The floor starts Python, imports NumPy and h5py, reads the file once in blocks of 16,384 rows, and forms one table of
+class scores in float32 on all cores. From 2,048 columns it forms XᵀX too. It and spr run in turns, with Python's
+bytecode cached, and the fastest run of each counts. The ratios depend on the processor.
+
+The file is contiguous float32 HDF5: unit Gaussians around random centres of length about 4.5, with 30% of the labels
+moved evenly to other classes. Such rows leave little doubt, so spr skips most refits and, on wide rows, the trial of
+scorers. `cold` drops the file from the page cache before each run. `cores` pins a run to one core and then to two; by
+Amdahl's law, the serial share is at most twice the ratio of the times, less 1. Most of cleanlab's time is the fit of
+its classifier, which depends much on the data.
 """
 
 import argparse

@@ -2,6 +2,9 @@
 
 Starts a scheduler and workers on the loopback address. The traffic is all that crosses that interface, so let
 nothing else use it. Needs the cluster extra.
+
+To estimate a larger run, take the cost of a row from the difference between two lines. Workers share their part, but
+not the client's time or memory, and the speed of the shared storage usually decides.
 """
 
 import argparse

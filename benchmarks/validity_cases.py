@@ -1,4 +1,10 @@
-"""The settings of the validity study: a base case, and one thing varied at a time."""
+"""The settings of the validity study: a base case, and one thing varied at a time.
+
+A setting has 10 classes and the full embedding unless its name says otherwise. Each repeat draws new rows and classes,
+and new noise as `spr corrupt` makes it. In a long tail, the largest class is 30 times the smallest. Fewer features are
+a random projection of the embedding, and random features are pure noise. Of people's labels, `aggregate` is the
+majority of three, `single` is one person's, and `worst` is a wrong one wherever any of the three was wrong.
+"""
 
 from dataclasses import dataclass, replace
 

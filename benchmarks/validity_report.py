@@ -1,6 +1,6 @@
 """The validity study's runs, as a summary, tables and a plot.
 
-Run alone, it prints the tables of docs/validity.md from a study's summary:
+Run alone, it prints the tables of a study's summary, of which docs/evidence.md shows the first:
 
     python benchmarks/validity_report.py docs/validity.csv
 """

@@ -3,7 +3,7 @@
     python benchmarks/votes.py                  # simulated annotators of the sample
     python benchmarks/votes.py crowd.h5 ...     # files with `features`, `votes` (-1 for none) and `true_labels`
 
-Prints the table of docs/votes.md. Each figure is a mean over the seeds, which draw the votes that are used.
+docs/evidence.md shows a part of its table. Each figure is a mean over the seeds, which draw the votes that are used.
 """
 
 import argparse

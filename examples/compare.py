@@ -1,6 +1,12 @@
 """Compare the loop with training on all rows and on the clean rows, under each kind of noise, in tables and a plot.
 
 Each run is saved as it ends, so the same command resumes an interrupted comparison.
+Empty the folder of saved runs after changing the code.
+
+Every line has the same network, augmentation and held-out rows. The best epoch of "all rows" is the one that agrees
+best with the held-out noisy labels. "Clean rows" trains on exactly the right labels, so its epochs have fewer steps,
+which flatters the loop's share of the gap between the two. A late start trains on all rows for ten epochs first, to
+show what memorised labels do to a network's own features.
 """
 
 import json

@@ -1,6 +1,6 @@
 """Make spr's input from a folder with a subfolder of images for each class: Parquet with `path`, `label`, `embedding`.
 
-pip install torch transformers pyarrow
+pip install torch transformers
 python examples/embed_images.py photos --out photos.parquet
 """
 

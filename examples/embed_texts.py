@@ -1,6 +1,6 @@
 """Make spr's input from a CSV of texts: the same table as Parquet, with an `embedding` column.
 
-pip install sentence-transformers pyarrow
+pip install sentence-transformers
 python examples/embed_texts.py tickets.csv --text text --out tickets.parquet
 """
 

@@ -1,6 +1,31 @@
 """Train a network on labels that cannot be trusted, selecting the rows to train on again after each epoch.
 
-Prints one line of CSV for each epoch. docs/training-loop.md explains the choices.
+    sudo apt-get install dataset-fashion-mnist
+    pip install ".[torch]"
+    python examples/training_loop.py --rows 15000 --noise symmetric --rate 0.4
+
+It prints a line of CSV for each epoch. The first epoch trains on all rows, and each later one has these steps:
+
+1. Select, on the features of a last hidden layer. Every row is judged afresh, so a rejected one can come back. If
+   nothing can be selected, the previous list stays, with a warning.
+2. Relabel. A rejected label keeps only the weight p_clean. The rest goes to the other classes by the network's own
+   prediction, squared to sharpen it.
+3. Augment. Images are shifted and mirrored, and half of the rejected ones are mixed with a selected one by CutMix.
+4. Train on all rows, with Adam and a cosine schedule.
+5. Average. A moving average of the weights gives every feature and prediction. Its decay at step t is t/(t + 9), up to
+   0.999, so that a short run forgets its random start.
+
+This follows the recipe of Knockoffs-SPR (Wang et al. 2023), with spr's default method and a far smaller network. The
+authors discard a rejected label wholly and start from self-supervised pretraining, so it does not reproduce them.
+
+A network memorises the wrong labels that it trains on. So two more networks train on half of the rows each, and give
+the features of the other half. They draw their rows by p_clean, so that a class which drops off the list can return.
+This is a remedy, not a proof: copies of an image can fall in both halves, so remove them first.
+
+For your own images, give --data an NPZ file with x_train, y_train, x_test and y_test. Images are (n, height, width) or
+(n, height, width, channels), must fit in memory, and each need a label. The network's outputs follow the sorted labels,
+and its inputs are standardised over all training pixels. To change the network, edit network.py; for the augmentation,
+augment.py; for the reading, images.py. Only --device cpu has been run.
 """
 
 import argparse
@@ -175,7 +200,7 @@ def device(text: str) -> str:
 
 
 def shared_options(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("--data", type=Path, default=FASHION_MNIST, help="an NPZ file or a folder of MNIST-style files (%(default)s)")
     add("--rows", type=count, help="use only the first ROWS training images")

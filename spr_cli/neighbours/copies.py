@@ -1,4 +1,8 @@
-"""Finding copies of a row, so that they stay on one side of every split and count once."""
+"""Finding copies of a row, so that they stay on one side of every split and count once.
+
+Some close rows stay apart on purpose. Rare near copies hardly move a result, and finding them costs a pass. A set as
+large as a good part of a class may be the class itself, as a network makes of its own training rows.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial

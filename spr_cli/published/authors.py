@@ -1,6 +1,12 @@
 """Knockoffs-SPR as the authors' code runs it: the whole filter inside each small piece.
 
 The steps follow models/kspr.py and configs/cifar10.yaml of github.com/Yikai-Wang/Knockoffs-SPR, at commit 516a074.
+
+The list does not match theirs row for row. Beyond the random draws, these parts are our own:
+- The halves are drawn once for all rows, with copies together. A class too small for them is undecided.
+- Pieces are made as for `pieces`. Their code takes rows in stored order, fills every piece to 75 a class by repeating
+  rows, and groups classes by the dot products of their means.
+- The SPR step ranks by exact entries, not on the grid, and equal values of |W| pass a threshold together.
 """
 
 import math

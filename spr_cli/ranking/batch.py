@@ -1,4 +1,4 @@
-"""Judging new rows with a model of earlier ones. docs/reference.md explains each step."""
+"""Judging new rows with a model of earlier ones. docs/method.md explains each step."""
 
 from dataclasses import dataclass, replace
 

@@ -278,7 +278,7 @@ def test_the_examples_in_the_manual_run(noisy, tmp_path, monkeypatch):
     Path("sample_data").mkdir()
     noisy.write("sample_data/feats.h5")
     names = {}
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL):
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text("utf-8"), re.DOTALL):
         exec(code, names)
     assert np.mean(names["clean_labels"] != noisy.true_labels[names["selection"].indices]) <= 0.1
 

@@ -27,7 +27,7 @@ def saved(path, array):
 
 
 def predict_as_documented(model, features):
-    page = (Path(__file__).parents[2] / "docs" / "validation.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "tasks.md").read_text(encoding="utf-8")
     (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     names = {"features": features}
     exec(code.replace('"model.npz"', repr(str(model))), names)

@@ -302,7 +302,7 @@ def test_scores_as_parquet_equal_those_as_csv(spr, noisy):
 
 
 def test_the_commands_of_the_docs_run(sample):
-    page = (sample.parents[1] / "docs" / "export.md").read_text(encoding="utf-8")
+    page = (sample.parents[1] / "docs" / "outputs.md").read_text(encoding="utf-8")
     Path("sample_data").symlink_to(sample.parent)
     path = {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
     code = page.split("```sh")[1].split("```")[0]

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from manual_tools import section
 from vote_tools import long_votes, wide_votes
 
 import spr_cli
@@ -147,7 +148,7 @@ def test_review_and_export_see_the_same_consensus(spr, crowd):
 
 
 def test_the_commands_of_the_docs(spr, crowd):
-    truth, page = crowd[2], (Path(__file__).parents[2] / "docs" / "votes.md").read_text(encoding="utf-8")
+    truth, page = crowd[2], section("tasks.md", "Several annotators")
     for line in re.findall(r"^spr (.*)", page, re.MULTILINE):
         words, _, listed = line.partition(" > ")
         done = spr(*shlex.split(words, comments=True))

@@ -28,8 +28,8 @@ def example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(name):
-        """As docs/walkthrough.md does."""
-        words = re.search(f"python (examples/{name} .*)", (ROOT / "docs/walkthrough.md").read_text("utf-8"))[1].split()
+        """As the tutorial does."""
+        words = re.search(f"python (examples/{name} .*)", (ROOT / "docs/tutorial.md").read_text("utf-8"))[1].split()
         monkeypatch.setattr(sys, "argv", words)
         runpy.run_path(str(ROOT / words[0]), run_name="__main__")
 

@@ -2,7 +2,7 @@
 
 Two are the method's own: its log-odds and its rank. Two are learnt from the answers by kernel ridge regression: the
 margin of the label under a classifier of the true class, and how much more often than expected like rows with the
-same label were right. docs/guarantees.md has the formulas.
+same label were right. docs/method.md explains it.
 """
 
 from dataclasses import dataclass

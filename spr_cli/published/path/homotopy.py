@@ -2,6 +2,9 @@
 
 Row i has two *bounds*, at r_i = +λ and r_i = -λ, and γ_i ≠ 0 while its residual is beyond one. Between knots,
 the *slack* to each bound is linear in λ. A knot is where a slack reaches 0, and the row crosses.
+
+With active rows A, their signs s and the other rows I, β(λ) = (X_Iᵀ X_I)⁻¹ (X_Iᵀ y_I + λ X_Aᵀ s), so a knot is a
+rank-one update. Ties are settled together by least-index pivoting, which gives copies the same entry.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""Large inputs cut into small class-balanced problems, as the authors of SPR do."""
+"""Large inputs cut into small class-balanced problems, as the authors of SPR do.
+
+Classes are grouped by the cosine between their centred means. The rows of a class that runs out are reused, so that
+each piece stays balanced. The result does not depend on the number of jobs.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

@@ -1,1 +1,1 @@
-"""One label a row from several annotators' votes and the features. docs/votes.md explains the model."""
+"""One label a row from several annotators' votes and the features. docs/method.md explains the model."""

@@ -1,4 +1,8 @@
-"""All that a command writes: checked before the work, staged during it, and published together after it."""
+"""All that a command writes: checked before the work, staged during it, and published together after it.
+
+Of two runs with one output, the later wins whole. A failure, Ctrl-C or SIGTERM leaves all the old files or all the new.
+SIGKILL or a power cut between two renames can leave some of each, every one whole.
+"""
 
 import io
 import os

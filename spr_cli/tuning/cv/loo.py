@@ -1,4 +1,8 @@
-"""Leave-one-out in closed form: without row i, its residual is r_i / (1 - H_ii)."""
+"""Leave-one-out in closed form: without row i, its residual is r_i / (1 - H_ii).
+
+It is exact only with all dimensions and no ridge. Otherwise each label is left out, but the scaling and the PCA have
+seen every row's features.
+"""
 
 from dataclasses import dataclass
 from functools import partial

@@ -2,6 +2,9 @@
 
 Dask waits for ever for a worker that may come, and for a peer that accepts a connection and says nothing. So its
 client lives on an event loop in a thread of its own, and the main thread waits with a clock, where signals reach it.
+
+One wait is Dask's own: a machine that vanishes without closing its connection is given up after the scheduler's
+`distributed.scheduler.worker-ttl`, five minutes by default.
 """
 
 import asyncio

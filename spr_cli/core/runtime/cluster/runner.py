@@ -1,4 +1,9 @@
-"""The runner whose passes run on a cluster's workers, in the same blocks as on one machine."""
+"""The runner whose passes run on a cluster's workers, in the same blocks as on one machine.
+
+Workers read the features from the shared files and keep no rows between passes. The client sends them the function and
+the model once a pass, and each task's labels and folds. They return sums and a few values a row. A path of the whole
+input would take thousands of short passes, each waiting for the network, so it runs here only in pieces.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator

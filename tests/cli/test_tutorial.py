@@ -1,4 +1,4 @@
-"""The commands of docs/walkthrough.md, run as they stand. tests/examples runs those that need a pretrained model."""
+"""The commands of docs/tutorial.md, run as they stand. tests/examples runs those that need a pretrained model."""
 
 import csv
 import io
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-PAGE = (Path(__file__).parents[2] / "docs" / "walkthrough.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text(encoding="utf-8")
 NAMES = np.array(["delivery", "login", "refund", "repair"])
 
 
