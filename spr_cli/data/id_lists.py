@@ -1,4 +1,9 @@
-"""A list that names rows by their identifiers, and whether a list of numbers is one."""
+"""A list that names rows by their identifiers, and whether a list of numbers is one.
+
+Small whole numbers may be either. `select` lists rows as they are stored, so the reading that is in row order is the
+likelier one. It is taken if `ids` asks for it, and refused if `ids` asks for the other. Where order does not tell,
+`ids` decides, with a warning.
+"""
 
 import csv
 import io

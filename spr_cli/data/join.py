@@ -1,4 +1,9 @@
-"""Matching the lines of another file to the data's rows, by the identifiers that both carry."""
+"""Matching the lines of another file to the data's rows, by the identifiers that both carry.
+
+Columns with the usual names of identifiers go first, and then any that both files have under one name and whose values
+nearly all differ. Of several pairs, the one that matches the most rows is taken. Serial numbers need more care, since
+each file may only be counting its own lines.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress

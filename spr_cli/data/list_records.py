@@ -2,6 +2,8 @@
 
 The record is each row's label. Unlike the features, the labels are also in the table that was embedded, and in any
 file that a list is scored with. A list that records nothing has only its date.
+
+So rows that are exchanged within one class, or a few that are replaced in place, are not seen without identifiers.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,9 @@
-"""Rows that the user says belong together, such as the frames of a clip or the scans of a patient."""
+"""Rows that the user says belong together, such as the frames of a clip or the scans of a patient.
+
+A group whose rows nearly all share a label counts as one row, as copies do, since they are right or wrong together.
+With mixed labels, the groups only decide the folds. Groups that share a copy are joined, unless many have it, as they
+might a black frame.
+"""
 
 from dataclasses import dataclass
 

@@ -1,6 +1,9 @@
 """Rows that have few others near them: by the distances to their k nearest rows (Angiulli and Pizzuti 2002).
 
 Each row is compared with a sample, and only until enough rows near it have been met, which for most is soon.
+
+A score is the root mean square of those distances, over its median for all rows. The flagged rows are then compared
+with each other, so that a rare class is not flagged only because the sample missed it.
 """
 
 from dataclasses import dataclass
