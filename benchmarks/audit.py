@@ -13,7 +13,7 @@ import numpy as np
 from scipy.stats import binom, sem
 
 from spr_cli.answers.answers import gather_answers, with_guarantee
-from spr_cli.answers.draw import draw_rows
+from spr_cli.answers.draw import shuffled
 from spr_cli.answers.proof import Guarantee, Proof
 from spr_cli.answers.sample import Sample
 from spr_cli.core.arrays import Ints, Mask
@@ -37,7 +37,7 @@ class Study:
 
     def select(self, size: int, guarantee: Guarantee, seed: int) -> tuple[Decision, Proof]:
         index, labels = self.dataset.index, self.dataset.labels
-        rows = np.searchsorted(index, draw_rows(index, self.dataset.given, size, seed))
+        rows = np.searchsorted(index, shuffled(index, self.dataset.given, size, seed))
         right = self.truth[rows] == labels.codes[rows]
         sample = Sample(rows, right, ~right, self.truth[rows])
         answered, rng = gather_answers(sample, None, index, labels), np.random.default_rng(seed)

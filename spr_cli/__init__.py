@@ -12,6 +12,7 @@ __version__ = "0.2.0"
 
 _HOMES = {
     "select": "select Selection",
+    "fix": "fix Fixed",
     "sheets": "review draw certify Certificate",
     "export": "export Export",
     "survey": "inspect duplicates outliers Inspection",
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from spr_cli.api.cv import cv as cv
     from spr_cli.api.export import Export as Export
     from spr_cli.api.export import export as export
+    from spr_cli.api.fix import Fixed as Fixed
+    from spr_cli.api.fix import fix as fix
     from spr_cli.api.published import Knockoffs as Knockoffs
     from spr_cli.api.published import Ranking as Ranking
     from spr_cli.api.published import knockoffs as knockoffs

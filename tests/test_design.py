@@ -15,6 +15,7 @@ LAYERS = """
 cli
 api
 reports
+fixing
 selection
 tuning
 answers

@@ -10,13 +10,14 @@ from spr_cli.core.arrays import Ints, Mask
 from spr_cli.core.errors import InputError
 
 FALSE_ALARM = 0.001
+BELOW_CHANCE = 0.01
 COUNTED_FROM = (1, 2)  # a spreadsheet's own line numbers count the header too
 
 
 def check_aligned(name: str, rows: Ints, answers: Ints, codes: Ints, kept: Mask, *, may_be_wrong: bool = False) -> None:
     """Refuse answers whose agreement with the labels of the `kept` rows is nearer to chance than to all.
 
-    A sheet of corrections alone agrees nowhere, and stands unless a shift explains it. So does any sheet whose labels
+    A sheet of corrections agrees less often than chance, and stands unless a shift explains it. So does any sheet whose labels
     `may_be_wrong`, as when a sample is to say whether they are.
     """
     rows, answers = rows[answers >= 0], answers[answers >= 0]
@@ -39,7 +40,7 @@ def check_aligned(name: str, rows: Ints, answers: Ints, codes: Ints, kept: Mask,
         if np.count_nonzero(~agreement(start)) < wrong / 2:
             text += "Its rows seem to count from {start}; they must count from 0, so subtract {start}."
             raise InputError.of("answers_misaligned", text, sheet=name, wrong=wrong, rows=len(agree), start=start)
-    if agree.any() and not may_be_wrong:
+    if agree.any() and bdtr(agree.sum(), len(agree), chance) > BELOW_CHANCE and not may_be_wrong:
         text += (
             "It seems to belong to other data, or to another order of the rows. If it is right, add a column named "
             "label with the label that each row has in the data."

@@ -1,6 +1,6 @@
 """A method's decision, remade with the user's answers: they teach the ranking, are final, and may prove the list."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -61,9 +61,14 @@ def with_guarantee(
     guarantee: Guarantee,
     rng: np.random.Generator,
     runner: Runner,
+    late: Sequence[int] = (),
 ) -> tuple[Decision, Proof]:
-    """Replace the method's list by the widest of the taught ranking that the sample proves."""
+    """Replace the method's list by the widest of the taught ranking that the sample proves.
+
+    The answers for the `late` rows may have followed the sample's, so they only settle their own rows, after the cut.
+    """
     scores, own = ranked
+    everything, answered = answered, answered.part(np.flatnonzero(~(answered.trusted & np.isin(answered.rows, late))))
     if scores.undecided.all():
         text = "The method could not rank the rows, so only the answers do. {reason}"
         warnings = (*scores.warnings, Message("not_ranked", text, reason=own.refusal))
@@ -73,11 +78,13 @@ def with_guarantee(
     p_clean = np.where(scores.undecided, np.nan, expit(taught.log_odds))
     confirmed, eligible = np.zeros(len(p_clean), bool), ~scores.undecided
     confirmed[answered.rows[answered.right]] = True
-    eligible[answered.rows] = eligible[sample.rows] = False
+    eligible[answered.rows] = eligible[sample.rows] = eligible[sample.outside] = False
     order = taught.order()
     stops, allowed = (chance >= guarantee.min_confidence for chance in (expit(taught.score), p_clean))
     stops[answered.rows[answered.right | answered.trusted]] = False
     cut, proof = cut_ranking(order[~scores.undecided[order]], sample, guarantee, confirmed, eligible, stops, allowed)
+    answered = everything
+    cut.selected[answered.rows] = answered.right & (cut.refusal is None)
 
     # The suspects keep the order that was tested. Ranked by p_clean, they would lead a review to the rows most like
     # the sample's hidden errors, and its fixes would then give those away.

@@ -24,6 +24,17 @@ def upper_bound(wrong: int, checked: int, confidence: float) -> float:
     return 1.0 if wrong == checked else float(betaincinv(wrong + 1, checked - wrong, confidence))
 
 
+def most_in_pool(rows: int, checked: int, found: int, risk: float) -> int:
+    """The exact upper bound on the wrong rows of a pool, sample included, that fails with a chance of `risk`."""
+    counts = np.arange(found + 1)
+
+    def ruled_out(wrong: int) -> bool:
+        ways = _log_choose(wrong, counts) + _log_choose(rows - wrong, checked - counts) - _log_choose(rows, checked)
+        return bool(np.exp(ways).sum() <= risk)
+
+    return bisect_left(range(rows + 1), True, lo=found, key=ruled_out) - 1
+
+
 def expected_wrong(rows: int, checked: int) -> Floats:
     """By the number found, from 0 to `checked`: the conformal estimate of a list's unchecked wrong rows."""
     return (1.0 + np.arange(checked + 1)) * (rows - checked) / (checked + 1)

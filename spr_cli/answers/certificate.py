@@ -8,7 +8,8 @@ import numpy as np
 from spr_cli.answers.advice import rows_to_certify
 from spr_cli.answers.bounds import upper_bound
 from spr_cli.answers.proof import percent
-from spr_cli.answers.sheets.marking import check_covers, mark
+from spr_cli.answers.sheets.drawn import check_covers
+from spr_cli.answers.sheets.marking import mark
 from spr_cli.answers.sheets.read import Sheet, mention_rows
 from spr_cli.answers.sheets.stamp import Pool
 from spr_cli.core.arrays import Ints
@@ -96,7 +97,10 @@ def certificate(sheet: Sheet, given: StoredLabels | None, listed: Ints | None, c
 
 def _check_samples(sheet: Sheet, listed: Ints) -> None:
     way_out = "draw a sheet from this list with spr audit draw --list"
-    if sheet.pool and sheet.pool != Pool.of(sheet.pool.scope, listed):
+    by_priority = any(line.stamp and line.stamp.by for line in sheet.lines)
+    if sheet.pool and (
+        sheet.pool.rows != len(listed) if by_priority else sheet.pool != Pool.of(sheet.pool.scope, listed)
+    ):
         origin = "another list" if sheet.pool.scope == "list" else "all labelled rows"
         raise InputError(f"{sheet.name} was drawn from {origin} ({sheet.pool.rows:,} rows); {way_out}.")
     if len(outside := np.setdiff1d([line.row for line in sheet.lines], listed)):

@@ -6,12 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spr_cli.answers.log import History
+from spr_cli.answers.priority import fresh_salt, keys_of, lowest
 from spr_cli.answers.sample import draw_places
+from spr_cli.answers.sheets.drawn import thinned_by_answers
+from spr_cli.answers.sheets.identifiers import unique_ids
 from spr_cli.answers.sheets.marking import check_belongs, classes_of
-from spr_cli.answers.sheets.read import Sheet, distinct_lines, mention_rows, read_sheet
+from spr_cli.answers.sheets.read import Line, Sheet, distinct_lines, mention_rows
 from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, key
 from spr_cli.answers.sheets.stamp import Pool
-from spr_cli.core.arrays import Answers, Ints
+from spr_cli.core.arrays import Ints
 from spr_cli.core.context import RunContext
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
@@ -25,9 +29,11 @@ from spr_cli.data.index_lists import read_list
 class Draw:
     given: StoredLabels
     rows: Ints  # in the order drawn
+    codes: Ints  # their labels, as they were when first asked about
     pool: Pool
     seed: int
-    answers: dict[int, str]  # those of an earlier sheet that are for these rows
+    by: str  # as in a stamp
+    answers: dict[int, str]  # those of earlier sheets that are for these rows
 
 
 def run_draw(
@@ -37,26 +43,44 @@ def run_draw(
     context: RunContext,
     *,
     listed: str | None,
-    answers: Sequence[Answers],
+    earlier: Sequence[Sheet],
 ) -> Draw:
-    """Without a seed of its own, a draw goes on from the earlier sheet `answers`."""
-    index = pool_rows(given, listed, context)
-    known, earlier_seed = _earlier_answers(answers, given, context)
-    seed = earlier_seed if seed is None else seed
-    rows = draw_rows(index, given, size, seed)
+    """Without a seed of its own, a draw goes on from the `earlier` sheets."""
+    index, codes = pool_rows(given, listed, context), given.codes.copy()
+    known = _clear_answers(earlier, given, context)
+    drawn = [sheet for sheet in earlier if sheet.pool and not thinned_by_answers(sheet.lines, sheet.gone)]
+    stamp = next((line.stamp for sheet in drawn for line in sheet.lines if line.stamp), None)
+    seed = seed if seed is not None else stamp.seed if stamp else 0
+    stamp = stamp if stamp and stamp.seed == seed else None
+    pool = Pool.of("list" if listed else "all", index)
+    if listed or (stamp and stamp.pool == pool):
+        rows, by = shuffled(index, given, size, seed), ""
+    else:
+        ids = given.ids if unique_ids(given) else None
+        if stamp and stamp.by == "id" and drawn[0].ids is None:
+            text = "{sheet} was drawn by identifier; say where the data's are with {option.ids}."
+            raise InputError.of("no_ids", text, sheet=drawn[0].name)
+        if stamp and stamp.by:
+            ids = drawn[0].ids if stamp.by == "id" else None
+            given = given if given.ids is not None else drawn[0].keyed(given)
+        keys, by = keys_of(ids, len(codes)), "row" if ids is None else "id"
+        pool = Pool(
+            "all", len(index), stamp.pool.digest if stamp and stamp.by else fresh_salt(keys, given, index, seed)
+        )
+        rows = lowest(keys, pool.digest, index, size)
+    classes = classes_of(given)
+    for line in (line for sheet in drawn for line in sheet.lines if stamp and line.row in known):
+        if len(was := classes.read([line.label])[line.label]) == 1:
+            codes[line.row] = was[0]
     kept = {row: known[row] for row in rows.tolist() if row in known}
     if lost := len(known) - len(kept):
-        text = "{rows:,} of the {total:,} earlier answers are for rows outside this sample."
+        text = "{rows:,} of the {total:,} earlier answers are for rows outside this sample, so keep their sheet too."
         context.warn(Message("answers_outside_sample", text, rows=lost, total=len(known)))
-    return Draw(given, rows, Pool.of("all" if listed is None else "list", index), seed, kept)
+    return Draw(given, rows, codes[rows], pool, seed, by, kept)
 
 
-def draw_rows(index: Ints, given: StoredLabels, size: int, seed: int) -> Ints:
-    """A sample of an ascending index, in the order drawn.
-
-    The rows and their labels salt the seed. Otherwise a list or labels that were mended from one sheet's answers
-    could be audited on the very rows that were mended.
-    """
+def shuffled(index: Ints, given: StoredLabels, size: int, seed: int) -> Ints:
+    """A sample of one fixed pool, in the order drawn. The rows and their labels salt the seed."""
     salt = zlib.crc32(given.codes[index].astype("<i4").tobytes(), zlib.crc32(index.astype("<i8").tobytes()))
     return index[draw_places(len(index), size, seed, salt)]
 
@@ -73,22 +97,18 @@ def pool_rows(given: StoredLabels, listed: str | None, context: RunContext) -> I
     return index
 
 
-def _earlier_answers(
-    sources: Sequence[Answers], given: StoredLabels, context: RunContext
-) -> tuple[dict[int, str], int]:
-    """The answers on some sheets by row, and the seed that they were drawn with. Unclear ones are asked again."""
-    sheets = [read_sheet(source, "answers", given) for source in sources]
+def _clear_answers(sheets: Sequence[Sheet], given: StoredLabels, context: RunContext) -> dict[int, str]:
+    """By row. Those that name no one class are asked again."""
+    lines: list[Line] = []
     for sheet in sheets:
         check_belongs(sheet, given)
-    whole = Sheet(" and ".join(sheet.name for sheet in sheets), [line for sheet in sheets for line in sheet.lines])
+        lines += History.of(sheet, given).answers() if sheet.is_log else sheet.lines
+    whole = Sheet(" and ".join(sheet.name for sheet in sheets), lines)
     answers = {line.row: line.answer for line in distinct_lines(whole)[0] if line.answer}
     meanings = classes_of(given).read(answers.values())
-    if unclear := {
-        row: text for row, text in answers.items() if len(meanings[text]) != 1 and key(text) != NO_CLASS_ANSWER
-    }:
+    unclear = {row: text for row, text in answers.items() if len(meanings[text]) != 1 and key(text) != NO_CLASS_ANSWER}
+    if unclear:
         text = "Earlier answers such as {answer!r} name no one class, and are left empty to answer again: {rows}."
-        context.warn(
-            Message("answers_unknown", text, answer=shorten(min(unclear.values())), rows=mention_rows(unclear))
-        )
-    kept = {row: unguard_cell(text) for row, text in answers.items() if row not in unclear}
-    return kept, next((line.stamp.seed for line in whole.lines if line.stamp), 0)
+        example = shorten(min(unclear.values()))
+        context.warn(Message("answers_unknown", text, answer=example, rows=mention_rows(unclear)))
+    return {row: unguard_cell(text) for row, text in answers.items() if row not in unclear}

@@ -60,6 +60,7 @@ def cut_ranking(
     survives leaving out any rows, is narrowed by it.
     """
     rows, checked, q = len(confirmed), len(sample.rows), guarantee.q
+    pool, confidence = rows - len(sample.outside), 1 - (1 - guarantee.confidence) * sample.risk
     faults, in_sample = np.zeros((2, rows), bool)
     faults[sample.rows[~sample.right]] = in_sample[sample.rows] = True
     unfloored = lists = _Lists.of(order, faults, eligible, int(confirmed.sum()))
@@ -68,12 +69,12 @@ def cut_ranking(
     else:
         eligible = eligible & allowed if allowed is not None and guarantee.kind == "confident" else eligible
         lists = _Lists.of(order, faults, eligible, int(confirmed.sum()), stops)
-    expected = expected_wrong(rows, checked) * (not settled)
+    expected = expected_wrong(pool, checked) * (not settled)
 
     def limits(level: float) -> Floats:
         if guarantee.kind == "expected" or settled:
             return expected
-        return most_wrong(rows, checked, guarantee.confidence, level)
+        return most_wrong(pool, checked, confidence, level * rows / pool)
 
     hits = np.searchsorted(np.flatnonzero(in_sample[order]), lists.ends)
     shares = np.minimum(expected[: len(hits)] / np.maximum(lists.sizes, 1), 1)
@@ -90,7 +91,7 @@ def cut_ranking(
         within[order[: lists.ends[found]]] = True
         if guarantee.kind == "expected" and not settled:
             bounds = most_wrong(
-                rows, checked, guarantee.confidence, q, int(np.count_nonzero(expected <= q * rows + 1e-9))
+                pool, checked, confidence, q * rows / pool, int(np.count_nonzero(expected <= q * rows + 1e-9))
             )
         unanswered = int(lists.sizes[found] - confirmed.sum())
         bound = min(float(bounds[found]), unanswered) / int(lists.sizes[found])

@@ -1,6 +1,6 @@
 """Rows that someone has answered."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,6 +15,8 @@ class Sample:
     right: Mask
     wrong: Mask
     truth: Ints  # the class that each answer names, or NO_CLASS
+    outside: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # rows that it was not drawn from
+    risk: float = 1.0  # the share of 1 − confidence that it may spend
 
     @property
     def unanswered(self) -> int:
@@ -22,10 +24,9 @@ class Sample:
 
     def within(self, index: Ints) -> "Sample":
         """The part that lies in an ascending index, numbered by its place there. It is still uniform."""
-        inside = np.isin(self.rows, index)
-        return Sample(
-            np.searchsorted(index, self.rows[inside]), self.right[inside], self.wrong[inside], self.truth[inside]
-        )
+        inside, outside = np.isin(self.rows, index), np.flatnonzero(np.isin(index, self.outside))
+        rows = np.searchsorted(index, self.rows[inside])
+        return Sample(rows, self.right[inside], self.wrong[inside], self.truth[inside], outside, self.risk)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 import numpy as np
 
 from spr_cli.answers.alignment import check_aligned
+from spr_cli.answers.log import History
 from spr_cli.answers.sheets.marking import check_belongs, classes_of
 from spr_cli.answers.sheets.read import Line, Sheet, distinct_lines, read_sheet
 from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, Classes, key
@@ -23,34 +24,44 @@ class Trusted:
     rows: Ints  # ascending, as the input stores them
     codes: Ints  # into `classes_of(given)`, which ends with the classes that are named and have no row; or NO_CLASS
     loose: tuple[tuple[str, Ints], ...] = ()  # the name and the rows of each sheet that is not anchored
+    late: tuple[int, ...] = ()  # rows that were answered after a sample, and may not teach what it tests
 
     def check_aligned(self, codes: Ints, kept: Mask) -> None:
         for name, rows in self.loose:
             check_aligned(name, rows, self.codes[np.searchsorted(self.rows, rows)], codes, kept)
 
 
-def read_trusted(sources: Sequence[Answers], given: StoredLabels, warn: Callable[..., None]) -> Trusted:
+def read_trusted(sources: Sequence[Answers | Sheet], given: StoredLabels, warn: Callable[..., None]) -> Trusted:
     """Lines with no answer are passed over, so a queue can be used before it is finished."""
-    classes, found, loose = classes_of(given), dict[int, tuple[int, str]](), []
+    found, loose = dict[int, tuple[int, str]](), []
+    late: list[int] = []
     for source in sources:
         sheet = read_sheet(source, "trusted", given)
         check_belongs(sheet, given)
-        lines, warnings = distinct_lines(sheet)
+        lines, warnings = (History.of(sheet, given).answers(), []) if sheet.is_log else distinct_lines(sheet)
         lines = [line for line in lines if line.answer]
         if not lines:
             warnings.append(Message("no_answers", "{sheet} has no answer under true_label.", sheet=sheet.name))
         warn(*warnings)
+        late += [line.row for line in lines if sheet.late]
         if not sheet.anchored:
             loose.append((sheet.name, np.array([line.row for line in lines], np.int64)))
-        meanings = classes.read(line.answer for line in lines)
-        for line in lines:
-            code = _code(sheet, line, meanings[line.answer], classes)
-            earlier, other = found.setdefault(line.row, (code, sheet.name))
+        for row, code in codes_of(sheet, lines, given).items():
+            earlier, other = found.setdefault(row, (code, sheet.name))
             if earlier != code:
                 text = "{other} and {sheet} give row {row} different answers; settle on one."
-                raise InputError.of("answers_conflict", text, other=other, sheet=sheet.name, row=line.row)
+                raise InputError.of("answers_conflict", text, other=other, sheet=sheet.name, row=row)
     rows = sorted(found)
-    return Trusted(np.array(rows, np.int64), np.array([found[row][0] for row in rows], np.int32), tuple(loose))
+    return Trusted(
+        np.array(rows, np.int64), np.array([found[row][0] for row in rows], np.int32), tuple(loose), tuple(late)
+    )
+
+
+def codes_of(sheet: Sheet, lines: Sequence[Line], given: StoredLabels) -> dict[int, int]:
+    """The class that each of these answered lines gives its row."""
+    classes = classes_of(given)
+    meanings = classes.read(line.answer for line in lines)
+    return {line.row: _code(sheet, line, meanings[line.answer], classes) for line in lines}
 
 
 def _code(sheet: Sheet, line: Line, meant: list[int], classes: Classes) -> int:

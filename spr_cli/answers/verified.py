@@ -1,13 +1,15 @@
 """A sheet of checked rows, and whether it is the uniform sample that a guarantee needs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from spr_cli.answers.log import History
 from spr_cli.answers.sample import Sample
-from spr_cli.answers.sheets.marking import check_covers, mark
-from spr_cli.answers.sheets.read import check_whole, read_merged
+from spr_cli.answers.sheets.drawn import check_covers, whole_sample
+from spr_cli.answers.sheets.marking import check_belongs, mark
+from spr_cli.answers.sheets.read import Sheet, read_sheet
 from spr_cli.answers.uniformity import bunched, lopsided
 from spr_cli.core.arrays import Answers
 from spr_cli.core.errors import InputError
@@ -27,13 +29,26 @@ class CheckedRows:
     anchored: bool
 
     @classmethod
-    def read(cls, sources: Sequence[Answers], dataset: Dataset, warn: Callable[..., None]) -> "CheckedRows":
-        sheet = read_merged(sources, "verified", dataset.given)
-        warn(*check_whole(sheet))
-        check_covers(sheet, dataset.given)
-        marks = mark(sheet, dataset.given)
+    def read(cls, sources: Sequence[Answers | Sheet], dataset: Dataset, warn: Callable[..., None]) -> "CheckedRows":
+        """Independent uniform samples make one, of the rows that all of them were drawn from."""
+        given, sheets = dataset.given, []
+        for sheet in (read_sheet(source, "verified", given) for source in sources):
+            sheets += History.of(sheet, given).as_sheets()[0] or [sheet] if sheet.is_log else [sheet]
+        parts = [sheet for sheet in sheets if sheet.outside is not None]  # of logs, and checked already
+        drawn, outside = True, {row for sheet in parts for row in sheet.outside or ()}
+        if own := [sheet for sheet in sheets if sheet.outside is None]:
+            whole, warnings = whole_sample(own)
+            warn(*warnings)
+            check_belongs(whole, given)
+            check_covers(whole, given)
+            parts, drawn = [*parts, whole], whole.pool is not None
+        sheet = Sheet.merged(parts)
+        marks = mark(replace(sheet, lines=[line for line in sheet.lines if line.row not in outside]), given)
         warn(*marks.warnings)
-        return cls(sheet.name, marks.sample.within(dataset.index), sheet.pool is not None, sheet.anchored)
+        sample = replace(
+            marks.sample, outside=np.array(sorted(outside), np.int64), risk=min(each.risk for each in parts)
+        )
+        return cls(sheet.name, sample.within(dataset.index), drawn, sheet.anchored)
 
     def doubts(self, decision: Decision, labels: Labels) -> Iterator[Message]:
         """Refuse a sample that is plainly not uniform, and warn of one that is strange."""
@@ -53,7 +68,8 @@ class CheckedRows:
         # Only labels that the features refute count. Mere doubt, as about a consensus, is often unfounded.
         refuted = rows[:0] if scores.suggested is None else rows[scores.suggested[rows] != labels.codes[rows]]
         expected, found = np.count_nonzero(~scores.undecided[refuted]), np.count_nonzero(~self.sample.right)
-        if expected >= CLEAR_NOISE and found < expected / 10:
+        weak = any(warning.kind == "weak_features" for warning in scores.warnings)
+        if expected >= CLEAR_NOISE and found < expected / 10 and not weak:
             text = (
                 "{sheet} finds {found:,} wrong label(s) where the features suggest about {expected:,.0f}. "
                 "If true_label was copied from the labels, or they were mended after the draw, it proves nothing."

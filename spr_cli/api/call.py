@@ -1,16 +1,19 @@
 """One call of a command: its options, its inputs, and outputs that appear whole or not at all."""
 
 import inspect
+import os
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from spr_cli.api import sources
 from spr_cli.api.kinds import FILE, SHEET, SOURCE
 from spr_cli.api.options import Option
 from spr_cli.core.context import RunContext
-from spr_cli.core.errors import SprError, SprWarning
+from spr_cli.core.errors import InputError, SprError, SprWarning
 from spr_cli.core.messages import Message, as_keyword
 from spr_cli.core.runtime import limits
 from spr_cli.core.runtime.blas import blas_threads
@@ -28,6 +31,11 @@ class Front:
 
     command = "a function of spr_cli"  # for reports
     spell = staticmethod(as_keyword)
+
+    @property
+    def attended(self) -> bool:
+        """Whether someone is there to answer: at a terminal, or in a notebook."""
+        return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
 
     def warn(self, message: Message) -> None:
         """At the line that called into this package."""
@@ -119,6 +127,12 @@ class Call(RunContext):
         self._checks.append(read.check_unchanged)
         self.warn(*read.warnings)
         return read
+
+    def protect(self, path: Path) -> None:
+        """Keep the outputs off a file that may not exist yet."""
+        self._outputs.protect([path])
+        if any(os.path.realpath(each) == os.path.realpath(path) for name in self._claimed for each in self.all(name)):
+            raise InputError(f"{path} is also an output, and would be overwritten; choose another file.")
 
     def outputs(self, name: str) -> list[Output]:
         return self._claimed.get(name, [])

@@ -40,7 +40,7 @@ def _words(template: str, **fields: object) -> Message:
 def _conflicts(command: str, given: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
     """An option, where it does not apply, and any other way out."""
     for name, needed in (NEEDS[""] | NEEDS.get(command, {})).items():
-        if name in given and needed not in given:
+        if name in given and needed not in given and not (needed == "verified" and "answers" in given):
             yield name, _words("without {needed}", needed=option(needed)), ", or add that"
     for other, names in EXCLUDES.items():
         for name in names if other in given else ():
@@ -57,7 +57,9 @@ def _conflicts(command: str, given: Mapping[str, Any]) -> Iterator[tuple[str, st
 
 
 def _of_method(method: str, given: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
-    proved = {"q", "min_confidence"} if "verified" in given else set()  # a sample cuts any method's ranking
+    proved = (
+        {"q", "min_confidence"} if given.keys() & {"verified", "answers"} else set()
+    )  # a sample cuts any method's ranking
     for name in given:
         owners = [other for other, known in BY_METHOD.items() if name in known]
         if owners and method not in owners and name not in proved:

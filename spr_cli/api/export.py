@@ -34,6 +34,7 @@ class Export(Rewritten):
 
 
 class ExportOptions(Reading, total=False):
+    answers: Data
     trusted: Data
     votes: Data
     ids: Data
@@ -41,12 +42,13 @@ class ExportOptions(Reading, total=False):
 
 
 @command(
-    "export tickets.parquet --list clean.txt --trusted fixes.csv --out clean.parquet",
+    "export tickets.parquet --list clean.txt --answers fixes.csv --out clean.parquet",
     "select x.npy --labels y.csv | spr export x.npy --labels y.csv --list - --out clean.h5",
     features="The data, as for select. It needs no features.",
     list=Option(SOURCE, "The rows to write, as indices or identifiers, or - for standard input."),
     out=DATA_OUT,
-    trusted="Add the rows that these answers correct, with their new labels.",
+    answers="Add the rows that these answers correct, with their new labels.",
+    trusted="The same.",
     skip_bad_rows="With votes, as for select: it changes the consensus.",
 )
 def export(
@@ -64,7 +66,10 @@ def export(
     else:
         named = {"labels": call.source("labels"), "ids": call.source("ids")}
         given = call.watch(open_labels(call.sources("features"), unlabelled=inputs.markers(call), **named))
-    answers, (listed,) = read_trusted(call.sheets("trusted"), given, call.warn), call.sources("list")
+    answers, (listed,) = (
+        read_trusted([*call.sheets("answers"), *call.sheets("trusted")], given, call.warn),
+        call.sources("list"),
+    )
     kept, codes = np.zeros(len(given.codes), bool), given.codes.copy()
     kept[read_list(listed, given, call.warn)] = True
     if not kept.any():
@@ -79,7 +84,7 @@ def export(
     if not len(rows := np.flatnonzero((kept | changed) & ~barred)):
         raise InputError("Every listed row is answered as being of no class, so there is nothing to write.")
     table, notes = write_rows(call, given, rows, codes[rows]), [f"Labels from {given.taken}."]
-    if "trusted" in options:
+    if len(answers.rows) or "trusted" in options:
         notes.append(f"{changed.sum():,} are corrected, and {barred.sum():,} of no class are left out.")
     done = (
         f"Wrote {len(rows):,} of {len(codes):,} rows to {out}."

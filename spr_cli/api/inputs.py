@@ -159,3 +159,20 @@ def probabilities(call: Call, dataset: Dataset) -> Probabilities | None:
     if sources.is_table(given):
         return call.watch(read_probabilities(call.sources("probs")[0], dataset))
     return call.watch(probabilities_from_array(given, dataset))
+
+
+def answers(call: Call, given: StoredLabels) -> tuple[list[Any], list[Any]]:
+    """The sheets that prove and those that only teach. Those that spr wrote say which they are."""
+    proving, teaching = call.sheets("verified"), call.sheets("trusted")
+    if "answers" not in call.options:
+        return proving, teaching
+    from spr_cli.answers.log import History  # loads SciPy
+    from spr_cli.answers.sheets.read import read_sheet
+
+    for sheet in (read_sheet(source, "answers", given) for source in call.sheets("answers")):
+        if sheet.is_log:
+            sample, others = History.of(sheet, given).as_sheets()
+            proving, teaching = proving + sample, teaching + others
+        else:
+            (proving if sheet.pool and sheet.pool.scope == "all" else teaching).append(sheet)
+    return proving, teaching

@@ -94,7 +94,10 @@ OPTIONS = {
     "plot": Option(FILE, "Draw the result, as .png, .svg or .pdf.", formats=(".png", ".svg", ".pdf")),
     "show": Option(SOURCE, "Texts, or paths of images, to display.", many=True),
     "size": Option(whole(1), "The number of rows.", short="-n"),
-    "verified": Option(SHEET, "Answers for a uniform random sample. They prove the list.", ANSWERS, many=True),
+    "answers": Option(SHEET, "A filled sheet or a log that spr wrote. It knows what it proves.", ANSWERS, many=True),
+    "verified": Option(
+        SHEET, "A CSV of your own, for a uniform random sample. It proves the list.", ANSWERS, many=True
+    ),
     "trusted": Option(SHEET, "Answers for any rows. They teach and are final, but prove nothing.", ANSWERS, many=True),
     "guarantee": Option(
         choice("confident", "expected"),

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from spr_cli.api import inputs
 from spr_cli.api.call import Call
 from spr_cli.api.command import Later, command
+from spr_cli.api.conflicts import check_conflicts
 from spr_cli.api.options import OPTIONS, OUTPUT, Data, File, Files, Filtering, Judging
 from spr_cli.api.results import DataFrame, Result, for_all_rows, percent
 from spr_cli.core.arrays import Floats, Ints, Mask
@@ -63,6 +64,7 @@ class Selection(Result):
 
 
 class SelectOptions(Judging, Filtering, total=False):
+    answers: Data
     verified: Data
     trusted: Data
     guarantee: Literal["confident", "expected"] | None
@@ -81,7 +83,7 @@ class SelectOptions(Judging, Filtering, total=False):
 @command(
     "select feats.h5 --q 0.1 > clean.txt",
     "select x.npy --labels y.csv --out clean.txt --report report.html",
-    "select feats.h5 --verified answers.csv --guarantee expected > clean.txt",
+    "select feats.h5 --answers answers.csv --guarantee expected > clean.txt",
     out="Write the list here: as text, or as .npy or .h5.",
     report=PAGE_REPORT,
     show=replace(OPTIONS["show"], help="Texts, or paths of images, for the .html report.", group=OUTPUT),
@@ -100,7 +102,7 @@ def select(
 
     Rows count from 0. If no list holds q, there is none: exit status 3, or NothingSelected in Python.
     """
-    settings, listed, show = select_settings(call.options), call.output(), call.sources("show")
+    listed, show = call.output(), call.sources("show")
     form = ListFormat(listed.suffix if listed else "", null)
     pages = [report for report in call.outputs("report") if report.suffix != ".json"]
     if show and not pages:
@@ -110,12 +112,20 @@ def select(
     if listed and (ids := dataset.given.ids) is not None:
         call.warn(*form.check(ids, dataset.index))
     check_shown(show, dataset)
+    verified, trusted = inputs.answers(call, dataset.given)
+    if "answers" in call.options and not verified and call.options.keys() & {"guarantee", "confidence"}:
+        text = "{option.answers} holds no random sample, so it proves nothing; draw one with spr audit draw."
+        raise InputError.of("no_sample", text)
+    known = {name: value for name, value in call.options.items() if name != "answers"} | (
+        {"verified": verified} if verified else {}
+    )
+    check_conflicts("select", known)
     run = run_select(
         dataset,
-        settings,
+        select_settings(known),
         call,
-        verified=call.sheets("verified"),
-        trusted=call.sheets("trusted"),
+        verified=verified,
+        trusted=trusted,
         truth=inputs.true_codes(call, dataset),
         groups=inputs.groups(call, dataset),
         reference=reference,

@@ -8,7 +8,8 @@ from typing import Any, Unpack
 
 from spr_cli.answers.certificate import certificate
 from spr_cli.answers.draw import pool_rows, run_draw
-from spr_cli.answers.sheets.read import check_whole, read_merged
+from spr_cli.answers.sheets.drawn import whole_sample
+from spr_cli.answers.sheets.read import read_sheet
 from spr_cli.api import inputs
 from spr_cli.api.call import Call
 from spr_cli.api.command import Later, command
@@ -31,11 +32,12 @@ SAVED_SAMPLE = "answers.csv"
 NOTHING_SHOWN = Message(
     "nothing_shown", "The page shows no text or image to judge a row by; name them, as in {option.show::text}."
 )
-NOT_FOR_SELECT = ("out", "show", "size", "seed", "answers", "list", "jobs", "memory", "scheduler")
+NOT_FOR_SELECT = ("out", "show", "size", "seed", "list", "jobs", "memory", "scheduler")
 UNSEEN_MARKS = {"\t": "tab", " ": "space"}  # which would not survive being shown and copied
 
 
 class ReviewOptions(Judging, total=False):
+    answers: Data
     verified: Data
     trusted: Data
     show: Data
@@ -43,9 +45,10 @@ class ReviewOptions(Judging, total=False):
 
 @command(
     "review tickets.parquet --size 300 --show :text --out fix.html",
-    "review tickets.parquet --show :text --trusted fixes.csv > more.csv",
+    "review tickets.parquet --show :text --answers fixes.csv > more.csv",
     size="The number of rows. Default: 200.",
     out=SHEET_OUT,
+    answers="Learn from these answers, and skip their rows. Those of a random sample are only skipped.",
     trusted="Learn from these answers, and skip their rows.",
     verified="Skip the rows of this random sample. Its answers teach nothing.",
 )
@@ -64,21 +67,26 @@ def review(
     """
     (dataset, reference), show = inputs.open_judged(call), call.sources("show")
     check_shown(show, dataset)
+    verified, trusted = inputs.answers(call, dataset.given)
     queue = run_review(
         dataset,
         select_settings({name: value for name, value in call.options.items() if name != "verified"}),
         size,
         call,
-        trusted=call.sheets("trusted"),
-        verified=call.sheets("verified"),
+        trusted=trusted,
+        verified=verified,
         groups=inputs.groups(call, dataset),
         reference=reference,
         probs=inputs.probabilities(call, dataset),
     )
     shown, output = read_shown(show, dataset, queue.rows, call.warn), call.output()
     columns, is_page = queue_sheet(queue, shown), output and output.suffix in PAGE_SUFFIXES
-    saved_as = _unused_name([*call.all("verified"), *call.all("trusted")]) if is_page else _sheet_name(out)
-    then = _select_line(call, trusted=[*call.all("trusted"), saved_as])
+    saved_as = (
+        _unused_name([*call.all("answers"), *call.all("verified"), *call.all("trusted")])
+        if is_page
+        else _sheet_name(out)
+    )
+    then = _select_line(call, bool(verified), answers=[*call.all("answers"), saved_as])
     if output:
         with output.binary() as file:
             if is_page:
@@ -123,11 +131,12 @@ def draw(
 ) -> Later[Listing]:
     """Draw a random sample of rows, as a sheet to fill in or a page to answer."""
     given, listed, show = inputs.open_labels(call), call.source("list"), call.sources("show")
-    run = run_draw(given, size, options.get("seed"), call, listed=listed, answers=call.sheets("answers"))
+    earlier = [read_sheet(source, "answers", given) for source in call.sheets("answers")]
+    run = run_draw(given, size, options.get("seed"), call, listed=listed, earlier=earlier)
     shown, output = read_shown(show, given, run.rows, call.warn), call.output()
     columns, is_page = sample_sheet(run, shown), output and output.suffix in PAGE_SUFFIXES
     saved_as = SAVED_SAMPLE if is_page else _sheet_name(out)
-    then = _select_line(call, verified=[saved_as], **_with_features(call, given))
+    then = _select_line(call, True, answers=[saved_as], **_with_features(call, given))
     then = shlex.join(["spr", "audit", "certify", saved_as]) if listed else then
     if output:
         with output.binary() as file:
@@ -162,10 +171,10 @@ def _advice(call: Call, saved_as: str, then: str, more: str = "") -> str:
     return f"Write each row's true class under true_label{more}." + f" Then run {then}" * bool(output)
 
 
-def _select_line(call: Call, **changed: list[Any]) -> str:
+def _select_line(call: Call, proved: bool, **changed: list[Any]) -> str:
     """The command that reads the data as this call did. It asks for the guarantee that a few hundred answers give."""
     given = {name: call.all(name) for name in ("features", *call.options) if name not in NOT_FOR_SELECT} | changed
-    given |= {"guarantee": ["expected"]} if given.get("verified") else {}
+    given |= {"guarantee": ["expected"]} if proved else {}
     words = ["spr", "select"]
     for name, values in given.items():
         for value in values:
@@ -228,8 +237,8 @@ def certify(
 ) -> Later[Certificate]:
     """Bound the share of wrong labels among the rows that a filled sheet was drawn from."""
     given, listed = inputs.open_labels(call, "labels") if call.all("labels") else None, call.source("list")
-    merged = read_merged(call.sheets("sheet"), "sheet", given)
-    call.warn(*check_whole(merged))
+    merged, warnings = whole_sample([read_sheet(source, "sheet", given) for source in call.sheets("sheet")])
+    call.warn(*warnings)
     found = certificate(merged, given, pool_rows(given, listed, call) if given and listed else None, confidence)
     call.warn(*found.warnings)
     failure = None if q is None else found.failure(q)

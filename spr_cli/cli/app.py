@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # With a line for each, so that `spr --help` loads none of them.
 COMMANDS = {
     "select": "List the rows whose labels you can train on.",
+    "fix": "Correct every label from a few hundred answers, with a proof.",
     "review": "List the likeliest errors, for a person to answer.",
     "audit": "Draw a random sample to check, and bound the share of wrong labels from its answers.",
     "export": "Write the listed rows as a new data set.",

@@ -18,6 +18,10 @@ class Terminal(Front):
         self._line = ProgressLine()
         self._shows_progress = terminal.is_interactive() and not quiet
 
+    @property
+    def attended(self) -> bool:
+        return terminal.is_terminal()
+
     def warn(self, message: Message) -> None:
         self.pause()
         terminal.warning(message)

@@ -14,8 +14,12 @@ from spr_cli.core.text import printable
 NARROWEST_TEXT = 30
 
 
+def is_terminal() -> bool:
+    return _columns() is not None
+
+
 def is_interactive() -> bool:
-    return _columns() is not None and os.environ.get("TERM") != "dumb"
+    return is_terminal() and os.environ.get("TERM") != "dumb"
 
 
 def _columns() -> int | None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 UNCHECKED = (
     "The method sees only the errors that the features reveal; labels from rules or a language model hide theirs. "
-    "To check it, answer 200 rows from spr audit draw, then run spr select with --verified SHEET --guarantee expected."
+    "To check it, answer 200 rows from spr audit draw, then run spr select with --answers SHEET --guarantee expected."
 )
 
 

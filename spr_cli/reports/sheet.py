@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from spr_cli.answers.draw import Draw
+from spr_cli.answers.sheets.drawn import P_CLEAN, SCORE_TABLE_ONLY, SUGGESTED
 from spr_cli.answers.sheets.marking import classes_of
-from spr_cli.answers.sheets.queue import P_CLEAN, SCORE_TABLE_ONLY, SUGGESTED
 from spr_cli.answers.sheets.read import ANSWER, ID, LABEL, ROW, STAMP
 from spr_cli.answers.sheets.spelling import as_text, key
 from spr_cli.answers.sheets.stamp import Stamp, line_check
@@ -22,16 +22,16 @@ Columns = Mapping[str, Sequence[object]]
 def sample_sheet(draw: Draw, shown: Sequence[Shown] = ()) -> Columns:
     given, rows = draw.given, draw.rows.tolist()
     classes, stamps = classes_of(given), []
-    for place, (row, code) in enumerate(zip(rows, given.codes[rows].tolist(), strict=True), 1):
-        check = line_check(row, given.names[code], place, exact=classes.has_twin(code))
-        stamps.append(str(Stamp(draw.pool, draw.seed, place, len(rows), check)))
+    for place, (row, code) in enumerate(zip(rows, draw.codes.tolist(), strict=True), 1):
+        check = line_check(row, classes.names[code], place, exact=classes.has_twin(code))
+        stamps.append(str(Stamp(draw.pool, draw.seed, place, len(rows), check, draw.by)))
     answers = [draw.answers.get(row, "") for row in rows]
-    return {**_first_columns(given, draw.rows), **_shown_columns(shown), ANSWER: answers, STAMP: stamps}
+    return {**first_columns(given, draw.rows, draw.codes), **_shown_columns(shown), ANSWER: answers, STAMP: stamps}
 
 
 def queue_sheet(queue: Queue, shown: Sequence[Shown] = ()) -> Columns:
     return {
-        **_first_columns(queue.given, queue.rows),
+        **first_columns(queue.given, queue.rows, queue.given.codes[queue.rows]),
         SUGGESTED: _class_cells(queue.given, queue.suggested),
         P_CLEAN: ["" if np.isnan(chance) else f"{chance:.6f}" for chance in queue.p_clean.tolist()],
         **_shown_columns(shown),
@@ -39,8 +39,8 @@ def queue_sheet(queue: Queue, shown: Sequence[Shown] = ()) -> Columns:
     }
 
 
-def _first_columns(given: StoredLabels, rows: Ints) -> Columns:
-    columns: Columns = {ROW: rows.tolist(), LABEL: _class_cells(given, given.codes[rows])}
+def first_columns(given: StoredLabels, rows: Ints, codes: Ints) -> Columns:
+    columns: Columns = {ROW: rows.tolist(), LABEL: _class_cells(given, codes)}
     return columns if given.ids is None else {**columns, ID: [as_text(name) for name in given.ids[rows].tolist()]}
 
 

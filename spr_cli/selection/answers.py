@@ -9,7 +9,7 @@ from spr_cli.answers.alignment import check_aligned
 from spr_cli.answers.answers import gather_answers, with_guarantee, with_trusted
 from spr_cli.answers.proof import Proof
 from spr_cli.answers.sample import Answered
-from spr_cli.answers.sheets.read import mention_rows
+from spr_cli.answers.sheets.read import Sheet, mention_rows
 from spr_cli.answers.trusted import Trusted, read_trusted
 from spr_cli.answers.verified import CheckedRows
 from spr_cli.core.arrays import Answers, Ints
@@ -29,8 +29,8 @@ class UserAnswers:
     @classmethod
     def read(
         cls,
-        verified: Sequence[Answers],
-        trusted: Sequence[Answers],
+        verified: Sequence[Answers | Sheet],
+        trusted: Sequence[Answers | Sheet],
         dataset: Dataset,
         context: RunContext,
         hidden: Ints | None = None,
@@ -60,8 +60,9 @@ class UserAnswers:
         rng = np.random.default_rng([context.seed, *b"teach"])
         if self.checked and settings.guarantee:
             ranked = ranked.with_scores(warnings=(*ranked.scores.warnings, *self.checked.doubts(ranked, labels)))
+            late = np.flatnonzero(np.isin(dataset.index, self.fixes.late)).tolist()
             return with_guarantee(
-                rows, labels, ranked, self.answered, self.checked.sample, settings.guarantee, rng, runner
+                rows, labels, ranked, self.answered, self.checked.sample, settings.guarantee, rng, runner, late
             )
         per_class = settings.method.name == "spr" or bool(settings.method.options.get("per_class"))
         return with_trusted(rows, labels, ranked, self.answered, per_class, rng, runner), None

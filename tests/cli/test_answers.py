@@ -241,3 +241,9 @@ def test_faults_name_their_cause(spr, data, noisy, sheet, sample):
 def test_the_first_rows_of_a_file_prove_nothing_about_the_rest(spr, data, noisy, sheet):
     outcome = spr("select", data, "--verified", sheet({row: NAMES[noisy.true_labels[row]] for row in range(150)}))
     assert (outcome.status, "crowd into a part" in outcome.stderr) == (2, True)
+
+
+def test_corrections_with_a_confirmation_among_them_stand(spr, data, noisy, sheet):
+    kept = spr("select", data).indices[:40]
+    answers = {row: NAMES[noisy.labels[row] - (row != kept[0])] for row in kept}
+    assert spr("select", data, "--trusted", sheet(answers)).status == 0

@@ -1,12 +1,45 @@
 """The `id` column of a sheet, in place of its row numbers or beside them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from spr_cli.answers.sheets.spelling import Classes, bare
 from spr_cli.core.errors import InputError
 from spr_cli.core.text import shorten
 from spr_cli.data import StoredLabels
 from spr_cli.data.id_index import NOT_FOUND
+from spr_cli.data.id_sources import own_ids
+
+
+def unique_ids(given: StoredLabels) -> bool:
+    index = given.id_index
+    return bool(index and index.distinct == len(index.ids) and (index.ids != "").all())
+
+
+def with_own_ids(given: StoredLabels) -> StoredLabels:
+    """Where the user named no identifiers: with the data's own, if it has some that do more than count its lines."""
+    for column in own_ids(given.origins) if given.ids is None else ():
+        usable = not (column.guessed or column.counts_lines)
+        if usable and unique_ids(keyed := replace(given, ids=column.stored, ids_name=column.name)):
+            return keyed
+    return given
+
+
+def follow_ids(rows: Sequence[int], cells: Sequence[str], given: StoredLabels) -> list[int] | None:
+    """Where each line's row is now, or NOT_FOUND. None if these are not the sheet's identifiers.
+
+    A row stays if a spreadsheet may have made the cell of its identifier.
+    """
+    if (index := given.id_index) is None or not all(cells):
+        return None
+    found = index.find([bare(cell) for cell in cells]).tolist()
+    for place, (row, cell) in enumerate(zip(rows, cells, strict=True)):
+        its = index.ids[row] if 0 <= row < len(index.ids) else ""
+        if its == cell or (its and (found[place] == NOT_FOUND or its.isdigit()) and Classes([its]).alike(cell)):
+            found[place] = row
+        elif found[place] != NOT_FOUND and index.repeated[found[place]]:
+            return None
+    return found if found.count(NOT_FOUND) < len(found) else None
 
 
 def rows_by_id(name: str, cells: Sequence[str], given: StoredLabels | None) -> list[int]:

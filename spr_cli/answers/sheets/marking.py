@@ -9,7 +9,7 @@ import numpy as np
 from spr_cli.answers.sample import Sample
 from spr_cli.answers.sheets.read import Line, Sheet, distinct_lines, mention_rows
 from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, Classes, bare, key, whole_number
-from spr_cli.answers.sheets.stamp import Pool, line_check
+from spr_cli.answers.sheets.stamp import line_check
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import NO_CLASS, UNLABELLED
 from spr_cli.core.messages import Message
@@ -18,6 +18,7 @@ from spr_cli.data import StoredLabels
 
 TYPO_LIKENESS = 0.65
 NAMED_ANSWERS = 4
+MOST_RELABELLED = 0.25  # beyond this, and not to their answers, the identifiers are taken to be another file's
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,13 @@ def mark(sheet: Sheet, given: StoredLabels | None) -> Marks:
 
     meanings = classes.read(line.answer for line in lines if line.answer)
     verdicts = [_verdict(line, code, classes, meanings) for line, code in zip(lines, codes, strict=True)]
+    if given is not None and sheet.ids is not None:
+        # A label that was mended from its answer says nothing good of the rows that nobody looked at.
+        were = classes.read(line.label for line in lines)
+        mended = [
+            bool(were[line.label]) and code not in were[line.label] for line, code in zip(lines, codes, strict=True)
+        ]
+        verdicts = ["mended" if was and its == "right" else its for was, its in zip(mended, verdicts, strict=True)]
     if given is None:
         _check_comparable(sheet, classes, meanings)
     if given is None and np.bincount(codes).min() == 1:
@@ -58,7 +66,7 @@ def mark(sheet: Sheet, given: StoredLabels | None) -> Marks:
     kinds = np.array(verdicts)
     truth = np.array([meant[0] if len(meant := meanings.get(line.answer, [])) == 1 else NO_CLASS for line in lines])
     rows = np.array([line.row for line in lines])
-    sample = Sample(rows, kinds == "right", np.isin(kinds, ("wrong", "unknown")), truth)
+    sample = Sample(rows, kinds == "right", np.isin(kinds, ("wrong", "unknown", "mended")), truth)
     return Marks(sample, warnings + _doubts(sheet.name, lines, verdicts))
 
 
@@ -80,6 +88,7 @@ def _verdict(line: Line, code: int, classes: Classes, meanings: dict[str, list[i
 def _doubts(name: str, lines: list[Line], verdicts: list[str]) -> list[Message]:
     problems = {
         "blank": "no answer",
+        "mended": "a label that was mended after the draw",
         "mistyped": "an answer that looks like a misspelling of the label",
         "unknown": "an answer that names no class",
         "unclear": "an answer that fits several classes (type it as the label column has it, in a column of text)",
@@ -164,34 +173,18 @@ def check_belongs(sheet: Sheet, given: StoredLabels) -> None:
         code = int(given.codes[line.row])
         if code == UNLABELLED:  # fine if it had no label then, or if its whole class has been left out
             return not meanings[line.label]
-        if line.stamp:
+        if line.stamp and sheet.ids is None:
             return any(_as_stamped(line, name) for name in classes.spellings(code))
         return not line.label or code in meanings[line.label] or code in classes.alike(line.label)
 
-    if misfits := [line.row for line in sheet.lines if not fits(line)]:
+    misfits = [line.row for line in sheet.lines if not fits(line)]
+    if sheet.ids is not None:  # an answer names the true class, so it outlasts a change of the label
+        answers = classes.read(line.answer for line in sheet.lines)
+        mended = {line.row for line in sheet.lines if given.codes[line.row] in answers[line.answer]}
+        misfits = misfits if len(set(misfits) - mended) > len(sheet.lines) * MOST_RELABELLED else []
+    if misfits:
         raise InputError(
             f"{sheet.name} does not match {given.taken}: the label differs at {mention_rows(misfits)}. It belongs to "
             "other data or another order of the files, or its rows or these labels were edited after the draw. "
             "Use the data as it was, or draw a new sheet."
-        )
-
-
-def check_covers(sheet: Sheet, given: StoredLabels) -> None:
-    """Refuse a drawn sheet unless every labelled row had its chance to be on it."""
-    pool, labelled = sheet.pool, Pool.of("all", np.flatnonzero(given.codes != UNLABELLED))
-    if pool is None or pool == labelled:
-        return
-    if pool.scope == "list":
-        text = (
-            "{sheet} was drawn from a list of {drawn:,} rows, and says nothing of the others. spr audit certify gives "
-            "that list's bound; for {option.verified}, run spr audit draw without --list."
-        )
-        raise InputError.of("bad_sheet", text, sheet=sheet.name, drawn=pool.rows)
-    if not labelled.rows < pool.rows <= len(given.codes):
-        text = (
-            "{sheet} was drawn from {drawn:,} labelled rows, which are not the {rows:,} of {labels}. "
-            "Give the same files and {option.unlabelled} as for the draw, or draw a new sheet."
-        )
-        raise InputError.of(
-            "bad_sheet", text, sheet=sheet.name, drawn=pool.rows, rows=labelled.rows, labels=given.taken
         )

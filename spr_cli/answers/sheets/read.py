@@ -1,26 +1,24 @@
-"""A sheet as it comes back: its lines, and whether they are still the sample that was drawn."""
+"""A sheet as it comes back: its lines, and the rows that they are about."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from spr_cli.answers.sheets.identifiers import check_agree, rows_by_id
-from spr_cli.answers.sheets.queue import refuse_queue
+from spr_cli.answers.sheets.identifiers import check_agree, follow_ids, rows_by_id, with_own_ids
 from spr_cli.answers.sheets.spelling import key, whole_number
-from spr_cli.answers.sheets.stamp import Pool, Stamp
-from spr_cli.core.arrays import Answers
+from spr_cli.answers.sheets.stamp import Entry, Pool, Stamp
+from spr_cli.core.arrays import Answers, Ids
 from spr_cli.core.errors import InputError
 from spr_cli.core.messages import Message
 from spr_cli.core.text import shorten
 from spr_cli.data import StoredLabels
 from spr_cli.data.discovery.names import Match, as_ids
+from spr_cli.data.id_index import NOT_FOUND
 from spr_cli.data.labels.values import as_text
 from spr_cli.data.sheets import read_table
 
 ROW, LABEL, ID, ANSWER, STAMP = "row", "label", "id", "true_label", "stamp"
 NAMED_ROWS = 5
-FEW_LINES = 10  # so few may be blank at the end because they were hard
 
 Records = list[tuple[int, list[str]]]  # the number of each line, and its cells
 
@@ -33,6 +31,7 @@ class Line:
     stamp: Stamp | None
     number: int = 0  # of the line in its file, from 1
     sheet: str = ""  # that file, where several are merged
+    entry: Entry | None = None  # in a log, in the place of the stamp
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,27 @@ class Sheet:
     name: str
     lines: list[Line]
     columns: tuple[str, ...] = ()
+    ids: Ids | None = None  # the data's, if the lines followed them to their rows
+    gone: Sequence[Line] = ()  # lines whose identifier no row has now
+    is_log: bool = False
+    # Of the parts of a log:
+    outside: tuple[int, ...] | None = None  # for its sample, the rows that it was not drawn from
+    risk: float = 1.0  # the share of 1 − confidence that this sample may spend
+    late: bool = False  # answers that came after the sample, and so may not teach what it tests
+
+    @classmethod
+    def merged(cls, sheets: Sequence["Sheet"]) -> "Sheet":
+        """A line that an earlier sheet has too is no repeat."""
+        lines = [replace(line, sheet=sheet.name) for sheet in sheets for line in sheet.lines]
+        name, gone = (
+            " and ".join(dict.fromkeys(each.name for each in sheets)),
+            [x for each in sheets for x in each.gone],
+        )
+        ids = None if any(sheet.ids is None for sheet in sheets) else sheets[0].ids
+        return cls(name, lines, sheets[0].columns, ids, gone)
+
+    def keyed(self, given: StoredLabels) -> StoredLabels:
+        return given if self.ids is None else replace(given, ids=self.ids, ids_name=given.ids_name)
 
     @property
     def anchored(self) -> bool:
@@ -52,8 +72,10 @@ class Sheet:
         return next((line.stamp.pool for line in self.lines if line.stamp), None)
 
 
-def read_sheet(source: Answers, name: str = "", given: StoredLabels | None = None) -> Sheet:
+def read_sheet(source: Answers | Sheet, name: str = "", given: StoredLabels | None = None) -> Sheet:
     """`name` is what messages call answers that come from no file. With `given`, its identifiers may name the rows."""
+    if isinstance(source, Sheet):
+        return source
     if isinstance(source, str | os.PathLike):
         return _read_file(os.fspath(source), given)
     pairs = [(whole_number(as_text(row)), answer) for row, answer in source.items()] if hasattr(source, "items") else []
@@ -61,16 +83,6 @@ def read_sheet(source: Answers, name: str = "", given: StoredLabels | None = Non
     if not lines or len(lines) < len(pairs):
         raise InputError(f"{name} must map row numbers, counted from 0, to their true labels, or be a sheet's path.")
     return Sheet(name, lines)
-
-
-def read_merged(sources: Sequence[Answers], name: str = "", given: StoredLabels | None = None) -> Sheet:
-    """Several people's shares of a sample, as one sheet. A line that an earlier sheet has is no repeat."""
-    sheets = [read_sheet(source, name, given) for source in sources]
-    for sheet in sheets:
-        if not sheet.pool:
-            refuse_queue(sheet.name, sheet.columns)
-    lines = [replace(line, sheet=sheet.name) for sheet in sheets for line in sheet.lines]
-    return Sheet(" and ".join(dict.fromkeys(sheet.name for sheet in sheets)), lines, sheets[0].columns)
 
 
 def count_answers(source: str) -> int:
@@ -91,17 +103,27 @@ def _read_file(source: str, given: StoredLabels | None) -> Sheet:
     name, header, records = _read_cells(source, given.ids_name if given else "")
     if not records:
         raise InputError(f"{name} lists no rows; draw a sheet with spr audit draw.")
-    ids = [cells.get(ID, "") for _, cells in records]
-    if ROW not in header:
-        rows = rows_by_id(name, ids, given)
+    ids, keyed = [cells.get(ID, "") for _, cells in records], given
+    # A line that gives its label can be checked wherever its row has moved to.
+    if given and all(cells.get(LABEL) or cells.get(STAMP) for _, cells in records) and all(ids):
+        keyed = with_own_ids(given)
+        written = [-1 if (row := whole_number(cells.get(ROW, ""))) is None else row for _, cells in records]
+        rows = follow_ids(written, ids, keyed)
     else:
+        rows = None
+    followed = keyed.ids if keyed and rows else None
+    if rows is None and ROW not in header:
+        rows = rows_by_id(name, ids, given)
+    elif rows is None:
         rows = [_row(name, cells, given) for _, cells in records]
         check_agree(name, [place for place, _ in records], rows, ids, given)
     lines = [
-        Line(row, cells.get(LABEL, ""), cells.get(ANSWER, ""), Stamp.parse(cells.get(STAMP, "")), place)
+        Line(row, cells.get(LABEL, ""), cells.get(ANSWER, ""), Stamp.parse(stamp), place, entry=Entry.parse(stamp))
         for row, (place, cells) in zip(rows, records, strict=True)
+        for stamp in [cells.get(STAMP, "")]
     ]
-    return Sheet(name, lines, tuple(header))
+    here, gone = ([line for line in lines if (line.row == NOT_FOUND) == lost] for lost in (False, True))
+    return Sheet(name, here, tuple(header), followed, gone, is_log=any(line.entry for line in lines))
 
 
 def _row(name: str, cells: dict[str, str], given: StoredLabels | None) -> int:
@@ -138,49 +160,6 @@ def _header_and_records(name: str, top: Sequence[str], records: Records, ids_nam
         f"{name} needs columns named {ROW} and {ANSWER}, or {ID} and {ANSWER}, but it starts with {found!r}; "
         "rename them."
     )
-
-
-def check_whole(sheet: Sheet) -> list[Message]:
-    """Refuse a drawn sheet that has gained or lost lines, since what is left is no uniform sample. Gives warnings."""
-    stamps = [line.stamp for line in sheet.lines if line.stamp]
-    if not stamps:
-        return []
-    if added := [line.row for line in sheet.lines if not line.stamp]:
-        raise InputError(
-            f"{sheet.name} has lines without a valid stamp ({mention_rows(added)}). Rows added by hand are not part "
-            "of the random sample: remove them, or restore their stamps."
-        )
-    if len({stamp.pool for stamp in stamps}) > 1:
-        raise InputError(f"{sheet.name} joins samples of different lists or data sets; give one at a time.")
-    draws: dict[int, list[Stamp]] = defaultdict(list)
-    for stamp in stamps:
-        draws[stamp.seed].append(stamp)
-    warnings = [warning for draw in draws.values() for warning in _check_draw(sheet.name, draw)]
-    done = max((line.stamp.place for line in sheet.lines if line.stamp and line.answer), default=0)
-    if 0 < done < max(stamp.place for stamp in stamps) - FEW_LINES:
-        text = (
-            "The answers in {sheet} stop after the first {rows:,} lines of the draw. To use those alone, "
-            "run spr audit draw with --size {rows} --answers {sheet}."
-        )
-        warnings.append(Message("answers_stop", text, sheet=sheet.name, rows=done))
-    return warnings
-
-
-def _check_draw(name: str, stamps: list[Stamp]) -> list[Message]:
-    places, size = {stamp.place for stamp in stamps}, max(stamp.size for stamp in stamps)
-    if len(places) < max(places):
-        raise InputError(
-            f"{name} has lost {size - len(places):,} of the {size:,} lines that were drawn, so the rest are no longer "
-            f"a uniform sample. To put them back, run spr audit draw with --size {size} --answers {name}; "
-            "leave true_label empty where you cannot answer."
-        )
-    if len(places) < size:
-        text = (
-            "{sheet} holds only the first {rows:,} of the {drawn:,} lines that were drawn. "
-            "That is sound only if the answers had no part in where it was cut."
-        )
-        return [Message("sheet_cut", text, sheet=name, rows=len(places), drawn=size)]
-    return []
 
 
 def distinct_lines(sheet: Sheet) -> tuple[list[Line], list[Message]]:

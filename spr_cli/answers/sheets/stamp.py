@@ -1,4 +1,7 @@
-"""The mark on each line of a sheet, by which a lost line, a changed one or a sheet of other data is found out."""
+"""The mark on each line of a sheet or a log, which says what the line is for.
+
+By it a lost line, a changed one or a sheet of other data is found out.
+"""
 
 import hashlib
 import re
@@ -8,10 +11,15 @@ from spr_cli.answers.sheets.spelling import key
 from spr_cli.core.arrays import Ints
 from spr_cli.core.errors import InputError
 
-VERSION = 1
+VERSION = 2
+PLACE = r"(?P<place>\d{1,18})of(?P<size>\d{1,18})"
 STAMP = re.compile(
-    r"v1:(?P<scope>all|list):(?P<pool>\d{1,18}):(?P<digest>[0-9a-f]{8}):seed(?P<seed>\d{1,99})"
-    r":(?P<place>\d{1,18})of(?P<size>\d{1,18}):(?P<check>[0-9a-f]{8})",
+    r"v[12]:(?P<scope>all|list):(?P<pool>\d{1,18}):(?P<digest>[0-9a-f]{8}):seed(?P<seed>\d{1,99})"
+    rf":{PLACE}(:by-(?P<by>row|id))?:(?P<check>[0-9a-f]{{8}})",
+    re.ASCII,
+)
+ENTRY = re.compile(
+    rf"v2:log:(?P<serial>\d{{1,18}}):(?P<role>teach|copy|look(?P<look>\d{{1,9}}):(?P<salt>[0-9a-f]{{8}}):{PLACE}:by-(?P<by>row|id))",
     re.ASCII,
 )
 
@@ -22,7 +30,7 @@ class Pool:
 
     scope: str  # "all" labelled rows, or a "list"
     rows: int
-    digest: str
+    digest: str  # of their positions; for a sample by priority, its salt
 
     @classmethod
     def of(cls, scope: str, index: Ints) -> "Pool":
@@ -31,27 +39,52 @@ class Pool:
 
 @dataclass(frozen=True)
 class Stamp:
+    """Of a sheet. Version 1 is a shuffle of one fixed pool, and version 2 goes by priority."""
+
     pool: Pool
     seed: int
     place: int  # in the order drawn, from 1
     size: int
     check: str
+    by: str = ""  # the key of the priorities: "row" or "id"
 
     def __str__(self) -> str:
-        pool = self.pool
-        return (
-            f"v{VERSION}:{pool.scope}:{pool.rows}:{pool.digest}:seed{self.seed}:{self.place}of{self.size}:{self.check}"
-        )
+        drawn = f"{self.pool.scope}:{self.pool.rows}:{self.pool.digest}:seed{self.seed}:{self.place}of{self.size}"
+        return f"v2:{drawn}:by-{self.by}:{self.check}" if self.by else f"v1:{drawn}:{self.check}"
 
     @classmethod
     def parse(cls, cell: str) -> "Stamp | None":
         text = cell.strip().lower()
-        if match := STAMP.fullmatch(text):
-            pool = Pool(match["scope"], int(match["pool"]), match["digest"])
-            return cls(pool, int(match["seed"]), int(match["place"]), int(match["size"]), match["check"])
-        if (version := re.match(r"v(\d{1,9}):(all|list):", text)) and int(version[1]) > VERSION:
+        if (version := re.match(r"v(\d{1,9}):(all|list|log):", text)) and int(version[1]) > VERSION:
             raise InputError(f"The sheet is of format {version[1]}, from a later spr; upgrade spr to read it.")
-        return None
+        if not (match := STAMP.fullmatch(text)):
+            return None
+        pool = Pool(match["scope"], int(match["pool"]), match["digest"])
+        return cls(pool, int(match["seed"]), int(match["place"]), int(match["size"]), match["check"], match["by"] or "")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Of a log. A line either teaches, or is one of the questions that a look at a sample was planned to ask."""
+
+    serial: int  # keeps the order of the lines through a sort
+    look: int = 0  # from 1; 0 for a line that teaches
+    salt: str = ""
+    by: str = ""
+    place: int = 0
+    size: int = 0
+    copied: bool = False  # from another sheet
+
+    def __str__(self) -> str:
+        role = f"look{self.look}:{self.salt}:{self.place}of{self.size}:by-{self.by}"
+        return f"v2:log:{self.serial}:{role if self.look else 'copy' if self.copied else 'teach'}"
+
+    @classmethod
+    def parse(cls, cell: str) -> "Entry | None":
+        if not (match := ENTRY.fullmatch(cell.strip().lower())):
+            return None
+        serial, look, place, size = (int(match[name] or 0) for name in ("serial", "look", "place", "size"))
+        return cls(serial, look, match["salt"] or "", match["by"] or "", place, size, match["role"] == "copy")
 
 
 def line_check(row: int, label: str, place: int, *, exact: bool = False) -> str:

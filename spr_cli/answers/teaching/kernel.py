@@ -22,12 +22,10 @@ class Kernel:
     @classmethod
     def fit(cls, reference: Floats, answered: Floats) -> "Kernel":
         """The scale comes from `reference` alone, so that it says nothing of which rows were answered."""
-        rough = Scaling.guess(reference)
-        with np.errstate(over="ignore"):
-            scaled = np.clip(rough(reference), -WILD, WILD)
-            spread = scaled.std(axis=0)
-            factor = np.nan_to_num(rough.factor / np.where(spread > 1e-3, spread, 1))
-            scaling = Scaling(rough.centre + scaled.mean(axis=0) / rough.factor, factor)
+        return cls.around(standardising(reference), answered)
+
+    @classmethod
+    def around(cls, scaling: Scaling, answered: Floats) -> "Kernel":
         points, inverse_length = _points(scaling, answered)
         return cls(scaling, np.c_[points, np.ones(len(points), np.float32)] * inverse_length[:, None])
 
@@ -71,6 +69,15 @@ class Kernel:
         matrix = np.c_[self.centres[:, :-1].T, -2 * shift] * factor[:, None]
         offsets = np.append(self.centres[:, -1] - self.centres[:, :-1] @ shift, shift @ shift + 1)
         return np.ascontiguousarray(matrix), offsets
+
+
+def standardising(reference: Floats) -> Scaling:
+    rough = Scaling.guess(reference)
+    with np.errstate(over="ignore"):
+        scaled = np.clip(rough(reference), -WILD, WILD)
+        spread = scaled.std(axis=0)
+        factor = np.nan_to_num(rough.factor / np.where(spread > 1e-3, spread, 1))
+        return Scaling(rough.centre + scaled.mean(axis=0) / rough.factor, factor)
 
 
 def _points(scaling: Scaling, block: Floats) -> tuple[Floats, Floats]:

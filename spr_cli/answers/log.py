@@ -1,0 +1,160 @@
+"""The log of `spr fix`: every question and its answer, in order. Lines are only ever added.
+
+A line teaches, or belongs to a *look* at a sample. A sample is drawn by priority from the rows that no earlier line
+is about, and only those earlier lines may teach what it tests. People look until they like the result, so the looks
+share the risk: look j gets 1 / (j (j + 1)) of it, which adds up to 1.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from spr_cli.answers.priority import keys_of, unasked
+from spr_cli.answers.sheets.drawn import thinned_by_answers
+from spr_cli.answers.sheets.read import Line, Sheet, mention_rows
+from spr_cli.answers.sheets.stamp import Entry
+from spr_cli.core.arrays import Ints
+from spr_cli.core.errors import InputError
+from spr_cli.core.labels import UNLABELLED
+from spr_cli.data import StoredLabels
+
+FOR_EARLY_STOPS = 0.1  # of a look's risk, shared among all the places where it may be cut short
+
+
+@dataclass(frozen=True)
+class Look:
+    """A sample as it stood when one look ended."""
+
+    entry: Entry  # of its last question
+    earlier: list[Line]  # the questions from before the sample began
+    asked: list[Line]  # with the latest answers
+    pool: Ints  # the rows that it is drawn from
+    missing: Ints  # new rows that belong in it
+    spent: bool  # rows were deleted for their answers
+
+    @property
+    def complete(self) -> bool:
+        return self.entry.place == self.entry.size
+
+    @property
+    def proves(self) -> bool:
+        return not (self.spent or len(self.missing)) and any(line.answer for line in self.asked)
+
+    @property
+    def risk(self) -> float:
+        """Its share of 1 − confidence."""
+        share = 1 / (self.entry.look * (self.entry.look + 1))
+        return share * (1 - FOR_EARLY_STOPS if self.complete else FOR_EARLY_STOPS / self.entry.size)
+
+
+def entry_of(line: Line) -> Entry:
+    assert line.entry
+    return line.entry
+
+
+def _latest(lines: Iterable[Line]) -> dict[int, Line]:
+    return {line.row: line for line in lines}
+
+
+@dataclass(frozen=True)
+class History:
+    sheet: Sheet  # its lines in the order written
+    given: StoredLabels
+
+    @classmethod
+    def of(cls, sheet: Sheet, given: StoredLabels) -> "History":
+        if added := [line.row for line in sheet.lines if not line.entry]:
+            raise InputError(
+                f"{sheet.name} has lines without a valid stamp ({mention_rows(added)}). "
+                "Move answers of your own to a sheet of their own, and give both."
+            )
+        lines = sorted(sheet.lines, key=lambda line: entry_of(line).serial)
+        return cls(replace(sheet, lines=lines), given)
+
+    @property
+    def entries(self) -> list[Entry]:
+        return sorted((entry_of(line) for line in (*self.sheet.lines, *self.sheet.gone)), key=lambda each: each.serial)
+
+    def answers(self) -> list[Line]:
+        """A later line for a row replaces the earlier ones, and an empty one takes its answer back."""
+        return [line for line in _latest(self.sheet.lines).values() if line.answer]
+
+    def looks(self) -> Iterator[Look]:
+        """The latest first."""
+        lines, entries, latest = self.sheet.lines, self.entries, _latest(self.sheet.lines)
+        ends = {entry.look: entry for entry in sorted(entries, key=lambda entry: entry.place) if entry.look}
+        for _, last in sorted(ends.items(), reverse=True):
+            if last.by == "id" and self.sheet.ids is None:
+                text = "{sheet} names its rows by identifier; say where the data's are with {option.ids}."
+                raise InputError.of("no_ids", text, sheet=self.sheet.name)
+            start = next(entry.serial for entry in entries if entry.salt == last.salt)
+            earlier = list(_latest(line for line in lines if entry_of(line).serial < start).values())
+            in_pool = self.given.codes != UNLABELLED
+            in_pool[[line.row for line in earlier]] = False
+
+            def of_look(some: Iterable[Line], last: Entry = last) -> list[Line]:
+                return [x for x in some if entry_of(x).salt == last.salt and entry_of(x).look <= last.look]
+
+            # The label is the one that was asked about, and the answer the latest.
+            first = _latest(reversed(of_look(lines)))
+            asked = [replace(line, answer=latest[row].answer) for row, line in first.items() if in_pool[row]]
+            keys, pool = keys_of(self.sheet.ids if last.by == "id" else None, len(in_pool)), np.flatnonzero(in_pool)
+            missing = unasked(keys, last.salt, pool, first)
+            yield Look(last, earlier, asked, pool, missing, thinned_by_answers(asked, of_look(self.sheet.gone)))
+
+    def standing(self) -> Look | None:
+        """The latest complete look that still proves, or failing that the latest that was cut short."""
+        short = None
+        for look in self.looks():
+            if look.proves and look.complete:
+                return look
+            short = short or (look if look.proves else None)
+        return short
+
+    def as_sheets(self) -> tuple[list[Sheet], list[Sheet]]:
+        """Its sample, if it has one, and its other answers."""
+        answers, blank = self.answers(), replace(self.sheet, gone=(), is_log=False)
+        if (look := self.standing()) is None:
+            if any(len(each.missing) or each.spent for each in self.looks()):
+                text = (
+                    "The data has changed, so the sample in {sheet} no longer proves anything. Run spr fix again, "
+                    "which asks only what is missing, or give the log as {option.trusted}."
+                )
+                raise InputError.of("sample_outgrown", text, sheet=self.sheet.name)
+            return [], [replace(blank, lines=answers)]
+        outside, asked = {line.row for line in look.earlier}, {line.row for line in look.asked}
+        sample = replace(blank, lines=look.asked, outside=tuple(outside), risk=look.risk)
+        early = replace(blank, lines=[line for line in answers if line.row in outside])
+        late = replace(
+            blank, lines=[line for line in answers if line.row not in outside and line.row not in asked], late=True
+        )
+        return [sample], [each for each in (early, late) if each.lines]
+
+
+class LogFile:
+    """Each line is on disk when `append` returns."""
+
+    def __init__(self, path: Path, header: bytes) -> None:
+        self.path, self._header = path, header
+        self.size = path.stat().st_size if path.exists() else 0
+
+    def append(self, text: bytes) -> None:
+        with self.path.open("a+b") as file:
+            if (size := file.seek(0, os.SEEK_END)) != self.size:
+                raise InputError(f"Another program has changed {self.path}; run one spr fix on a log at a time.")
+            start = self._header
+            if size:
+                file.seek(0)
+                if file.readline(1 << 10).removeprefix(b"\xef\xbb\xbf").strip() != self._header.strip():
+                    columns = self._header.decode().strip()
+                    raise InputError(
+                        f"No line can be added to {self.path}; save it in UTF-8 with the header {columns}."
+                    )
+                file.seek(size - 1)
+                start = b"" if file.read(1) == b"\n" else b"\n"
+            self.size += file.write(start + text)
+            file.flush()
+            os.fsync(file.fileno())

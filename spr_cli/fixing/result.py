@@ -1,0 +1,178 @@
+"""From the log to every row's label, and what the sample proves about those.
+
+The labels and their order are frozen by the answers from before the sample. Any later answer settles its own row only.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from spr_cli.answers.bounds import most_in_pool
+from spr_cli.answers.guarantee import cut_ranking
+from spr_cli.answers.log import History, Look
+from spr_cli.answers.proof import Guarantee, Proof
+from spr_cli.answers.sample import Sample
+from spr_cli.answers.sheets.marking import classes_of
+from spr_cli.answers.trusted import codes_of
+from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.labels import NO_CLASS, UNLABELLED
+from spr_cli.core.linear.orders import stable_order
+from spr_cli.core.messages import Message
+from spr_cli.data import Dataset
+from spr_cli.fixing.learner import Learner
+from spr_cli.ranking.decision import Cut
+
+SOURCES = GIVEN, MODEL, ANSWER = "given", "model", "answer"
+REPORTED_CHANGES = 20
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What is known of a set of labels: an estimate of the share that is wrong, and a bound if a sample gives one."""
+
+    estimate: float | None = None
+    bound: float | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    label: str
+    new_label: str | None  # None for no class
+    rows: Ints
+
+
+@dataclass(frozen=True)
+class FixRun:
+    """Each array has an item for every stored row."""
+
+    dataset: Dataset
+    guarantee: Guarantee
+    codes: Ints  # the labels to write, among the classes and then the absent ones; UNLABELLED for none
+    p_clean: Floats
+    answered: Mask
+    selected: Mask
+    basis: str  # "estimated", or the guarantee
+    everything: Claim
+    listed: Claim  # of the selected rows
+    proof: Proof | None = None
+    look: int = 0
+    given_error_rate: float | None = None  # estimated, of the labels as they came
+    warnings: tuple[Message, ...] = ()
+
+    @cached_property
+    def changed(self) -> Mask:
+        changed: Mask = self.codes != self.dataset.stored_labels
+        return changed
+
+    @property
+    def sources(self) -> Ints:
+        """Places in SOURCES."""
+        return np.where(self.answered, np.int8(2), self.changed)
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """What changed into what, the commonest first."""
+        given, rows = self.dataset.given, np.flatnonzero(self.changed)
+        names = [*classes_of(given).names, None]
+        pairs = given.codes[rows].astype(np.int64) * len(names) + self.codes[rows] % len(names)
+        kinds, counts = np.unique(pairs, return_counts=True)
+        commonest = kinds[np.argsort(-counts, kind="stable")[:REPORTED_CHANGES]].tolist()
+        return [Change(given.names[k // len(names)], names[k % len(names)], rows[pairs == k]) for k in commonest]
+
+
+def conclude(learner: Learner, history: History, guarantee: Guarantee, unchecked: Cut) -> FixRun:
+    """`unchecked` is the method's own list, which stands in where no sample does."""
+    dataset, given, look = learner.dataset, history.given, history.standing()
+    labelled = given.codes != UNLABELLED
+    answers = codes_of(history.sheet, [line for line in history.answers() if labelled[line.row]], given)
+    lessons = codes_of(history.sheet, [line for line in look.earlier if line.answer], given) if look else answers
+    frozen, chance = learner.labels(lessons)
+    rows, truth = np.array(list(answers.items()), np.int64).reshape(-1, 2).T
+    codes, p_clean, answered = frozen.copy(), chance.copy(), np.zeros(len(frozen), bool)
+    codes[rows], answered[rows] = np.where(truth == NO_CLASS, UNLABELLED, truth), True
+    p_clean[rows] = np.where(truth == NO_CLASS, np.nan, 1)
+    settled = answered & (codes != UNLABELLED)
+    run = FixRun(dataset, guarantee, codes, p_clean, answered, settled, guarantee.kind, Claim(0, 0), Claim(0, 0))
+    if not (labelled & ~answered).any():
+        return replace(run, given_error_rate=float(run.changed[labelled].mean()))
+    if look is None:
+        return _unproved(run, history, unchecked)
+    return _proved(run, look, history, frozen, chance)
+
+
+def _unproved(run: FixRun, history: History, unchecked: Cut) -> FixRun:
+    kept = np.zeros(len(run.codes), bool)
+    kept[run.dataset.index] = unchecked.selected
+    selected = run.selected | (kept & ~run.answered & ~run.changed)
+    outgrown = any(len(look.missing) or look.spent for look in history.looks())
+    text = "The data has changed since its sample was asked" if outgrown else "No random sample has been answered"
+    text += ", so nothing is proved. Run this again with a budget of questions."
+    estimate = unchecked.estimated_fsr if (selected & ~run.answered).any() else None
+    return replace(
+        run,
+        selected=selected,
+        basis="estimated",
+        everything=Claim(),
+        listed=Claim(estimate),
+        warnings=(Message("not_proved", text),),
+    )
+
+
+def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Floats) -> FixRun:
+    given, guarantee, answered = history.given, run.guarantee, run.answered
+    rows, were = np.array([line.row for line in look.asked]), classes_of(given).read(line.label for line in look.asked)
+    # A label that was mended from its own answer has been told the truth.
+    mended = np.array([given.codes[line.row] not in were[line.label] for line in look.asked]) & ~run.changed[rows]
+    right = answered[rows] & (frozen[rows] == run.codes[rows]) & ~mended
+    outside = np.setdiff1d(np.arange(len(frozen)), look.pool, assume_unique=True)
+    sample = Sample(rows, right, answered[rows] & ~right, run.codes[rows], outside, look.risk)
+
+    eligible, confirmed = ~np.isnan(chance), np.zeros(len(frozen), bool)
+    eligible[outside] = False
+    order = np.flatnonzero(eligible)
+    order = order[stable_order(-chance[order])]
+    eligible[rows], confirmed[outside], confirmed[rows] = False, run.selected[outside], right
+    cut, proof = cut_ranking(order, sample, guarantee, confirmed, eligible, chance >= guarantee.min_confidence)
+    selected = (cut.selected & ~answered) | run.selected
+    scale = min(int(cut.selected.sum()) / max(int(selected.sum()), 1), 1)
+    listed = (
+        Claim(float(proof.proved.estimated_fsr * scale), float((proof.upper_bound or 0) * scale))
+        if proof.proved
+        else Claim(0, 0)
+    )
+
+    labelled, written = given.codes != UNLABELLED, max(int((run.codes != UNLABELLED).sum()), 1)
+    wrong, heard = int(sample.wrong.sum()), len(rows) - sample.unanswered
+    unanswered, passed = int((labelled & ~answered).sum()), int((labelled & ~answered)[outside].sum())
+    most = most_in_pool(len(look.pool), len(rows), int((~right).sum()), (1 - guarantee.confidence) * look.risk)
+    everything = Claim(wrong / heard * unanswered / written, min(most - wrong + passed, unanswered) / written)
+    before = (run.changed[answered].sum() + run.changed[rows[answered[rows]]].mean() * unanswered) / labelled.sum()
+    return replace(
+        run,
+        selected=selected,
+        everything=replace(everything, bound=max(everything.bound or 0, everything.estimate or 0)),
+        listed=listed,
+        proof=proof,
+        look=look.entry.look,
+        given_error_rate=float(before),
+        warnings=tuple(_doubts(cut, sample, look, guarantee)),
+    )
+
+
+def _doubts(cut: Cut, sample: Sample, look: Look, guarantee: Guarantee) -> Iterator[Message]:
+    if cut.refusal:
+        text = (
+            "The sample of {rows:,} proves q = {q:g} for no other rows than the answered ones. Run this again to go on"
+        )
+        text += ", or ask for {option.guarantee:expected}." if guarantee.kind == "confident" else "."
+        yield Message("only_answered", text, rows=len(sample.rows), q=guarantee.q)
+    if sample.unanswered:
+        text = "{rows:,} rows of the sample were passed over, and count as wrong in the bounds."
+        yield Message("answers_blank", text, rows=sample.unanswered)
+    if not look.complete:
+        text = (
+            "The sample stops at {place:,} of {size:,} questions, so its bounds are wide. Run this again to finish it."
+        )
+        yield Message("sample_unfinished", text, place=look.entry.place, size=look.entry.size)
