@@ -17,8 +17,8 @@ COUNTED_FROM = (1, 2)  # a spreadsheet's own line numbers count the header too
 def check_aligned(name: str, rows: Ints, answers: Ints, codes: Ints, kept: Mask, *, may_be_wrong: bool = False) -> None:
     """Refuse answers whose agreement with the labels of the `kept` rows is nearer to chance than to all.
 
-    A sheet of corrections agrees less often than chance, and stands unless a shift explains it. So does any sheet whose labels
-    `may_be_wrong`, as when a sample is to say whether they are.
+    A sheet of corrections agrees less often than chance, and stands unless a shift explains it. So does any sheet
+    whose labels `may_be_wrong`, as when a sample is to say whether they are.
     """
     rows, answers = rows[answers >= 0], answers[answers >= 0]
 

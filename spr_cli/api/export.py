@@ -18,8 +18,10 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.labels import NO_CLASS, UNLABELLED
 from spr_cli.core.messages import Message
 from spr_cli.data import StoredLabels, source_files
+from spr_cli.data.dataset import Origin
 from spr_cli.data.from_files import open_labels
 from spr_cli.data.index_lists import read_list
+from spr_cli.data.storage.files import open_file
 from spr_cli.reports.export import FORMATS, export_rows
 from spr_cli.reports.summaries import Summary
 
@@ -98,6 +100,10 @@ def export(
 def write_rows(call: Call, given: StoredLabels, rows: Ints, codes: Ints, **added: Any) -> Any:
     """To the call's output, or without one as an Arrow table."""
     ids = call.source("ids")
+    if not given.origins:  # arrays
+        given = replace(
+            given, origins=(Origin(open_file(call.sources("features")[0]), len(given.codes), name="features"),)
+        )
     apart = bool(ids and any(path.resolve() not in given.files for path in source_files(ids)))
     write = partial(export_rows, given, rows, codes, added, add_ids=apart, warn=call.warn, progress=call.front.progress)
     if (output := call.output()) is None:

@@ -324,7 +324,7 @@ def test_mended_labels_get_a_fresh_sample(audit, spr):
 
 def test_a_sheet_of_fewer_shards_is_refused(audit, spr, tmp_path):
     sheet, second = save(tmp_path / "s.csv", audit.filled()), audit.write("second.h5", audit.noisy.labels)
-    assert refused(spr("select", audit.file, second, "--verified", sheet), "drawn from 600 labelled rows")
+    assert refused(spr("select", audit.file, second, "--verified", sheet), "was not drawn from")
 
 
 def test_any_csv_will_do_if_its_rows_look_uniform(audit, spr):

@@ -128,7 +128,8 @@ def test_a_sheet_may_name_rows_by_id(spr, table, noisy, kind):
     ):
         outcomes = [spr(*command, name) for name in ("both.csv", "by_id.csv", "own_name.csv")]
         assert {(outcome.status, outcome.raw) for outcome in outcomes} == {(0, outcomes[0].raw)}
-    assert refused(spr("select", "t.parquet", "--verified", "by_id.csv"), "--ids")
+    own = spr("select", "t.parquet", "--verified", "by_id.csv")  # the data's own identifiers are found
+    assert own.raw == spr("select", "t.parquet", "--verified", "both.csv").raw != b""
     assert refused(spr("audit", "draw", *data, "--out", "by_id.csv"), "300 answers")
 
     sheet.loc[[3, 4], "id"] = sheet.id[[4, 3]].to_numpy()

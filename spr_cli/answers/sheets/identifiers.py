@@ -39,7 +39,9 @@ def follow_ids(rows: Sequence[int], cells: Sequence[str], given: StoredLabels) -
             found[place] = row
         elif found[place] != NOT_FOUND and index.repeated[found[place]]:
             return None
-    return found if found.count(NOT_FOUND) < len(found) else None
+    # Lines that only trade rows among themselves were edited, as when one column is sorted. The data has not moved.
+    traded = found != list(rows) and sorted(found) == sorted(rows) and len(found) < len(index.ids)
+    return None if traded or found.count(NOT_FOUND) == len(found) else found
 
 
 def rows_by_id(name: str, cells: Sequence[str], given: StoredLabels | None) -> list[int]:

@@ -50,7 +50,7 @@ class Sheet:
     @classmethod
     def merged(cls, sheets: Sequence["Sheet"]) -> "Sheet":
         """A line that an earlier sheet has too is no repeat."""
-        lines = [replace(line, sheet=sheet.name) for sheet in sheets for line in sheet.lines]
+        lines = [replace(line, sheet=line.sheet or sheet.name) for sheet in sheets for line in sheet.lines]
         name, gone = (
             " and ".join(dict.fromkeys(each.name for each in sheets)),
             [x for each in sheets for x in each.gone],

@@ -36,6 +36,7 @@ BOOKKEEPING = _set(
     "split splits fold folds group groups batch weight weights mask count counts time timestamp date epoch "
     "selected noise num map mapping source"
 )
+OWN = _set("given_label label_source p_clean selected")  # the columns that spr fix adds
 SPLITS = {"train": "train", "training": "train", "test": "test", "val": "val", "valid": "val", "validation": "val"}
 ABOUT = _set("name names text str mean std")  # label_text and feature_names describe the array, and are not it
 
@@ -88,7 +89,7 @@ def as_labels(name: str) -> Match:
     if found & (TRUTH | GUESSES):
         return Match.NO
     if found & LABELS and not found & (FEATURES | NOT_LABELS):
-        return Match.MAYBE if found & ABOUT else Match.USUAL
+        return Match.MAYBE if found & ABOUT or name == "given_label" else Match.USUAL
     if (found & MAYBE_LABELS and not found & NOT_LABELS) or found in ({"type"}, {"cell", "type"}, {"cat", "id"}):
         return Match.MAYBE
     flag = "is" in found and found & {"noisy", *SPLITS}  # is_train says something of a row; is_spam may be its label
@@ -97,6 +98,8 @@ def as_labels(name: str) -> Match:
 
 def as_truth(name: str) -> Match:
     found = words(name)
+    if name in OWN:
+        return Match.NO
     if found & TRUTH and not found & {"is", "mask"}:
         return Match.USUAL
     return Match.NO if "noisy" in found else min(as_labels(name), Match.MAYBE if found & LABELS else Match.SHAPE)
@@ -136,7 +139,11 @@ def is_beside_features(name: str) -> bool:
     if not found:
         return not name.strip()
     strict = LABELS - {"y"} | {"id", "ids", "idx", "unnamed", "truth", "gt", "split", "fold"}
-    return bool(found & strict) or found <= IDS | TRUTH | GUESSES | {"y", "level", "group", "ground", "noisy"}
+    return (
+        name in OWN
+        or bool(found & strict)
+        or found <= IDS | TRUTH | GUESSES | {"y", "level", "group", "ground", "noisy"}
+    )
 
 
 def natural(name: str) -> list[tuple[int, int, str]]:
