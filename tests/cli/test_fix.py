@@ -219,7 +219,7 @@ def test_rows_that_cannot_be_judged_keep_their_labels(make_noisy):
     kept = fixed.label_source[:4] == "given"
     assert (kept | (fixed.label_source[:4] == "answer")).all()
     assert not fixed.selected[:4][kept].any()
-    assert fixed.to_frame().label[2] == -1
+    assert np.isnan(fixed.to_frame().label[2])
 
 
 def test_votes_are_corrected_too(make_noisy):
