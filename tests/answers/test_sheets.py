@@ -350,7 +350,7 @@ def test_any_csv_will_do_if_its_rows_look_uniform(audit, spr):
         ("index,answer\n1,cat\n", "needs columns named row and true_label"),
         ("row,label,true_label\n1.5,cat,cat\n", "'1.5'"),
         ("row,true_label\n1,cat\n", "--labels"),
-        ("row,label,true_label,stamp\n1,cat,cat,v2:all:9\n", "upgrade"),
+        ("row,label,true_label,stamp\n1,cat,cat,v3:all:9\n", "upgrade"),
     ],
 )
 def test_a_broken_sheet_gets_a_reason(spr, text, phrase):
