@@ -3,15 +3,21 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS)
 INSTALL = $(PIP) --editable
+SAMPLE = sample_data/feats.h5
 BUILD_FILES = pyproject.toml setup.py $(wildcard spr_cli/compiled/*.[ch])
 # The CPU build, a tenth of the size of PyPI's. On a Mac, where PyPI's is the CPU build, say TORCH=torch.
 TORCH ?= torch==2.13.0+cpu
 
 .PHONY: demo test test-torch lint docs bench
 
+# It starts without the last demo's answers, since fix would go on from them.
 demo: $(VENV)/has-spr
-	$(BIN)/spr select sample_data/feats.h5 --q 0.1 --truth sample_data/feats.h5:true_labels --out clean.txt
-	@echo "The selected rows are in clean.txt."
+	@mkdir -p demo && rm -f demo/fixed.answers.csv
+	@printf '\n== select: keep the rows whose labels look right\n'
+	$(BIN)/spr select $(SAMPLE) --q 0.1 --truth $(SAMPLE):true_labels --out demo/clean.txt
+	@printf '\n== fix: correct every row from 300 answers, which a program gives here\n'
+	$(BIN)/spr fix $(SAMPLE) --ask "$(BIN)/python examples/checker.py $(SAMPLE) true_labels" --out demo/fixed.h5
+	@printf '\nThe selected rows are in demo/clean.txt, and the corrected data is in demo/fixed.h5.\n'
 
 test: $(VENV)/has-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
