@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -103,6 +104,24 @@ def test_answers_teach_and_prove_alike(spr, cluster, large, tmp_path):
     local, remote = spr(*words), spr(*words, "--scheduler", cluster.address)
     assert len(local.indices) > 15_000
     assert len(np.setxor1d(local.indices, remote.indices)) <= 10
+
+
+def test_fix_writes_the_same_file(spr, cluster, large, tmp_path):
+    ask = shlex.join(
+        [sys.executable, str(Path(__file__).parents[2] / "examples/checker.py"), str(large), "true_labels"]
+    )
+    words = ["fix", large, "--budget", 90, "--ask", ask, "--memory", "64M", "--quiet", "--out"]
+    local = spr(*words, tmp_path / "local.h5")
+    remote = spr(*words, tmp_path / "remote.h5", "--scheduler", cluster.address)
+    assert (remote.status, remote.stderr) == (0, local.stderr)
+    assert (tmp_path / "remote.answers.csv").read_text() == (tmp_path / "local.answers.csv").read_text()
+    with h5py.File(tmp_path / "local.h5") as here, h5py.File(tmp_path / "remote.h5") as there:
+        assert list(there) == list(here)
+        assert (here["label_source"][:] == b"model").sum() > 1000
+        np.testing.assert_allclose(there["p_clean"], here["p_clean"], atol=1e-4)
+        for name in set(here) - {"p_clean"}:
+            np.testing.assert_array_equal(there[name], here[name], name)
+    until(lambda: not cluster.tasks(), "the cluster to forget the run")
 
 
 def test_workers_read_text_as_it_was_stated(spr, cluster, noisy, tmp_path):
