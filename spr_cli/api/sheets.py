@@ -186,13 +186,14 @@ def _select_line(call: Call, proved: bool, **changed: list[Any]) -> str:
 
 def _with_features(call: Call, given: StoredLabels) -> dict[str, list[Any]]:
     """What `select` needs in the place of a file that has only labels."""
-    if not given.arrays or [(origin.file, origin.name) for origin in given.origins] != list(given.arrays):
+    arrays = [(origin.file, origin.name) for origin in given.label_origins]
+    if not arrays or [(origin.file, origin.name) for origin in given.origins] != arrays:
         return {}
     ids = call.source("ids")
-    if len(given.arrays) > 1:
+    if len(arrays) > 1:
         return {"features": ["FEATURES"], "labels": ["LABELS"], "ids": ["IDS"] * bool(ids)}
     labels = "".join([*call.sources("features"), call.source("labels") or ""])
-    ids = given.arrays[0][0].name + ids if ids and ids[0] == ":" else ids
+    ids = arrays[0][0].name + ids if ids and ids[0] == ":" else ids
     return {"features": ["FEATURES"], "labels": [labels], "ids": [ids] * bool(ids)}
 
 

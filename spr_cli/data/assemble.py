@@ -1,11 +1,9 @@
 """From stored rows and labels to the rows that a method can use."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from spr_cli.core.arrays import Mask
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED, Labels
 from spr_cli.core.messages import Message
@@ -17,7 +15,6 @@ from spr_cli.data.dataset import Dataset, Shard, StoredLabels
 from spr_cli.data.storage.layouts import join
 
 MOSTLY_SINGLE = 0.9
-OTHER_ZERO_WARNINGS = ("unwritten_rows", "zero_row_run")
 
 
 def unlabelled_warnings(given: StoredLabels) -> list[Message]:
@@ -44,17 +41,6 @@ def _check_classes(where: str, labels: Labels, is_batch: bool) -> None:
             "if these are identifiers, name the labels with {option.labels}."
         )
         raise InputError.of("class_for_each_row", text, where=where, classes=labels.classes, rows=rows)
-
-
-def _without(given: StoredLabels, usable: Mask) -> StoredLabels:
-    """Drop the classes that have lost all their rows."""
-    kept = np.bincount(given.codes[usable], minlength=given.labels.classes) > 0
-    if kept.all():
-        return given
-    codes = np.append(np.where(kept, np.cumsum(kept) - 1, UNLABELLED), UNLABELLED).astype(np.int32)[given.codes]
-    classes = np.flatnonzero(kept).tolist()
-    labels = Labels(codes, tuple(given.names[k] for k in classes))
-    return replace(given, labels=labels, values=tuple(given.values[k] for k in classes))
 
 
 def assemble(
@@ -87,8 +73,8 @@ def assemble(
             warnings.append(left_out(bad, "the features"))
         if len(zero):
             warnings.append(zeros_warning(zero, len(usable), skipped=True))
-        given = _without(given, usable)
-    elif not any(warning.kind in OTHER_ZERO_WARNINGS for warning in warnings):
+        given = given.keeping(given.labels.count(usable) > 0, given.codes)
+    elif not any(warning.kind == "unwritten_rows" for warning in warnings):
         failed = failed_embeddings(whole, runner)
         if len(failed := failed[usable[failed]]):
             warnings.append(zeros_warning(failed, len(usable), skipped=False))
@@ -103,7 +89,6 @@ def assemble(
         index,
         given.codes,
         tuple(Shard(*size) for size in sizes),
-        given.files,
         taken,
         tuple(warnings),
         inputs=given.inputs,

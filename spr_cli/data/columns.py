@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -72,7 +71,7 @@ def _places(address: Address, given: Given | int) -> list[tuple[InputFile, int, 
 def _entries(source: str, given: Given | int, role: arrays.Role) -> Iterator[tuple[Container, Entry]]:
     """The array that a source names: in its own file, or for `:NAME` in each of the files that `given` came from."""
     address = parse_address(source)
-    labelled: dict[Path, str] = {} if isinstance(given, int) else {f.path: name for f, name in _stored(given).arrays}
+    labelled = {} if isinstance(given, int) else {o.file.path: o.name for o in _stored(given).label_origins}
     for file, rows, group in _places(address, given):
         with open_container(file, address.name, [rows]) as container:
             name = in_group(container, address.name, group)
@@ -107,7 +106,7 @@ def matched_entries(
 def read_truth(source: str, given: Given, *, unlabelled: Sequence[str] | None = None) -> Truth:
     """True labels for every stored row, matched to the given classes by name or by stored value."""
     loader, labels = SourceLoader(), _stored(given)
-    judged = {(file.path, name) for file, name in labels.arrays}
+    judged = {(origin.file.path, origin.name) for origin in labels.label_origins}
     features = {origin.file.path: origin.columns for origin in labels.origins}
     for container, entry in matched_entries(source, given, arrays.TRUTH, loader):
         if entry.name in features.get(container.file.path, ()):
@@ -127,19 +126,12 @@ def match_truth(loader: SourceLoader, given: StoredLabels, unlabelled: Sequence[
     if unlabelled is None and -1 in map(key_of, given.values):
         unlabelled = ["-100"]
     truth = loader.labels(unlabelled, (), "true labels")
-    # Where both sides name their classes, equal numbers prove nothing.
-    by_number = all(name == str(value) for name, value in zip(given.names, given.values, strict=True))
-    names, table = list(given.names), []
-    for name, value in zip(truth.names, truth.values, strict=True):
-        code = given.code_of(name)
-        if code is None and by_number:
-            code = given.code_of(str(int(value) if isinstance(value, bool) else value))
-        if code is None:
-            code = len(names)
-            names.append(given.absent.get(value, name) if name == str(value) else name)
-        table.append(code)
+    table, names = given.codes_for(truth)
+    if not len(table):
+        text = "{where} holds no true label: every row is unlabelled. Check {option.truth} and {option.unlabelled}."
+        raise InputError.of("no_true_labels", text, where=truth.taken)
     warnings = list(truth.warnings)
-    if table and min(table) >= len(given.names):
+    if table.min() >= len(given.names):
         text = "The true labels in {where} ({truth}) share no class with the labels ({labels}), so all count as wrong."
         true, ours = (each.labels.mention(range(min(3, len(each.names)))) for each in (truth, given))
         warnings.append(Message("truth_shares_no_class", text, where=truth.taken, truth=true, labels=ours))
@@ -150,11 +142,8 @@ def match_truth(loader: SourceLoader, given: StoredLabels, unlabelled: Sequence[
         )
         missing, extra = given.labels.mention(never), names[len(given.names)]
         warnings.append(Message("truth_classes_differ", text, where=truth.taken, missing=missing, extra=extra))
-    if not table:
-        text = "{where} holds no true label: every row is unlabelled. Check {option.truth} and {option.unlabelled}."
-        raise InputError.of("no_true_labels", text, where=truth.taken)
     codes = np.array([*table, UNLABELLED], np.int32)[truth.codes]
-    return Truth(codes, tuple(names), truth.taken, tuple(warnings), inputs=truth.inputs)
+    return Truth(codes, names, truth.taken, tuple(warnings), inputs=truth.inputs)
 
 
 def _read_texts(source: str, rows: Given | int, role: arrays.Role, warn: Warn | None) -> NDArray[Any]:

@@ -1,15 +1,16 @@
 """What the reading layer hands to the commands."""
 
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.core.arrays import Ids, Ints
+from spr_cli.core.arrays import Ids, Ints, Mask
 from spr_cli.core.labels import UNLABELLED, Labels
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows
@@ -43,6 +44,11 @@ class FromFiles:
     _: KW_ONLY
     inputs: tuple[InputFile, ...] = ()
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Every file that is read, so that no output overwrites one."""
+        return paths_of(self.inputs)
+
     def check_unchanged(self) -> None:
         """Raise InputError if a file has changed since it was opened. Call it before publishing any output."""
         for file in self.inputs:
@@ -63,9 +69,8 @@ class StoredLabels(FromFiles):
     warnings: tuple[Message, ...] = ()
     absent: dict[Value, str] = field(default_factory=dict)  # classes that are named and have no row
     origins: tuple[Origin, ...] = ()
-    arrays: tuple[tuple[InputFile, str], ...] = ()  # where the labels were read
     markers: tuple[str, ...] = ()  # the values that were found, and taken to mean "no label"
-    label_origins: tuple[Origin, ...] = ()  # like `arrays`, with their lengths; none for labels that no file stores
+    label_origins: tuple[Origin, ...] = ()  # where the labels were read; none for labels that no file stores
     partners: Ints | None = None  # after a join by identifiers, each row's line among those labels, or NOT_FOUND
     ids: Ids | None = None  # the user's identifiers, if they were named. Lists and sheets may then use them
     ids_name: str = ""  # of their column
@@ -81,10 +86,6 @@ class StoredLabels(FromFiles):
     @property
     def names(self) -> tuple[str, ...]:
         return self.labels.names
-
-    @property
-    def files(self) -> tuple[Path, ...]:
-        return paths_of(self.inputs)
 
     @cached_property
     def _codes_by_spelling(self) -> dict[Value, int]:
@@ -109,6 +110,27 @@ class StoredLabels(FromFiles):
             found[_likeness(name)] = None if _likeness(name) in found else k
         return found
 
+    def codes_for(self, other: "StoredLabels") -> tuple[Ints, tuple[str, ...]]:
+        """Our code for each of the other's classes, and our names followed by those of the classes that we lack."""
+        # Where both sides name their classes, equal numbers prove nothing.
+        by_number = all(name == str(value) for name, value in zip(self.names, self.values, strict=True))
+        names, codes = list(self.names), []
+        for name, value in zip(other.names, other.values, strict=True):
+            code = self.code_of(name)
+            if code is None and by_number:
+                code = self.code_of(str(int(value) if isinstance(value, bool) else value))
+            if code is None:
+                code = len(names)
+                names.append(self.absent.get(value, name) if name == str(value) else name)
+            codes.append(code)
+        return np.array(codes, np.int32), tuple(names)
+
+    def keeping(self, classes: Mask, codes: Ints) -> "StoredLabels":
+        """With these codes and only these classes, numbered anew. The rows of the others have no label."""
+        renumbered = np.append(np.where(classes, classes.cumsum() - 1, UNLABELLED), UNLABELLED).astype(np.int32)
+        labels = Labels(renumbered[codes], tuple(compress(self.names, classes)))
+        return replace(self, labels=labels, values=tuple(compress(self.values, classes)))
+
     def as_stored(self, codes: Ints) -> NDArray[Any]:
         """Codes as the values that the file had for them. No label is -1, NaN beside a class -1, or empty text."""
         if not all(isinstance(value, int) and abs(value) < 2**63 for value in self.values):
@@ -132,7 +154,6 @@ class Dataset(FromFiles):
     index: Ints  # ascending: where each usable row stands in the input
     stored_labels: Ints  # a code for every stored row, UNLABELLED where it has none
     shards: tuple[Shard, ...]
-    files: tuple[Path, ...]  # every file that is read, so that no output overwrites one
     taken: str  # which features and labels were taken, in a phrase
     warnings: tuple[Message, ...]
     given: StoredLabels = field(kw_only=True)  # `stored_labels` with their names and stored values
@@ -156,7 +177,3 @@ class Truth(FromFiles):
     names: tuple[str, ...]  # the given names, then those further classes
     taken: str = ""
     warnings: tuple[Message, ...] = ()
-
-    @property
-    def files(self) -> tuple[Path, ...]:
-        return paths_of(self.inputs)

@@ -17,7 +17,7 @@ from spr_cli.data.checks.finite import FiniteRows
 from spr_cli.data.checks.leaks import without_leaks
 from spr_cli.data.checks.unwritten import unwritten_rows
 from spr_cli.data.columns import read_labels, with_ids
-from spr_cli.data.dataset import Dataset, FromFiles, StoredLabels, paths_of
+from spr_cli.data.dataset import Dataset, FromFiles, StoredLabels
 from spr_cli.data.discovery.arrays import LABELS
 from spr_cli.data.discovery.names import natural
 from spr_cli.data.id_sources import check_same_order, ids_beside, own_ids, same_files, stated_ids
@@ -156,10 +156,6 @@ class Features(FiniteRows, FromFiles):
     taken: str = ""
     warnings: tuple[Message, ...] = ()
     columns: tuple[str, ...] = ()  # their names, if they are a table's
-
-    @property
-    def files(self) -> tuple[Path, ...]:
-        return paths_of(self.inputs)
 
 
 def open_features(

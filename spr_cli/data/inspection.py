@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED, Labels
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.address import all_matches, parse_address
-from spr_cli.data.checks.finite import mention_rows
-from spr_cli.data.checks.survey import Survey, survey
-from spr_cli.data.checks.unwritten import NARROWEST_ZERO_ROW
+from spr_cli.data.checks.finite import bad_rows, mention_rows
+from spr_cli.data.checks.unwritten import NARROWEST_ZERO_ROW, zero_rows
 from spr_cli.data.columns import read_labels
 from spr_cli.data.dataset import StoredLabels
 from spr_cli.data.formats.container import Entry
@@ -30,6 +31,17 @@ class Listed:
     file: InputFile
     format: str
     entries: list[Entry]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass over the features shows."""
+
+    bad: Ints  # rows with a NaN or an infinity
+    zero: Ints  # rows that are all zeros
+    copies: int  # rows that repeat an earlier one exactly
+    low: Floats  # of each column, over the finite rows
+    high: Floats
 
 
 @dataclass
@@ -81,6 +93,25 @@ def _label_findings(labels: Labels) -> Iterator[Message]:
     if len(small := np.flatnonzero(labels.counts < FEW_ROWS)):
         text = "Classes with fewer than {rows} rows are hard to judge: {classes}."
         yield Message("small_classes", text, rows=FEW_ROWS, classes=labels.mention(small.tolist()))
+
+
+def _survey_block(block: Floats) -> tuple[Any, ...]:
+    bad = bad_rows(block)
+    good = block[~bad] if bad.any() else block
+    bits = (good + 0.0).view(np.uint32)  # adding zero makes -0.0 equal 0.0
+    weights = np.random.default_rng(0).integers(1 << 64, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)
+    hashes = np.einsum("ij,j->i", bits, weights, dtype=np.uint64)
+    return good.min(axis=0, initial=np.inf), good.max(axis=0, initial=-np.inf), bad, zero_rows(block), hashes
+
+
+def survey(rows: Rows, runner: Runner) -> Survey:
+    low, high, by_row = np.full(rows.shape[1], np.inf), np.full(rows.shape[1], -np.inf), []
+    for least, most, *found in runner.scan("Inspecting", rows, _survey_block):
+        low, high = np.minimum(low, least), np.maximum(high, most)
+        by_row.append(found)
+    bad, zero, hashes = map(np.concatenate, zip(*by_row, strict=True))
+    hashes.sort()
+    return Survey(np.flatnonzero(bad), np.flatnonzero(zero), int(np.sum(hashes[1:] == hashes[:-1])), low, high)
 
 
 def _feature_findings(values: Survey, rows: int) -> Iterator[Message]:

@@ -7,10 +7,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 MOST_OBJECTS = 20_000  # in a file; one with a data set for each row would take minutes to walk
-PREFIXES = ("HDF5_EXT_PREFIX", "HDF5_VDS_PREFIX")
 
 
 def linked_files(paths: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
@@ -26,9 +25,10 @@ def linked_files(paths: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
 
 
 def _linked_from(path: Path) -> list[Path]:
+    """The reader says what is wrong with a damaged file."""
     found: list[Path] = []
-    with suppress(OSError, RuntimeError, KeyError, ValueError):  # the reader says what is wrong with a damaged file
-        if _is_hdf5(path):
+    with suppress(OSError, RuntimeError, KeyError, ValueError), path.open("rb") as stream:
+        if is_hdf5(stream):
             import h5py
 
             with h5py.File(path, "r") as file:
@@ -37,11 +37,10 @@ def _linked_from(path: Path) -> list[Path]:
     return found
 
 
-def _is_hdf5(path: Path) -> bool:
-    """Without loading the library. The signature stands at 0, or after a user block."""
-    with path.open("rb") as file:
-        places = [0, *(512 << k for k in range(path.stat().st_size.bit_length() - 9))]
-        return any(file.seek(place) == place and file.read(4) == b"\x89HDF" for place in places)
+def is_hdf5(stream: IO[bytes]) -> bool:
+    """Without loading the library. The signature stands at 0, or after a user block of 512 times a power of two."""
+    places = [0, *(512 << k for k in range(stream.seek(0, os.SEEK_END).bit_length() - 9))]
+    return any(stream.seek(place) == place and stream.read(8) == b"\x89HDF\r\n\x1a\n" for place in places)
 
 
 def _members(file: Any) -> Iterator[list[str]]:
@@ -58,21 +57,21 @@ def _members(file: Any) -> Iterator[list[str]]:
                 seen.add(node.id)
                 groups.append(node)
             if isinstance(link, h5py.ExternalLink):
-                yield _locate(link.filename, file.filename)
+                yield locate(link.filename, file.filename, "HDF5_EXT_PREFIX")
             elif not isinstance(node, h5py.Dataset):
                 yield []
             elif node.is_virtual:
                 names = {source.file_name for source in node.virtual_sources()}
-                yield [path for name in names for path in _locate(name, file.filename)]
+                yield [path for name in names for path in locate(name, file.filename, "HDF5_VDS_PREFIX")]
             else:
                 prefix = os.fsdecode(node.id.get_access_plist().get_efile_prefix())
                 yield list(filter(os.path.isfile, (os.path.join(prefix, name) for name, *_ in node.external or ())))
 
 
-def _locate(name: str, linking: str) -> list[str]:
+def locate(name: str, linking: str, variable: str) -> list[str]:
     """In the order in which the library looks. In the name of a virtual source, %b counts a series of files."""
     home, real_home = os.path.dirname(linking), os.path.dirname(os.path.realpath(linking))
-    stated = os.pathsep.join(os.environ.get(key, "") for key in PREFIXES).replace("${ORIGIN}", home).split(os.pathsep)
+    stated = os.environ.get(variable, "").replace("${ORIGIN}", home).split(os.pathsep)
     relative = os.path.basename(name) if os.path.isabs(name) else name
     places = [os.path.join(folder, relative) for folder in (*filter(None, stated), home, ".", real_home)]
     for place in [name, *places] if os.path.isabs(name) else places:

@@ -28,7 +28,6 @@ class SourceLoader:
     inputs: list[InputFile] = field(default_factory=list)
     warnings: list[Message] = field(default_factory=list)
     columns: list[LabelColumn] = field(default_factory=list)
-    arrays: list[tuple[InputFile, str]] = field(default_factory=list)
     label_origins: list[Origin] = field(default_factory=list)
     join: Join | None = None  # how the lines that are read go with the data's rows, if not by position
 
@@ -43,7 +42,6 @@ class SourceLoader:
 
     def add_labels(self, container: Container, entry: Entry) -> None:
         self.columns.append(read_column(entry))
-        self.arrays.append((container.file, entry.name))
         self.label_origins.append(origin_of(container, entry))
 
     def add_label_file(self, address: Address, rows: int | None) -> Origin:
@@ -64,7 +62,6 @@ class SourceLoader:
             (*self.capped_warnings(), *classes.warnings),
             classes.absent,
             tuple(origins),
-            tuple(self.arrays),
             classes.markers,
             tuple(self.label_origins),
             inputs=tuple(dict.fromkeys(self.inputs)),
@@ -89,13 +86,8 @@ def _joined(lines: StoredLabels, join: Join, noun: str) -> StoredLabels:
     """The labels in the order of the data's rows, without the classes that only spare lines have."""
     partners = join.partners(lines.codes, lines.codes != UNLABELLED, noun, lines.names.__getitem__)
     codes = np.append(lines.codes, UNLABELLED)[partners]
-    kept = np.flatnonzero(Labels(codes, lines.names).counts)
-    renumbered = np.full(len(lines.names) + 1, UNLABELLED, np.int32)
-    renumbered[kept] = np.arange(len(kept))
     return replace(
-        lines,
-        labels=Labels(renumbered[codes], tuple(lines.names[k] for k in kept)),
-        values=tuple(lines.values[k] for k in kept),
+        lines.keeping(Labels(codes, lines.names).counts > 0, codes),
         taken=f"{lines.taken} ({join.phrase})",
         warnings=(*lines.warnings, *join.warnings(noun)),
         partners=partners,

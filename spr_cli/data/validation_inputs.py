@@ -55,21 +55,10 @@ def group_codes(texts: NDArray[Any]) -> Ints:
 
 def in_classes_of(training: Dataset, test: Dataset) -> Labels:
     """The test labels in the training set's codes. Classes that only the test set has come after those."""
-    known = training.given
-    # Where both sides name their classes, equal numbers prove nothing.
-    by_number = all(name == str(value) for name, value in zip(known.names, known.values, strict=True))
-    names, table = list(known.names), []
-    for name, value in zip(test.given.names, test.given.values, strict=True):
-        code = known.code_of(name)
-        if code is None and by_number:
-            code = known.code_of(str(value))
-        if code is None:
-            code = len(names)
-            names.append(name)
-        table.append(code)
-    if min(table) >= len(known.names):
+    table, names = training.given.codes_for(test.given)
+    if table.min() >= len(training.given.names):
         raise InputError(
             f"The test labels ({test.labels.mention(range(2))}, ...) share no class with the training labels "
             f"({training.labels.mention(range(2))}, ...); spell the classes the same way in both."
         )
-    return Labels(np.array(table)[test.labels.codes], tuple(names))
+    return Labels(table[test.labels.codes], names)

@@ -16,8 +16,8 @@ from source_tools import NAMES, ROWS, WORDS, X, Y, check, everything, h5, in_emp
 
 from spr_cli.data import open_features, read_ids
 from spr_cli.data.formats.hdf5 import store as hdf5_store
+from spr_cli.data.formats.hdf5.store import TiledRows
 from spr_cli.data.storage import scratch
-from spr_cli.data.storage.decoded import TiledRows
 from spr_cli.data.storage.layouts import FlatRows, GridRows
 
 LAYOUTS = [
@@ -377,9 +377,7 @@ def test_a_virtual_data_set_that_grows_with_its_sources():
         layout[k:end:2] = h5py.VirtualSource(f"part{k}.h5", "x", (1, 20), maxshape=(None, 20))[:end]
     with h5py.File(h5(sets={"labels": Y}), "a") as file:
         file.create_virtual_dataset("features", layout)
-    check("a.h5")
-    h5("part0.h5", {"x": X[:100:2]}, maxshape=(None, 20))
-    refused(r"part0\.h5:x is too short", "a.h5")
+    refused("grows with its sources", "a.h5")
 
 
 def test_a_virtual_data_set_of_a_series_of_files():
@@ -390,7 +388,8 @@ def test_a_virtual_data_set_of_a_series_of_files():
     with h5py.File(h5(sets={"labels": Y}), "a") as file:
         h5py.h5d.create(file.id, b"features", h5py.h5t.NATIVE_FLOAT, space, dcpl=plist)
     parts = [h5(f"part{k}.h5", {"x": part}) for k, part in enumerate(np.split(X, 3))]
-    assert [path.name for path in check("a.h5").files] == ["a.h5", *parts]
+    refused("grows with its sources", "a.h5")
+    check(*parts, labels="a.h5:labels")
 
 
 @pytest.mark.parametrize("moved", [["all.h5", "part0.h5", "part1.h5"], []], ids=["beside the link", "beside the file"])

@@ -146,7 +146,7 @@ def test_rows_of_zeros_at_the_end():
 
 
 def test_rows_of_zeros_further_up():
-    assert "run of rows that are all zeros" in warnings_of(zeroed(slice(40, 70)))
+    assert "all zeros in 30 of 120 rows" in warnings_of(zeroed(slice(40, 70)))
     assert "all zeros in 12 of 120 rows" in warnings_of(zeroed(slice(3, None, 10)))
 
 

@@ -23,7 +23,6 @@ HEAD_ROWS = 256
 NARROWEST_ZERO_ROW = 16  # in fewer columns, a row of zeros is no surprise
 FEWEST_ROWS = 8  # a shorter run of zeros may be chance
 LARGE_SHARE = 0.1
-PROBES = 64
 DENSE_SHARE = 0.25  # of the columns; a ReLU leaves about half at zero
 SPARSEST = 0.05  # of the rows may be sparser
 CHEAP_VALUES = 1 << 25  # a larger table is read for this alone only if its probe has a row of zeros
@@ -35,23 +34,10 @@ def _is_direct(rows: Rows) -> bool:
     return isinstance(rows, FlatRows | GridRows) and isinstance(rows.source, InputFile)
 
 
-def ends_are_cheap(rows: Rows, *, alone: bool) -> bool:
-    """Threads should share the unpacking of many shards, or of chunks that span all the rows."""
-    return _is_direct(rows) or (alone and rows.grain == 1)
-
-
-def _are_zeros(rows: Rows, start: int, stop: int) -> bool:
-    return not rows.read(start, stop).any()
-
-
-def _starts_full(rows: Rows, stop: int) -> bool:
-    """Whether the first rows are never all zeros, so that later ones stand out."""
-    return bool(rows.read(0, min(stop, HEAD_ROWS)).any(axis=1).all())
-
-
 def _zero_tail(rows: Rows) -> int:
+    """How many rows of zeros end a table whose first rows have none."""
     total, columns = rows.shape
-    if not _are_zeros(rows, total - 1, total):
+    if rows.read(total - 1, total).any():
         return 0
     stop, step = total, max(READ_VALUES // columns, 1)
     while stop:
@@ -60,22 +46,7 @@ def _zero_tail(rows: Rows) -> int:
             stop = start + int(live[-1]) + 1
             break
         stop = start
-    return total - stop if _starts_full(rows, stop) else 0
-
-
-def _gap_warnings(where: str, rows: Rows, codes: Ints, probes: int) -> list[Message]:
-    """A run of zeros among the rows that `codes` covers, as one of several writers leaves when it dies."""
-    if not probes or not _is_direct(rows) or rows.grain > 1 or rows.shape[1] < NARROWEST_ZERO_ROW:
-        return []
-    for start in range(0, len(codes) - FEWEST_ROWS, max(len(codes) // probes, FEWEST_ROWS)):
-        stop = start + FEWEST_ROWS
-        if (codes[start:stop] != UNLABELLED).all() and _are_zeros(rows, start, stop):
-            text = (
-                "{where} has a run of rows that are all zeros, around its row {row}; "
-                "check that its writer filled every row. spr inspect counts them."
-            )
-            return [Message("zero_row_run", text, where=where, row=start)] if _starts_full(rows, start // 2) else []
-    return []
+    return total - stop if rows.read(0, min(stop, HEAD_ROWS)).any(axis=1).all() else 0
 
 
 def _is_unfinished(rows: Rows, tail: Ints) -> bool:
@@ -113,8 +84,8 @@ def unwritten_rows(shards: Sequence[tuple[str, Rows]], codes: Ints, skip: bool) 
             warnings.append(_unwritten(fault, skip=skip, refuse=True, **fields))
             runs = np.split(start + found, np.flatnonzero(np.diff(found) > 1) + 1)
             spans += [slice(run[0], run[-1] + 1) for run in runs]
-        size = _zero_tail(rows) if ends_are_cheap(rows, alone=len(shards) == 1) else 0
-        warnings += _gap_warnings(where, rows, codes[start : end - size], PROBES // len(shards))
+        # Threads should share the unpacking of many shards, or of chunks that span all the rows.
+        size = _zero_tail(rows) if _is_direct(rows) or len(shards) == rows.grain == 1 else 0
         tail = codes[end - size : end]
         tail = tail[tail != UNLABELLED]
         if len(tail) < (2 if rows.shape[1] >= NARROWEST_ZERO_ROW else FEWEST_ROWS):

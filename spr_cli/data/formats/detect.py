@@ -11,20 +11,14 @@ from spr_cli.data.checks import size_limits
 from spr_cli.data.formats.container import Container
 from spr_cli.data.formats.folders import PartName, partition_columns
 from spr_cli.data.formats.metadata import apply_metadata
+from spr_cli.data.linked_files import is_hdf5
 from spr_cli.data.storage.files import CopiedFile, InputFile, copy_of
 from spr_cli.data.tables.text import open_text
 
-HDF5 = b"\x89HDF\r\n\x1a\n"
-HEAD_BYTES = 4096 + len(HDF5)
+HEAD_BYTES = 4096
 ARROW = {b"PAR1\x15": "Parquet", b"ARROW1\0\0": "Arrow", b"\xff\xff\xff\xff": "Arrow stream"}
 MODULES = {b"\x1f\x8b\x08": "gzip", b"\xfd7zXZ\0": "lzma"} | {b"BZh%d1AY&SY" % k: "bz2" for k in range(1, 10)}
 _copies: weakref.WeakValueDictionary[InputFile, CopiedFile] = weakref.WeakValueDictionary()
-
-
-def _is_hdf5(file: InputFile, head: bytes) -> bool:
-    """The signature stands at 0, or after a user block of 512 bytes times a power of two."""
-    offsets = [0, *(512 << k for k in range(file.size.bit_length() - 9))]
-    return any((head[at : at + 8] if at < len(head) else file.read(at, 8)) == HDF5 for at in offsets)
 
 
 def open_container(file: InputFile, name: str | None = None, lengths: Sequence[int] = ()) -> Container:
@@ -50,7 +44,7 @@ def _open(file: InputFile, name: str | None, lengths: Sequence[int]) -> Containe
         from spr_cli.data.formats import numpy_files
 
         return numpy_files.open_npy(file) if head[0] == 0x93 else numpy_files.open_zip(file)
-    if _is_hdf5(file, head):
+    if is_hdf5(file.stream()):
         from spr_cli.data.formats.hdf5.listing import open_hdf5
 
         return open_hdf5(file, name, matlab=head.startswith(b"MATLAB"))

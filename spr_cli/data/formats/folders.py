@@ -6,19 +6,16 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
-from numpy.typing import NDArray
 
 from spr_cli.core.errors import InputError
-from spr_cli.core.rows import Rows
 from spr_cli.data.discovery.names import natural
 from spr_cli.data.formats import refusals
 from spr_cli.data.formats.container import TEXT, Container, Entry
+from spr_cli.data.storage.in_memory import ArrayStore
 
 PARTITION = re.compile(r"(\w[^=]*)=(.*)")
 NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -113,25 +110,15 @@ def _saved_files(folder: str) -> list[str]:
         raise InputError(f"{state} is damaged; save the data set again.") from error
 
 
-@dataclass(frozen=True)
-class _Constant:
-    value: str
-
-    def rows(self, entry: Entry) -> Rows:
-        raise NotImplementedError("text is never read as features")
-
-    def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
-        yield np.full(entry.length, self.value, TEXT)
-
-
 def partition_columns(table: Container, columns: dict[str, str]) -> list[Entry]:
     """The columns that a part has only in its path, as `label` in label=cat/part-0.parquet."""
     names = {entry.name for entry in table.entries}
     if not table.gather or not names or names == {""}:
         return []
     shape = table.entries[0].shape[:1]
+    stores = {name: ArrayStore(np.broadcast_to(np.array(value, TEXT), shape)) for name, value in columns.items()}
     return [
-        Entry(table.file.name, name, shape, TEXT, _Constant(value), from_text=True, layout="folder name")
-        for name, value in columns.items()
+        Entry(table.file.name, name, shape, TEXT, store, from_text=True, layout="folder name")
+        for name, store in stores.items()
         if name not in names
     ]

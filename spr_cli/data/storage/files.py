@@ -5,7 +5,6 @@ import os
 import stat
 import sys
 import weakref
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -217,16 +216,8 @@ def open_file(name: str) -> InputFile:
         cause = getattr(error, "strerror", error)
         raise InputError(f"{name} cannot be read ({cause}); check the path and its permissions.") from error
     if stat.S_ISDIR(status.st_mode):
-        raise InputError(f"{name} is a folder; name the files in it, such as {_pattern_in(name)}.")
+        raise InputError(f"{name} is a folder; name a file in it.")
     raise InputError(f"{name} is empty, or a device and not a file; give a file or a pipe.")
-
-
-def _pattern_in(folder: str) -> str:
-    """A pattern for the commonest kind of file in a folder."""
-    with suppress(OSError, IndexError):
-        suffixes = Counter(Path(name).suffix for name in os.listdir(folder) if name[0] not in "._")
-        return os.path.join(folder, f"*{suffixes.most_common(1)[0][0]}")
-    return os.path.join(folder, "*.h5")
 
 
 def _absent(name: str) -> str:

@@ -1,6 +1,6 @@
 """Rows that lie in a file uncompressed, read by position so that threads never wait for each other."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,12 +45,18 @@ def transpose(block: NDArray[Any]) -> NDArray[Any]:
     return transposed
 
 
-def side_by_side(slabs: NDArray[Any], columns: int) -> NDArray[Any]:
-    """Slabs of shape (slabs, rows, width) as one table, cut to its columns."""
-    count, rows, width = slabs.shape
-    # Moving each slab's row as one item is several times as fast as moving its values.
-    items = slabs if width == 1 else slabs.view(f"V{width * slabs.itemsize}")
-    return transpose(items[:, :, 0]).view(slabs.dtype).reshape(rows, count * width)[:, :columns]
+def read_bands(table: Any, start: int, stop: int, slabs_of: Callable[[int, int, int], NDArray[Any]]) -> Floats:
+    """Rows of a table of tiles. `slabs_of(band, start, stop)` gives some rows of each tile in a band."""
+    height, (rows, columns), parts = table.tile[0], table.shape, []
+    stop = min(stop, rows)
+    for band in range(start // height, -(-stop // height)) if start < stop else ():
+        slabs = slabs_of(band, max(start - band * height, 0), min(stop - band * height, height))
+        if len(slabs) > 1:  # moving each slab's row as one item is several times as fast as moving its values
+            items = slabs if slabs.shape[2] == 1 else slabs.view(f"V{slabs.shape[2] * slabs.itemsize}")
+            slabs = transpose(items[:, :, 0]).view(slabs.dtype)[None]
+        parts.append(slabs[0, :, :columns])
+    empty = np.empty((0, columns), table.dtype)
+    return widen(widen_bfloat16(parts[0] if len(parts) == 1 else np.concatenate([empty, *parts], dtype=table.dtype)))
 
 
 def fill(source: Bytes, offsets: list[int], parts: NDArray[Any], cuts: Sequence[int] | None = None) -> None:
@@ -113,19 +119,13 @@ class GridRows:
         return 1 if slabs == 1 else min(self.tile[0], COLUMN_GRAIN, 16 * slabs)
 
     def read(self, start: int, stop: int) -> Floats:
-        height, stop = self.tile[0], min(stop, self.shape[0])
-        if stop <= start:
-            return widen(widen_bfloat16(np.empty((0, self.shape[1]), self.dtype)))
-        cuts = [start, *range((start // height + 1) * height, stop, height), stop]
-        parts = [self._band(cuts[k], cuts[k + 1]) for k in range(len(cuts) - 1)]
-        return widen(widen_bfloat16(parts[0] if len(parts) == 1 else np.concatenate(parts, dtype=self.dtype)))
+        return read_bands(self, start, stop, self._slabs)
 
-    def _band(self, start: int, stop: int) -> NDArray[Any]:
-        band, within = divmod(start, self.tile[0])
-        offsets = self.offsets[band] + within * self.tile[1] * self.dtype.itemsize
+    def _slabs(self, band: int, start: int, stop: int) -> NDArray[Any]:
+        offsets = self.offsets[band] + start * self.tile[1] * self.dtype.itemsize
         slabs = np.empty((len(offsets), stop - start, self.tile[1]), self.dtype)
         fill(self.source, offsets.tolist(), slabs)
-        return slabs[0, :, : self.shape[1]] if len(slabs) == 1 else side_by_side(slabs, self.shape[1])
+        return slabs
 
 
 @dataclass(frozen=True)

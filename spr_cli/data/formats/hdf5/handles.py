@@ -17,6 +17,7 @@ import h5py
 import numpy as np
 
 from spr_cli.core.errors import InputError, SprError
+from spr_cli.data.linked_files import locate
 from spr_cli.data.storage.files import InputFile, open_file
 
 LIBRARY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError, AttributeError)
@@ -158,15 +159,6 @@ def _check_external(where: str, data: Any) -> list[InputFile]:
     return files
 
 
-def _locate(name: str, data: Any) -> str | None:
-    """Where the library will find a virtual source, in the order that it looks."""
-    home, real_home = (os.path.dirname(spell(data.file.filename)) for spell in (str, os.path.realpath))
-    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", home).split(os.pathsep)
-    relative = os.path.basename(name) if os.path.isabs(name) else name
-    places = [os.path.join(folder, relative) for folder in (*filter(None, prefixes), home, ".", real_home)]
-    return next(filter(os.path.isfile, [name, *places] if os.path.isabs(name) else places), None)
-
-
 def _is_unlimited(space: Any) -> bool:
     if space.get_select_type() != h5py.h5s.SEL_HYPERSLABS or not space.is_regular_hyperslab():
         return False
@@ -174,46 +166,26 @@ def _is_unlimited(space: Any) -> bool:
     return h5py.h5s.UNLIMITED in (*counts, *blocks)
 
 
-def _size_within(space: Any, shape: tuple[int, ...]) -> int:
-    """The number of places in a selection. An unlimited one goes as far as `shape`."""
-    if not _is_unlimited(space):
-        return int(space.get_select_npoints())
-    total = 1
-    for size, start, stride, count, block in zip(shape, *space.get_regular_hyperslab(), strict=True):
-        room = max(size - start, 0)
-        total *= min(count * block, room if count == 1 else room // stride * block + min(room % stride, block))
-    return total
-
-
-def _sources(data: Any) -> Iterator[tuple[Any, int]]:
-    """Each source, with the number of places that it should fill. In a name, %b counts the blocks of a series."""
-    for source in data.virtual_sources():
-        size = _size_within(source.vspace, data.shape)
-        if not _is_unlimited(source.vspace) or _is_unlimited(source.src_space):
-            yield source, size
-            continue
-        _, _, counts, blocks = source.vspace.get_regular_hyperslab()
-        each = math.prod(blocks) * math.prod(count for count in counts if count != h5py.h5s.UNLIMITED)
-        for k in range(-(-size // each)):
-            file, name = (text.replace("%b", str(k)) for text in (source.file_name, source.dset_name))
-            yield source._replace(file_name=file, dset_name=name), min(each, size - k * each)
-
-
 def _check_virtual(where: str, data: Any, needed: tuple[int, ...], depth: int) -> list[InputFile]:
     if depth > DEEPEST_VIRTUAL:
         raise InputError(f"{where} is a virtual data set whose sources lead in a circle; write it again.")
     files, mapped = [], 0
-    for source, size in _sources(data):
-        mapped += size
+    for source in data.virtual_sources():
+        if _is_unlimited(source.vspace):
+            raise InputError(
+                f"{where} is a virtual data set that grows with its sources, so a gap in it would pass for zeros; "
+                "give those files in its place, or copy it into a plain data set."
+            )
+        mapped += (size := source.vspace.get_select_npoints())
         if source.file_name == ".":
             files += _check_source(where, data.file, source, size, depth)
             continue
-        if (path := _locate(source.file_name, data)) is None:
+        if not (paths := locate(source.file_name, data.file.filename, "HDF5_VDS_PREFIX")):
             raise InputError(
                 f"{where} is a virtual data set whose source {source.file_name} is missing, and would read as zeros; "
                 "put that file back."
             )
-        files.append(open_file(os.path.abspath(path)))
+        files.append(open_file(os.path.abspath(paths[0])))
         with open_handle(files[-1]) as handle:
             files += _check_source(where, handle, source, size, depth)
     if mapped < math.prod(needed):
@@ -228,8 +200,6 @@ def _check_source(where: str, handle: Any, source: Any, size: int, depth: int) -
         raise InputError(f"{where} is a virtual data set whose source {name} is missing; it would read as zeros.")
     if space.get_select_type() == h5py.h5s.SEL_ALL:
         needed, short = data.shape, data.size < size
-    elif _is_unlimited(space):
-        needed, short = data.shape, _size_within(space, data.shape) < size
     else:
         needed = tuple(last + 1 for last in space.get_select_bounds()[1])
         short = len(needed) != data.ndim or bool(np.greater(needed, data.shape).any())

@@ -23,10 +23,10 @@ from spr_cli.data.formats.metadata import all_values
 from spr_cli.data.formats.records import fields_of
 from spr_cli.data.formats.sparse import PARTS, sparse_entry
 from spr_cli.data.labels.values import as_text, as_value
+from spr_cli.data.linked_files import MOST_OBJECTS
 from spr_cli.data.storage.files import InputFile
 from spr_cli.data.storage.layouts import BFLOAT16, AdjacentRows
 
-MOST_OBJECTS = 20_000
 PRIVATE_GROUPS = ("#refs#", "#subsystem#", "__categories")
 
 

@@ -6,7 +6,9 @@ would make threads queue. h5py decodes all else, once, in tiles made of whole ch
 
 import math
 import os
+import threading
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.core.errors import InputError
+from spr_cli.core.arrays import Floats
+from spr_cli.core.errors import InputError, SprError
 from spr_cli.core.rows import Rows
 from spr_cli.data.checks import size_limits
 from spr_cli.data.formats.container import BLOCK_BYTES, Entry, FlatStore
@@ -27,9 +30,10 @@ from spr_cli.data.formats.hdf5.handles import (
     load_filters,
     open_handle,
 )
-from spr_cli.data.storage.decoded import TiledRows
+from spr_cli.data.storage.decoded import from_worker_cache
 from spr_cli.data.storage.files import InputFile, open_file
-from spr_cli.data.storage.layouts import BFLOAT16, GridRows, PrefilledRows, transpose
+from spr_cli.data.storage.layouts import BFLOAT16, COLUMN_GRAIN, GridRows, PrefilledRows, read_bands, transpose
+from spr_cli.data.storage.scratch import Scratch, bytes_of, read_at, shared_scratch
 
 TILE_BYTES = 4 << 20
 LARGEST_BAND = 32 << 20  # past this, a tile is some of the columns
@@ -94,6 +98,53 @@ class _DatasetTiles:
             block = np.stack(list(block))
         block = block.view(BFLOAT16) if self.dtype == BFLOAT16 else block.astype(self.dtype, copy=False)
         return transpose(block.reshape(-1, block.shape[-1])) if self.flipped else block.reshape(len(block), -1)
+
+
+class TiledRows:
+    """Keeps each tile in the scratch file after its first use. Where the disk has no room, it decodes again."""
+
+    def __init__(self, tiles: _DatasetTiles) -> None:
+        self._tiles, self.shape = tiles, tiles.shape
+        self._across = -(-tiles.shape[1] // tiles.tile[1])
+        self.grain = 1 if self._across == 1 else min(COLUMN_GRAIN, 16 * self._across)
+        self._locks: dict[tuple[int, int], threading.Lock] = {}
+        self._kept: dict[tuple[int, int], tuple[Scratch, int]] = {}
+        self._latest = threading.local()  # each thread's last tile that could not be kept
+
+    def read(self, start: int, stop: int) -> Floats:
+        return read_bands(self._tiles, start, stop, self._slabs)
+
+    def _slabs(self, band: int, start: int, stop: int) -> NDArray[Any]:
+        slabs = np.empty((self._across, stop - start, self._tiles.tile[1]), self._tiles.dtype)
+        for slab, part in enumerate(slabs):
+            with self._locks.setdefault(key := (band, slab), threading.Lock()):
+                if key not in self._kept and key != getattr(self._latest, "key", None):
+                    self._decode(band, slab)
+            if key in self._kept:
+                scratch, offset = self._kept[key]
+                read_at(scratch.descriptor, offset + start * part.strides[0], bytes_of(part))
+            else:
+                part[:] = self._latest.tile[start:stop]
+        return slabs
+
+    def _decode(self, band: int, slab: int) -> None:
+        (height, width), (rows, columns), name = self._tiles.tile, self.shape, self._tiles.name
+        tile = self._tiles.decode(
+            slice(band * height, min((band + 1) * height, rows)), slice(slab * width, min((slab + 1) * width, columns))
+        )
+        tile = tile if tile.shape[1] == width else np.pad(tile, ((0, 0), (0, width - tile.shape[1])))
+        # Without a copy, tiles that run along columns would all be decoded again for every block.
+        optional = self._across == 1
+        with suppress(SprError) if optional else nullcontext():
+            scratch = shared_scratch(name)
+            if not optional or scratch.has_room(tile.nbytes):
+                scratch.write(offset := scratch.reserve(tile.nbytes), [tile], name)
+                self._kept[band, slab] = scratch, offset
+                return
+        self._latest.key, self._latest.tile = (band, slab), tile
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_worker_cache, (TiledRows, self._tiles)
 
 
 def _tile(entry: Entry, data: Any) -> tuple[int, int]:
