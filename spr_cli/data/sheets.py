@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from spr_cli.core.errors import InputError
+from spr_cli.core.messages import Message
 from spr_cli.data.frames import FrameFile
 from spr_cli.data.labels.values import as_text
 from spr_cli.data.storage.files import open_file
-from spr_cli.data.tables.dialect import is_empty
-from spr_cli.data.tables.layout import find_layout
+from spr_cli.data.tables.layout import find_layout, is_empty
 from spr_cli.data.tables.text import open_text
 
 
@@ -19,6 +19,7 @@ class SheetCells:
     name: str
     header: tuple[str, ...]  # empty if there is none
     rows: list[tuple[int, list[str]]]  # the line number, from 1, and a cell for each column
+    warnings: Sequence[Message] = ()
 
 
 def read_table(source: str, columns: Sequence[str] = ()) -> SheetCells:
@@ -38,7 +39,8 @@ def read_table(source: str, columns: Sequence[str] = ()) -> SheetCells:
         layout.check_length(line, record)
         if not is_empty(record) and not layout.is_header(record):
             rows.append((line, [cell.strip() for cell in layout.padded(record)]))
-    return SheetCells(file.name, layout.header.names if layout.header.sure or layout.width > 1 else (), rows)
+    header = layout.header.names if layout.header.sure or layout.width > 1 else ()
+    return SheetCells(file.name, header, rows, layout.text.warnings)
 
 
 def _of_frame(file: FrameFile) -> SheetCells:

@@ -291,6 +291,40 @@ def test_features_in_text_become_numbers_however_they_are_spelt():
     assert load("out.parquet", {}) == {"a": [0.5, 2], "b": [1.5, 2.25], "version": ["1.10", "1.2"], "label": ["x", "y"]}
 
 
+def test_features_with_thousands_stay_features_and_codes_are_named():
+    Path("in.csv").write_text('a,price,label\n0.5,"1,234.50",x\n1.5,87.25,y\n2.5,,y\n')
+    assert not export(["in.csv"], "out.parquet", range(3))
+    assert load("out.parquet", {})["price"] == [1234.5, 87.25, None]
+    Path("in.csv").write_text("a,month,label\n0.5,01,x\n1.5,12,y\n")
+    assert "features 'month' are written as text" in export(["in.csv"], "out.parquet", range(2))
+
+
+def test_a_mark_in_doubt_stays_text():
+    Path("in.csv").write_text("area;label\n1.588;x\n874;y\n")
+    export(["in.csv"], "out.parquet", range(2))
+    assert load("out.parquet", {})["area"] == ["1.588", "874"]
+
+
+@pytest.mark.parametrize("labels", [None, "y.npy"])
+def test_a_table_with_no_header_gains_no_row(labels):
+    np.savetxt("in.txt", np.c_[np.tile(X, 2), Y][:, : 8 if labels else 9])
+    np.save("y.npy", Y)
+    export(["in.txt"], "out.csv", labels=labels)
+    again = open_dataset(["out.csv"])
+    assert (again.rows.read(0, N).tolist(), again.stored_labels.tolist()) == (np.tile(X, 2).tolist(), Y.tolist())
+
+
+def test_categories_of_polars_within_lists_and_records():
+    tags = pa.DictionaryArray.from_arrays(np.uint32(Y), pa.array(NAMES, pa.string_view()))
+    inner = {
+        "tags": pa.LargeListArray.from_arrays(range(N + 1), tags),
+        "about": pa.StructArray.from_arrays([tags], "a"),
+    }
+    export([as_source(pa.table({"emb": X.tolist(), "label": Y} | inner), "data")], "out.parquet", [1, 5])
+    found = load("out.parquet", {})
+    assert (found["tags"], found["about"]) == ([["dog"], ["fox"]], [{"a": "dog"}, {"a": "fox"}])
+
+
 def test_features_with_a_whole_number_that_a_float_would_round_stay_apart():
     hashes = (np.random.default_rng(0).integers(2**62, size=N) * 2 + 1).tolist()
     pq.write_table(pa.table({"a": X[:, 0], "b": X[:, 1], "hash": hashes, "label": Y}), "in.parquet")

@@ -250,6 +250,12 @@ def test_a_table_of_text_that_was_cut():
     refused("truncated: line 121", raw("a.csv", whole[:-30]))
 
 
+@pytest.mark.parametrize("titles", [[1, 2, 3], [2019, 2020], [400.5, 410.5, 420.5, 430.5]], ids=str)
+def test_a_header_of_rising_numbers_is_no_row(titles):
+    x = X[:, : len(titles)]
+    check(sheet(pd.DataFrame(x, columns=titles).assign(label=PETS)), x=x, names=PETS)
+
+
 def test_a_single_feature():
     check(h5(sets={"features": X[:, 0], "labels": Y}), x=X[:, :1])
 

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Sequence
 
 from spr_cli.core.errors import InputError
-from spr_cli.core.messages import Message
 from spr_cli.data.checks import size_limits
 from spr_cli.data.formats.container import Container
 from spr_cli.data.formats.folders import PartName, partition_columns
@@ -74,10 +73,7 @@ def _open_text(file: InputFile, name: str | None, lengths: Sequence[int]) -> Con
         from spr_cli.data.tables.delimited import open_delimited
 
         container = open_delimited(text, name, lengths)
-    if text.encoding != "utf-8" and not text.stated.encoding:
-        said = "Read {file} as {name} text; if its names come out garbled, give {option.encoding}."
-        shown = "Windows-1252" if text.encoding == "cp1252" else text.encoding[:6].upper()
-        container.notes.append(Message("encoding_detected", said, file=file.name, name=shown))
+    container.notes += text.warnings
     return container
 
 

@@ -60,6 +60,13 @@ class ChosenRows:
         for name, values in added.items():
             self._made[name] = from_numpy(values) if values.dtype.kind in "biuf" else from_objects(values.tolist())
         self.schema = self._schema()
+        worded = [name for name in self.feature_columns if self.schema.field(name).type == pa.string()]
+        if worded and form != "text":
+            text = (
+                "The features {columns} are written as text, since some cells would change as numbers, as 007 and 1.10 "
+                "do. If they are measurements, save them with no such zeros and export again."
+            )
+            self.warnings.append(Message("features_as_text", text, columns=", ".join(map(repr, worded[:8]))))
 
     def _open(self) -> None:
         given, data, labels = self._given, self._given.origins, self._given.label_origins

@@ -23,8 +23,7 @@ from spr_cli.data.formats.container import TEXT, Container, Entry, is_counter
 from spr_cli.data.labels.classes import number
 from spr_cli.data.storage.in_memory import ArrayStore
 from spr_cli.data.tables import numbers
-from spr_cli.data.tables.dialect import SPACES, Record, is_empty
-from spr_cli.data.tables.layout import Layout, find_layout
+from spr_cli.data.tables.layout import SPACES, Layout, Record, find_layout, is_empty
 from spr_cli.data.tables.table import Columns, Table, unique_name
 from spr_cli.data.tables.text import TextFile
 from spr_cli.data.tables.values import from_numpy, to_numpy
@@ -195,7 +194,7 @@ class TextTable(Table):
         entries = [e for e in _entries(self, self.schema.names, sample) if e.numeric or e.binary]
         lists = tuple((e.name, e.width) for e in entries if e.width > 1 and e.name in features)
         single = [e.name for e in entries if e.width == 1]
-        mark = _decimal(self, sample, list(map(self.schema.get_field_index, single))) or "."
+        mark = _decimal(self, sample, list(map(self.schema.get_field_index, single)))
         spellings = {name: numbers.Spellings(mark, name in features) for name in single}
         for batch in self.batches(single) if single else ():
             for name in single:
@@ -208,7 +207,7 @@ class TextTable(Table):
 @dataclass(frozen=True)
 class _TypedText(Table):
     text: TextTable
-    decimal: str
+    decimal: str | None
 
     def read(self, names: Sequence[str], parts: range, rows: int) -> Iterator[Any]:
         for part in filter(self.parts.__getitem__, parts):

@@ -19,10 +19,11 @@ from spr_cli.data.formats.container import TEXT, Container
 from spr_cli.data.tables.arrow import SAMPLE_ROWS, as_container
 from spr_cli.data.tables.table import Table
 from spr_cli.data.tables.text import TextFile
-from spr_cli.data.tables.values import JSON, as_json, common_type, from_objects, is_list, json_column
+from spr_cli.data.tables.values import JSON, as_json, common_type, from_objects, json_column
 
 LARGEST_DOCUMENT = 1 << 27  # parsed whole, it takes several times its size
 SAMPLE_LINES = 8
+USUAL_TYPES = {"str": pa.string(), "int": pa.int64(), "float": pa.float64(), "float+int": pa.float64()}
 FILLED = re.compile(rb"(?!//)\s*[^#\s]")
 
 
@@ -78,7 +79,8 @@ class JsonTable(Table):
     def typed(self, features: Collection[str]) -> Table:
         kinds: dict[str, Any] = {}
         for part in range(len(self.parts)):
-            for name, kind in _types(self.records(part)).items():
+            for name, cells in _columns(self.records(part)).items():
+                kind = from_objects(cells).type
                 kinds[name] = common_type([kinds.get(name, kind), kind], JSON)
         return replace(self, schema=pa.schema(kinds), settled=True)
 
@@ -87,9 +89,20 @@ class JsonTable(Table):
         return replace(self, schema=pa.schema(dict.fromkeys(names, JSON)), settled=True)
 
 
-def _types(records: list[dict[str, Any]]) -> dict[str, Any]:
+def _columns(records: list[dict[str, Any]]) -> dict[str, list[Any]]:
     names = dict.fromkeys(name for record in records for name in record)
-    return {name: from_objects([record.get(name) for record in records]).type for name in names}
+    return {name: [record.get(name) for record in records] for name in names}
+
+
+def _likely_type(cells: list[Any]) -> Any:
+    """By the first rows. PyArrow's own guess would import pandas, so it is asked only about unusual columns."""
+    cells = [cell for cell in cells if cell is not None]
+    if cells and isinstance(cells[0], list):  # a word in a later list is refused, with its row, when it is read
+        inner = _likely_type([item for cell in cells if isinstance(cell, list) for item in cell])
+        return pa.list_(_likely_type(cells[0]) if inner == JSON else inner)
+    kinds = "+".join(sorted(kind.__name__ for kind in set(map(type, cells))))
+    small = "int" not in kinds or all(abs(cell) < 2**53 for cell in cells if type(cell) is int)
+    return USUAL_TYPES[kinds] if small and kinds in USUAL_TYPES else from_objects(cells).type
 
 
 def _listed(table: JsonTable) -> Container:
@@ -99,11 +112,7 @@ def _listed(table: JsonTable) -> Container:
     table = replace(table, objects=table.objects and bool(top) and isinstance(top[0][""], dict))
     sample = table.records(first, SAMPLE_ROWS)
     size_limits.check_shape(table.file.name, 1, max(len(set().union(*sample)) - 64, 1))
-    kinds = _types(sample) if sample else {"": pa.null()}
-    # A word in a later list is refused, with its row, when the features are read.
-    for name in (name for name, kind in kinds.items() if kind == JSON):
-        kind = from_objects([next(record[name] for record in sample if record.get(name) is not None)]).type
-        kinds[name] = kind if is_list(kind) else JSON
+    kinds = {name: _likely_type(cells) for name, cells in _columns(sample).items()} or {"": pa.null()}
     container = as_container(replace(table, schema=pa.schema(kinds)))
     container.entries = [replace(e, dtype=TEXT) if e.binary and e.dtype.kind == "b" else e for e in container.entries]
     return container if table.objects else replace(container, gather=None, table=None)

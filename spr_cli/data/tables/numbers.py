@@ -35,7 +35,7 @@ SPACED = re.compile(r"[0-9][\s;]+[-+]?[0-9]")
 # A leading zero, a plus, or more digits than a number holds, marks a code. So may a last zero: 1.10 is not 1.1.
 WHOLE = r"0|-?[1-9][0-9]*"
 DECIMAL = r"-?(?:(?:(?:0|[1-9][0-9]{0,14})|(?:0|[1-9][0-9]{0,16})\.[0-9]{1,22})(?:e[+-]?[0-9]{1,3})?|inf)"
-FEATURE = rf"\+?(?:{DECIMAL})|[+-]?(?:\.[0-9]+|[0-9]+\.)(?:e[+-]?[0-9]{{1,3}})?"
+CODE = r"^[+-]?0[0-9]|^\+[0-9]+$|^-?[0-9]{16,}$"
 LAST_ZERO = r"\.[0-9]+0$"
 
 
@@ -141,42 +141,49 @@ def list_items(cell: str) -> list[str] | None:
     return items if match or bare else None
 
 
-def _plain(cells: Any, mark: str) -> Any:
-    """With points for decimal marks, in lower case, and null where a number is missing."""
+def _plain(cells: Any, mark: str | None) -> Any:
+    """With points for decimal marks, in lower case, and null where a number is missing. Any other point spoils it."""
     cells = compute.ascii_lower(compute.ascii_trim_whitespace(cells))
     cells = compute.if_else(compute.is_in(cells, pa.array(MISSING)), None, cells)
-    return compute.replace_substring(compute.replace_substring(cells, ".", "!"), ",", ".") if mark == "," else cells
+    cells = cells if mark == "." else compute.replace_substring(cells, ".", "!")
+    return compute.replace_substring(cells, ",", ".") if mark == "," else cells
 
 
-def as_type(cells: Any, kind: Any, mark: str) -> Any:
-    return cells if kind == pa.string() else _plain(cells, mark).cast(kind)
+def as_type(cells: Any, kind: Any, mark: str | None) -> Any:
+    try:
+        return cells if kind == pa.string() else _plain(cells, mark).cast(kind)
+    except pa.ArrowInvalid:  # features with their thousands set apart
+        return pa.array(column(cells, mark, stated=bool(mark)), from_pandas=True)
 
 
 @dataclass
 class Spellings:
-    """Finds the type that keeps every cell of a column. Features may be written with a fixed number of decimals."""
+    """Finds the type that keeps every cell of a column. Features may be spelt in any way that is no code."""
 
-    mark: str
+    mark: str | None
     feature: bool
-    kinds: list[Any] = field(default_factory=lambda: [pa.int64(), pa.uint64(), pa.float64(), pa.bool_()])
+    kinds: list[Any] = field(default_factory=lambda: [pa.int64(), pa.uint64(), pa.bool_(), pa.float64()])
     last_zero: bool = False
     decimals: set[int] = field(default_factory=set)
 
-    def add(self, cells: Any) -> None:
-        if not self.kinds or not len(cells := _plain(cells, self.mark).drop_null()):
+    def add(self, written: Any) -> None:
+        if not self.kinds or not len(cells := _plain(written, self.mark).drop_null()):
             return
         if _all_match(cells, WHOLE):
             self.kinds = [kind for kind in self.kinds if kind != pa.bool_() and _holds(kind, cells)]
         else:
-            patterns = {
-                pa.float64(): FEATURE if self.feature and _has_points(cells) else DECIMAL,
-                pa.bool_(): "true|false",
-            }
-            self.kinds = [kind for kind in self.kinds if kind in patterns and _all_match(cells, patterns[kind])]
+            real = _all_match(cells, DECIMAL) or (self.feature and not _any_match(cells, CODE) and self._reads(written))
+            fits = {pa.float64(): real, pa.bool_(): _all_match(cells, "true|false")}
+            self.kinds = list(filter(fits.get, self.kinds))
         if pa.float64() in self.kinds:
-            self.last_zero |= compute.any(compute.match_substring_regex(cells, LAST_ZERO)).as_py()
+            self.last_zero |= _any_match(cells, LAST_ZERO)
             point = to_numpy(compute.find_substring(cells, "."))
             self.decimals.update(np.unique((to_numpy(compute.binary_length(cells)) - point)[point > 0]).tolist())
+
+    def _reads(self, cells: Any) -> bool:
+        with suppress(NotANumber):
+            return bool(len(column(cells, self.mark, stated=bool(self.mark))))
+        return False
 
     @property
     def type(self) -> Any:
@@ -190,8 +197,8 @@ def _holds(kind: Any, whole: Any) -> bool:
     return False
 
 
-def _has_points(cells: Any) -> bool:
-    return bool(compute.any(compute.match_substring(cells, ".")).as_py())
+def _any_match(cells: Any, pattern: str) -> bool:
+    return bool(compute.any(compute.match_substring_regex(cells, pattern)).as_py())
 
 
 def _all_match(cells: Any, pattern: str) -> bool:

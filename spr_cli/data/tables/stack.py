@@ -54,6 +54,16 @@ def _folder_value(text: str | None) -> str | int | None:
     return int(text) if text and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) else text or None
 
 
+def _without_views(kind: Any) -> Any:
+    """Polars' categories, at any depth, are views of text, which few of Arrow's kernels take."""
+    if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+        return pa.dictionary(kind.index_type, pa.large_string(), kind.ordered)
+    inner = [field.with_type(_without_views(field.type)) for field in map(kind.field, range(kind.num_fields))]
+    if inner == list(map(kind.field, range(kind.num_fields))):
+        return kind
+    return pa.struct(inner) if pa.types.is_struct(kind) else pa.large_list(inner[0])
+
+
 class Stack:
     """It has every column that any of its members has, in a type that holds the values of all."""
 
@@ -88,15 +98,11 @@ class Stack:
 
     def _wanted(self, name: str, kind: Any) -> Any:
         of_arrays = all(isinstance(member.table, ArrayTable) for member in self.members)
-        if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():  # Polars': few kernels take them
-            return pa.dictionary(kind.index_type, pa.large_string(), kind.ordered)
-        while (
-            of_arrays and self._form != "arrays" and getattr(kind, "list_size", 0) == 1 and not is_list(kind.value_type)
-        ):
+        if self._form == "arrays" or not of_arrays:
+            return _without_views(kind)
+        while getattr(kind, "list_size", 0) == 1 and not is_list(kind.value_type):
             kind = kind.value_type  # in a table, a column vector, as MATLAB keeps labels, is a plain column
-        return (
-            pa.string() if of_arrays and self._form != "arrays" and (name, kind) == (self._label, pa.binary()) else kind
-        )
+        return pa.string() if (name, kind) == (self._label, pa.binary()) else kind
 
     def dtype(self, name: str) -> np.dtype[Any] | None:
         """How files of arrays store a column, if they all do so in one way."""

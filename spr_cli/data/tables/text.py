@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from spr_cli.core.errors import InputError
+from spr_cli.core.messages import Message
 from spr_cli.data.checks import size_limits
 from spr_cli.data.formats import refusals
 from spr_cli.data.storage.files import InputFile
@@ -49,6 +50,14 @@ class TextFile:
     file: InputFile
     encoding: str
     stated: Stated
+
+    @property
+    def warnings(self) -> list[Message]:
+        if self.encoding == "utf-8" or self.stated.encoding:
+            return []
+        text = "Read {file} as {name} text; if its names come out garbled, give {option.encoding}."
+        name = "Windows-1252" if self.encoding == "cp1252" else self.encoding[:6].upper()
+        return [Message("encoding_detected", text, file=self.file.name, name=name)]
 
     def read(self, start: int, stop: int) -> bytes:
         """The whole lines that are stored from `start` to `stop`."""

@@ -92,7 +92,9 @@ def write_csv(file: IO[bytes], chosen: ChosenRows, batches: Iterator[Any]) -> li
             text = f"'{text}"
         return _quoted(text or "")
 
-    _write(file, [",".join(as_cell(name, name) for name in chosen.schema.names), "\n"])
+    # Columns that had no header go by their places, which would be read back as a row.
+    if chosen.schema.names != [str(place + 1) for place in range(len(chosen.schema))]:
+        _write(file, [",".join(as_cell(name, name) for name in chosen.schema.names), "\n"])
     for columns in _in_steps(batches):
         cells = []
         for name, column in zip(chosen.schema.names, columns, strict=True):
