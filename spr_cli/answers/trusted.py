@@ -77,4 +77,4 @@ def _code(sheet: Sheet, line: Line, meant: list[int], classes: Classes) -> int:
     nearest = names[get_close_matches(key(line.answer)[:100], names, n=1, cutoff=0)[0]]
     text = "{where} has the answer {answer!r}, which is no class; the nearest is {nearest!r}. Mend it, or write {none}."
     answer = shorten(line.answer)
-    raise InputError.of("unknown_answer", text, where=where, answer=answer, nearest=nearest, none=NO_CLASS_ANSWER)
+    raise sheet.refusal("unknown_answer", text, where=where, answer=answer, nearest=nearest, none=NO_CLASS_ANSWER)

@@ -359,6 +359,14 @@ def test_hdf5_arrays_are_copied_wherever_their_bytes_lie(export):
             np.testing.assert_array_equal(found[name], values[KEPT])
 
 
+@pytest.mark.parametrize("sheet", ["row,true_label\n1,dög\n", "row,label,true_label\n1,dög,cat\n"])
+def test_a_sheet_that_is_refused_names_its_guessed_encoding(spr, sheet):
+    Path("fixes.csv").write_text(sheet, "mac_roman")
+    words = "export", save(FRAME, "in.parquet"), "--list", "list", "--trusted", "fixes.csv", "--out", "out.csv"
+    assert "as Windows-1252 text; if its names come out garbled, give --encoding" in spr(*words).stderr
+    assert spr(*words, "--encoding", "mac_roman").status == 0
+
+
 def test_the_stated_encoding_reaches_the_thread_that_reads(export):
     Path("data.json").write_text(json.dumps(FRAME[["text", "label"]].to_dict("list"), ensure_ascii=False), "cp437")
     export("data.json --encoding cp437", "out.csv")

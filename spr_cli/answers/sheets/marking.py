@@ -183,8 +183,9 @@ def check_belongs(sheet: Sheet, given: StoredLabels) -> None:
         mended = {line.row for line in sheet.lines if given.codes[line.row] in answers[line.answer]}
         misfits = misfits if len(set(misfits) - mended) > len(sheet.lines) * MOST_RELABELLED else []
     if misfits:
-        raise InputError(
-            f"{sheet.name} does not match {given.taken}: the label differs at {mention_rows(misfits)}. It belongs to "
+        text = (
+            "{sheet} does not match {data}: the label differs at {rows}. It belongs to "
             "other data or another order of the files, or its rows or these labels were edited after the draw. "
             "Use the data as it was, or draw a new sheet."
         )
+        raise sheet.refusal("bad_input", text, sheet=sheet.name, data=given.taken, rows=mention_rows(misfits))

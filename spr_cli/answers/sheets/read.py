@@ -15,7 +15,7 @@ from spr_cli.data import StoredLabels
 from spr_cli.data.discovery.names import Match, as_ids
 from spr_cli.data.id_index import NOT_FOUND
 from spr_cli.data.labels.values import as_text
-from spr_cli.data.sheets import read_table
+from spr_cli.data.sheets import SheetCells, read_table
 
 ROW, LABEL, ID, ANSWER, STAMP = "row", "label", "id", "true_label", "stamp"
 NAMED_ROWS = 5
@@ -42,6 +42,7 @@ class Sheet:
     ids: Ids | None = None  # the data's, if the lines followed them to their rows
     gone: Sequence[Line] = ()  # lines whose identifier no row has now
     is_log: bool = False
+    guesses: Sequence[Message] = ()  # about its encoding. A wrong one shows in names that match no class
     # Of the parts of a log:
     outside: tuple[int, ...] | None = None  # for its sample, the rows that it was not drawn from
     risk: float = 1.0  # the share of 1 − confidence that this sample may spend
@@ -56,7 +57,12 @@ class Sheet:
             [x for each in sheets for x in each.gone],
         )
         ids = None if any(sheet.ids is None for sheet in sheets) else sheets[0].ids
-        return cls(name, lines, sheets[0].columns, ids, gone)
+        return cls(name, lines, sheets[0].columns, ids, gone, guesses=[g for each in sheets for g in each.guesses])
+
+    def refusal(self, kind: str, text: str, **fields: object) -> InputError:
+        """For a name that matches no class, which a wrong guess at the encoding would explain."""
+        guess = self.guesses[0] if self.guesses else ""
+        return InputError.of(kind, text + " {guess}" * bool(guess), guess=guess, **fields)
 
     def keyed(self, given: StoredLabels) -> StoredLabels:
         return given if self.ids is None else replace(given, ids=self.ids, ids_name=given.ids_name)
@@ -90,17 +96,18 @@ def count_answers(source: str) -> int:
     return sum(bool(cells.get(ANSWER)) for _, cells in _read_cells(source)[2])
 
 
-def _read_cells(source: str, ids_name: str = "") -> tuple[str, list[str], list[tuple[int, dict[str, str]]]]:
-    """The sheet's name, its header, and the number and the cells of each line that says anything."""
+def _read_cells(source: str, ids_name: str = "") -> tuple[SheetCells, list[str], list[tuple[int, dict[str, str]]]]:
+    """The sheet, its header, and the number and the cells of each line that says anything."""
     table = read_table(source, (ROW, ID, ANSWER))
     header, records = _header_and_records(table.name, table.header, table.rows, _heading(ids_name))
     lines = [(place, dict(zip(header, record, strict=False))) for place, record in records]
     telling = (ROW if ROW in header else ID, LABEL, ANSWER, STAMP)
-    return table.name, header, [(place, cells) for place, cells in lines if any(map(cells.get, telling))]
+    return table, header, [(place, cells) for place, cells in lines if any(map(cells.get, telling))]
 
 
 def _read_file(source: str, given: StoredLabels | None) -> Sheet:
-    name, header, records = _read_cells(source, given.ids_name if given else "")
+    table, header, records = _read_cells(source, given.ids_name if given else "")
+    name = table.name
     if not records:
         raise InputError(f"{name} lists no rows; draw a sheet with spr audit draw.")
     ids, keyed = [cells.get(ID, "") for _, cells in records], given
@@ -123,7 +130,7 @@ def _read_file(source: str, given: StoredLabels | None) -> Sheet:
         for stamp in [cells.get(STAMP, "")]
     ]
     here, gone = ([line for line in lines if (line.row == NOT_FOUND) == lost] for lost in (False, True))
-    return Sheet(name, here, tuple(header), followed, gone, is_log=any(line.entry for line in lines))
+    return Sheet(name, here, tuple(header), followed, gone, any(line.entry for line in lines), table.warnings)
 
 
 def _row(name: str, cells: dict[str, str], given: StoredLabels | None) -> int:
