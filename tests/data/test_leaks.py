@@ -109,3 +109,68 @@ def test_a_column_that_holds_the_true_class_finds_every_wrong_label():
 def test_features_that_are_nothing_but_the_label_are_refused():
     with pytest.raises(spr_cli.InputError, match="gives the label away"):
         spr_cli.select(np.eye(4)[NOISY], NOISY, jobs=1)
+
+
+def changed(labels, share, seed):
+    rng, classes = np.random.default_rng(seed), labels.max() + 1
+    return np.where(rng.random(len(labels)) < share, (labels + rng.integers(1, classes, len(labels))) % classes, labels)
+
+
+def left_out(features, labels):
+    return np.flatnonzero(~dataset_from_arrays(features, labels).rows.read(0, len(labels)).any(axis=0)).tolist()
+
+
+MENDED = np.where(np.arange(3000) % 3, NOISY, CODES)
+JITTER = np.random.default_rng(3).standard_normal(3000)
+
+
+@pytest.mark.parametrize("in_order", [False, True])
+@pytest.mark.parametrize(
+    ("leak", "labels"),
+    [
+        (NOISY, MENDED),
+        (np.eye(4)[NOISY], MENDED),
+        (np.c_[NOISY, 7 - NOISY], MENDED),
+        (changed(NOISY, 0.1, 1), NOISY),
+        (NOISY + 0.2 * JITTER, NOISY),
+        (3 * NOISY + np.arange(3000) % 3, NOISY),
+    ],
+    ids=["old code", "old dummies", "two old codes", "damaged code", "code with noise", "finer code"],
+)
+def test_a_column_that_sides_with_refuted_labels_is_left_out(leak, labels, in_order):
+    features, order = np.c_[TELLING, leak], np.argsort(labels * in_order, kind="stable")
+    assert left_out(features[order], labels[order]) == list(range(6, features.shape[1]))
+
+
+def test_the_list_holds_q_when_the_suspects_were_mended_and_the_old_code_stayed():
+    rng = np.random.default_rng(4)
+    features = 1.2 * rng.standard_normal((4, 8))[CODES] + rng.standard_normal((3000, 8))
+    labels, worst = NOISY.copy(), spr_cli.select(features, NOISY, jobs=1).suspects[:200]
+    labels[worst] = CODES[worst]
+    found = spr_cli.select(pd.DataFrame(features).assign(label_id=NOISY), labels, jobs=1)
+    assert any("'label_id' nearly repeats the label" in warning for warning in found.warnings)
+    assert (labels != CODES)[found.selected].mean() <= 0.1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_strong_fair_columns_bear_witness_and_stay(seed):
+    truth = CODES % 2
+    features = 12 * truth[:, None] + np.random.default_rng(seed).standard_normal((3000, 5))
+    old = changed(truth, 0.1, seed)
+    assert left_out(np.c_[features, old], np.where(np.arange(3000) % 4, old, truth)) == [5]
+
+
+@pytest.mark.parametrize("noise", [0, 0.05, 0.2])
+@pytest.mark.parametrize("strength", [0.5, 1.5, 3])
+@pytest.mark.parametrize("column", [CODES + 0.1 * JITTER, changed(CODES, 0.05, 5)], ids=["measurement", "prediction"])
+def test_a_column_that_follows_the_true_class_stays(column, strength, noise):
+    others = TELLING + (strength - 3) * np.eye(6)[CODES]
+    assert left_out(np.c_[others, column], changed(CODES, noise, 6)) == []
+
+
+def test_an_embedding_gets_no_closer_look(monkeypatch):
+    monkeypatch.setattr("spr_cli.data.checks.leaks._sample", lambda *_: pytest.fail("more rows were read"))
+    rng = np.random.default_rng(7)
+    features = 0.5 * rng.standard_normal((4, 200))[CODES] + rng.standard_normal((3000, 200))
+    for order in (slice(None), SORTED):
+        assert not leaks(dataset_from_arrays(features[order], CODES[order]))

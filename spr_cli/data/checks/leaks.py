@@ -1,7 +1,8 @@
 """Columns of the features that give the label away. With one, every label looks right, so they are left out.
 
-A real property can fix the class too, and the data cannot tell the two apart. But it then shows its labels to be right
-already: leaving it out may lose good rows, where keeping a leak would pass every wrong one.
+No measurement foresees a wrong label, so a column that sides with the labels which the other columns refute was made
+from them. One that matches the labels exactly needs no such witness. A real property can do that too, but it then shows
+its labels to be right already: leaving it out may lose good rows, where keeping a leak would pass every wrong one.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from spr_cli.core.labels import Labels, slices
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, subset, take
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.data.checks.refuted import MOST_SCORES, refuted
 from spr_cli.data.dataset import Dataset
 
 FEWEST_ROWS = 32
@@ -25,7 +27,19 @@ SPARSEST_SERIAL = 10  # numbers for each row; whole numbers that lie farther apa
 END_ROWS = 512
 GLANCE_ROWS, GLANCE_EXCEPTIONS = 8, 0.3  # of each class, to rule out most columns
 SAMPLE_ROWS, CLASS_ROWS = 1 << 13, 32
+NEAR = 0.5  # the scatter of a column that nearly fixes the label, as a code does with a quarter of the labels changed
+CIRCLES = NEAR / 2 ** np.arange(5)
+WITNESSES = 256  # columns
+VOUCHED = 0.5  # on a scale from -1 to 1: three refuted labels in four
+PRIOR_ROWS = 4
 NAMED_COLUMNS = 4
+
+FAIR, REPEATS, NUMBERS, VOUCHES = range(4)
+FAULTS = {
+    REPEATS: "repeat{s} the label. Every label",
+    NUMBERS: "give{s} each class its own range of numbers, as a row number does in a file sorted by label. Every label",
+    VOUCHES: "nearly repeat{s} the label, even where the other columns refute it. Wrong labels",
+}
 
 
 @dataclass(frozen=True)
@@ -64,21 +78,23 @@ def without_leaks(dataset: Dataset, runner: Runner, names: Sequence[str] = ()) -
     rows, labels = subset(dataset.stored_features, dataset.index), dataset.labels  # a NaN is for others to refuse
     if rows.shape[0] < FEWEST_ROWS or labels.classes < 2:
         return dataset
-    columns, repeats = _suspects(rows, labels), np.zeros(0, bool)
-    for each, exceptions in (
-        (GLANCE_ROWS, GLANCE_EXCEPTIONS),
-        (max(SAMPLE_ROWS // labels.classes, CLASS_ROWS), EXCEPTIONS),
-    ):
-        if len(columns):
-            index = from_each_class(labels, each)
-            block = runner.gather("Checking", subset(rows, index), _Columns(columns))
-            repeats, counts = _leaking(block, labels.codes[index], labels.counts, exceptions)
-            columns, repeats = columns[repeats | counts], repeats[repeats | counts]
+    columns, near, witnesses = _suspects(rows, labels)
+    if len(columns):
+        block, codes = _sample(rows, labels, GLANCE_ROWS, columns, runner)
+        exact = _exact_faults(block, codes, labels.counts, GLANCE_EXCEPTIONS) != FAIR
+        columns = columns[exact | near[columns] | (_scatter(block, codes) <= NEAR)]
+    if not len(columns):
+        return dataset
+    columns = np.union1d(columns, witnesses)
+    block, codes = _sample(rows, labels, max(SAMPLE_ROWS // labels.classes, CLASS_ROWS), columns, runner)
+    faults = _exact_faults(block, codes, labels.counts, EXCEPTIONS)
+    faults[faults == FAIR] = VOUCHES * _vouching(block[:, faults == FAIR], codes)
+    columns, faults = columns[faults != FAIR], faults[faults != FAIR]
     if not len(columns):
         return dataset
     names = names or dataset.columns
     names = names if len(names) == rows.shape[1] else ()
-    warnings = [_warning(some, names, kind) for kind in (True, False) if len(some := columns[repeats == kind])]
+    warnings = [_warning(columns[faults == fault], names, fault) for fault in FAULTS if fault in faults]
     blanked = Blanked(dataset.rows, columns, _mention(columns, names))
     return replace(dataset, rows=blanked, warnings=(*dataset.warnings, *warnings))
 
@@ -103,38 +119,108 @@ class _Columns:
         return block[:, self.columns]
 
 
-def _suspects(rows: Rows, labels: Labels) -> Ints:
-    """The columns that are whole numbers, in order, or steady within a class. So an embedding costs two short reads."""
+def _finite(block: Floats, codes: Ints) -> tuple[Floats, Ints]:
+    finite = np.isfinite(block).all(axis=1)
+    return block[finite], codes[finite]
+
+
+def _sample(rows: Rows, labels: Labels, each: int, columns: Ints, runner: Runner) -> tuple[Floats, Ints]:
+    index = from_each_class(labels, each)
+    return _finite(runner.gather("Checking", subset(rows, index), _Columns(columns)), labels.codes[index])
+
+
+def _suspects(rows: Rows, labels: Labels) -> tuple[Ints, Mask, Ints]:
+    """The columns worth a closer look, which of all nearly fix the label, and those that say most about it.
+
+    The first are whole numbers, in order, or steady within a class. So an embedding costs two short reads.
+    """
     total = rows.shape[0]
     index = np.unique(np.r_[: min(END_ROWS, total), max(total - END_ROWS, 0) : total])
-    block = take(rows, index)
-    finite = np.isfinite(block).all(axis=1)
-    block, codes = block[finite], labels.codes[index[finite]]
+    block, codes = _finite(take(rows, index), labels.codes[index])
     if not len(block):
-        return index[:0]
-    order = np.argsort(codes, kind="stable")
+        return index[:0], np.zeros(rows.shape[1], bool), index[:0]
+    steps = _steps(block, codes)
+    with np.errstate(over="ignore"):
+        steady = 2 * (steps <= WOBBLE * np.ptp(block, axis=0)).sum(axis=0) >= len(steps)
+    scatter = _scatter(block, codes, steps)
+    # The ends of a sorted file show few classes, which a fair column may well part.
+    near = scatter <= NEAR * labels.counts[np.unique(codes)].sum() / total
+    return np.flatnonzero(near | steady | _whole(block) | _in_order(block)), near, np.argsort(scatter)[:WITNESSES]
+
+
+def _steps(block: Floats, codes: Ints) -> Floats:
+    """How far each row lies from the next of its class, in a shuffled order, since neighbours in a file are alike."""
+    order = np.lexsort((np.random.default_rng(0).random(len(codes)), codes))
     pairs = np.flatnonzero(np.diff(codes[order]) == 0)
     with np.errstate(over="ignore"):
-        steady = np.abs(block[order[pairs]] - block[order[pairs + 1]]) <= WOBBLE * np.ptp(block, axis=0)
-    return np.flatnonzero((2 * steady.sum(axis=0) >= len(pairs)) | _whole(block) | _in_order(block))
+        return np.abs(block[order[pairs]] - block[order[pairs + 1]])
 
 
-def _leaking(block: Floats, codes: Ints, counts: Ints, exceptions: float) -> tuple[Mask, Mask]:
+def _scatter(block: Floats, codes: Ints, steps: Floats | None = None) -> Floats:
+    """How far two rows of one class differ, against any two rows: 0 if the label fixes a column, and NaN if constant."""
+    within, overall = _steps(block, codes) if steps is None else steps, _steps(block, np.zeros_like(codes))
+    with np.errstate(all="ignore"):
+        return np.asarray(within.sum(axis=0) / len(within) / (overall.sum(axis=0) / len(overall)))
+
+
+def _by_class(block: Floats, codes: Ints) -> list[Floats]:
+    """The rows of each class that occurs, with every column sorted."""
+    sizes = np.unique(codes, return_counts=True)[1]
+    return [np.sort(part, axis=0) for part in np.split(block[np.argsort(codes)], sizes.cumsum()[:-1])]
+
+
+def _medians(classes: Sequence[Floats]) -> Floats:
+    return np.stack([part[len(part) // 2] for part in classes])
+
+
+def _vouching(block: Floats, codes: Ints) -> Mask:
+    """The columns that nearly fix the label, and side with it where the others refute it.
+
+    Leaks would cover for each other, so they are tried together. Fair columns may be among them, and be the only good
+    witnesses, so ever closer circles are tried.
+    """
+    scatter, codes = _scatter(block, codes), np.unique(codes, return_inverse=True)[1]
+    order, found = np.argsort(scatter)[: np.isfinite(scatter).sum()], np.zeros(block.shape[1], bool)
+    for count in {np.count_nonzero(scatter <= limit) for limit in CIRCLES} - {0}:
+        tried = order[:count]
+        medians = _medians(_by_class(block[:, tried], codes))
+        span = np.where(np.ptp(medians, axis=0) > 0, np.ptp(medians, axis=0), np.inf)
+        values, medians = (block[:, tried] - medians[0]) / span, (medians - medians[0]) / span
+        rows, others = refuted(block[:, order[count : count + WITNESSES]], _implied(values, medians, codes), codes)
+        values, given, seeming = values[rows], medians[codes[rows]], medians[others]
+        # A row counts as far as the column tells its two classes apart.
+        votes = (np.abs(values - seeming) - np.abs(values - given)).sum(axis=0)
+        cast = np.abs(given - seeming).sum(axis=0)
+        # The dummy of a rare class meets few of these rows, and goes with its fellows.
+        together = votes.sum() / (cast.sum() + PRIOR_ROWS)
+        found[tried] |= votes + PRIOR_ROWS * together > VOUCHED * (cast + PRIOR_ROWS)
+    return found
+
+
+def _implied(values: Floats, medians: Floats, codes: Ints) -> Ints:
+    """The labels as the columns have them: a row keeps its own unless it lies twice as near another class.
+
+    The witnesses learn from these. Mending takes the most glaring wrong labels, and the rest look like hard rows.
+    """
+    parts = np.array_split(values, 1 + len(values) * len(medians) // MOST_SCORES)
+    nearest = np.concatenate([(np.vecdot(medians, medians) - 2 * part @ medians.T).argmin(axis=1) for part in parts])
+    own, other = (np.linalg.norm(values - medians[classes], axis=1) for classes in (codes, nearest))
+    return np.where(2 * other < own, nearest, codes)
+
+
+def _exact_faults(block: Floats, codes: Ints, counts: Ints, exceptions: float) -> Ints:
     """Which columns repeat the label, and which number the rows class by class. `counts` are of all the rows."""
-    finite = np.isfinite(block).all(axis=1)
-    block, codes = block[finite], codes[finite]
-    present, sizes = np.unique(codes, return_counts=True)
-    if len(present) < 2:
-        return np.zeros(block.shape[1], bool), np.zeros(block.shape[1], bool)
-    classes = [np.sort(part, axis=0) for part in np.split(block[np.argsort(codes)], sizes.cumsum()[:-1])]
+    if len(counts := counts[np.unique(codes)]) < 2:
+        return np.full(block.shape[1], FAIR)
+    classes = _by_class(block, codes)
     with np.errstate(over="ignore", invalid="ignore"):
-        repeats = _fixed_by_class(classes, counts[present], exceptions)
-        return repeats, ~repeats & _numbering(block, classes, counts[present])
+        repeats, numbers = _fixed_by_class(classes, counts, exceptions), _numbering(block, classes, counts)
+    return np.select([repeats, numbers], [REPEATS, NUMBERS], FAIR)
 
 
 def _fixed_by_class(classes: Sequence[Floats], counts: Ints, exceptions: float) -> Mask:
     """The columns with one value for each class, as a code, a dummy or a target encoding has."""
-    values = np.stack([part[len(part) // 2] for part in classes])
+    values = _medians(classes)
     order = np.argsort(values, axis=0)
     ordered = np.take_along_axis(values, order, axis=0)
     steps = np.diff(ordered, axis=0)
@@ -169,12 +255,11 @@ def _in_order(block: Floats) -> Mask:
     return np.asarray((block[1:] >= block[:-1]).all(axis=0) | (block[1:] <= block[:-1]).all(axis=0))
 
 
-def _warning(columns: Ints, names: Sequence[str], repeats: bool) -> Message:
+def _warning(columns: Ints, names: Sequence[str], fault: int) -> Message:
     s, verb, it = ("s", "", "they are") if len(columns) > 1 else ("", "s", "it is")
-    fault = f"repeat{verb} the label"
-    if not repeats:
-        fault = f"give{verb} each class its own range of numbers, as a row number does in a file sorted by label"
-    text = f"Feature column{s} {{column}} {fault}. Every label would look right, so {it} not used to judge them."
+    text = (
+        f"Feature column{s} {{column}} {FAULTS[fault].format(s=verb)} would look right, so {it} not used to judge them."
+    )
     return Message("label_leak", text, column=_mention(columns, names))
 
 
