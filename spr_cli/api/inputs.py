@@ -62,7 +62,7 @@ def read_dataset(call: Call, features: str = "features", labels: str = "labels",
     elif labels in call.options:
         dataset = data.dataset_from_arrays(array, call.options[labels], runner=call.runner, is_batch=is_batch, **how)
     else:
-        raise InputError.of("no_labels", "No labels are given; pass one for each row of the features.")
+        raise InputError.of("no_labels", "No labels are given; pass one for each row as {option.labels}.")
     return replace(dataset, given=with_ids(dataset.given, ids))
 
 
@@ -78,8 +78,10 @@ def open_judged(call: Call) -> tuple[Dataset, Dataset | None]:
     try:
         reference = read_dataset(call, "reference", "reference_labels")
     except InputError as error:
-        text = "In the reference, whose labels {option.reference_labels} can name: {reason}"
-        raise InputError.of(error.kind, text, reason=error.message) from error
+        reason = error.message
+        template = reason.template.replace("{option.labels", "{option.reference_labels")
+        named = "" if template != reason.template else ", whose labels {option.reference_labels} can name"
+        raise InputError.of(error.kind, f"In the reference{named}: {template}", **reason.fields) from error
     ours, theirs = column_names(call.all("features")[0], batch), column_names(call.all("reference")[0], reference)
     check_column_order(ours, theirs, "reference")
     return with_classes_of(reference, batch), call.watch(as_reference(reference))

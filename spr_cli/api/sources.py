@@ -1,6 +1,7 @@
 """What a caller gives as data (paths, names of columns, data frames, arrays), as the sources that `data` reads."""
 
 import os
+from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -54,7 +55,21 @@ def as_list(name: str, value: Data) -> list[Data]:
         name == "versus" or is_path(item) or is_frame(item) or (name == "test" and len(getattr(item, "shape", ())) > 1)
         for item in value
     )
+    if (name != "votes" and isinstance(value, Mapping)) or hasattr(type(value), "sink_parquet"):
+        _refuse_holder(name, value)
     return list(value) if several else [value]
+
+
+def _refuse_holder(name: str, value: Data) -> None:
+    """What leads to a table, but is none."""
+    if not isinstance(value, Mapping):
+        way = "call its .collect() first"
+    elif value and all(map(is_frame, value.values())):
+        way = f"pass one of its splits, such as [{next(iter(value))!r}]"
+    else:
+        way = "make a data frame of its columns, or pass the features and the labels apart"
+    text = "{name} is a {kind}, not a table or an array; {way}."
+    raise InputError.of("bad_option", text, name=option(name), kind=type(value).__name__, way=way)
 
 
 def is_pair(value: Data) -> bool:

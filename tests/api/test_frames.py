@@ -216,3 +216,27 @@ def test_no_sample_is_not_a_run_without_a_guarantee(noisy):
         spr_cli.select(noisy.features, noisy.labels, verified=[])
     with pytest.raises(spr_cli.InputError, match="features is empty"):
         spr_cli.select(None, noisy.labels)
+
+
+def test_what_only_leads_to_a_table_is_named_with_the_way_out(frame):
+    arrow = pa.Table.from_pandas(frame, None, False)
+    for data, words in (
+        (pl.from_arrow(arrow).lazy(), r"is a LazyFrame.*\.collect\(\)"),
+        (datasets.DatasetDict(train=datasets.Dataset(arrow)), r"is a DatasetDict.*\['train'\]"),
+        (arrow.to_pydict(), "is a dict.*make a data frame"),
+    ):
+        for labels in (None, "beast"):
+            with pytest.raises(spr_cli.InputError, match=words):
+                spr_cli.select(data, labels)
+
+
+def test_a_message_names_the_input_at_fault_and_only_the_users_columns(frame, noisy):
+    with pytest.raises(spr_cli.InputError, match="probs holds 'high'"):
+        spr_cli.select(noisy.features, noisy.labels, probs=pd.DataFrame(np.full((600, 4), "high")))
+    with pytest.raises(spr_cli.InputError, match="holds emb") as caught:
+        spr_cli.select(frame, ":animal")
+    assert "__index" not in str(caught.value)
+    for reference in (noisy.features, frame[["emb"]]):
+        with pytest.raises(spr_cli.InputError, match=r"In the reference: .* reference_labels") as caught:
+            spr_cli.select(noisy.features, noisy.labels, reference=reference)
+        assert " labels=" not in str(caught.value)

@@ -31,7 +31,8 @@ def refuted(block: Floats, taught: Ints, codes: Ints) -> tuple[Ints, Ints]:
 
     def chances(scale: float) -> Floats:
         odds: Floats = shares * np.exp(scale * scores)
-        return odds / odds.sum(axis=1, keepdims=True)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
 
     randoms = RANDOM_SHARES.clip(min(_least_random(scores, taught, shares), RANDOM_SHARES[-1]))[:, None]
     fits = [np.log((1 - randoms) * chances(s)[each, taught] + randoms * shares[taught]).sum(axis=1) for s in SCALES]

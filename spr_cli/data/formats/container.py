@@ -194,5 +194,6 @@ def is_counter(values: Sequence[Any]) -> bool:
 
 def listing(entries: Sequence[Entry], most: int = 12) -> str:
     """Names and shapes, for a message."""
+    entries = [entry for entry in entries if not entry.name.startswith("__index_level_")]  # PyArrow's, not the user's
     shown = [f"{entry.name or 'no name'} ({' x '.join(map(str, entry.shape)) or 'scalar'})" for entry in entries]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "") or "nothing"

@@ -37,20 +37,21 @@ class _SlicedRows:
 
     array: Any
     shape: tuple[int, int]
+    where: str
     grain: int = 1
 
     def read(self, start: int, stop: int) -> Floats:
         block = as_numpy(getattr(self.array, "iloc", self.array)[start:stop])
         if block.dtype.kind == "O":  # a data frame whose columns differ in type, or may hold pandas.NA
-            block = np.array([[_as_float(value) for value in row] for row in block.tolist()], np.float64)
+            block = np.array([[_as_float(value, self.where) for value in row] for row in block.tolist()], np.float64)
         return widen(block.reshape(len(block), self.shape[1]))
 
 
-def _as_float(value: Any) -> float:
+def _as_float(value: Any, where: str) -> float:
     if value is None or type(value).__name__ == "NAType":
         return np.nan
     if not isinstance(value, int | float | np.number | np.bool_):
-        raise InputError(f"features holds {value!r}, which is not a number; pass only columns of numbers.")
+        raise InputError(f"{where} holds {value!r}, which is not a number; pass only columns of numbers.")
     return float(value)
 
 
@@ -62,7 +63,7 @@ class ArrayStore:
         array = self.array.T if entry.flipped else self.array
         if type(array) in (np.ndarray, np.memmap) and array.ndim == 2 and array.dtype.kind in "biuf":
             return ArrayRows(array[: entry.length])
-        return _SlicedRows(array, (entry.length, entry.width))
+        return _SlicedRows(array, (entry.length, entry.width), entry.where)
 
     def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
         values = as_numpy(self.array[:]).reshape(-1)
