@@ -78,10 +78,9 @@ def open_judged(call: Call) -> tuple[Dataset, Dataset | None]:
     try:
         reference = read_dataset(call, "reference", "reference_labels")
     except InputError as error:
-        reason = error.message
-        template = reason.template.replace("{option.labels", "{option.reference_labels")
-        named = "" if template != reason.template else ", whose labels {option.reference_labels} can name"
-        raise InputError.of(error.kind, f"In the reference{named}: {template}", **reason.fields) from error
+        template = error.message.template.replace("{option.labels", "{option.reference_labels")
+        text = "In the reference, whose labels {option.reference_labels} can name: {reason}"
+        raise InputError.of(error.kind, text, reason=Message(error.kind, template, **error.fields)) from error
     ours, theirs = column_names(call.all("features")[0], batch), column_names(call.all("reference")[0], reference)
     check_column_order(ours, theirs, "reference")
     return with_classes_of(reference, batch), call.watch(as_reference(reference))

@@ -237,6 +237,6 @@ def test_a_message_names_the_input_at_fault_and_only_the_users_columns(frame, no
         spr_cli.select(frame, ":animal")
     assert "__index" not in str(caught.value)
     for reference in (noisy.features, frame[["emb"]]):
-        with pytest.raises(spr_cli.InputError, match=r"In the reference: .* reference_labels") as caught:
+        with pytest.raises(spr_cli.InputError, match=r"In the reference.*: .* reference_labels") as caught:
             spr_cli.select(noisy.features, noisy.labels, reference=reference)
         assert " labels=" not in str(caught.value)

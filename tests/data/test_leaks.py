@@ -145,7 +145,7 @@ def test_a_column_that_sides_with_refuted_labels_is_left_out(leak, labels, in_or
 def test_the_list_holds_q_when_the_suspects_were_mended_and_the_old_code_stayed():
     rng = np.random.default_rng(4)
     features = 1.2 * rng.standard_normal((4, 8))[CODES] + rng.standard_normal((3000, 8))
-    labels, worst = NOISY.copy(), spr_cli.select(features, NOISY, jobs=1).suspects[:200]
+    labels, worst = NOISY.copy(), spr_cli.select(features, NOISY, jobs=1).suspects[:350]
     labels[worst] = CODES[worst]
     found = spr_cli.select(pd.DataFrame(features).assign(label_id=NOISY), labels, jobs=1)
     assert any("'label_id' nearly repeats the label" in warning for warning in found.warnings)
