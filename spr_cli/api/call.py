@@ -18,6 +18,7 @@ from spr_cli.core.messages import Message, as_keyword
 from spr_cli.core.runtime import limits
 from spr_cli.core.runtime.blas import blas_threads
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.core.text import printable
 from spr_cli.data import source_files
 from spr_cli.data.tables.text import Stated, stating
 from spr_cli.reports.files.outputs import Output, Outputs
@@ -49,6 +50,11 @@ class Front:
 
     def say(self, *lines: str) -> None:
         """What the user asked to see, and would otherwise find nowhere. In Python that is in the result."""
+
+    def tell(self, *lines: str) -> None:
+        """What the user must know before the call can end. A notebook shows standard output as it comes."""
+        file = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+        print(*map(printable, lines), sep="\n", file=file, flush=True)
 
     def pause(self) -> None:
         """Before something else is written to the screen."""

@@ -18,7 +18,7 @@ from spr_cli.answers.sheets.identifiers import unique_ids, with_own_ids
 from spr_cli.answers.sheets.marking import check_belongs
 from spr_cli.answers.sheets.read import Line, Sheet, read_sheet
 from spr_cli.api import inputs, sources
-from spr_cli.api.call import Call
+from spr_cli.api.call import Call, Front
 from spr_cli.api.command import Later, command
 from spr_cli.api.export import DATA_OUT, write_rows
 from spr_cli.api.kinds import SHEET, Kind, whole
@@ -129,21 +129,30 @@ def fix(
         text = "The method could not rank the rows, so only the answers teach. {reason}"
         call.warn(Message("not_ranked", text, reason=ranked.cut.refusal))
     learner, checker = Learner(dataset, ranked.scores, call), ask if isinstance(ask, str | None) else "a function"
-    with ExitStack():
+    with ExitStack() as stack:
+        page, kept = None, bool(out) or any(map(sources.is_path, call.all("answers")))
         if budget and ask is not None:
             log.append(b"")  # so that no question is asked in vain
             sitting.run(learner, Checker(ask, sitting, str(path), call.front.progress), budget, call.seed)
         elif budget and call.front.attended:
-            raise NotImplementedError
+            from spr_cli.reports.html.live import LivePage  # loads Jinja
+
+            log.append(b"")
+            invite = partial(_invite, call.front, path, kept)
+            page = stack.enter_context(LivePage(sitting, invite, call.front.progress, call.front.spell, bool(out)))
+            sitting.run(learner, page, budget, call.seed)
+            page.confirm()
         elif budget:
             call.warn(UNATTENDED)
         run = conclude(learner, sitting.history, Guarantee(guarantee, q, confidence, min_confidence), ranked.cut)
         call.warn(*run.warnings)
         table = _write(call, run)
         call.write_reports(partial(fix_report, run, checker, call.inputs(), call.seed))
-        kept = bool(out) or any(map(sources.is_path, call.all("answers")))
         written = f"{out}" * bool(out) + f"{'; ' * bool(out)}the answers are in {path}" * (kept and path.exists())
         call.summary = partial(fix_summary, run, checker, written)
+        if page:
+            call.publish()
+            page.end(call.summary(), call.warnings)
     if not kept:
         path.unlink(missing_ok=True)
     return lambda: Fixed(
@@ -160,6 +169,11 @@ def fix(
         run.listed.bound,
         Listing(log_columns(sitting.history.sheet.lines, ids)),
     )
+
+
+def _invite(front: Front, log: Path, kept: bool, link: str) -> None:
+    resumes = "the same command resumes" if kept else f"{front.spell('answers', str(log))} resumes"
+    front.tell(f"Answer the questions at {link}", f"Ctrl-C keeps the answers, in {log}, and {resumes}.")
 
 
 def _open_log(call: Call, given: StoredLabels) -> tuple[History, list[Sheet], Path]:

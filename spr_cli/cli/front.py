@@ -34,6 +34,9 @@ class Terminal(Front):
         self.pause()
         terminal.say(*lines)
 
+    def tell(self, *lines: str) -> None:
+        self.say(*lines)
+
     def pause(self) -> None:
         self._line.clear()
 

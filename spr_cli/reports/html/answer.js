@@ -1,35 +1,24 @@
 // Leads through the rows: gives each to the question, and its answer to the sheet.
-const PACE_ANSWERS = 30;
 
-const data = JSON.parse($("data").textContent);
-const { classes, rows, noClass } = data;
+const { rows } = data;
 const sheet = makeSheet(data, draw);
 const question = makeQuestion(classes, noClass, answer);
 
 let place = 0; // rows.length is the closing screen
 const trail = []; // the places seen before this one
 let changes = []; // each answer of this sitting: its place, and what it replaced
-const answerTimes = [];
 
 const answerAt = (at) => sheet.answers()[at];
+const verdictAt = (at) => verdictOf(rows[at], answerAt(at));
 const answered = () => sheet.answers().filter(Boolean).length;
-
-function verdictOf(at) {
-  if (!answerAt(at)) return "open";
-  return answerAt(at) === classes[rows[at].label].cell ? "right" : answerAt(at) === noClass ? "no-class" : "changed";
-}
 
 // Drawing
 
 function drawEnd() {
-  const verdicts = rows.map((_, at) => verdictOf(at));
-  const total = (verdict) => verdicts.filter((each) => each === verdict).length;
-  const open = total("open");
+  const open = rows.length - answered();
   $("end-title").textContent = open ? `${count(open)} ${open === 1 ? "row has" : "rows have"} no answer` : "Every row is answered";
   $("open-rows").hidden = !open;
-  const names = { right: "Right", changed: "Another class", "no-class": "No class", ...(open && { open: "No answer" }) };
-  const tile = ([verdict, name]) => element("div", verdict, element("dt", "", name), element("dd", "", count(total(verdict))));
-  $("tally").replaceChildren(...Object.entries(names).map(tile));
+  drawTally(rows, sheet.answers());
 }
 
 function drawProgress() {
@@ -37,14 +26,7 @@ function drawProgress() {
   $("answered").textContent = `${count(done)} of ${count(rows.length)} answered`;
   $("time-left").textContent = timeLeft(rows.length - done);
   $("save").classList.toggle("unsaved", !sheet.isSaved());
-  marks.forEach((mark, at) => (mark.className = at === place ? "here" : verdictOf(at)));
-}
-
-// From the median of the latest answers, which a pause does not move.
-function timeLeft(open) {
-  const times = answerTimes.slice(-PACE_ANSWERS);
-  const gaps = times.slice(1).map((time, at) => time - times[at]).sort((a, b) => a - b);
-  return open && gaps.length >= 5 ? `about ${count(Math.ceil((open * gaps[gaps.length >> 1]) / 60_000))} min left` : "";
+  marks.forEach((mark, at) => (mark.className = at === place ? "here" : verdictAt(at)));
 }
 
 function draw() {
@@ -57,10 +39,6 @@ function draw() {
   if (ended) drawEnd();
   drawProgress();
   question.show(rows[place], answerAt(place), `${count(place + 1)} of ${count(rows.length)}`);
-}
-
-function say(text, verdict) {
-  Object.assign($("last"), { textContent: text, className: verdict });
 }
 
 // Moving and answering
@@ -85,9 +63,7 @@ function nextOpen(from) {
 
 function record(at, cell) {
   sheet.set(at, cell);
-  const verdict = verdictOf(at);
-  const outcome = { open: "has no answer now", right: "is right" }[verdict] ?? `→ ${question.nameOf(cell)}`;
-  say(`Row ${rows[at].row}: ${classes[rows[at].label].name} ${outcome}`, verdict);
+  sayAnswer(question, rows[at], cell);
 }
 
 function answer(cell) {
@@ -115,7 +91,6 @@ function save() {
 
 const finish = (event) => question.isMeant(event) && save();
 
-// What a key does on the page as a whole, or nothing to leave it to the question.
 function actionOf(event) {
   if (event.altKey || event.isComposing) return;
   if (event.ctrlKey || event.metaKey) {
@@ -130,14 +105,7 @@ function actionOf(event) {
   }[event.key];
 }
 
-addEventListener("keydown", (event) => {
-  const pressesButton = event.target.tagName === "BUTTON" && ["Enter", " "].includes(event.key); // reached with Tab
-  if (pressesButton) return event.repeat && event.preventDefault();
-  const action = actionOf(event);
-  if (!action) return question.onKey(event);
-  event.preventDefault();
-  action(event);
-});
+takeKeys(question, actionOf);
 
 const marks = rows.map((_, at) => Object.assign(element("i", ""), { onclick: () => go(at) }));
 for (const mark of marks) $("strip").append(mark);

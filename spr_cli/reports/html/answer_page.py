@@ -41,7 +41,7 @@ def write_sample_page(
 
     `saved_as` is the name of the sheet that it saves, and `then` the command that reads it.
     """
-    rows = _rows(draw.given, draw.rows, shown, context)
+    rows = page_rows(draw.given, draw.rows, shown, context)
     _write(file, draw.given, sample_sheet(draw), rows, is_sample=True, saved_as=saved_as, then=then)
 
 
@@ -54,13 +54,13 @@ def write_queue_page(
     saved_as: str,
     then: str,
 ) -> None:
-    rows = _rows(queue.given, queue.rows, shown, context)
+    rows = page_rows(queue.given, queue.rows, shown, context)
     for row, suggested, chance, copies in zip(rows, queue.suggested, queue.p_clean, queue.copies, strict=True):
         row.update(suggested=int(suggested), chance=share(chance) if chance == chance else "", copies=int(copies))
     _write(file, queue.given, queue_sheet(queue), rows, is_sample=False, saved_as=saved_as, then=then)
 
 
-def _rows(given: StoredLabels, rows: Ints, shown: Sequence[Shown], context: RunContext) -> list[Record]:
+def page_rows(given: StoredLabels, rows: Ints, shown: Sequence[Shown], context: RunContext) -> list[Record]:
     return [
         {
             "row": row,
