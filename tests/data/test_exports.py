@@ -158,6 +158,12 @@ def test_nulls_that_open_an_embedding(first):
     check("a.jsonl", skip_bad_rows=True, x=X[1:], names=NUMBERS[1:])
 
 
+@pytest.mark.parametrize("word", ["n/a", "", "#DIV/0!"])
+def test_a_word_among_decimals_in_json_drops_no_feature(word):
+    NARROW.assign(b=[*X[:7, 1].tolist(), word, *X[8:, 1].tolist()], label=Y).to_json("a", orient="records", lines=True)
+    refused("Row 7 .* not 3 numbers", "a")
+
+
 def test_nested_lists_in_json():
     pd.DataFrame({"embedding": X[:, None].tolist(), "label": Y}).to_json("a.json", orient="records")
     check("a.json")

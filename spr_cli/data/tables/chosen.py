@@ -63,8 +63,8 @@ class ChosenRows:
         worded = [name for name in self.feature_columns if self.schema.field(name).type == pa.string()]
         if worded and form != "text":
             text = (
-                "The features {columns} are written as text, since some cells would change as numbers, as 007 and 1.10 "
-                "do. If they are measurements, save them with no such zeros and export again."
+                "The features {columns} are written as text, since some of their cells are no plain numbers, as 007, "
+                "1.10 and $5 are not. To keep them as features, mend those cells and export again."
             )
             self.warnings.append(Message("features_as_text", text, columns=", ".join(map(repr, worded[:8]))))
 

@@ -23,7 +23,7 @@ from spr_cli.data.tables.values import JSON, as_json, common_type, from_objects,
 
 LARGEST_DOCUMENT = 1 << 27  # parsed whole, it takes several times its size
 SAMPLE_LINES = 8
-USUAL_TYPES = {"str": pa.string(), "int": pa.int64(), "float": pa.float64(), "float+int": pa.float64()}
+USUAL_TYPES = {"str": pa.string(), "int": pa.int64(), "float+int": pa.float64()}
 FILLED = re.compile(rb"(?!//)\s*[^#\s]")
 
 
@@ -100,6 +100,8 @@ def _likely_type(cells: list[Any]) -> Any:
     if cells and isinstance(cells[0], list):  # a word in a later list is refused, with its row, when it is read
         inner = _likely_type([item for cell in cells if isinstance(cell, list) for item in cell])
         return pa.list_(_likely_type(cells[0]) if inner == JSON else inner)
+    if 2 * sum(type(cell) is float for cell in cells) > len(cells):  # so is a word among decimals
+        return pa.float64()
     kinds = "+".join(sorted(kind.__name__ for kind in set(map(type, cells))))
     small = "int" not in kinds or all(abs(cell) < 2**53 for cell in cells if type(cell) is int)
     return USUAL_TYPES[kinds] if small and kinds in USUAL_TYPES else from_objects(cells).type
