@@ -21,7 +21,7 @@ from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking import WeightedSettings
 from spr_cli.ranking.constants import ALPHA
 from spr_cli.ranking.folds import FoldAssignment, assign_folds
-from spr_cli.ranking.judging import judge
+from spr_cli.ranking.judge import Assigned, judge
 from spr_cli.ranking.model import Model, fit_model
 from spr_cli.ranking.noise.hard_rows import unevenness
 
@@ -42,7 +42,7 @@ class LabelSet:
         noise = self.model.noise
         hard_rows = replace(noise.hard_rows, alpha=alpha * unevenness(noise.anchors))
         model = replace(self.model, noise=replace(noise, hard_rows=hard_rows))
-        decision = judge(model, self.assigned, self.labels, WeightedSettings(q), runner)
+        decision = judge(model, Assigned(self.assigned, self.assigned.rows), self.labels, WeightedSettings(q), runner)
         kept = self.clean[decision.cut.selected]
         rates = 1 - self.clean.mean(), decision.scores.noise_rate or 0
         levels = (~kept).sum() / max(len(kept), 1), decision.cut.estimated_fsr or 0

@@ -12,14 +12,17 @@ BY_METHOD = {
     "knockoffs": {"q", "probs", "groups", *Filtering.__annotations__},
     "spr": set(Solving.__annotations__),
 }
+FOR_THE_CONSENSUS = dict.fromkeys(("probs", "groups", "reference"), "votes")
 NEEDS = {
     "select": {"guarantee": "verified", "confidence": "verified"},
     "certify": {"list": "labels", "ids": "labels", "unlabelled": "labels"},
+    "draw": FOR_THE_CONSENSUS,
+    "export": FOR_THE_CONSENSUS,
     "cv": {"test_labels": "test"},
     "": {"reference_labels": "reference"},
 }
 EXCLUDES = {
-    "votes": ("labels", "reference", "probs", "groups", "drop_outliers"),
+    "votes": ("labels",),
     "reference": ("groups", "probs"),
     "verified": ("per_class", "level", "relax"),  # these say where a method cuts its own ranking
     "pieces": ("conditions",),

@@ -11,7 +11,7 @@ from spr_cli.api import inputs
 from spr_cli.api.call import Call
 from spr_cli.api.command import Later, command
 from spr_cli.api.kinds import SOURCE
-from spr_cli.api.options import OPTIONS, Data, File, Option, Reading
+from spr_cli.api.options import OPTIONS, Data, File, Option, Reading, Voting
 from spr_cli.api.results import Rewritten
 from spr_cli.core.arrays import Ints
 from spr_cli.core.errors import InputError
@@ -35,10 +35,9 @@ class Export(Rewritten):
     corrected: int  # rows with another label than they came with
 
 
-class ExportOptions(Reading, total=False):
+class ExportOptions(Reading, Voting, total=False):
     answers: Data
     trusted: Data
-    votes: Data
     ids: Data
     skip_bad_rows: bool
 

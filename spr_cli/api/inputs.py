@@ -22,7 +22,9 @@ from spr_cli.data.columns import with_ids
 from spr_cli.data.frames import is_frame
 from spr_cli.data.from_arrays import as_markers
 from spr_cli.data.probabilities import Probabilities, probabilities_from_array, read_probabilities
+from spr_cli.data.votes.opening import open_votes, votes_from_arrays
 from spr_cli.selection.reference import as_reference, with_classes_of
+from spr_cli.selection.votes import SEED, ConsensusDataset, by_majority, with_consensus
 
 
 def markers(call: Call) -> list[str] | None:
@@ -41,40 +43,61 @@ def in_arrays(call: Call, features: str = "features", labels: str = "labels") ->
 
 
 def read_dataset(call: Call, features: str = "features", labels: str = "labels", *, is_batch: bool = False) -> Dataset:
-    """With votes, the labels are their consensus. Other rows than the main ones have neither votes nor identifiers."""
-    main = features == "features"
-    ids, votes = (call.source("ids"), call.options.get("votes")) if main else (None, None)
-    how: dict[str, Any] = {"unlabelled": markers(call), "skip_bad_rows": "skip_bad_rows" in call.options}
-    if votes is not None:
-        from spr_cli.selection.votes import consensus_from_arrays, open_consensus  # they load SciPy
+    """Other rows than the main ones have no identifiers."""
+    ids, how = call.source("ids") if features == "features" else None, _how(call, is_batch)
     if not in_arrays(call, features, labels):
-        if votes is not None:
-            return open_consensus(call.sources(features), call.sources("votes")[0], call.runner, ids=ids, **how)
         named, shared = call.source(labels), call.options.get("labels")
         if named is None and isinstance(shared, str) and shared.startswith(":"):  # :species serves both inputs
             named = shared
-        return data.open_dataset(
-            call.sources(features), labels=named, ids=ids, runner=call.runner, is_batch=is_batch, **how
-        )
-    (array,) = call.all(features)
-    if votes is not None:
-        dataset: Dataset = consensus_from_arrays(array, votes, runner=call.runner, **how)
-    elif labels in call.options:
-        dataset = data.dataset_from_arrays(array, call.options[labels], runner=call.runner, is_batch=is_batch, **how)
-    else:
+        return data.open_dataset(call.sources(features), labels=named, ids=ids, **how)
+    if labels not in call.options:
         raise InputError.of("no_labels", "No labels are given; pass one for each row as {option.labels}.")
+    dataset = data.dataset_from_arrays(call.all(features)[0], call.options[labels], **how)
     return replace(dataset, given=with_ids(dataset.given, ids))
 
 
+def _how(call: Call, is_batch: bool) -> dict[str, Any]:
+    return {
+        "unlabelled": markers(call),
+        "skip_bad_rows": "skip_bad_rows" in call.options,
+        "runner": call.runner,
+        "is_batch": is_batch,
+    }
+
+
 def open_dataset(call: Call) -> Dataset:
-    return call.watch(read_dataset(call))
+    """With votes, the labels are their consensus."""
+    return open_judged(call)[0]
 
 
 def open_judged(call: Call) -> tuple[Dataset, Dataset | None]:
     """The rows to judge, and any earlier ones that judge them."""
+    if "votes" in call.options:
+        return _open_voted(call)
+    dataset = call.watch(read_dataset(call, is_batch="reference" in call.options))
+    reference = _reference(call, dataset)
+    return with_classes_of(reference, dataset) if reference else dataset, reference
+
+
+def _open_voted(call: Call) -> tuple[Dataset, Dataset | None]:
+    ids, how = call.source("ids"), _how(call, "reference" in call.options)
+    if in_arrays(call):
+        voted = votes_from_arrays(call.all("features")[0], call.options["votes"], **how)
+        voted = replace(voted, classes=with_ids(voted.classes, ids))
+    else:
+        voted = open_votes(call.sources("features"), call.sources("votes")[0], ids=ids, **how)
+    majority = by_majority(voted, rng := np.random.default_rng(SEED))
+    columns, reference = column_names(call.all("features")[0], majority), _reference(call, majority)
+    named, probs = groups(call, majority), probabilities(call, majority)
+    found = with_consensus(
+        voted, majority, rng, call.runner, groups=named, probs=probs, reference=reference, columns=columns
+    )
+    return call.watch(found), reference
+
+
+def _reference(call: Call, batch: Dataset) -> Dataset | None:
     if "reference" not in call.options:
-        return open_dataset(call), None
-    batch = call.watch(read_dataset(call, is_batch=True))
+        return None
     try:
         reference = read_dataset(call, "reference", "reference_labels")
     except InputError as error:
@@ -83,7 +106,7 @@ def open_judged(call: Call) -> tuple[Dataset, Dataset | None]:
         raise InputError.of(error.kind, text, reason=Message(error.kind, template, **error.fields)) from error
     ours, theirs = column_names(call.all("features")[0], batch), column_names(call.all("reference")[0], reference)
     check_column_order(ours, theirs, "reference")
-    return with_classes_of(reference, batch), call.watch(as_reference(reference))
+    return call.watch(as_reference(reference))
 
 
 def column_names(features: Data, dataset: Dataset | None = None) -> Sequence[str]:
@@ -146,8 +169,8 @@ def true_codes(call: Call, dataset: Dataset) -> Ints | None:
 
 
 def groups(call: Call, dataset: Dataset) -> Ids | None:
-    """A name for each stored row."""
-    if (given := call.options.get("groups")) is None:
+    """A name for each stored row. A consensus has used them already, as it has the probabilities."""
+    if (given := call.options.get("groups")) is None or isinstance(dataset, ConsensusDataset):
         return None
     if sources.is_table(given):
         return data.read_groups(call.sources("groups")[0], dataset, call.warn)
@@ -155,7 +178,7 @@ def groups(call: Call, dataset: Dataset) -> Ids | None:
 
 
 def probabilities(call: Call, dataset: Dataset) -> Probabilities | None:
-    if (given := call.options.get("probs")) is None:
+    if (given := call.options.get("probs")) is None or isinstance(dataset, ConsensusDataset):
         return None
     if sources.is_table(given):
         return call.watch(read_probabilities(call.sources("probs")[0], dataset))

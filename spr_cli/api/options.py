@@ -71,12 +71,17 @@ class Filtering(Solving, total=False):
     relax: bool | None
 
 
-class Judging(Working, total=False):
+class Voting(TypedDict, total=False):
+    """The votes, and all that their consensus depends on."""
+
     votes: Data
     probs: Data
     groups: Data
     reference: Data
     reference_labels: Data
+
+
+class Judging(Working, Voting, total=False):
     drop_outliers: bool
     assume: Literal["hard-rows", "class-noise"] | None
     scheduler: str | None

@@ -22,9 +22,9 @@ from spr_cli.reports.index_lists import ListFormat
 from spr_cli.reports.score_table import write_scores
 from spr_cli.reports.select import select_report
 from spr_cli.reports.summaries.select import summarise
-from spr_cli.selection.consensus_dataset import ConsensusDataset
 from spr_cli.selection.select import SelectionRun, run_select
 from spr_cli.selection.settings import select_settings
+from spr_cli.selection.votes import ConsensusDataset
 
 PAGE_REPORT = replace(OPTIONS["report"], help="Write a .json or .html report.", formats=(".json", ".html", ".htm"))
 

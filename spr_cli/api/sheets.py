@@ -14,7 +14,7 @@ from spr_cli.api import inputs
 from spr_cli.api.call import Call
 from spr_cli.api.command import Later, command
 from spr_cli.api.kinds import SHEET, SOURCE, whole
-from spr_cli.api.options import OPTIONS, Data, File, Files, Judging, Option, Reading, Working
+from spr_cli.api.options import OPTIONS, Data, File, Files, Judging, Option, Reading, Voting, Working
 from spr_cli.api.results import DataFrame, Listing, Result
 from spr_cli.core.messages import Message
 from spr_cli.data import StoredLabels
@@ -104,9 +104,8 @@ def review(
     return lambda: Listing({**columns, "p_clean": queue.p_clean})
 
 
-class DrawOptions(Working, total=False):
+class DrawOptions(Working, Voting, total=False):
     list: Data
-    votes: Data
     answers: Data
     show: Data
 

@@ -6,24 +6,123 @@ large as a good part of a class may be the class itself, as a network makes of i
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from spr_cli import compiled
 from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.labels import slices
 from spr_cli.core.linear.scaling import probe
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.neighbours.fills import Fills
-from spr_cli.neighbours.fingerprint import Fingerprint, Keys
 from spr_cli.neighbours.graph import spanning_links
 from spr_cli.neighbours.near_copies import Screen, near_sets
-from spr_cli.neighbours.sketch import Sketch, kept
+from spr_cli.neighbours.sketch import Sketch, distances_within, finite_quantile, kept, spaced
+
+FAR = 20  # times the range of a column's other values
+
+Keys = NDArray[np.uint64]
+
+DIRECTIONS = 12
+CELL = 1 / 32  # of the usual distance from a row to its nearest neighbour
+FINEST_CELL = 1e-18
+FOLD_BITS = np.uint64(16)
+FOLD_CYCLE = np.uint64(55440)  # divides evenly by every usual number of folds
 
 SEARCH_ROWS = 1 << 20
 SORTED_SHARES = 8
 COMMON_VALUE_ROWS = 20
 COMMON_VALUE_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Fills:
+    """Moves fill values, such as -9999, to the nearest ordinary value of their column.
+
+    Beside them, all rows with the same gaps would look like copies.
+    """
+
+    columns: Ints
+    limits: Floats  # the least and the most for each of them
+
+    @classmethod
+    def find(cls, sample: Floats) -> "Fills":
+        """A fill is a column's least or greatest value, if that repeats and lies far from most of the rest."""
+        ends = np.stack([sample.min(axis=0), sample.max(axis=0)])
+        repeats = np.stack([np.count_nonzero(sample == end, axis=0) > 1 for end in ends])
+        suspects = np.flatnonzero(repeats.any(axis=0))
+        sample, ends = sample[:, suspects], ends[:, suspects]
+        inner = (sample > ends[0]) & (sample < ends[1])
+        edges = np.stack(
+            [sample.min(axis=0, where=inner, initial=np.inf), sample.max(axis=0, where=inner, initial=-np.inf)]
+        )
+        with np.errstate(over="ignore"):
+            filled = (edges[1] > edges[0]) & (np.abs(ends - edges) > FAR * (edges[1] - edges[0]))
+        filled &= repeats[:, suspects]
+        columns = np.flatnonzero(filled.any(axis=0) & (inner.mean(axis=0) > 0.5))
+        limits = np.where(filled, edges, [[-np.inf], [np.inf]])
+        return cls(suspects[columns], limits[:, columns].astype(sample.dtype))
+
+    def __call__(self, block: Floats) -> Floats:
+        if not len(self.columns):
+            return block
+        block = block.copy()
+        block[:, self.columns] = np.clip(block[:, self.columns], *self.limits)
+        return block
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Gives each row's sketch a key: its cell in a grid over a few random directions.
+
+    The low bits come from the first direction alone, so near copies that straddle a wall in
+    another direction still share a fold.
+    """
+
+    directions: Floats
+    salt: Keys
+
+    @classmethod
+    def fit(cls, points: Floats, rng: np.random.Generator) -> "Fingerprint":
+        directions = rng.standard_normal((points.shape[1], DIRECTIONS))
+        neighbour = finite_quantile(distances_within(spaced(points)).min(axis=1), 0.75)
+        cell = max(CELL * neighbour, FINEST_CELL)
+        salt = rng.integers(1 << 63, size=DIRECTIONS, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
+        return cls((directions / cell).astype(np.float32), salt)
+
+    def __call__(self, heights: Floats) -> Keys:
+        """From each sketch's product with `directions`, which it may overwrite."""
+        if compiled.BUILT:
+            return compiled.keys(heights, self.salt)
+        cells = np.floor(heights.clip(-1e18, 1e18, out=heights), out=heights).astype(np.int64).view(np.uint64)
+        first = _remainder(cells[:, 0] + self.salt[0], FOLD_CYCLE)
+        keys: Keys = _mix(cells @ self.salt) << FOLD_BITS | first
+        return keys
+
+
+def fold_of(keys: Keys, folds: int) -> NDArray[np.uint8]:
+    """A fold for each row, which depends on its features alone."""
+    return _remainder(keys.astype(np.uint16), np.uint16(folds)).astype(np.uint8)
+
+
+def priority_of(keys: Keys) -> Floats:
+    """A number in [0, 1) for each row, as good as random, for drawing samples."""
+    return (keys >> np.uint64(40)).astype(np.float32) / np.float32(1 << 24)
+
+
+def _remainder(values: NDArray[Any], divisor: np.unsignedinteger[Any]) -> NDArray[Any]:
+    """NumPy has vector code for `//`, and none for `%`."""
+    rest: NDArray[Any] = values - values // divisor * divisor
+    return rest
+
+
+def _mix(keys: Keys) -> Keys:
+    """Spread every input bit over the output, with the constants of SplitMix64."""
+    keys = (keys ^ keys >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ keys >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return keys ^ keys >> np.uint64(31)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from spr_cli.core.arrays import Ints
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
-from spr_cli.neighbours.fingerprint import Keys
+from spr_cli.neighbours.copies import Keys
 from spr_cli.neighbours.graph import components
 
 AGREEMENT = 0.9

@@ -15,8 +15,7 @@ from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.linear.scaling import Scaling, probe
 from spr_cli.core.rows import Rows, subset
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.neighbours.copies import find_copies
-from spr_cli.neighbours.fingerprint import Keys
+from spr_cli.neighbours.copies import Keys, find_copies
 from spr_cli.neighbours.sketch import Sketch, bounded
 
 NEIGHBOURS = 10

@@ -10,8 +10,7 @@ from spr_cli.core.linear.scaling import probe
 from spr_cli.core.linear.thin import thin_product
 from spr_cli.core.rows import Rows, subset
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.neighbours.copies import KeyMaker
-from spr_cli.neighbours.fingerprint import Keys
+from spr_cli.neighbours.copies import KeyMaker, Keys
 from spr_cli.neighbours.outliers import (
     FENCE,
     FENCE_ROWS,
@@ -64,9 +63,6 @@ class Familiarity:
         fence = float(max(upper + FENCE * (upper - lower), LEAST_SCORE * usual, rare))
         shortest, longest = np.quantile(own[:, 1], [RARE / 2, 1 - RARE / 2])
         return cls(maker, sample, ceiling, fence, shortest / LENGTH_MARGIN, longest * LENGTH_MARGIN)
-
-    def find_unfamiliar(self, rows: Rows, runner: Runner) -> Mask:
-        return runner.gather("Comparing", rows, self.unfamiliar, width=WIDTH)
 
     def unfamiliar(self, block: Floats, keys: Keys | None = None) -> Mask:
         """`keys` are the `maker`'s, if they are at hand."""

@@ -91,7 +91,7 @@ def run_authors(
     probs: Rows | None = None,
 ) -> KnockoffRun:
     """A row in several pieces is selected if any selects it, and has the statistics of one that did."""
-    half = split_halves(rows, labels.classes, rng, runner, groups)
+    half = split_halves(rows, labels, rng, runner, groups)
     small = small_in_a_half(labels, half)
     undecided = small[labels.codes]
     pieces = list(_pieces(rows, labels, np.flatnonzero(~undecided), half, rng, runner))

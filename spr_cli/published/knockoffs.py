@@ -18,12 +18,13 @@ from spr_cli.core.labels import Labels
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, subset
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.neighbours.copies import common_values, find_copies
+from spr_cli.neighbours.copies import common_values
 from spr_cli.neighbours.groups import Groups, balanced_folds
 from spr_cli.published.path.design import Design, best_other, least_squares, residuals_of, row_norms
 from spr_cli.published.path.settings import PathSettings, Penalty, check_choice, check_share
 from spr_cli.published.spr import SprSettings, keep_share
 from spr_cli.ranking.decision import Cut, Decision, Scores
+from spr_cli.ranking.folds import sets_of_copies
 
 KnockoffKind = Literal["random", "confident"]
 
@@ -62,10 +63,10 @@ class Statistics:
 
 
 def split_halves(
-    rows: Rows, classes: int, rng: np.random.Generator, runner: Runner, groups: Groups | None = None
+    rows: Rows, labels: Labels, rng: np.random.Generator, runner: Runner, groups: Groups | None = None
 ) -> Ints:
     """Two random halves. Copies of a row stay together, or one would vouch for the other."""
-    keys, _ = find_copies(rows, rng, runner, classes=classes)
+    keys = sets_of_copies(rows, labels, rng, runner)
     values, repeats = np.unique(keys, return_counts=True)
     cell, common = keys.astype(np.uint16), np.isin(keys, values[common_values(repeats)])
     if groups:
@@ -232,7 +233,7 @@ def run_knockoffs(
     probs: Rows | None = None,
 ) -> KnockoffRun:
     """The decision, with every row's statistics and the thresholds behind it."""
-    half = split_halves(rows, labels.classes, rng, runner, groups)
+    half = split_halves(rows, labels, rng, runner, groups)
     small = small_in_a_half(labels, half)
     spr = SprSettings(settings.keep, settings.path)
     statistics = knockoff_statistics(rows, labels, half, settings.knockoff, spr, rng, runner, probs)

@@ -1,25 +1,80 @@
 """The pass that judges every row, and counts the knockoffs that pass at each threshold."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from spr_cli import compiled
 from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.labels import Labels, slices
 from spr_cli.core.linear.orders import first_class
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking.noise.calibration import Calibration
 from spr_cli.ranking.noise.hard_rows import HardRows
+from spr_cli.ranking.noise.matrix import NoiseMatrix
 from spr_cli.ranking.scorers.protocol import Scorer, by_fold
-from spr_cli.ranking.weights import KnockoffWeights
+
+GROUP_CLASSES = 1024  # the most classes whose confusions are inverted together
 
 # The leading bits of 1 − p are the bin of p: 32 bins for each halving, from 2⁻¹⁸ up to 1.
 BIN_SHIFT = 18
 FIRST_BIN = (127 - 18 << 23 >> BIN_SHIFT) - 1
 BINS = 18 * 32 + 1
 LOWER_EDGES = 1 - (np.arange(FIRST_BIN + 1, FIRST_BIN + 1 + BINS, dtype=np.int32) << BIN_SHIFT).view(np.float32)
+
+
+@dataclass(frozen=True)
+class KnockoffWeights:
+    """The weight of each knockoff: w[j, k] = [j = k] − M[k, k] · M⁻¹[j, k].
+
+    M is a sparse matrix S plus one of rank one, so M⁻¹ follows from S⁻¹ (Sherman and Morrison).
+    """
+
+    group: Ints  # S is inverted within groups of classes
+    place: Ints  # each class's place in its group
+    within: Floats  # w[j, k] at [j, place[k]], for j and k of one group
+    left: Floats  # otherwise w[j, k] = left[j] · right[k]
+    right: Floats
+
+    @classmethod
+    def of(cls, noise: NoiseMatrix) -> "KnockoffWeights":
+        classes, group = len(noise.diagonal), _groups(noise)
+        members = np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
+        place, within = np.empty(classes, np.intp), np.zeros((classes, max(map(len, members))), np.float32)
+        left, right = np.empty(classes), np.empty(classes)
+        for these in members:
+            rate, share = noise.diffuse_rate[these], noise.label_share[these]
+            inverse = np.linalg.inv(noise.table(these) - np.outer(rate, share))
+            left[these], right[these] = inverse @ rate, share @ inverse
+            place[these] = np.arange(len(these))
+            within[these, : len(these)] = np.eye(len(these)) - inverse * noise.diagonal[these]
+        right *= noise.diagonal / (1 + noise.label_share @ left)
+        for these in members:
+            within[these, : len(these)] += np.outer(left[these], right[these])
+        return cls(group, place, within, left, right)
+
+    def __call__(self, labels: Ints, knockoffs: Ints) -> Floats:
+        weights: Floats = self.within.take(labels * self.within.shape[1] + self.place[knockoffs])
+        if len(self.group) <= GROUP_CLASSES:
+            return weights
+        return np.where(self.group[labels] == self.group[knockoffs], weights, self.left[labels] * self.right[knockoffs])
+
+
+def _groups(noise: NoiseMatrix) -> Ints:
+    """Join classes along their confusions, strongest first. Only those that would overfill a group are ignored."""
+    classes = len(noise.diagonal)
+    if classes <= GROUP_CLASSES:
+        return np.zeros(classes, np.intp)
+    from scipy.cluster.hierarchy import DisjointSet
+
+    joined = DisjointSet(range(classes))
+    order = np.argsort(-noise.pair_excess)
+    for true, given in zip(noise.true[order].tolist(), noise.given[order].tolist(), strict=True):
+        if joined.subset_size(true) + joined.subset_size(given) <= GROUP_CLASSES:
+            joined.merge(true, given)
+    return np.unique([joined[k] for k in range(classes)], return_inverse=True)[1]
 
 
 @dataclass(frozen=True)
@@ -32,6 +87,18 @@ class Count:
     risk: Floats  # likewise: Σ(1 − p_clean) over the kept rows
     wrong: Floats  # scenarios by groups by bins: Σw
     variance: Floats  # likewise Σw², with a set of copies as one draw
+
+    @classmethod
+    def of_chances(cls, p_clean: Floats, suggested: Ints, labels: Labels, floor: float, per_class: bool) -> "Count":
+        """Where there are no knockoffs, the chances' own sum stands for their count."""
+        sums = np.zeros((2, (labels.classes if per_class else 1) * BINS))
+        for part in slices(len(p_clean)):
+            passes = p_clean[part] >= floor
+            chances, codes = p_clean[part][passes], labels.codes[part][passes]
+            cells = _bins(chances) + (codes.astype(np.intp) * BINS if per_class else 0)
+            sums += [np.bincount(cells, weights, sums.shape[1]) for weights in (None, 1 - chances)]
+        kept, risk = sums.reshape(2, -1, BINS).cumsum(axis=2)
+        return cls(p_clean, suggested, kept, risk, risk[None], 0 * risk[None])
 
 
 Counted = tuple[Floats, Ints, Ints, Floats]  # of a block: p_clean, suggestions, the cells in use and their sums
@@ -59,11 +126,8 @@ class KnockoffCounter:
         parts = runner.scan("Judging", rows, self, labels, folds, copies, width=self.classes)
         return self.added(parts, rows.shape[0])
 
-    def with_copies(self, count: Count, rows: Rows, labels: Ints, folds: Ints, copies: Ints, runner: Runner) -> Count:
-        """Mend a count that took these rows for single ones."""
-        return replace(count, variance=count.variance + self.count(rows, labels, folds, copies - 1, runner).variance)
-
     def added(self, parts: Iterable[Counted], rows: int) -> Count:
+        """The parts have at most so many rows."""
         p_clean, suggested, start = np.empty(rows, np.float32), np.empty(rows, self._narrow), 0
         sums = np.zeros((2 + 2 * len(self.scenarios), self.classes if self.per_class else 1, BINS))
         for chances, guesses, cells, part in parts:
@@ -71,7 +135,7 @@ class KnockoffCounter:
             p_clean[start:stop], suggested[start:stop], start = chances, guesses, stop
             sums.reshape(len(sums), -1)[:, cells] += part
         sums = sums.cumsum(axis=2)
-        return Count(p_clean, suggested, sums[0], sums[1], sums[2::2], sums[3::2])
+        return Count(p_clean[:start], suggested[:start], sums[0], sums[1], sums[2::2], sums[3::2])
 
     def __call__(self, block: Floats, labels: Ints, folds: Ints, copies: Ints) -> Counted:
         labels, passes = labels.astype(np.intp), []

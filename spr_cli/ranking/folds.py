@@ -1,6 +1,6 @@
 """What the features decide: the scaling, the copies and the folds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,8 +9,7 @@ from spr_cli.core.labels import Labels
 from spr_cli.core.linear.scaling import probe
 from spr_cli.core.rows import ArrayRows, Rows
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.neighbours.copies import KeyMaker, count_copies, find_copies
-from spr_cli.neighbours.fingerprint import Keys, fold_of, priority_of
+from spr_cli.neighbours.copies import KeyMaker, Keys, count_copies, find_copies, fold_of, priority_of
 from spr_cli.neighbours.groups import Groups, balanced_folds
 from spr_cli.neighbours.loose_copies import loose_sets
 from spr_cli.ranking.constants import FOLDS, SMALL_INPUT_FOLDS, SMALL_INPUT_ROWS
@@ -47,14 +46,6 @@ class Splitter:
     fold_count: int
     views: float = 1  # the mean size of a row's set of loose copies. Above 1, the folds do not follow from the keys
 
-    def assign(self, stored: Rows, rng: np.random.Generator, runner: Runner) -> FoldAssignment:
-        """Any rows of the same columns. A copy of a row that was fitted to gets its fold, and so never its label."""
-        keys = self.key_maker.keys(stored, runner)
-        return self.with_keys(MappedRows(stored, self.features), keys, *count_copies(keys, rng, runner))
-
-    def with_keys(self, rows: Rows, keys: Keys, copies: Ints, is_representative: Mask) -> FoldAssignment:
-        return FoldAssignment(self, rows, fold_of(keys, self.fold_count), priority_of(keys), copies, is_representative)
-
 
 def assign_folds(
     stored: Rows,
@@ -79,12 +70,9 @@ def assign_folds(
     elif hold:
         rows = runner.hold(rows)
     copies, is_representative = count_copies(keys, rng, runner)
-    loose = loose_sets(rows, labels, is_representative, rng.spawn(1)[0], runner)
-    sets, views = keys, 1.0
-    if loose is not None:  # all are learnt from, since each view adds something, but their label is one draw
-        order = np.argsort(own := keys[is_representative])
-        sets = own[loose[order[np.searchsorted(own, keys, sorter=order)]]]
-        copies, views = count_copies(sets, rng, runner)[0], float(np.bincount(loose)[loose].mean())
+    sets, views = _with_loose_copies(keys, rows, labels, is_representative, rng.spawn(1)[0], runner)
+    if sets is not keys:  # all are learnt from, since each view adds something, but their label is one draw
+        copies = count_copies(sets, rng, runner)[0]
     tied = groups.with_copies(sets) if groups else None
     if groups and groups.labelled_once and tied is not None:
         copies, is_representative = count_copies(tied.astype(np.uint64), rng, runner)
@@ -93,8 +81,26 @@ def assign_folds(
     fold_count = SMALL_INPUT_FOLDS if distinct / views <= SMALL_INPUT_ROWS else FOLDS
     folds = None if tied is None else balanced_folds(tied, fold_count, rng)
     fold_count = fold_count if folds is None else int(folds.max()) + 1
-    if folds is None and loose is not None:
-        folds = fold_of(sets, fold_count)
     splitter = Splitter(features, key_maker, fold_count, views)
-    assigned = splitter.with_keys(rows, keys, copies, is_representative)
-    return assigned if folds is None else replace(assigned, folds=folds)
+    folds = fold_of(sets, fold_count) if folds is None else folds
+    return FoldAssignment(splitter, rows, folds, priority_of(keys), copies, is_representative)
+
+
+def sets_of_copies(rows: Rows, labels: Labels, rng: np.random.Generator, runner: Runner) -> Keys:
+    """A key for each row, equal for the copies that `assign_folds` would keep together, for any other split."""
+    keys, own = (
+        find_copies(rows, rng, runner, classes=labels.classes, sample=(some := probe(rows)))[0],
+        np.random.default_rng(0),
+    )
+    scaled = MappedRows(rows, FeatureMap.fit(some, own))
+    return _with_loose_copies(keys, scaled, labels, count_copies(keys, own, runner)[1], own, runner)[0]
+
+
+def _with_loose_copies(
+    keys: Keys, scaled: Rows, labels: Labels, is_representative: Mask, rng: np.random.Generator, runner: Runner
+) -> tuple[Keys, float]:
+    """The keys with one for each set of loose copies, and the mean size of a row's set."""
+    if (loose := loose_sets(scaled, labels, is_representative, rng, runner)) is None:
+        return keys, 1.0
+    order = np.argsort(own := keys[is_representative])
+    return own[loose[order[np.searchsorted(own, keys, sorter=order)]]], float(np.bincount(loose)[loose].mean())

@@ -19,12 +19,12 @@ from spr_cli.ranking.constants import (
 )
 from spr_cli.ranking.folds import FoldAssignment, Splitter
 from spr_cli.ranking.noise.model import NoiseModel, fit_noise
-from spr_cli.ranking.sample import Sample, take_sample
+from spr_cli.ranking.sample import TrainingSample, take_sample
 from spr_cli.ranking.scorers.blend import Blend
 from spr_cli.ranking.scorers.choice import fit_best
 from spr_cli.ranking.scorers.protocol import Scorer
 
-FitScorer = Callable[[Sample, Runner], Scorer]
+FitScorer = Callable[[TrainingSample, Runner], Scorer]
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Model:
     noise: NoiseModel
     refusal: Message | None  # why it can judge no row
     warnings: tuple[Message, ...]
+    views: float = 1  # rows that share one draw of their label, on average, beyond those known as copies
+    features_alone: bool = False  # the labels may be random, so they earn no credit, and no knockoffs are counted
 
 
 def fit_model(assigned: FoldAssignment, labels: Labels, runner: Runner, fit_scorer: FitScorer = fit_best) -> Model:
@@ -54,7 +56,7 @@ def fit_model(assigned: FoldAssignment, labels: Labels, runner: Runner, fit_scor
     refusal = _refusal(noise, labels, assigned)
     warnings = () if refusal else tuple(_warnings(noise, labels))
     warnings += scorer.warnings if isinstance(scorer, Blend) else ()
-    return Model(assigned.splitter, names, classes, scorer, noise, refusal, warnings)
+    return Model(assigned.splitter, names, classes, scorer, noise, refusal, warnings, assigned.splitter.views)
 
 
 def learnable_classes(assigned: FoldAssignment, labels: Labels) -> Ints:

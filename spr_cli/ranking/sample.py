@@ -8,6 +8,7 @@ from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.labels import Labels, slices
 from spr_cli.core.rows import ArrayRows, Rows, Subset, subset
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.neighbours.groups import Groups
 from spr_cli.ranking.folds import FoldAssignment, assign_folds
 from spr_cli.ranking.scorers.features import mapped_subset
 
@@ -20,7 +21,7 @@ COMPARED_ROWS = 1024
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrainingSample:
     rows: Rows
     labels: Ints
     folds: Ints
@@ -31,7 +32,7 @@ class Sample:
     all_rows: int
     units: Floats  # what 1 in each column stands for in the user's own numbers
 
-    def first(self, size: int) -> "Sample":
+    def first(self, size: int) -> "TrainingSample":
         """A uniform sample of at most this size, in which no label had a say."""
         limit = self.uniform_share
         if size < len(self.priority):
@@ -46,32 +47,58 @@ def sample_size(width: int, classes: int) -> int:
 
 
 @dataclass(frozen=True)
-class DrawnRows:
-    index: Ints
+class Drawn:
+    """The rows that were read to learn from: all, or a sample of a large input."""
+
+    index: Ints | None
     assigned: FoldAssignment
     labels: Labels
 
+    @property
+    def is_whole(self) -> bool:
+        return self.index is None
 
-def assign_sample(rows: Rows, labels: Labels, rng: np.random.Generator, runner: Runner) -> DrawnRows | None:
-    """The sample of a large input, with no read of the other rows.
+    def uniform(self) -> tuple[Ints, Floats]:
+        """The input's index of a uniform sample of different rows, and their priorities."""
+        assigned = self.assigned
+        share = sample_size(assigned.rows.shape[1], self.labels.classes) / assigned.distinct if self.is_whole else 1
+        places = np.flatnonzero(assigned.is_representative & (assigned.sample_priority < share))
+        return places if self.index is None else self.index[places], assigned.sample_priority[places]
 
-    None if the input is small, or if the sample has near or loose copies, or mostly copies in a class that has more
-    rows, or if the rows of its runs are alike, as the frames of a clip are.
+
+def draw(
+    rows: Rows,
+    labels: Labels,
+    rng: np.random.Generator,
+    runner: Runner,
+    groups: Groups | None = None,
+    *,
+    whole: bool = False,
+) -> Drawn:
+    """A sample by position where one speaks for all the rows, and otherwise all of them, with their folds."""
+    if not (whole or groups) and rows.shape[0] > (size := sample_size(rows.shape[1], labels.classes)):
+        index, is_top_up = draw_by_position(labels, size, rng)
+        some = Labels(labels.codes[index], labels.names)
+        assigned = assign_folds(subset(rows, index), some, rng, runner, hold=True)
+        stretches = np.searchsorted(_stretch_edges(rows.shape[0], size), index, "right")
+        if _speaks_for_all(assigned, some, labels, stretches, rng, runner):
+            priority = np.where(is_top_up, np.float32(1), assigned.sample_priority)
+            return Drawn(index, replace(assigned, sample_priority=priority, drawn_from=rows.shape[0]), some)
+        del assigned  # its memory is needed
+    return Drawn(None, assign_folds(rows, labels, rng, runner, groups), labels)
+
+
+def _speaks_for_all(
+    assigned: FoldAssignment, some: Labels, labels: Labels, stretches: Ints, rng: np.random.Generator, runner: Runner
+) -> bool:
+    """Not if it has near or loose copies, or mostly copies in a class that has more rows, or runs of alike rows.
+
+    A row can be vouched for only by a copy in the sample, and the sample's own rows have one about as often as any.
     """
-    if rows.shape[0] <= (size := sample_size(rows.shape[1], labels.classes)):
-        return None
-    index, is_top_up = draw_by_position(labels, size, rng)
-    some = Labels(labels.codes[index], labels.names)
-    assigned = assign_folds(subset(rows, index), some, rng, runner, hold=True)
-    mostly_copies = 2 * some.count(assigned.is_representative) < some.counts
-    splitter = assigned.splitter
+    mostly_copies, splitter = 2 * some.count(assigned.is_representative) < some.counts, assigned.splitter
     if splitter.key_maker.joined or splitter.views > 1 or (mostly_copies & (some.counts < labels.counts)).any():
-        return None
-    stretches = np.searchsorted(_stretch_edges(rows.shape[0], size), index, "right")
-    if design_effect(assigned.rows, some.codes, stretches, rng.spawn(1)[0], runner) > MOST_DESIGN_EFFECT:
-        return None
-    priority = np.where(is_top_up, np.float32(1), assigned.sample_priority)
-    return DrawnRows(index, replace(assigned, sample_priority=priority, drawn_from=rows.shape[0]), some)
+        return False
+    return design_effect(assigned.rows, some.codes, stretches, rng.spawn(1)[0], runner) <= MOST_DESIGN_EFFECT
 
 
 def draw_by_position(labels: Labels, size: int, rng: np.random.Generator) -> tuple[Ints, Mask]:
@@ -136,7 +163,7 @@ def _class_shares(sizes: Ints) -> Floats:
     return shares
 
 
-def take_sample(assigned: FoldAssignment, labels: Labels, runner: Runner) -> Sample:
+def take_sample(assigned: FoldAssignment, labels: Labels, runner: Runner) -> TrainingSample:
     """A uniform share of the representative rows, topped up for the classes that it leaves short."""
     (total, width), priority, classes = assigned.rows.shape, assigned.sample_priority, labels.classes
     if assigned.drawn_from is None:
@@ -150,4 +177,6 @@ def take_sample(assigned: FoldAssignment, labels: Labels, runner: Runner) -> Sam
     if not isinstance(assigned.rows.whole if isinstance(assigned.rows, Subset) else assigned.rows, ArrayRows):
         rows = runner.hold(rows)
     columns = labels.codes[index].astype(np.int32), assigned.folds[index], priority[index]
-    return Sample(rows, *columns, share, classes, assigned.splitter.fold_count, total, assigned.splitter.features.units)
+    return TrainingSample(
+        rows, *columns, share, classes, assigned.splitter.fold_count, total, assigned.splitter.features.units
+    )

@@ -1,7 +1,7 @@
 """From the risks and the knockoff count to a list: the widest one whose estimated FSR is at most q."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,10 +10,30 @@ from spr_cli.core.labels import Labels, slices
 from spr_cli.core.messages import Message
 from spr_cli.ranking.count import LOWER_EDGES, Count
 from spr_cli.ranking.decision import Cut, Decision, FsrCurve, Scores
-from spr_cli.ranking.settings import ASSUMPTIONS, WeightedSettings
+
+ASSUMPTIONS = {
+    "hard-rows": "Wrong labels depend on the true class, and are commoner on rows whose class the features "
+    "leave in doubt, but do not otherwise follow the features.",
+    "class-noise": "Wrong labels depend on the true class alone, and do not follow the features.",
+}
 
 
-def decide(count: Count, labels: Labels, copies: float, settings: WeightedSettings) -> Decision:
+@dataclass(frozen=True)
+class WeightedSettings:
+    """The options of the weighted filter."""
+
+    q: float = 0.1
+    min_confidence: float = 0.5
+    assume: str = "hard-rows"
+    per_class: bool = False
+
+
+def unjudged(rows: int, reason: Message, settings: WeightedSettings) -> Decision:
+    scores = Scores("weighted", np.zeros(rows, np.float32), np.ones(rows, bool))
+    return Decision(scores, Cut(np.zeros(rows, bool), ASSUMPTIONS[settings.assume], refusal=reason))
+
+
+def cut_at_q(count: Count, labels: Labels, copies: float, settings: WeightedSettings) -> Decision:
     """`copies` is how often a row occurs on average, and so what one more wrong row would add."""
     edges = np.maximum(LOWER_EDGES, np.float32(settings.min_confidence))
     class_wrong = _expected_wrong(count.p_clean, labels)
@@ -93,15 +113,10 @@ def _refused(cut: Cut, curves: list[FsrCurve], settings: WeightedSettings) -> Cu
             "lower {option.min_confidence}, or use better features."
         )
         return replace(cut, refusal=Message("none_confident", text, floor=settings.min_confidence))
-    return q_too_low(cut, least, settings.q)
-
-
-def q_too_low(cut: Cut, least: float, q: float) -> Cut:
-    """Refused, with the lowest estimate of any list rounded up to two digits."""
-    digits = 10 ** (1 - math.floor(math.log10(least)))
+    digits = 10 ** (1 - math.floor(math.log10(least)))  # it is rounded up to two
     smallest = math.ceil(least * digits) / digits
     if smallest >= 1:
         text = "No q would select any row: bring more rows or better features."
         return replace(cut, refusal=Message("no_q_selects", text))
     text = "Nothing can be selected at q = {q:g}; the smallest q that would select is {smallest_q:g}."
-    return replace(cut, refusal=Message("q_too_low", text, q=q, smallest_q=smallest), smallest_q=smallest)
+    return replace(cut, refusal=Message("q_too_low", text, q=settings.q, smallest_q=smallest), smallest_q=smallest)

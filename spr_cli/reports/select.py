@@ -7,8 +7,8 @@ import numpy as np
 
 from spr_cli.reports.json_report import outcome
 from spr_cli.reports.tables import Column, Named
-from spr_cli.selection.consensus_dataset import ConsensusDataset
 from spr_cli.selection.select import ClassFigures, SelectionRun
+from spr_cli.selection.votes import ConsensusDataset
 
 if TYPE_CHECKING:
     from spr_cli.selection.knockoffs import KnockoffsRun

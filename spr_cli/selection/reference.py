@@ -2,16 +2,18 @@
 
 from dataclasses import replace
 
-from spr_cli.core.context import RunContext
+import numpy as np
+
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import Labels
+from spr_cli.core.runtime.passes import Runner
 from spr_cli.data import Dataset
 from spr_cli.data.checks.column_order import check_column_order
 from spr_cli.data.checks.leaks import blanked_like
 from spr_cli.data.labels.values import Value
+from spr_cli.ranking import WeightedSettings
 from spr_cli.ranking.decision import Decision
 from spr_cli.ranking.reference import Reference, about_reference
-from spr_cli.selection.methods import Method
 
 LOSABLE_ROWS = 12  # a batch has many classes of a few rows, and every night some lose most of them by chance
 
@@ -46,8 +48,9 @@ def with_classes_of(reference: Dataset, batch: Dataset) -> Dataset:
     return replace(batch, rows=rows, labels=Labels(batch.labels.codes, names), given=given)
 
 
-def judge_by(reference: Dataset, batch: Dataset, method: Method, context: RunContext) -> Decision:
+def judge_by(
+    reference: Dataset, batch: Dataset, settings: WeightedSettings, rng: np.random.Generator, runner: Runner
+) -> Decision:
     """The batch must have been given `with_classes_of` the reference."""
-    rng = context.rng()
-    learnt = Reference.learn(reference.rows, reference.labels, rng, context.runner)
-    return learnt.judge(batch.rows, batch.labels, method.settings, rng, context.runner)
+    learnt = Reference.learn(reference.rows, reference.labels, rng, runner)
+    return learnt.judge(batch.rows, batch.labels, settings, rng, runner)

@@ -14,12 +14,14 @@ from spr_cli.core.labels import UNLABELLED, slices
 from spr_cli.core.messages import Message, joined
 from spr_cli.data.dataset import Dataset
 from spr_cli.data.probabilities import Probabilities
+from spr_cli.ranking.consensus.selection import select_consensus
 from spr_cli.ranking.decision import Cut, Decision, Scores
-from spr_cli.selection.consensus_dataset import ConsensusDataset
 from spr_cli.selection.methods import FEWEST_CLEAN_ROWS, Method, lost_classes
 from spr_cli.selection.per_file import FileFigures, file_figures, worse_files
+from spr_cli.selection.reference import LOSABLE_ROWS, judge_by
 from spr_cli.selection.select_rows import row_groups, with_outliers, without_outliers
 from spr_cli.selection.settings import SelectSettings
+from spr_cli.selection.votes import ConsensusDataset
 from spr_cli.tuning.measures import Measured, measure
 
 REPORTED_CONFUSIONS = 20
@@ -194,13 +196,11 @@ def run_select(
             verified, trusted, dataset, context, hidden
         )  # first, so that a bad sheet costs no time
     warn_if_slow(dataset, settings.method, context)
-    losable_rows = FEWEST_CLEAN_ROWS
-    if reference:
-        from spr_cli.selection.reference import LOSABLE_ROWS, judge_by
-
-        decision, losable_rows = judge_by(reference, dataset, settings.method, context), LOSABLE_ROWS
-    elif isinstance(dataset, ConsensusDataset):
-        decision = dataset.decide(settings.method)
+    losable_rows = LOSABLE_ROWS if reference else FEWEST_CLEAN_ROWS
+    if isinstance(dataset, ConsensusDataset):  # any groups, probabilities or reference have had their say in it
+        decision = select_consensus(dataset.consensus, dataset.labels, method.settings, outliers)
+    elif reference:
+        decision = judge_by(reference, dataset, method.settings, context.rng(), context.runner)
     else:
         decision = method.decide(dataset.rows, dataset.labels, context.seed, context.runner, groups=grouped)
     if answers:

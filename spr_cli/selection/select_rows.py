@@ -13,6 +13,7 @@ from spr_cli.core.rows import subset
 from spr_cli.data import Dataset
 from spr_cli.data.validation_inputs import group_codes
 from spr_cli.neighbours.groups import Groups
+from spr_cli.neighbours.search import Searched, run_outliers
 from spr_cli.ranking.decision import Decision
 
 
@@ -25,8 +26,6 @@ def row_groups(names: Ids | None, dataset: Dataset) -> Groups | None:
 
 def without_outliers(dataset: Dataset, context: RunContext) -> tuple[Dataset, Mask]:
     """The other rows, and which were left out. They go before the fit, so that q is about the rows that stay."""
-    from spr_cli.neighbours.search import Searched, run_outliers
-
     outliers = np.isin(dataset.index, run_outliers(Searched.of_dataset(dataset, context), context).rows)
     if outliers.all():
         text = "Every labelled row is an outlier among the unlabelled ones; leave out {option.drop_outliers:True}."

@@ -95,11 +95,13 @@ def test_a_bad_row_in_one_embedding_is_skipped_in_all(spr, noisy, noisy_file, tm
     assert {line["trained_on"] for line in lines_of(spr(*words, "--skip-bad-rows"))} == {"599"}
 
 
-def test_groups_stop_a_patient_from_predicting_their_own_label(spr, tmp_path):
+def test_groups_stop_a_patient_from_predicting_their_own_label(spr, tmp_path, monkeypatch):
     rng, patient = np.random.default_rng(0), np.arange(800) // 10
     features = rng.standard_normal((80, 100))[patient] + 0.5 * rng.standard_normal((800, 100))
     np.savez(tmp_path / "x.npz", features=features, labels=patient % 2, patient=[f"p{k}" for k in patient])
     words = ("cv", tmp_path / "x.npz", "--dims", "all", "--ridge", "0.1")
+    assert float(winner_of(spr(*words))["e_val"]) > 0.35  # these are alike enough to be found as loose copies
+    monkeypatch.setattr("spr_cli.ranking.folds.loose_sets", lambda *_: None)
     assert float(winner_of(spr(*words))["e_val"]) < 0.1
     assert float(winner_of(spr(*words, "--groups", ":patient"))["e_val"]) > 0.35
 

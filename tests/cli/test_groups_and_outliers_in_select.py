@@ -33,6 +33,7 @@ def test_rows_of_a_group_do_not_vouch_for_each_other(make_noisy, monkeypatch):
 
 def test_the_published_filter_keeps_a_group_in_one_half(make_noisy, monkeypatch):
     features, labels, _, source = loose_copies(make_noisy, 1)
+    monkeypatch.setattr("spr_cli.ranking.folds.loose_sets", lambda *_: None)
     halves, split = [], knockoffs.split_halves
     monkeypatch.setattr(knockoffs, "split_halves", lambda *given: halves.append(split(*given)) or halves[-1])
     for groups in (None, source):
@@ -55,8 +56,6 @@ def test_groups_that_cannot_be_used_are_refused(noisy):
         spr_cli.select(noisy.features, noisy.labels, groups=np.zeros(600, int))
     with pytest.raises(spr_cli.InputError, match="does not apply to the spr method"):
         spr_cli.select(noisy.features, noisy.labels, groups=np.arange(600), method="spr")
-    with pytest.raises(spr_cli.InputError, match="does not apply with votes"):
-        spr_cli.select(noisy.features, votes=np.c_[noisy.labels, noisy.true_labels], groups=np.arange(600))
 
 
 def test_copies_tie_groups_together_and_no_fold_divides_them():

@@ -178,3 +178,19 @@ def test_a_draw_from_labels_alone_suggests_a_command_that_works(spr, noisy, data
     words = spr(*command, "--out", "check.html").stderr.partition("then run spr ")[2].partition(" > ")[0].split()
     assert words[:2] == ["select", "FEATURES"]
     assert spr("select", "x.npy", *words[2:]).stdout.startswith("T-")
+
+
+@pytest.mark.parametrize("option", ["probs", "groups", "reference", "drop-outliers"])
+def test_the_queue_is_that_of_select_with_the_same_options(spr, make_noisy, option):
+    data, rng = make_noisy(1200, 30, spread=2.5), np.random.default_rng(0)
+    data.features[0] *= 30
+    np.savez("x.npz", features=data.features[:600], labels=data.labels[:600])
+    np.savez("reference.npz", features=data.features[600:], labels=data.labels[600:])
+    odds = np.exp(9 * np.eye(4)[data.true_labels[:600]] + 3 * rng.standard_normal((600, 4)))
+    np.savez("probs.npz", odds / odds.sum(axis=1, keepdims=True))
+    np.savetxt("groups.txt", np.arange(600) // 20, "%d")
+    words = [f"--{option}", *map(str, Path().glob(f"{option}.*"))]
+    rows = rows_of(spr("review", "x.npz", *words, "--size", 600))
+    assert rows[:60] == [row for row in spr("select", "x.npz", *words, "--invert").indices if row in rows][:60]
+    assert rows != rows_of(spr("review", "x.npz", "--size", 600))
+    assert (0 in rows) == (option != "drop-outliers")

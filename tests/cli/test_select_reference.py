@@ -128,7 +128,7 @@ def test_answers_and_ids_are_about_the_batch(judge, data):
         assert (y != truth)[kept].mean() <= 0.1
 
 
-@pytest.mark.parametrize("options", [("--method", "spr"), ("--groups", ":labels"), ("--votes", ":labels")])
+@pytest.mark.parametrize("options", [("--method", "spr"), ("--groups", ":labels")])
 def test_options_that_do_not_apply(judge, data, options):
     done, _ = judge(*data[:2], *options)
     assert done.status == 2

@@ -98,8 +98,8 @@ def test_a_drawn_sample_proves_a_list_of_consensus_labels(spr, crowd):
         (("select", *DATA, "--labels", "truth.txt"), "does not apply with --votes"),
         (("select", *DATA, "--method", "spr"), "--votes does not apply"),
         (("select", *DATA, "--out", "votes.csv"), "votes.csv"),
-        (("select", *DATA, "--groups", "truth.txt"), "--votes"),
-        (("select", *DATA, "--drop-outliers"), "--votes"),
+        (("audit", "draw", "x.npy", "--labels", "truth.txt", "--groups", "truth.txt"), "without --votes"),
+        (("export", "x.npy", "--list", "truth.txt", "--out", "o.h5", "--probs", "x.npy"), "without --votes"),
         (("audit", "draw", "--votes", "votes.csv"), "needs the features"),
     ],
 )
@@ -165,10 +165,95 @@ def test_the_commands_of_the_docs(spr, crowd):
     assert spr("select", "x.npy", "--labels", "scores.csv:label", "--verified", "answers.csv", "--q", 0.2).status == 0
 
 
-def test_one_vote_a_row_is_warned_of(noisy):
-    with pytest.warns(spr_cli.SprWarning, match="Hardly any row has two votes") as caught:
-        result = spr_cli.select(noisy.features, votes=noisy.labels[:, None])
-    assert caught[0].message.fields["rows"] == np.count_nonzero(result.consensus != noisy.labels)
+def test_the_features_do_not_overrule_a_single_vote_but_reject_it(noisy):
+    votes = np.c_[noisy.labels, np.where(np.arange(600) < 10, noisy.labels, -1)]
+    result = spr_cli.select(noisy.features, votes=votes)
+    np.testing.assert_array_equal(result.consensus, noisy.labels)
+    assert np.mean(~noisy.clean[result.selected]) <= 0.1
+    assert result.selected[noisy.clean].mean() > 0.9
+    assert np.mean((result.suggested_label == noisy.true_labels)[~noisy.clean]) > 0.8
+
+
+def scored(spr, *words):
+    done = spr("select", *DATA, *words, "--scores", "s.csv", "--report", "r.json")
+    assert done.status == 0, done.stderr
+    return pd.read_csv("s.csv"), json.loads(Path("r.json").read_text())
+
+
+@pytest.mark.parametrize("option", ["probs", "reference", "groups"])
+def test_an_option_helps_and_every_command_sees_the_same_consensus(spr, make_noisy, tmp_path, monkeypatch, option):
+    monkeypatch.chdir(tmp_path)
+    rows = 80 if option == "reference" else 600
+    data, rng = make_noisy(2600, 60, spread=1.6 if option == "probs" else 3.0), np.random.default_rng(1)
+    features, truth = data.features[:rows], data.true_labels[:rows]
+    wide, more = wide_votes(truth, 4, [0.7] * 4, each=2), (f"--{option}", "more.npy")
+    if option == "probs":
+        odds = np.exp(2.5 * (2.5 * np.eye(4)[truth] + rng.standard_normal((rows, 4))))
+        np.save("more.npy", odds / odds.sum(axis=1, keepdims=True))
+    elif option == "reference":
+        np.savez("more.npz", features=data.features[600:], labels=data.true_labels[600:])
+        more = "--reference", "more.npz"
+    else:  # the frames of a clip share their votes, right or wrong, and are too unlike to be found as copies
+        clip = np.arange(rows) // 6
+        monkeypatch.setattr("spr_cli.ranking.folds.loose_sets", lambda *_: None)
+        features, truth, wide = np.c_[features[clip], rng.standard_normal((rows, 200))[clip]], truth[clip], wide[clip]
+        features = features + 0.6 * rng.standard_normal(features.shape)
+        np.save("more.npy", clip)
+    np.save("x.npy", features)
+    long_votes(wide).to_csv("votes.csv", index=False)
+    plain, scores = (scored(spr, *words, "--q", 0.4)[0] for words in ((), more))
+    labels = scores.label
+    if option == "groups":
+        assert scores.p_clean[labels != truth].mean() < plain.p_clean[plain.label != truth].mean() - 0.1
+    else:
+        assert np.mean(labels == truth) > np.mean(plain.label == truth) + 0.03
+
+    for command in (("audit", "draw"), ("review",)):
+        sheet = pd.read_csv(io.StringIO(spr(*command, *DATA, *more, "--size", rows).stdout))
+        assert sheet.label.tolist() == labels[sheet.row].tolist()
+    assert spr("export", *DATA, *more, "--list", "s.csv:row", "--out", "all.csv").status == 0
+    assert pd.read_csv("all.csv").label.equals(labels)
+
+
+def test_a_batch_of_votes_may_have_one_class_a_new_one_or_unfamiliar_rows(spr, make_noisy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = make_noisy(1000, 30)
+    np.savez("old.npz", features=data.features[200:], labels=CLASSES[data.true_labels[200:]])
+    features = data.features[:200][data.true_labels[:200] == 2][:30]
+    features[0] *= 30
+    np.save("x.npy", features)
+    votes = pd.DataFrame({"ann": ["cat"] * 30, "bo": "cat"})
+    for undecided in ([0], [0, 1]):
+        votes.to_csv("votes.csv", index=False)
+        scores, report = scored(spr, "--reference", "old.npz")
+        assert np.flatnonzero(scores.status == "undecided").tolist() == undecided
+        assert scores.label.tolist() == votes.ann.tolist()
+        assert report["selected"] > 25
+        assert report["details"]["reference_rows"] == 800
+        votes.loc[1] = "fox"
+    assert report["warning_kinds"] == ["new_classes", "class_shares_shifted"]
+
+
+def test_outliers_are_left_out_and_change_no_consensus(spr, crowd):
+    features = crowd[0].copy()
+    features[:3] = 30 * np.random.default_rng(0).standard_normal((3, features.shape[1]))
+    np.save("x.npy", features)
+    (before, _), (after, report) = scored(spr), scored(spr, "--drop-outliers")
+    assert (after.status[:3] == "outlier").all()
+    assert report["selected"] > 400
+    assert after.label.equals(before.label)
+    judged = after.p_clean.notna()
+    np.testing.assert_allclose(after.p_clean[judged], before.p_clean[judged])
+
+
+@pytest.mark.parametrize("made_from", ["one annotator", "the majority"])
+def test_a_column_that_was_made_from_the_votes_is_left_out(noisy, made_from):
+    wide = wide_votes(noisy.true_labels, 4, [0.7] * 3)
+    column = wide[:, 0] if made_from == "one annotator" else pd.DataFrame(wide).mode(axis=1)[0]
+    frame = pd.DataFrame(noisy.features).add_prefix("f")
+    with pytest.warns(spr_cli.SprWarning, match="'made' repeats the label"):
+        found = spr_cli.select(frame.assign(made=column), votes=wide)
+    np.testing.assert_array_equal(found.consensus, spr_cli.select(frame.assign(made=0), votes=wide).consensus)
 
 
 def test_a_correction_to_an_outvoted_class_is_exported_as_a_number(spr, noisy, tmp_path, monkeypatch):

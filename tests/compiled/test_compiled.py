@@ -9,7 +9,7 @@ import pytest
 import spr_cli
 from spr_cli import compiled
 from spr_cli.core.linear.thin import thin_affine
-from spr_cli.neighbours.fingerprint import Fingerprint
+from spr_cli.neighbours.copies import Fingerprint
 from spr_cli.ranking.count import KnockoffCounter, _tally
 from spr_cli.ranking.noise.calibration import Calibration, _slopes
 from spr_cli.ranking.noise.evidence import far_limits

@@ -7,8 +7,8 @@ from spr_cli.core.labels import Labels
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking import WeightedSettings, weighted_filter
+from spr_cli.ranking.noise.batch import shifted_shares
 from spr_cli.ranking.reference import Reference
-from spr_cli.ranking.shares import shifted_shares
 
 RUNNER = Runner(1)
 

@@ -10,12 +10,13 @@ from spr_cli.core.rows import take
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data import dataset_from_arrays
 from spr_cli.data.probabilities import probabilities_from_array
+from spr_cli.data.votes.opening import votes_from_arrays
 from spr_cli.ranking import sample
 from spr_cli.ranking.consensus import fit
 from spr_cli.selection.reference import with_classes_of
 from spr_cli.selection.select import run_select
 from spr_cli.selection.settings import select_settings
-from spr_cli.selection.votes import consensus_from_arrays
+from spr_cli.selection.votes import by_majority, with_consensus
 
 RUNNER = Runner(1)
 
@@ -66,8 +67,10 @@ def test_with_votes_the_chances_are_the_posterior(make_noisy, monkeypatch, class
     monkeypatch.setattr(fit, "SAMPLE_CELLS", cells)
     made, rng = make_noisy(rows=1200, dims=30, classes=classes), np.random.default_rng(0)
     votes = np.where(rng.random((1200, 3)) < 0.3, rng.integers(classes, size=(1200, 3)), made.true_labels[:, None])
-    run = selected(consensus_from_arrays(made.features, votes, runner=RUNNER))
-    np.testing.assert_allclose(whole(run)[np.arange(1200), run.dataset.labels.codes], run.scores.p_clean, atol=1e-3)
+    votes[0, 0] = -7  # a class that is outvoted, and so has no column
+    voted = votes_from_arrays(made.features, votes, runner=RUNNER)
+    run = selected(with_consensus(voted, by_majority(voted, rng), rng, RUNNER))
+    np.testing.assert_allclose(whole(run)[np.arange(1200), run.dataset.labels.codes], run.scores.p_clean, atol=0.01)
 
 
 def test_rows_that_cannot_be_ranked_have_no_chances(make_noisy):

@@ -11,7 +11,7 @@ from spr_cli.core.labels import Labels
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.votes.ballots import Votes
-from spr_cli.ranking import WeightedSettings
+from spr_cli.ranking import WeightedSettings, weighted_filter
 from spr_cli.ranking.consensus import fit
 from spr_cli.ranking.consensus.quality import annotator_quality
 from spr_cli.ranking.consensus.selection import select_consensus
@@ -25,7 +25,10 @@ def names(count):
 
 def consensus_of(features, votes, classes, runner=None):
     votes = votes if isinstance(votes, Votes) else as_votes(votes)
-    return fit.find_consensus(ArrayRows(features), votes, names(classes), runner or Runner(1))
+    rng = np.random.default_rng(0)
+    majority, runner = Labels(fit.majority_vote(votes, classes, rng), names(classes)), runner or Runner(1)
+    judged = weighted_filter(ArrayRows(features), majority, WeightedSettings(), rng, runner)
+    return fit.find_consensus(votes, majority, judged, features.shape[1], rng, runner)
 
 
 def selected(consensus, classes, **settings):

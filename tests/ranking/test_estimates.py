@@ -10,14 +10,14 @@ from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking import WeightedSettings
 from spr_cli.ranking.count import BINS, Count, _bins
 from spr_cli.ranking.folds import assign_folds
-from spr_cli.ranking.judging import judge
+from spr_cli.ranking.judge import Assigned, judge
 from spr_cli.ranking.model import fit_model
 from spr_cli.ranking.noise.anchors import Anchors
 from spr_cli.ranking.noise.evidence import Evidence
 from spr_cli.ranking.noise.hard_rows import HardRows
-from spr_cli.ranking.noise.scenarios import scenarios
+from spr_cli.ranking.noise.model import scenarios
 from spr_cli.ranking.scorers.protocol import out_of_fold
-from spr_cli.ranking.threshold import decide
+from spr_cli.ranking.threshold import cut_at_q
 
 pytestmark = pytest.mark.filterwarnings("ignore::spr_cli.SprWarning")
 RUNNER = Runner(1)
@@ -36,7 +36,7 @@ def test_estimated_fsr_follows_the_formula_of_the_docs(assume, q):
     labels = Labels(codes, tuple("abcdef"))
     assigned = assign_folds(ArrayRows(features), labels, np.random.default_rng(0), RUNNER)
     model = fit_model(assigned, labels, RUNNER)
-    decision = judge(model, assigned, labels, WeightedSettings(q, assume=assume), RUNNER)
+    decision = judge(model, Assigned(assigned, assigned.rows), labels, WeightedSettings(q, assume=assume), RUNNER)
 
     calibration, every = model.noise.calibration, np.arange(6)
     scores = out_of_fold(model.scorer.scores, assigned.rows.read(0, 4000), assigned.folds).T.astype(np.float64)
@@ -116,7 +116,7 @@ def test_a_chance_that_rounds_onto_the_threshold():
     p_clean = np.float32([0.9] * 9 + [np.nextafter(np.float32(0.25), np.float32(0))])
     kept, risk = (np.bincount(_bins(p_clean), weights, BINS).cumsum()[None] for weights in (None, 1 - p_clean))
     count = Count(p_clean, np.zeros(10, int), kept, risk, risk[None], 0 * risk[None])
-    decision = decide(count, Labels(np.arange(10) % 2, ("a", "b")), 1, WeightedSettings(0.5, min_confidence=0))
+    decision = cut_at_q(count, Labels(np.arange(10) % 2, ("a", "b")), 1, WeightedSettings(0.5, min_confidence=0))
     assert decision.cut.threshold == 0.25
     assert decision.cut.details["knockoff_count"] == pytest.approx(1 + 0.9 + 0.75)
 

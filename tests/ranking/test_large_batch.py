@@ -8,8 +8,7 @@ import pytest
 from spr_cli.core.labels import Labels
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.ranking import WeightedSettings, large_batch, sample
-from spr_cli.ranking.batch import BatchJudge
+from spr_cli.ranking import WeightedSettings, sample
 from spr_cli.ranking.reference import Reference
 
 EARLIER, SAMPLE, ROWS, Q = 600, 1500, 9000, 0.05
@@ -65,7 +64,7 @@ def test_a_batch_is_read_once_beside_its_sample_and_q_holds(reference):
     assert decision.scores.noise_rate == pytest.approx(0.3, abs=0.04)
 
 
-def test_one_read_judges_as_separate_passes_do(reference, monkeypatch):
+def test_a_sample_leads_to_the_same_verdicts_as_a_read_of_all_rows(reference, monkeypatch):
     """With copies and near copies of earlier rows, copies within the batch, unfamiliar rows and a new class."""
     (features, labels, _), earlier = noisy_rows(ROWS, 1), reference.rows.read(0, EARLIER)
     features[:200] = earlier[:200]
@@ -73,13 +72,16 @@ def test_one_read_judges_as_separate_passes_do(reference, monkeypatch):
     features[-60:], labels[-60:] = np.repeat(features[600:603], 20, axis=0), np.repeat(labels[600:603], 20)
     features[1000:1030] *= 3
     labels[2000:2040] = 4
-    fits, fit = [], BatchJudge.fit
-    monkeypatch.setattr(BatchJudge, "fit", lambda *given: fits.append(fit(*given)) or fits[0])
-    assign, drawn = large_batch.assign_sample, []
-    monkeypatch.setattr(large_batch, "assign_sample", lambda *given: drawn.append(assign(*given)) or drawn[0])
+    fits, fit, drawn = [], Reference._with_noise_of, []
+    monkeypatch.setattr(Reference, "_with_noise_of", lambda *given: fits.append(fit(*given)) or fits[0])
+
+    def draw(*given):
+        drawn.append(sample.draw(*given, whole=bool(drawn)))
+        return drawn[-1]
+
+    monkeypatch.setattr("spr_cli.ranking.reference.draw", draw)
     once = judged(reference, ArrayRows(features), labels)
-    assert drawn[0]
-    monkeypatch.setattr(large_batch, "assign_sample", lambda *_: None)
+    assert not drawn[0].is_whole
     passes = judged(reference, ArrayRows(features), labels)
 
     assert once.scores.undecided[np.r_[1000:1030, 2000:2040]].all()

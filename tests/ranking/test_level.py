@@ -10,7 +10,7 @@ from spr_cli.core.labels import Labels
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking import WeightedSettings, folds, sample, threshold
-from spr_cli.ranking.judging import judge
+from spr_cli.ranking.judge import Assigned, Unread, judge
 from spr_cli.ranking.model import MIN_CLASS_ROWS, fit_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::spr_cli.SprWarning")
@@ -217,8 +217,7 @@ def assigned_folds(features):
 
 
 def judged(model, features, labels, settings=CLASS_NOISE):
-    assigned = model.splitter.assign(ArrayRows(features), np.random.default_rng(0), RUNNER)
-    return judge(model, assigned, labels, settings, RUNNER)
+    return judge(model, Unread(ArrayRows(features), model.splitter, np.random.default_rng(0)), labels, settings, RUNNER)
 
 
 def test_q_holds_on_rows_that_the_model_never_saw(monkeypatch):
@@ -243,7 +242,7 @@ def test_fitted_rows_and_their_near_copies_keep_their_folds_when_judged_again():
     assigned = assigned_folds(features)
     assert assigned.distinct == 200
     model = fit_model(assigned, named(labels), RUNNER)
-    first = judge(model, assigned, named(labels), CLASS_NOISE, RUNNER)
+    first = judge(model, Assigned(assigned, assigned.rows), named(labels), CLASS_NOISE, RUNNER)
     assert np.allclose(
         judged(model, features[::-3], named(labels[::-3])).scores.p_clean, first.scores.p_clean[::-3], atol=1e-4
     )
@@ -279,7 +278,9 @@ def test_any_scorer_serves_where_the_features_would_not():
         logits, labels, truth = overlapping(seed, "uniform", rows=4000, dims=6, spread=2.4)
         assigned = replace(useless, rows=ArrayRows(logits))
         model = fit_model(assigned, named(labels), RUNNER, lambda *_: GivenLogits())
-        clean = (labels == truth)[judge(model, assigned, named(labels), CLASS_NOISE, RUNNER).cut.selected]
+        clean = (labels == truth)[
+            judge(model, Assigned(assigned, assigned.rows), named(labels), CLASS_NOISE, RUNNER).cut.selected
+        ]
         figures.append((1 - clean.mean(), clean.sum() / (labels == truth).sum(), model.noise.calibration.scale))
     fsr, recall, scale = np.mean(figures, axis=0)
     assert fsr <= Q

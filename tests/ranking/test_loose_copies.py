@@ -8,6 +8,7 @@ from spr_cli.core.labels import Labels
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking.folds import assign_folds
+from spr_cli.tuning.cv.problem import Problem
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::spr_cli.SprWarning")
 
@@ -67,3 +68,12 @@ def test_a_small_tight_class_is_not_taken_for_views():
     features, labels, _, source = viewed(300, 8, 0.5, 64)
     folds = assigned(features, np.where(source == 0, 5, labels)).folds
     assert len(set(folds[source == 1])) == 1 < len(set(folds[source == 0]))
+
+
+def test_the_views_of_a_row_stay_on_one_side_of_the_other_splits():
+    features, labels, _, source = viewed(150, 4, 0.4, 64)
+    half = spr_cli.knockoffs(features, labels, level="plain", q=0.5).half
+    assert len(set(zip(source, half, strict=True))) <= 155
+    units = Problem.of({"x": ArrayRows(features)}, Labels(labels, tuple("abcde")), None, None, Runner(1)).units
+    assert len(set(zip(source, units, strict=True))) <= 155
+    assert units.max() >= 140

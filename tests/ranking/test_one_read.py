@@ -8,8 +8,12 @@ import pytest
 from spr_cli.core.labels import Labels
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.ranking import WeightedSettings, one_read, sample, weighted_filter
-from spr_cli.ranking.judging import judge
+from spr_cli.neighbours.copies import count_copies, fold_of, priority_of
+from spr_cli.ranking import WeightedSettings, sample, weighted_filter
+from spr_cli.ranking.chances import Chances
+from spr_cli.ranking.folds import FoldAssignment
+from spr_cli.ranking.judge import Assigned, judge
+from spr_cli.ranking.model import fit_model
 from spr_cli.ranking.reference import Reference
 
 SAMPLE, ROWS, Q = 6000, 30_000, 0.05
@@ -65,12 +69,15 @@ def test_one_read_counts_as_two_do_with_copies_and_a_class_too_small_to_learn(mo
     features, labels, _ = noisy_rows()
     features[-150:], labels[-150:] = np.repeat(features[:3], 50, axis=0), np.repeat(labels[:3], 50)
     labels = np.where(np.isin(np.arange(ROWS), [3, 20_000]), 0, labels + 1)
-    models, fit = [], one_read.fit_model
-    monkeypatch.setattr(one_read, "fit_model", lambda *given: models.append(fit(*given)) or models[0])
+    models = []
+    monkeypatch.setattr("spr_cli.ranking.judge.fit_model", lambda *given: models.append(fit_model(*given)) or models[0])
     once = decide(ArrayRows(features), labels)
 
-    assigned = models[0].splitter.assign(ArrayRows(features), np.random.default_rng(0), RUNNER)
-    twice = judge(models[0], assigned, named(labels), WeightedSettings(Q), RUNNER)
+    splitter = models[0].splitter
+    keys, rows = splitter.key_maker(features), ArrayRows(splitter.features(features))
+    copies = count_copies(keys, np.random.default_rng(0), RUNNER)
+    assigned = FoldAssignment(splitter, rows, fold_of(keys, splitter.fold_count), priority_of(keys), *copies)
+    twice = judge(models[0], Assigned(assigned, rows), named(labels), WeightedSettings(Q), RUNNER)
     assert once.cut.details["knockoff_count"] == pytest.approx(twice.cut.details["knockoff_count"], rel=1e-4)
     assert once.scores.details["distinct_rows"] == ROWS - 152
     assert np.flatnonzero(once.scores.undecided).tolist() == [3, 20_000]
@@ -78,7 +85,7 @@ def test_one_read_counts_as_two_do_with_copies_and_a_class_too_small_to_learn(mo
     assert np.array_equal(once.scores.suggested, twice.scores.suggested)
 
     alone = replace(assigned, copies=np.ones(ROWS, int))
-    uncounted = judge(models[0], alone, named(labels), WeightedSettings(Q), RUNNER)
+    uncounted = judge(models[0], Assigned(alone, rows), named(labels), WeightedSettings(Q), RUNNER)
     assert uncounted.cut.details["knockoff_count"] < once.cut.details["knockoff_count"] - 0.5
 
 
@@ -96,7 +103,7 @@ def test_a_few_different_rows_among_many_equal_ones_are_all_learnt_from():
     different = np.arange(ROWS) % 100 == 0
     features[~different] = 0
     codes = named(labels)
-    assert sample.assign_sample(ArrayRows(features), codes, np.random.default_rng(0), RUNNER) is None
+    assert sample.draw(ArrayRows(features), codes, np.random.default_rng(0), RUNNER).is_whole
     decision = decide(ArrayRows(features), labels)
     assert decision.scores.details["distinct_rows"] == 301
     assert decision.scores.p_clean[different & (labels == truth)].mean() > 0.7
@@ -154,6 +161,8 @@ def test_a_large_reference_is_only_sampled_and_its_copies_keep_their_folds():
     assert decision.cut.selected[clean].mean() > 0.8
 
     seen = reference.fitted_rows.read(0, 300)
-    assigned, copies = reference._assign(ArrayRows(seen + 0.05 * rng.standard_normal(seen.shape, "f4")), rng, RUNNER)
-    assert copies == 300
-    assert np.array_equal(assigned.folds, reference.folds[:300])
+    near = ArrayRows(seen + 0.05 * rng.standard_normal(seen.shape, "f4"))
+    scores = reference.judge(near, named(labels[:300]), WeightedSettings(Q), rng, RUNNER).scores
+    assert scores.details["copies_of_reference"] == np.count_nonzero(~scores.undecided) > 295
+    table = scores.chances if isinstance(scores.chances, Chances) else scores.chances.table.whole
+    assert np.array_equal(table.folds, reference.folds[:300])

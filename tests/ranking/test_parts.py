@@ -8,8 +8,7 @@ from spr_cli.core.labels import Labels
 from spr_cli.core.linear.sums import Moments
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.ranking import weights
-from spr_cli.ranking.count import LOWER_EDGES, KnockoffCounter
+from spr_cli.ranking.count import LOWER_EDGES, KnockoffCounter, KnockoffWeights
 from spr_cli.ranking.folds import assign_folds
 from spr_cli.ranking.model import fit_model
 from spr_cli.ranking.noise import matrix as noise_module
@@ -55,10 +54,10 @@ def test_the_structured_noise_matrix_acts_as_the_dense_one(dense_classes, monkey
 
 @pytest.mark.parametrize("group_classes", [3, 100])
 def test_the_mean_weight_is_the_chance_of_that_wrong_label(group_classes, monkeypatch):
-    monkeypatch.setattr(weights, "GROUP_CLASSES", group_classes)
+    monkeypatch.setattr("spr_cli.ranking.count.GROUP_CLASSES", group_classes)
     noise, dense = random_noise()
     given, knockoff = np.indices((9, 9))
-    assert np.allclose(dense @ weights.KnockoffWeights.of(noise)(given, knockoff), dense * (1 - np.eye(9)), atol=1e-6)
+    assert np.allclose(dense @ KnockoffWeights.of(noise)(given, knockoff), dense * (1 - np.eye(9)), atol=1e-6)
 
 
 @pytest.mark.parametrize(("dims", "classes"), [(150, 4), (5, 12)])
@@ -101,7 +100,7 @@ def test_the_binned_count_equals_a_count_at_each_threshold(per_class, built, mak
     data = make_noisy(rows=700, dims=10, classes=9, noise=0.3)
     rows, folds, model = fitted(data.features, data.labels)
     calibration, (noise, dense) = model.noise.calibration, random_noise()
-    scenarios = (weights.KnockoffWeights.of(noise),)
+    scenarios = (KnockoffWeights.of(noise),)
     counter = KnockoffCounter(model.scorer, calibration, HardRows(0.3, 0.5), scenarios, 0.0, per_class)
     count = counter.count(rows, data.labels, folds, np.full(700, 2), Runner(2, memory=1))
 

@@ -65,6 +65,7 @@ def open_votes(
     *,
     unlabelled: Sequence[str] | None = None,
     skip_bad_rows: bool = False,
+    is_batch: bool = False,
     ids: str | None = None,
     runner: Runner,
 ) -> VotedRows:
@@ -110,6 +111,7 @@ def open_votes(
         skip_bad_rows=skip_bad_rows,
         runner=runner,
         unwritten=unwritten,
+        is_batch=is_batch,
     )
     dataset.check_unchanged()
     return _voted(dataset, table, given)
@@ -175,6 +177,7 @@ def votes_from_arrays(
     *,
     unlabelled: Sequence[object] | None = None,
     skip_bad_rows: bool = False,
+    is_batch: bool = False,
     runner: Runner,
 ) -> VotedRows:
     """`votes` is an array of rows by annotators, or a data frame or a dictionary of columns, wide or long."""
@@ -188,7 +191,12 @@ def votes_from_arrays(
     table = reader.finish("votes")
     given = _first_votes(table, StoredLabels(table.classes.labels, (), "votes"))
     dataset = assemble(
-        [("features", rows)], given, taken="arrays in memory", skip_bad_rows=skip_bad_rows, runner=runner
+        [("features", rows)],
+        given,
+        taken="arrays in memory",
+        skip_bad_rows=skip_bad_rows,
+        runner=runner,
+        is_batch=is_batch,
     )
     return _voted(dataset, table, given)
 

@@ -1,126 +1,154 @@
-"""From votes and features to each row's consensus: learn from a sample, then apply that to every row."""
+"""From votes and the features' chances to each row's consensus: learn from a sample, then apply that to every row."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
 
 from spr_cli.core.arrays import Floats, Ints, Mask
-from spr_cli.core.errors import NothingSelected
-from spr_cli.core.labels import Labels
+from spr_cli.core.labels import UNLABELLED, Labels
 from spr_cli.core.messages import Message
-from spr_cli.core.rows import Rows
+from spr_cli.core.rows import Rows, subset, take
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.votes.ballots import Votes
 from spr_cli.ranking.consensus.annotators import Annotators
 from spr_cli.ranking.consensus.shortlist import LISTED, Shortlist, Shortlister
-from spr_cli.ranking.folds import assign_folds
-from spr_cli.ranking.model import fit_model
-from spr_cli.ranking.scorers.features import MappedRows, mapped_subset
+from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.model import codes_among
 
-SEED = 0  # never the user's: every command must arrive at the same labels
 ROUNDS = 10
 SAMPLE_CELLS = 1 << 21  # votes times listed classes
 POWER_STEPS = (1.0, 0.85, 1.18, 0.7, 1.4)
 BLOCK_ROWS = 1 << 16
 CELL_VALUES = 8  # that a pass holds for each vote and listed class
+FEW_OVERLAPS = 0.05  # of the rows have several votes; the annotators' errors cannot then be told from the features' own
 
 
 @dataclass(frozen=True)
 class Verdicts:
     labels: Ints  # for each row
-    posterior: Floats  # the chance of that label, if annotators err independently
+    likeliest: Ints  # the same, unless that class has no vote and may not overrule one
+    posterior: Floats  # the chance of the label, if annotators err independently
     prior: Floats  # its chance from the features alone
     right: Floats  # for each vote, its chance of being right
 
     @classmethod
-    def of(cls, votes: Votes, listed: Shortlist, prior: Floats, posterior: Floats) -> "Verdicts":
-        best, rows = (np.arange(len(votes)), posterior[:, :LISTED].argmax(axis=1)), votes.rows
-        right = np.vecdot(posterior[rows], listed.classes[rows] == votes.labels[:, None])
-        return cls(listed.classes[best], posterior[best], prior[best], right)
+    def unknown(cls, votes: Votes, labels: Ints) -> "Verdicts":
+        chances = (np.full(size, np.nan, np.float32) for size in (len(votes), len(votes), len(votes.labels)))
+        return cls(labels.copy(), labels.copy(), *chances)
+
+    def put(self, part: "Verdicts", rows: Ints | slice, votes: Ints | slice) -> None:
+        for name, values in vars(part).items():
+            getattr(self, name)[votes if name == "right" else rows] = values
 
 
 @dataclass(frozen=True)
-class Consensus(Verdicts):
-    majority: Ints
-    undecided: Mask  # rows that keep their majority, since it or the consensus is a class too small to learn
-    unlearnt: Ints  # those classes
-    refusal: Message | None = None  # why that is so for all rows
-    chances: Rows | None = None
+class Weigher:
+    """All that was learnt about the annotators and the features."""
+
+    shortlister: Shortlister
+    annotators: Annotators
+    power: float
+    overrules: bool  # whether a class with no vote may be the consensus
+
+    def __call__(self, chances: Floats, votes: Votes) -> Verdicts:
+        return self.verdicts(votes, *self.weighed(chances, votes))
+
+    def weighed(self, chances: Floats, votes: Votes) -> tuple[Shortlist, Floats]:
+        """The listed classes and their posterior, for rows that the annotators were not learnt from."""
+        listed = self.shortlister(chances, votes)
+        likelihood = _likelihood(votes, self.annotators.log_ratios(self.annotators.cells(votes, listed)))
+        return listed, _posterior(listed.prior(self.power), likelihood)
+
+    def verdicts(self, votes: Votes, listed: Shortlist, posterior: Floats) -> Verdicts:
+        each, is_vote = np.arange(len(votes)), listed.classes[votes.rows] == votes.labels[:, None]
+        best = likeliest = each, posterior[:, :LISTED].argmax(axis=1)
+        if not self.overrules:
+            best = each, np.where(np.logical_or.reduceat(is_vote, votes.starts[:-1]), posterior, -1).argmax(axis=1)
+        prior, right = listed.prior(self.power), np.vecdot(posterior[votes.rows], is_vote)
+        return Verdicts(listed.classes[best], listed.classes[likeliest], posterior[best], prior[best], right)
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """Rows by classes, given the features and the votes."""
+    """Rows by classes, given the features' chances and the votes. It is worked out only where it is read."""
 
-    rows: Rows
-    folds: Ints
+    chances: Rows
     votes: Votes
-    shortlister: Shortlister
-    annotators: Annotators
-    power: float
+    weigher: Weigher
     # The rows that the annotators were learnt from keep the posterior that was found without their own votes' say.
     sampled: Ints
     listed: Ints
     posterior: Floats
+    columns: Ints
     grain: int = 1
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.folds), self.annotators.classes
+        return len(self.votes), len(self.columns)
 
     def read(self, start: int, stop: int) -> Floats:
-        return self.take(np.arange(start, min(stop, len(self.folds))))
+        return self.take(np.arange(start, min(stop, len(self.votes))))
 
     def take(self, index: Ints) -> Floats:
         places = np.searchsorted(self.sampled[:-1], index)
         listed, posterior = self.listed[places], self.posterior[places]
         if len(others := index[unseen := self.sampled[places] != index]):
-            block, votes = mapped_subset(self.rows, others).read(0, len(others)), self.votes.take(others)
-            found = self.shortlister(block, self.folds[others], votes)
-            listed[unseen], posterior[unseen] = found.classes, _weighed(found, votes, self.annotators, self.power)[1]
-        return self.shortlister.spread(listed, posterior)
+            found, posterior[unseen] = self.weigher.weighed(take(self.chances, others), self.votes.take(others))
+            listed[unseen] = found.classes
+        return self.weigher.shortlister.spread(listed, posterior, self.columns)
 
 
-def find_consensus(rows: Rows, votes: Votes, names: tuple[str, ...], runner: Runner) -> Consensus:
-    """Every row must have a vote."""
-    rng, classes = np.random.default_rng(SEED), len(names)
-    majority = majority_vote(votes, classes, rng)
-    labels = Labels(majority, names)
-    assigned = assign_folds(rows, labels, rng, runner)
-    try:
-        model = fit_model(assigned, labels, runner)
-    except NothingSelected as error:
-        return _majority_alone(votes, majority, error.message)
-    if model.refusal:
-        return _majority_alone(votes, majority, model.refusal)
-    shares = ((labels.counts + 1) / (len(majority) + classes)).astype(np.float32)
-    shortlister = Shortlister(model.scorer, model.noise.calibration, model.classes, shares)
+@dataclass(frozen=True)
+class Consensus(Verdicts):
+    majority: Ints
+    undecided: Mask  # rows that keep their majority, since the features cannot speak for it or for the consensus
+    refusal: Message | None = None  # why that is so for all rows
+    chances: Posterior | None = None
+    details: Mapping[str, object] = field(default_factory=dict)
 
-    index = _sample(votes, classes, rng)
-    some, sampled = votes.take(index), mapped_subset(assigned.rows, index)
-    parts = runner.scan("Scoring", sampled, shortlister, assigned.folds[index], cast(Any, some), width=4 * classes)
-    listed = Shortlist.join(list(parts))
+    def in_classes(self, classes: Ints, total: int) -> "Consensus":
+        """With these classes numbered from 0. They must include every consensus label."""
+        codes = codes_among(classes, total)
+        labels, likeliest = codes[self.labels], codes[self.likeliest]
+        return replace(
+            self,
+            labels=labels,
+            likeliest=np.where(likeliest == UNLABELLED, labels, likeliest),
+            majority=codes[self.majority],
+            chances=self.chances and replace(self.chances, columns=classes),
+        )
+
+
+def find_consensus(
+    votes: Votes, majority: Labels, judged: Decision, features: int, rng: np.random.Generator, runner: Runner
+) -> Consensus:
+    """Every row must have a vote. `judged` is of the majority, by so many `features`."""
+    (scores, cut), codes, classes = judged, majority.codes, majority.classes
+    verdicts = Verdicts.unknown(votes, codes)
+    if (chances := scores.chances) is None or (cut.refusal and cut.refusal.kind == "no_better_than_chance"):
+        return Consensus(**vars(verdicts), majority=codes, undecided=np.ones(len(votes), bool), refusal=cut.refusal)
+    is_learnt = take(chances, scores.undecided.argmin(0, keepdims=True))[0] > 0
+    shortlister = Shortlister(is_learnt, ((majority.counts + 1) / (len(codes) + classes)).astype(np.float32))
+
+    index, width = _sample(votes, classes, rng), features + 4 * classes
+    some, sampled = votes.take(index), subset(chances, index)
+    listed = Shortlist.join(list(runner.scan("Scoring", sampled, shortlister, cast(Any, some), width=width)))
     annotators, power, posterior = _learn(some, listed, classes, runner)
-    verdicts, lazy = (
-        Verdicts.of(some, listed, listed.prior(power), posterior),
-        MappedRows(rows, model.splitter.features),
-    )
-    chances = Posterior(lazy, assigned.folds, votes, shortlister, annotators, power, index, listed.classes, posterior)
+    weigher = Weigher(shortlister, annotators, power, bool(np.mean(votes.counts > 1) >= FEW_OVERLAPS))
     if len(index) < len(votes):
-        learnt, verdicts = verdicts, Verdicts(*_room(votes))
-        work, row, vote = partial(_apply, shortlister, annotators, power), 0, 0
-        width = 4 * classes + CELL_VALUES * min(classes, LISTED + 1) * -(-len(votes.labels) // len(votes))
-        for part in runner.scan("Weighing votes", assigned.rows, work, assigned.folds, cast(Any, votes), width=width):
-            _put(verdicts, part, slice(row, row := row + len(part.labels)), slice(vote, vote := vote + len(part.right)))
-        _put(verdicts, learnt, index, votes.places(index))
-    unlearnt = np.setdiff1d(np.arange(classes), model.classes)
-    undecided = np.isin(majority, unlearnt) | np.isin(verdicts.labels, unlearnt)
-    verdicts.labels[undecided] = majority[undecided]
-    unjudged = np.repeat(undecided, votes.counts)
-    verdicts.right[unjudged] = np.nan
-    return Consensus(**vars(verdicts), majority=majority, undecided=undecided, unlearnt=unlearnt, chances=chances)
+        width += CELL_VALUES * min(classes, LISTED + 1) * -(-len(votes.labels) // len(votes))
+        row = vote = 0
+        for part in runner.scan("Weighing votes", chances, weigher, cast(Any, votes), width=width):
+            verdicts.put(part, slice(row, row := row + len(part.labels)), slice(vote, vote := vote + len(part.right)))
+    verdicts.put(weigher.verdicts(some, listed, posterior), index, votes.places(index))
+    undecided = scores.undecided | ~is_learnt[verdicts.labels]
+    verdicts.labels[undecided] = codes[undecided]
+    verdicts.right[np.repeat(undecided, votes.counts)] = np.nan
+    table = Posterior(chances, votes, weigher, index, listed.classes, posterior, np.arange(classes))
+    details = {name: value for name, value in scores.details.items() if name not in ("alpha", "features_alone")}
+    return Consensus(**vars(verdicts), majority=codes, undecided=undecided, chances=table, details=details)
 
 
 def majority_vote(votes: Votes, classes: int, rng: np.random.Generator) -> Ints:
@@ -162,19 +190,6 @@ def _learn(votes: Votes, listed: Shortlist, classes: int, runner: Runner) -> tup
     return annotators, power, posterior
 
 
-def _apply(
-    shortlister: Shortlister, annotators: Annotators, power: float, block: Floats, folds: Ints, votes: Votes
-) -> Verdicts:
-    listed = shortlister(block, folds, votes)
-    return Verdicts.of(votes, listed, *_weighed(listed, votes, annotators, power))
-
-
-def _weighed(listed: Shortlist, votes: Votes, annotators: Annotators, power: float) -> tuple[Floats, Floats]:
-    """The prior and the posterior of rows that the annotators were not learnt from."""
-    prior, likelihood = listed.prior(power), _likelihood(votes, annotators.log_ratios(annotators.cells(votes, listed)))
-    return prior, _posterior(prior, likelihood)
-
-
 def _likelihood(votes: Votes, log_ratios: Floats) -> Floats:
     sums = np.add.reduceat(log_ratios, votes.starts[:-1])
     likelihood: Floats = np.exp(np.maximum(sums - sums.max(axis=1, keepdims=True), -40))
@@ -185,17 +200,3 @@ def _posterior(prior: Floats, likelihood: Floats) -> Floats:
     joint = prior * likelihood
     joint /= joint.sum(axis=1, keepdims=True)
     return joint
-
-
-def _room(votes: Votes) -> tuple[Ints, Floats, Floats, Floats]:
-    unknown = (np.full(size, np.nan, np.float32) for size in (len(votes), len(votes), len(votes.labels)))
-    return np.zeros(len(votes), np.int32), next(unknown), next(unknown), next(unknown)
-
-
-def _put(whole: Verdicts, part: Verdicts, rows: Ints | slice, votes: Ints | slice) -> None:
-    whole.labels[rows], whole.posterior[rows], whole.prior[rows] = part.labels, part.posterior, part.prior
-    whole.right[votes] = part.right
-
-
-def _majority_alone(votes: Votes, majority: Ints, reason: Message) -> Consensus:
-    return Consensus(majority, *_room(votes)[1:], majority, np.ones(len(votes), bool), np.unique(majority), reason)

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.data.votes.ballots import Votes
-from spr_cli.ranking.noise.calibration import Calibration
-from spr_cli.ranking.scorers.protocol import Scorer, out_of_fold
 
 LISTED = 12
 UNFORESEEN = 0.01  # the share of rows of which the features know nothing, so that enough votes overrule any features
@@ -38,39 +36,33 @@ class Shortlist:
 class Shortlister:
     """Lists the classes with most votes, then those that the features favour."""
 
-    scorer: Scorer
-    calibration: Calibration
-    learnt: Ints  # the classes that the scorer knows
+    is_learnt: Mask  # a class that is too rare to learn may be a slip of the pen, so it gets only the unforeseen share
     shares: Floats  # for every class
 
-    def __call__(self, block: Floats, folds: Ints, votes: Votes) -> Shortlist:
-        odds = self.calibration.odds(out_of_fold(self.scorer.scores, block, folds))
+    def __call__(self, chances: Floats, votes: Votes) -> Shortlist:
         total = len(self.shares)
-        # A class that is too rare to learn may be a slip of the pen, so it gets only the unforeseen share.
-        chances = np.zeros((len(block), total), np.float32)
-        chances[:, self.learnt] = (odds / odds.sum(axis=0)).T
         if total <= LISTED:
-            classes = np.tile(np.arange(total, dtype=np.int32), (len(block), 1))
+            classes = np.tile(np.arange(total, dtype=np.int32), (len(chances), 1))
             return Shortlist(classes, chances + np.float32(TINY), self.shares[classes])
         merit = chances.copy()
         np.add.at(merit, (votes.rows, votes.labels), np.float32(1))
         listed = np.sort(np.argpartition(merit, -LISTED, axis=1)[:, -LISTED:], axis=1).astype(np.int32)
         picked, shares = np.take_along_axis(chances, listed, 1), self.shares[listed]
-        np.put_along_axis(chances, listed, 0, 1)
+        np.put_along_axis(chances := chances.copy(), listed, 0, 1)
         return Shortlist(
-            np.c_[listed, np.full(len(block), total, np.int32)],
+            np.c_[listed, np.full(len(chances), total, np.int32)],
             np.c_[picked, chances.sum(axis=1)] + np.float32(TINY),
             np.c_[shares, np.maximum(1 - shares.sum(axis=1), self.shares.min())],
         )
 
-    def spread(self, listed: Ints, chances: Floats) -> Floats:
-        """Rows by all classes, with 0 for those not learnt. The rest is shared out by the sizes of its classes."""
+    def spread(self, listed: Ints, chances: Floats, columns: Ints) -> Floats:
+        """Rows by these classes, with 0 for those not learnt. The rest is shared out by the sizes of its classes."""
         total, table = len(self.shares), chances
         if total > LISTED:
             table = np.tile(self.shares, (len(listed), 1))
             np.put_along_axis(table, listed[:, :-1], 0, 1)
             table *= chances[:, -1:] / table.sum(axis=1, keepdims=True)
             np.put_along_axis(table, listed[:, :-1], chances[:, :-1], 1)
-        table = (table + TINY) * np.isin(np.arange(total), self.learnt)
+        table = ((table + TINY) * self.is_learnt)[:, columns]
         spread: Floats = (table / table.sum(axis=1, keepdims=True)).astype(np.float32)
         return spread

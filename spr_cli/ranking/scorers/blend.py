@@ -26,7 +26,7 @@ from spr_cli.ranking.noise.anchors import Anchors
 from spr_cli.ranking.noise.calibration import Calibration, calibrate
 from spr_cli.ranking.noise.evidence import Evidence, far_limits
 from spr_cli.ranking.noise.model import CALIBRATION_ROUNDS, calibration_sample
-from spr_cli.ranking.sample import Sample
+from spr_cli.ranking.sample import TrainingSample
 from spr_cli.ranking.scorers.choice import fit_best
 from spr_cli.ranking.scorers.features import MappedRows, mapped_subset
 from spr_cli.ranking.scorers.protocol import Scorer, out_of_fold
@@ -96,7 +96,7 @@ class Blend:
         return self.scorer.similar_classes()
 
 
-def fit_blend(sample: Sample, runner: Runner) -> Blend:
+def fit_blend(sample: TrainingSample, runner: Runner) -> Blend:
     """The share under which the given labels are likeliest."""
     width, few = sample.rows.shape[1] - sample.classes, calibration_sample(sample)
     scorer = fit_best(replace(sample, rows=MappedRows(sample.rows, _FirstColumns(width))), runner)

@@ -14,7 +14,7 @@ from spr_cli.core.linear.sums import Moments
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.sketch import spaced
 from spr_cli.ranking.constants import CENTRES, CENTRES_PER_CLASS, CLEAR_GAIN, ROWS_PER_CENTRE, WORTH_A_TRIAL
-from spr_cli.ranking.sample import Sample
+from spr_cli.ranking.sample import TrainingSample
 from spr_cli.ranking.scorers.centres import Centres
 from spr_cli.ranking.scorers.discriminant import Whitening
 from spr_cli.ranking.scorers.features import ColumnMap, MappedRows
@@ -63,7 +63,7 @@ class ByFold:
         return self.scorers[0].similar_classes()
 
 
-def fit_best(sample: Sample, runner: Runner) -> Scorer:
+def fit_best(sample: TrainingSample, runner: Runner) -> Scorer:
     width, first = sample.rows.shape[1], FirstFit.of(sample, runner)
     if sample.classes > MOST_CLASSES or width**2 * sample.classes > TRIAL_WORK:
         return first.refitted()
@@ -84,7 +84,7 @@ def fit_best(sample: Sample, runner: Runner) -> Scorer:
     return scorers[0] if len(scorers) == 1 else ByFold(tuple(scorers), chosen)
 
 
-def _trial(sample: Sample, runner: Runner) -> tuple[list[Products | Centres], list[Floats]]:
+def _trial(sample: TrainingSample, runner: Runner) -> tuple[list[Products | Centres], list[Floats]]:
     """The rivals, and each one's gain over the linear scorer in each fold."""
     size = np.clip(max(TRIAL_VALUES / sample.rows.shape[1], TRIAL_SHARE * sample.all_rows), *TRIAL_ROWS)
     few = sample.first(int(size))
@@ -94,7 +94,7 @@ def _trial(sample: Sample, runner: Runner) -> tuple[list[Products | Centres], li
     return rivals, [_gain(other, linear) for other in others]
 
 
-def _rivals(block: Floats, sample: Sample) -> Iterator[Products | Centres]:
+def _rivals(block: Floats, sample: TrainingSample) -> Iterator[Products | Centres]:
     if block.shape[1] <= FEW_COLUMNS:
         yield Products.fit(block, len(sample.labels))
     count = min(max(CENTRES, CENTRES_PER_CLASS * sample.classes), len(block) // ROWS_PER_CENTRE)
@@ -102,7 +102,7 @@ def _rivals(block: Floats, sample: Sample) -> Iterator[Products | Centres]:
         yield Centres.fit(spaced(block, max(TRIAL_ROWS[0], ROWS_PER_CENTRE * count)), count, sample.units)
 
 
-def _agreement(block: Floats, few: Sample) -> Mask:
+def _agreement(block: Floats, few: TrainingSample) -> Mask:
     """Folds by rows: whether a fit without that fold and the row's own predicts its label. False within the fold."""
     shape = few.fold_count, few.classes
     moments = Moments.of(block, few.folds.astype(np.int32) * few.classes + few.labels, shape[0] * shape[1]).completed()

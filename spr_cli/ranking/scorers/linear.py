@@ -15,7 +15,7 @@ from spr_cli.core.linear.sums import Moments, group_sums
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking.constants import LEAST_WEIGHT, REFITS, SETTLED
 from spr_cli.ranking.noise.calibration import Calibration, calibrate
-from spr_cli.ranking.sample import Sample
+from spr_cli.ranking.sample import TrainingSample
 from spr_cli.ranking.scorers.discriminant import Discriminant, Whitening
 
 REFIT_FLOPS = 4e11  # a few seconds, which any input may spend on refits
@@ -52,13 +52,13 @@ class Review(NamedTuple):
 class FirstFit:
     """Each fold's model from the labels as they are, and what more there is to win."""
 
-    sample: Sample
+    sample: TrainingSample
     whitening: Whitening
     models: tuple[Discriminant, ...]
     runner: Runner
 
     @classmethod
-    def of(cls, sample: Sample, runner: Runner) -> "FirstFit":
+    def of(cls, sample: TrainingSample, runner: Runner) -> "FirstFit":
         shape = sample.fold_count, sample.classes
         groups = sample.folds.astype(np.int32) * sample.classes + sample.labels
         work = partial(Moments.of, size=shape[0] * shape[1])
@@ -73,7 +73,7 @@ class FirstFit:
         return _review(dict(enumerate(self.models)), self._few, self.runner)
 
     @cached_property
-    def _few(self) -> Sample:
+    def _few(self) -> TrainingSample:
         return self.sample.first(min(CALIBRATION_ROWS, CALIBRATION_SCORES // self.sample.classes))
 
     def refitted(self) -> LinearScorer:
@@ -92,18 +92,18 @@ class FirstFit:
         return LinearScorer(tuple(models))
 
 
-def fit_linear(sample: Sample, runner: Runner) -> LinearScorer:
+def fit_linear(sample: TrainingSample, runner: Runner) -> LinearScorer:
     return FirstFit.of(sample, runner).refitted()
 
 
-def _affordable_refits(sample: Sample) -> int:
+def _affordable_refits(sample: TrainingSample) -> int:
     rows, width = sample.rows.shape
     one_refit = rows * sample.fold_count * sample.classes * (2 * width + SOFTMAX_FLOPS)
     one_pass = sample.all_rows * width * (width + 2 * sample.classes)
     return min(REFITS, int(max(REFIT_FLOPS, one_pass) // one_refit))
 
 
-def _review(models: dict[int, Discriminant], few: Sample, runner: Runner) -> dict[int, Review]:
+def _review(models: dict[int, Discriminant], few: TrainingSample, runner: Runner) -> dict[int, Review]:
     """By fold, but for one that has no training rows."""
     work = partial(_all_scores, tuple(models.values()))
     scores = np.concatenate(list(runner.scan("Refitting", few.rows, work, width=len(models) * few.classes)), axis=2)

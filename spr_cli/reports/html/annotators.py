@@ -2,8 +2,8 @@
 
 from spr_cli.reports.html.tables import Column, Table
 from spr_cli.reports.html.words import count, share
-from spr_cli.selection.consensus_dataset import ConsensusDataset
 from spr_cli.selection.select import SelectionRun
+from spr_cli.selection.votes import ConsensusDataset
 
 MOST_ANNOTATORS, OPEN_ANNOTATORS = 1000, 10
 

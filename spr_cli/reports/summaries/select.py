@@ -7,9 +7,9 @@ from spr_cli.data import Dataset
 from spr_cli.reports.select import UNCHECKED
 from spr_cli.reports.summaries import describe_measured
 from spr_cli.reports.summaries.layout import Summary, percent, table
-from spr_cli.selection.consensus_dataset import ConsensusDataset
 from spr_cli.selection.per_file import FileFigures, worst_first
 from spr_cli.selection.select import SelectionRun
+from spr_cli.selection.votes import ConsensusDataset
 
 WORST_CLASSES = CONFUSIONS = 3
 WORST_ANNOTATORS = 5

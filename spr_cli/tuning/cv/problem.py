@@ -16,7 +16,8 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED, Labels
 from spr_cli.core.rows import Rows, subset
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.neighbours.copies import common_values, find_copies
+from spr_cli.neighbours.copies import common_values
+from spr_cli.ranking.folds import sets_of_copies
 
 PLACED_ONE_BY_ONE = 2000
 
@@ -43,7 +44,7 @@ class Problem:
         alone: Ints = np.arange(len(labels.codes))
         # What counts as a copy should not change with the user's seed.
         searched = filter(shows_copies, embeddings.values())
-        keys = (find_copies(rows, np.random.default_rng(0), runner, classes=labels.classes)[0] for rows in searched)
+        keys = (sets_of_copies(rows, labels, np.random.default_rng(0), runner) for rows in searched)
         units = reduce(join_units, map(copy_units, keys), alone)
         copies = len(units) - int(units.max()) - 1
         if groups is not None:
