@@ -205,6 +205,7 @@ def test_utf8_and_windows_1252_joined_are_refused(names):
 def test_a_quote_within_a_cell_of_a_tsv():
     assert read_ids(raw("t", 'id\tlabel\n"a" b\t0\n"c"\t1\n'), 2).tolist() == ['"a" b', '"c"']
     assert read('"text"\t"label"\n' + lines('"a \\"b\\""\t"{y}"\n', PLAIN)) == (PLAIN, "")
+    assert read("text\tlabel\n" + lines('"big" one {i}\t"{y}"\n', PLAIN)) == (PLAIN, "")
 
 
 def test_decimal_commas_do_not_pass_for_the_delimiter():

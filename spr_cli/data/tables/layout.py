@@ -354,10 +354,17 @@ def _open_quote(dialect: Dialect, block: bytes, quoting: bool) -> bytes:
     return block[next(re.finditer(sound, block)).end() :]
 
 
+def _quotes_cells(text: TextFile, dialect: Dialect) -> bool:
+    """Whether its writer puts quotes around cells: in the header, or in some column of every row."""
+    head, mark = text.head(), re.escape(dialect.delimiter)
+    lines = list(filter(None, head.splitlines()[1:-1]))
+    return head.startswith('"') or (len(lines) > 1 and all(re.search(f'(^|{mark})"[^"]*"($|{mark})', x) for x in lines))
+
+
 def _cuts(text: TextFile, dialect: Dialect) -> tuple[Dialect, tuple[int, ...]]:
     """The ends of blocks of whole records, and the dialect without quotes if they are only characters here."""
     cuts = [0]
-    quoting = dialect.delimiter in ",;" or (dialect.delimiter != WHOLE_LINE and text.head(8).startswith('"'))
+    quoting = dialect.delimiter in ",;" or (dialect.delimiter != WHOLE_LINE and _quotes_cells(text, dialect))
     while (start := cuts[-1]) < text.file.size:
         stop = text.line_end(start + text_files.BLOCK_BYTES)
         rest, most = _open_quote(dialect, text.read(start, stop), quoting), stop + size_limits.MAX_CELL_BYTES
