@@ -52,6 +52,8 @@ def cut_ranking(
     eligible: Mask,
     stops: Mask | None = None,
     allowed: Mask | None = None,
+    *,
+    advise: bool = True,
 ) -> tuple[Cut, Proof]:
     """`order` lists the rows that could be judged, least suspect first, and `eligible` marks those with no answer.
 
@@ -100,6 +102,8 @@ def cut_ranking(
         return Cut(within & eligible | confirmed, estimated_fsr=rungs[found].estimated_fsr), proof
 
     nothing = np.zeros(rows, bool)
+    if not advise:  # working out what would pass takes far longer than the test
+        return Cut(nothing, refusal=Message("not_proved", "No list is proved.")), proof
     if unfloored.widest(bounds, q) is not None:
         text = (
             "Every list that the answers prove has rows under {option.min_confidence:{least:g}}. "

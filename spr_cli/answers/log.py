@@ -8,6 +8,7 @@ share the risk: look j gets 1 / (j (j + 1)) of it, which adds up to 1.
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -82,8 +83,13 @@ class History:
         """A later line for a row replaces the earlier ones, and an empty one takes its answer back."""
         return [line for line in _latest(self.sheet.lines).values() if line.answer]
 
-    def looks(self) -> Iterator[Look]:
+    @cached_property
+    def looks(self) -> list[Look]:
         """The latest first."""
+        return list(self._looks())
+
+    def _looks(self) -> Iterator[Look]:
+        keyed = cache(lambda by: keys_of(self.sheet.ids if by == "id" else None, len(self.given.codes)))
         lines, entries, latest = self.sheet.lines, self.entries, _latest(self.sheet.lines)
         ends = {entry.look: entry for entry in sorted(entries, key=lambda entry: entry.place) if entry.look}
         for _, last in sorted(ends.items(), reverse=True):
@@ -101,24 +107,20 @@ class History:
             # The label is the one that was asked about, and the answer the latest.
             first = _latest(reversed(of_look(lines)))
             asked = [replace(line, answer=latest[row].answer) for row, line in first.items() if in_pool[row]]
-            keys, pool = keys_of(self.sheet.ids if last.by == "id" else None, len(in_pool)), np.flatnonzero(in_pool)
+            keys, pool = keyed(last.by), np.flatnonzero(in_pool)
             missing = unasked(keys, last.salt, pool, first)
             yield Look(last, earlier, asked, pool, missing, thinned_by_answers(asked, of_look(self.sheet.gone)))
 
     def standing(self) -> Look | None:
         """The latest complete look that still proves, or failing that the latest that was cut short."""
-        short = None
-        for look in self.looks():
-            if look.proves and look.complete:
-                return look
-            short = short or (look if look.proves else None)
-        return short
+        proving = [look for look in self.looks if look.proves]
+        return next((look for look in proving if look.complete), proving[0] if proving else None)
 
     def as_sheets(self) -> tuple[list[Sheet], list[Sheet]]:
         """Its sample, if it has one, and its other answers."""
         answers, blank = self.answers(), replace(self.sheet, gone=(), is_log=False)
         if (look := self.standing()) is None:
-            if any(len(each.missing) or each.spent for each in self.looks()):
+            if any(len(each.missing) or each.spent for each in self.looks):
                 text = (
                     "The data has changed, so the sample in {sheet} no longer proves anything. Run spr fix again, "
                     "which asks only what is missing, or give the log as {option.trusted}."

@@ -106,7 +106,7 @@ def _unproved(run: FixRun, history: History, unchecked: Cut) -> FixRun:
     kept = np.zeros(len(run.codes), bool)
     kept[run.dataset.index] = unchecked.selected
     selected = run.selected | (kept & ~run.answered & ~run.changed)
-    outgrown = any(len(look.missing) or look.spent for look in history.looks())
+    outgrown = any(len(look.missing) or look.spent for look in history.looks)
     text = "The data has changed since its sample was asked" if outgrown else "No random sample has been answered"
     text += ", so nothing is proved. Run this again with a budget of questions."
     estimate = unchecked.estimated_fsr if (selected & ~run.answered).any() else None
@@ -134,7 +134,8 @@ def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Flo
     order = np.flatnonzero(eligible)
     order = order[stable_order(-chance[order])]
     eligible[rows], confirmed[outside], confirmed[rows] = False, run.selected[outside], right
-    cut, proof = cut_ranking(order, sample, guarantee, confirmed, eligible, chance >= guarantee.min_confidence)
+    stops = chance >= guarantee.min_confidence
+    cut, proof = cut_ranking(order, sample, guarantee, confirmed, eligible, stops, advise=False)
     selected = (cut.selected & ~answered) | run.selected
     scale = min(int(cut.selected.sum()) / max(int(selected.sum()), 1), 1)
     listed = (

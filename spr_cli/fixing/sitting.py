@@ -119,7 +119,7 @@ class Sitting:
 
     def run(self, learner: Learner, asker: Asker, budget: int, seed: int) -> None:
         history = self.history
-        last, seen = next(history.looks(), None), {line.row for line in history.sheet.lines}
+        last, seen = next(iter(history.looks), None), {line.row for line in history.sheet.lines}
         size = max(budget // PROVING, min((len(seen) + budget) // PROVING, ENOUGH))
         if last and not last.spent and len(last.missing) <= budget:
             left = last.entry.size - last.entry.place

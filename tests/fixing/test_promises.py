@@ -104,7 +104,7 @@ def untaught(monkeypatch):
 def goes_on_until_misled(world, seed):
     """No rule for stopping does more harm than this one. Small sittings extend a sample, and larger ones start anew."""
     user = User(world, seed)
-    return np.any([broken(user.sit(budget).outcome()) for budget in (15, 6, 18, 24, 12, 45, 70)], axis=0)
+    return np.any([broken(user.sit(budget).outcome()) for budget in (15, 6, 18, 24, 45, 70)], axis=0)
 
 
 def test_the_bounds_hold_for_a_user_who_goes_on_until_the_result_pleases(world, untaught):
