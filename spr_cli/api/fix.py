@@ -147,9 +147,15 @@ def fix(
         run = conclude(learner, sitting.history, Guarantee(guarantee, q, confidence, min_confidence), ranked.cut)
         call.warn(*run.warnings)
         table = _write(call, run)
-        call.write_reports(partial(fix_report, run, checker, call.inputs(), call.seed))
         written = f"{out}" * bool(out) + f"{'; ' * bool(out)}the answers are in {path}" * (kept and path.exists())
         call.summary = partial(fix_summary, run, checker, written)
+        for report in call.outputs("report"):
+            if report.suffix != ".json":
+                from spr_cli.reports.html.fix_page import write_fix_page  # loads Jinja
+
+                with report.binary() as file:
+                    write_fix_page(file, run, call.summary(), given.ids, sitting.show, call.front.command, call)
+        call.write_reports(partial(fix_report, run, checker, call.inputs(), call.seed))
         if page:
             call.publish()
             page.end(call.summary(), call.warnings)

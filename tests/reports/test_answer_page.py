@@ -106,7 +106,7 @@ def test_a_sample_is_answered_by_keyboard_survives_a_reload_and_proves_a_list(pa
             assert (shown_row(page), page.locator("#label").inner_text()) == (row, NAMES[noisy.labels[row]])
         press(page, "Enter" if noisy.clean[row] else str(noisy.true_labels[row] + 1))
     assert page.locator("#end-title").inner_text() == "Every row is answered"
-    then = f"spr select {pets} --verified answers.csv --guarantee expected > clean.txt"
+    then = f"spr select {pets} --answers answers.csv --guarantee expected > clean.txt"
     assert page.locator("#end pre").inner_text() == then
     assert save(page, "Enter") == "answers.csv"
 

@@ -190,7 +190,7 @@ def test_answers_are_undone_skipped_and_shared_by_tabs_and_stop_writes_the_file(
     row_at(page, 4)
     page.reload()
     row_at(page, 4)
-    assert page.locator("#answered").inner_text() == "2 of 300 answered, 1 skipped"
+    expect(page.locator("#answered")).to_have_text("2 of 300 answered, 1 skipped")
     page.keyboard.press("Backspace")
     assert row_at(page, 3) == three[0]
     page.keyboard.press("ArrowLeft")
@@ -270,14 +270,18 @@ def test_only_the_link_is_served_and_ctrl_c_keeps_the_answers(start):
         "default-src 'none'; script-src 'nonce-.*frame-ancestors 'none'", headers["Content-Security-Policy"]
     )
     assert running.post("answer", **first)["answers"][:2] == ["1", None]
+    for at in range(1, 10):
+        state = running.post("answer", at=at, answer="1")
+    # The next batch comes while half of this one is still open.
+    assert any(len((state := running.post("state", after=state["version"]))["rows"]) == 40 for _ in range(30))
     os.write(running.screen, b"\x03")
     assert running.finish() == -signal.SIGINT
     assert "Traceback" not in running.shown
-    assert len(logged()) == 1
+    assert len(logged()) == 10
     assert Path("opened").read_text().split() == [running.link]
 
 
-def test_python_gets_the_link_ends_with_no_tab_open_and_serves_nothing_without_a_question(start, spr):
+def test_python_gets_the_link_ends_with_no_tab_open_and_serves_nothing_without_a_question(start):
     call = "spr_cli.fix('pets.csv', ':label', ids=':id', show=':text', answers='fixed.answers.csv', budget=9, jobs=1)"
     running = start(code=f"import spr_cli; print('answered', ({call}.label_source == 'answer').sum())")
     running.post("answer", at=0, answer="1")
@@ -285,9 +289,8 @@ def test_python_gets_the_link_ends_with_no_tab_open_and_serves_nothing_without_a
     assert running.finish() == 0
     assert "answered 1" in running.shown
 
-    Path("agree.py").write_text("import json, sys\nfor line in sys.stdin: print(json.loads(line)['label'])")
-    for _ in range(2):
-        assert spr(*FIX.split(), "--budget", 600, "--ask", shlex.join([sys.executable, "agree.py"])).status == 0
-    running = start()
+    Path("fixed.answers.csv").unlink()
+    Path("all.csv").write_text("row,true_label\n" + "".join(f"{row},dog\n" for row in range(600)))
+    running = start("--answers all.csv")
     assert running.finish() == 0
     assert "http" not in running.shown

@@ -26,7 +26,7 @@ function markOf(at) {
 function drawProgress() {
   const skipped = state.answers.filter((cell) => cell === "").length;
   const answered = state.answers.filter(Boolean).length;
-  $("answered").textContent = `${count(answered)} of ${count(state.total)} answered${skipped ? `, ${count(skipped)} skipped` : ""}`;
+  $("answered").textContent = `${count(answered)} of ${count(state.total)} answered${skipped ? `, ${count(skipped)}\u00a0skipped` : ""}`;
   $("time-left").textContent = state.stopped ? "" : timeLeft(state.total - answered - skipped);
   const marks = $("strip").children;
   while (marks.length > state.total) $("strip").lastChild.remove();
