@@ -243,10 +243,10 @@ def test_a_small_budget_or_a_cluster_changes_nothing(runner, shape):
     assert errors_of(x, y, runner) == pytest.approx(errors_of(x, y), rel=1e-8, abs=1e-12)
 
 
-def test_a_whole_grid_in_ten_folds_takes_three_passes():
+def test_a_whole_grid_in_ten_folds_takes_two_passes_beside_the_search_for_copies():
     stages = []
     runner = Runner(progress=lambda stage, done, total: done or stages.append(stage))
     x, y = blobs()
     problem = Problem.of({"x": ArrayRows(x)}, Labels(y, tuple("abcd")), None, None, runner)
     assert len(choose(problem, make_plan(levels=(None,)), runner).candidates) == 12
-    assert stages == ["Finding copies", "Fitting", "Validating"]
+    assert stages == ["Finding copies", "Finding copies", "Fitting", "Validating"]  # near ones, then loose ones
