@@ -1,4 +1,4 @@
-"""The weighted knockoff filter, the default method. docs/default-method.md explains each step."""
+"""The weighted knockoff filter, the default method. docs/method.md explains each step."""
 
 from spr_cli.ranking.judge import weighted_filter
 from spr_cli.ranking.threshold import WeightedSettings

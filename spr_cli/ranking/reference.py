@@ -1,6 +1,6 @@
 """Judging a batch by earlier rows. They lend their scorer, and the batch's own labels show its noise.
 
-docs/reference.md explains each step.
+docs/method.md explains each step.
 """
 
 from collections.abc import Iterator
