@@ -87,7 +87,6 @@ def assemble(
         FiniteRows(whole, None if everything else index, sizes),
         labels,
         index,
-        given.codes,
         tuple(Shard(*size) for size in sizes),
         taken,
         tuple(warnings),

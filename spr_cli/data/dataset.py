@@ -1,6 +1,5 @@
 """What the reading layer hands to the commands."""
 
-from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -47,16 +46,12 @@ class FromFiles:
     @property
     def files(self) -> tuple[Path, ...]:
         """Every file that is read, so that no output overwrites one."""
-        return paths_of(self.inputs)
+        return tuple(dict.fromkeys(file.path for file in self.inputs))
 
     def check_unchanged(self) -> None:
         """Raise InputError if a file has changed since it was opened. Call it before publishing any output."""
         for file in self.inputs:
             file.check_unchanged()
-
-
-def paths_of(inputs: Iterable[InputFile]) -> tuple[Path, ...]:
-    return tuple(dict.fromkeys(file.path for file in inputs))
 
 
 @dataclass(frozen=True)
@@ -152,12 +147,16 @@ class Dataset(FromFiles):
     rows: Rows  # labelled rows only; reading a NaN or an infinity raises InputError
     labels: Labels
     index: Ints  # ascending: where each usable row stands in the input
-    stored_labels: Ints  # a code for every stored row, UNLABELLED where it has none
     shards: tuple[Shard, ...]
     taken: str  # which features and labels were taken, in a phrase
     warnings: tuple[Message, ...]
-    given: StoredLabels = field(kw_only=True)  # `stored_labels` with their names and stored values
+    given: StoredLabels = field(kw_only=True)
     stored_features: Rows = field(kw_only=True)  # every stored row, NaN and all
+
+    @property
+    def stored_labels(self) -> Ints:
+        """A code for every stored row, UNLABELLED where it has none."""
+        return self.given.codes
 
     @property
     def stored_rows(self) -> int:

@@ -12,10 +12,8 @@ from spr_cli.core.messages import Message
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data import shards
 from spr_cli.data.address import Address, all_matches, is_pattern, one_for_each, parse_address
-from spr_cli.data.assemble import assemble
 from spr_cli.data.checks.finite import FiniteRows
 from spr_cli.data.checks.leaks import without_leaks
-from spr_cli.data.checks.unwritten import unwritten_rows
 from spr_cli.data.columns import read_labels, with_ids
 from spr_cli.data.dataset import Dataset, FromFiles, StoredLabels
 from spr_cli.data.discovery.arrays import LABELS
@@ -57,8 +55,7 @@ def _joined_shards(
     ours = [*([stated_ids(named, first)] if named and first else ()), *own_ids(first)]
     if not ours or not (theirs := ids_beside(label_files, LABELS, ours)):
         return None
-    trial, rows = SourceLoader(), len(theirs[0].ids) if len(addresses) == 1 else None
-    opened = open_shards(addresses, lambda k: shards.without_labels(addresses[k], trial, rows), trial)
+    opened = shards.without_labels(addresses, trial := SourceLoader(), len(theirs[0].ids))
     origins = [shard.origin for shard in opened]
     ours = own_ids(origins)
     # Nothing but position ties a third file to the features, so it yields to their own identifiers.
@@ -89,7 +86,7 @@ def _labelled_shards(
     if len(files) == 1 or is_pattern(source.file):
         each = one_for_each(source, files)
         return open_shards(addresses, lambda k: shards.with_labels_from(addresses[k], each[k], loader), loader)
-    opened = open_shards(addresses, lambda k: shards.without_labels(addresses[k], loader), loader)
+    opened = shards.without_labels(addresses, loader)
     loader.add_label_file(source, sum(shard.rows.shape[0] for shard in opened))
     loader.warnings += _order_warnings(files, source.file)
     return opened
@@ -132,21 +129,9 @@ def open_dataset(
     """The rows of one or more files in order, with labels from beside them or from `labels`."""
     loader = SourceLoader()
     opened = _labelled_shards(_addresses(sources), parse_address(":" if labels is None else labels), ids, loader)
-    given = _given(loader, opened, unlabelled, ids)
-    unwritten, warnings = unwritten_rows([(shard.where, shard.rows) for shard in opened], given.codes, skip_bad_rows)
-    runner = runner or Runner()
-    dataset = assemble(
-        [(shard.origin.file.name, shard.rows) for shard in opened],
-        replace(given, warnings=(*given.warnings, *warnings)),
-        taken=f"features from {and_others(opened[0].phrase, len(opened))}, labels from {given.taken}",
-        skip_bad_rows=skip_bad_rows,
-        runner=runner,
-        unwritten=unwritten,
-        is_batch=is_batch,
-    )
-    dataset = dataset if is_batch else without_leaks(dataset, runner)
-    dataset.check_unchanged()
-    return dataset
+    given, runner = _given(loader, opened, unlabelled, ids), runner or Runner()
+    dataset = shards.dataset_of(opened, given, "labels", skip_bad_rows, runner, is_batch)
+    return dataset if is_batch else without_leaks(dataset, runner)
 
 
 @dataclass(frozen=True)
@@ -166,8 +151,7 @@ def open_features(
     `beside` is the data that they go with by position. Identifiers that show another order are an error too.
     """
     addresses, loader = _addresses([source] if isinstance(source, str) else source), SourceLoader()
-    each = rows if len(addresses) == 1 else None
-    opened = open_shards(addresses, lambda k: shards.without_labels(addresses[k], loader, each), loader)
+    opened = shards.without_labels(addresses, loader, rows)
     whole, taken = join([shard.rows for shard in opened]), and_others(opened[0].phrase, len(opened))
     if rows is not None and whole.shape[0] != rows:
         raise mismatch(taken, whole.shape[0], "rows", rows)

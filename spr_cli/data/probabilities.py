@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, take
 from spr_cli.data.address import Address, parse_address
 from spr_cli.data.checks.column_order import check_not_swapped
-from spr_cli.data.dataset import Dataset, FromFiles, StoredLabels, paths_of
+from spr_cli.data.dataset import Dataset, FromFiles, StoredLabels
 from spr_cli.data.discovery.arrays import choose_features
 from spr_cli.data.discovery.columns import matching_columns
 from spr_cli.data.formats.container import Container, Entry
@@ -65,10 +64,6 @@ class ClassColumns:
 class Probabilities(FromFiles):
     rows: ClassColumns  # the data set's rows by its classes
     warnings: tuple[Message, ...] = ()
-
-    @property
-    def files(self) -> tuple[Path, ...]:
-        return paths_of(self.inputs)
 
 
 def read_probabilities(source: str, dataset: Dataset) -> Probabilities:

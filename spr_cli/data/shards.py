@@ -3,15 +3,17 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spr_cli.core.errors import InputError
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows
+from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.address import Address
+from spr_cli.data.assemble import assemble
 from spr_cli.data.checks import size_limits
-from spr_cli.data.checks.unwritten import count_warnings
-from spr_cli.data.dataset import Origin
+from spr_cli.data.checks.unwritten import count_warnings, unwritten_rows
+from spr_cli.data.dataset import Dataset, Origin, StoredLabels
 from spr_cli.data.discovery import arrays
 from spr_cli.data.formats.container import Container, Entry
 from spr_cli.data.formats.detect import open_container
@@ -85,12 +87,18 @@ def with_labels_from(address: Address, source: Address, loader: SourceLoader) ->
     return shard
 
 
-def without_labels(address: Address, loader: SourceLoader, rows: int | None = None) -> OpenShard:
-    with open_container(open_file(address.file), address.name) as container:
-        features = arrays.choose_features(container, address.name)
-        shard = _shard(container, (features.with_length(rows) if rows else None) or features)
-        loader.track(container)
-    return shard
+def without_labels(addresses: Sequence[Address], loader: SourceLoader, rows: int | None = None) -> list[OpenShard]:
+    """A single file is transposed if that gives it so many `rows`."""
+
+    def open_one(place: int) -> OpenShard:
+        file, name = addresses[place]
+        with open_container(open_file(file), name) as container:
+            features = arrays.choose_features(container, name)
+            shard = _shard(container, (features.with_length(rows) if rows and not addresses[1:] else None) or features)
+            loader.track(container)
+        return shard
+
+    return open_shards(addresses, open_one, loader)
 
 
 def first_origin(addresses: Sequence[Address]) -> list[Origin]:
@@ -147,3 +155,21 @@ def _check_agreement(opened: Sequence[OpenShard]) -> None:
             raise InputError(f"{shard.where} is given twice; give each shard once.")
         seen.add(key)
     size_limits.check_rows(and_others(first.where, len(opened)), sum(shard.rows.shape[0] for shard in opened))
+
+
+def dataset_of(
+    opened: Sequence[OpenShard], given: StoredLabels, noun: str, skip_bad_rows: bool, runner: Runner, is_batch: bool
+) -> Dataset:
+    """The usable rows of the shards. `noun` says what `given` was read from: labels, or votes."""
+    unwritten, warnings = unwritten_rows([(shard.where, shard.rows) for shard in opened], given.codes, skip_bad_rows)
+    dataset = assemble(
+        [(shard.origin.file.name, shard.rows) for shard in opened],
+        replace(given, warnings=(*given.warnings, *warnings)),
+        taken=f"features from {and_others(opened[0].phrase, len(opened))}, {noun} from {given.taken}",
+        skip_bad_rows=skip_bad_rows,
+        runner=runner,
+        unwritten=unwritten,
+        is_batch=is_batch,
+    )
+    dataset.check_unchanged()
+    return dataset

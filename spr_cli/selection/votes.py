@@ -55,9 +55,7 @@ def by_majority(voted: VotedRows, rng: np.random.Generator) -> Dataset:
     labels = Labels(majority_vote(voted.votes, len(names), rng), names)
     stored = np.full(dataset.stored_rows, UNLABELLED, np.int32)
     stored[dataset.index] = labels.codes
-    return replace(
-        dataset, labels=labels, stored_labels=stored, given=replace(voted.classes, labels=Labels(stored, names))
-    )
+    return replace(dataset, labels=labels, given=replace(voted.classes, labels=Labels(stored, names)))
 
 
 def with_consensus(

@@ -15,7 +15,6 @@ from spr_cli.core.runtime.passes import Runner
 from spr_cli.data import shards
 from spr_cli.data.address import all_matches, parse_address
 from spr_cli.data.assemble import assemble
-from spr_cli.data.checks.unwritten import unwritten_rows
 from spr_cli.data.columns import with_ids
 from spr_cli.data.dataset import Dataset, Origin, StoredLabels
 from spr_cli.data.formats.container import Container, Entry
@@ -44,19 +43,12 @@ class VotedRows:
         """The data set with these labels, less the classes that no row has."""
         dataset, classes = self.dataset, self.classes
         present = np.bincount(codes, minlength=len(classes.names)) > 0
-        renumbered = np.where(present, present.cumsum() - 1, UNLABELLED).astype(np.int32)
-        kept, lost = np.flatnonzero(present).tolist(), np.flatnonzero(~present).tolist()
-        labels = Labels(renumbered[codes], tuple(classes.names[k] for k in kept))
         stored = np.full(dataset.stored_rows, UNLABELLED, np.int32)
-        stored[dataset.index] = labels.codes
-        given = replace(
-            classes,
-            taken=f"the consensus of {classes.taken}",
-            labels=Labels(stored, labels.names),
-            values=tuple(classes.values[k] for k in kept),
-            absent=classes.absent | {classes.values[k]: classes.names[k] for k in lost},
-        )
-        return replace(dataset, labels=labels, stored_labels=stored, given=given)
+        stored[dataset.index] = codes
+        lost = {classes.values[k]: classes.names[k] for k in np.flatnonzero(~present).tolist()}
+        given = replace(classes, taken=f"the consensus of {classes.taken}", absent=classes.absent | lost)
+        given = given.keeping(present, stored)
+        return replace(dataset, labels=Labels(given.codes[dataset.index], given.names), given=given)
 
 
 def open_votes(
@@ -72,8 +64,8 @@ def open_votes(
     """The rows of one or more files in order, with the votes that a source names."""
     if not sources:
         raise InputError.of("votes_need_features", "{option.votes} needs the features too; name their file first.")
-    loader, addresses = SourceLoader(), all_matches(sources)
-    opened = shards.open_shards(addresses, lambda k: shards.without_labels(addresses[k], loader), loader)
+    loader = SourceLoader()
+    opened = shards.without_labels(all_matches(sources), loader)
     origins, rows = tuple(shard.origin for shard in opened), sum(shard.origin.rows for shard in opened)
     blank = with_ids(StoredLabels(Labels(np.full(rows, UNLABELLED, np.int32), ()), (), origins=origins), ids)
 
@@ -103,18 +95,7 @@ def open_votes(
     given = _first_votes(
         table, replace(blank, taken=where, warnings=warnings, inputs=tuple(dict.fromkeys(loader.inputs)))
     )
-    unwritten, more = unwritten_rows([(shard.where, shard.rows) for shard in opened], given.codes, skip_bad_rows)
-    dataset = assemble(
-        [(shard.origin.file.name, shard.rows) for shard in opened],
-        replace(given, warnings=(*given.warnings, *more)),
-        taken=f"features from {and_others(opened[0].phrase, len(opened))}, votes from {where}",
-        skip_bad_rows=skip_bad_rows,
-        runner=runner,
-        unwritten=unwritten,
-        is_batch=is_batch,
-    )
-    dataset.check_unchanged()
-    return _voted(dataset, table, given)
+    return _voted(shards.dataset_of(opened, given, "votes", skip_bad_rows, runner, is_batch), table, given)
 
 
 def _shared_key(source: str, origins: Sequence[Origin], id_names: Collection[str]) -> dict[str, IdColumn]:
