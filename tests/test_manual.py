@@ -114,6 +114,16 @@ def test_the_commands_for_answers(spr, make_noisy):
     assert not undocumented([*report, *header("sheet.csv"), *header("fixes.csv")], page("answers.md"))
 
 
+def test_the_page_for_fix(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    run_blocks(page("fix.md"))
+    report = json.loads(Path("fixed.json").read_text())
+    with h5py.File("fixed.h5") as fixed:
+        assert (fixed["labels"][:] != fixed["true_labels"][:]).mean() <= report["error_upper_bound"]
+    names = [*report, *report["sample"], *report["changes"][0]]
+    assert not undocumented(names, page("fix.md") + page("outputs.md"))
+
+
 def test_copies_and_outliers():
     text = section("tasks.md", "Copies, groups and outliers")
     run_blocks(text)
