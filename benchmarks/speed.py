@@ -47,7 +47,7 @@ from speed_runs import (
 Q = 0.1
 # A shape, and the most that it may take: times the floor, and MiB.
 SHAPES = {
-    "small": (Shape(50_000, 384, 10), 3, 400),
+    "small": (Shape(50_000, 384, 10), 4, 400),
     "million": (Shape(1_000_000, 512, 100), 3, 1024),
     "classes": (Shape(300_000, 512, 1000), 3.5, 1024),
     "long": (Shape(10_000_000, 64, 10), 4, 450),

@@ -36,7 +36,11 @@ class Front:
     @property
     def attended(self) -> bool:
         """Whether someone is there to answer: at a terminal, or in a notebook."""
-        return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+        shell = sys.modules["IPython"].get_ipython() if "ipykernel" in sys.modules else None
+        takes_input = getattr(
+            getattr(shell, "kernel", None), "_allow_stdin", False
+        )  # not where a job runs the notebook
+        return bool(takes_input) or bool(sys.stderr and sys.stderr.isatty())
 
     def warn(self, message: Message) -> None:
         """At the line that called into this package."""

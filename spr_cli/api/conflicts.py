@@ -52,9 +52,10 @@ def _conflicts(command: str, given: Mapping[str, Any]) -> Iterator[tuple[str, st
     if command in ("select", "knockoffs", "path"):
         yield from _of_method(given.get("method", {"select": "weighted", "path": "spr"}.get(command, command)), given)
     classifier = given.get("classifier", "ridge")
-    if ("model" in given and classifier == "knn") or ("residuals" in given and classifier != "ridge"):
-        name = "residuals" if "residuals" in given else "model"
-        yield name, _words("to {option.classifier:{name}}", name=classifier), ""
+    if "model" in given and classifier == "knn":
+        yield "model", _words("to {option.classifier:knn}, which is no linear model"), ""
+    if "residuals" in given and classifier != "ridge":
+        yield "residuals", _words("to {option.classifier:{name}}, which is no least-squares fit", name=classifier), ""
     if "map" in given and given.get("noise", "pair") != "pair":
         yield "map", f"to {given['noise']} noise", _words(", or use {option.noise:pair}")
 

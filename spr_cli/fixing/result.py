@@ -149,7 +149,13 @@ def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Flo
     unanswered, passed = int((labelled & ~answered).sum()), int((labelled & ~answered)[outside].sum())
     most = most_in_pool(len(look.pool), len(rows), int((~right).sum()), (1 - guarantee.confidence) * look.risk)
     everything = Claim(wrong / heard * unanswered / written, min(most - wrong + passed, unanswered) / written)
-    before = (run.changed[answered].sum() + run.changed[rows[answered[rows]]].mean() * unanswered) / labelled.sum()
+    # The changes, put right by how far the sample's answers differ from the model's: the difference estimator.
+    heard_rows = rows[answered[rows]]
+    missed = run.changed[heard_rows].mean() - (frozen != given.codes)[heard_rows].mean()
+    before = (
+        np.clip(run.changed.sum() + missed * unanswered, (run.changed & answered).sum(), labelled.sum())
+        / labelled.sum()
+    )
     return replace(
         run,
         selected=selected,

@@ -92,6 +92,7 @@ def test_every_row_comes_out_with_its_best_label(fix, frame):
         fixed.selected.sum(),
     )
     assert f"Changed {changed.sum()} of 1,500" in outcome.stderr
+    assert abs(report["estimated_noise_rate"] - changed.mean()) <= report["estimated_error_rate"] + 1e-9
     assert "proved against the answers of " in outcome.stderr
 
 
