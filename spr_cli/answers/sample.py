@@ -17,6 +17,7 @@ class Sample:
     truth: Ints  # the class that each answer names, or NO_CLASS
     outside: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # rows that it was not drawn from
     risk: float = 1.0  # the share of 1 − confidence that it may spend
+    per_class: bool = False  # uniform only within each given label, each at a rate of its own
 
     @property
     def unanswered(self) -> int:
@@ -26,7 +27,9 @@ class Sample:
         """The part that lies in an ascending index, numbered by its place there. It is still uniform."""
         inside, outside = np.isin(self.rows, index), np.flatnonzero(np.isin(index, self.outside))
         rows = np.searchsorted(index, self.rows[inside])
-        return Sample(rows, self.right[inside], self.wrong[inside], self.truth[inside], outside, self.risk)
+        return Sample(
+            rows, self.right[inside], self.wrong[inside], self.truth[inside], outside, self.risk, self.per_class
+        )
 
 
 @dataclass(frozen=True)
