@@ -48,7 +48,7 @@ def run_draw(
     """Without a seed of its own, a draw goes on from the `earlier` sheets."""
     index, codes = pool_rows(given, listed, context), given.codes.copy()
     known = _clear_answers(earlier, given, context)
-    drawn = [sheet for sheet in earlier if sheet.pool and not thinned_by_answers(sheet.lines, sheet.gone)]
+    drawn = [sheet for sheet in earlier if sheet.pool and not thinned_by_answers(sheet.lines, sheet.gone, given)]
     stamp = next((line.stamp for sheet in drawn for line in sheet.lines if line.stamp), None)
     seed = seed if seed is not None else stamp.seed if stamp else 0
     stamp = stamp if stamp and stamp.seed == seed else None

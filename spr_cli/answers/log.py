@@ -15,6 +15,7 @@ import numpy as np
 
 from spr_cli.answers.priority import keys_of, unasked
 from spr_cli.answers.sheets.drawn import thinned_by_answers
+from spr_cli.answers.sheets.marking import classes_of
 from spr_cli.answers.sheets.read import Line, Sheet, mention_rows
 from spr_cli.answers.sheets.stamp import Entry
 from spr_cli.core.arrays import Ints
@@ -34,7 +35,7 @@ class Look:
     asked: list[Line]  # with the latest answers
     pool: Ints  # the rows that it is drawn from
     missing: Ints  # new rows that belong in it
-    spent: bool  # rows were deleted for their answers
+    spent: bool  # rows were deleted or relabelled for their answers
 
     @property
     def complete(self) -> bool:
@@ -106,10 +107,21 @@ class History:
 
             # The label is the one that was asked about, and the answer the latest.
             first = _latest(reversed(of_look(lines)))
-            asked = [replace(line, answer=latest[row].answer) for row, line in first.items() if in_pool[row]]
+            taught = {line.row for line in earlier}
+            drawn = [replace(line, answer=latest[row].answer) for row, line in first.items() if row not in taught]
+            asked = [line for line in drawn if in_pool[line.row]]
+            spent = thinned_by_answers(drawn, of_look(self.sheet.gone), self.given) or self._mended(asked)
             keys, pool = keyed(last.by), np.flatnonzero(in_pool)
             missing = unasked(keys, last.salt, pool, first)
-            yield Look(last, earlier, asked, pool, missing, thinned_by_answers(asked, of_look(self.sheet.gone)))
+            yield Look(last, earlier, asked, pool, missing, spent)
+
+    def _mended(self, asked: list[Line]) -> bool:
+        """Whether a label has become its answer, as in the output of `fix`.
+
+        The sample then cannot see the labels that the model spoiled, since its own rows were spared.
+        """
+        meant = classes_of(self.given).read(text for line in asked for text in (line.label, line.answer))
+        return any(self.given.codes[x.row] in {*meant[x.answer]} - {*meant[x.label]} for x in asked if x.answer)
 
     def standing(self) -> Look | None:
         """The latest complete look that still proves, or failing that the latest that was cut short."""

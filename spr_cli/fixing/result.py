@@ -122,10 +122,8 @@ def _unproved(run: FixRun, history: History, unchecked: Cut) -> FixRun:
 
 def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Floats) -> FixRun:
     given, guarantee, answered = history.given, run.guarantee, run.answered
-    rows, were = np.array([line.row for line in look.asked]), classes_of(given).read(line.label for line in look.asked)
-    # A label that was mended from its own answer has been told the truth.
-    mended = np.array([given.codes[line.row] not in were[line.label] for line in look.asked]) & ~run.changed[rows]
-    right = answered[rows] & (frozen[rows] == run.codes[rows]) & ~mended
+    rows = np.array([line.row for line in look.asked])
+    right = answered[rows] & (frozen[rows] == run.codes[rows])
     outside = np.setdiff1d(np.arange(len(frozen)), look.pool, assume_unique=True)
     sample = Sample(rows, right, answered[rows] & ~right, run.codes[rows], outside, look.risk)
 

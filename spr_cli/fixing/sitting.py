@@ -14,11 +14,11 @@ import numpy as np
 from spr_cli.answers.log import History, Look, entry_of
 from spr_cli.answers.priority import fresh_salt, keys_of, lowest
 from spr_cli.answers.sheets.drawn import check_covers, whole_sample
-from spr_cli.answers.sheets.marking import check_belongs, classes_of
+from spr_cli.answers.sheets.marking import classes_of
 from spr_cli.answers.sheets.read import Line, Sheet, distinct_lines
 from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER
 from spr_cli.answers.sheets.stamp import Entry
-from spr_cli.answers.trusted import codes_of
+from spr_cli.answers.trusted import codes_of, read_trusted
 from spr_cli.core.arrays import Ints
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import NO_CLASS, UNLABELLED
@@ -81,18 +81,17 @@ class Sitting:
     def copy_in(self, sheets: Sequence[Sheet]) -> None:
         """Answers from other files join the log, which fixes what came before what. A drawn sample stays one."""
         given, samples, others = self.history.given, list[Sheet](), list[Line]()
+        logged = {line.row: line.answer for line in self.history.answers()}
+        read_trusted([self.history.sheet, *sheets], given, lambda *_: None)  # refuses unclear and conflicting answers
         for sheet in sheets:
-            check_belongs(sheet, given)
-            codes_of(sheet, [line for line in sheet.lines if line.answer], given)
             if any(line.stamp and line.stamp.by for line in sheet.lines):
                 samples.append(sheet)
             others += History.of(sheet, given).answers() if sheet.is_log else sheet.lines
         lines = distinct_lines(Sheet(" and ".join(sheet.name for sheet in sheets), others))[0]
-        logged = {line.row for line in self.history.answers()}
         new = {line.row: line.answer for line in lines if line.answer and line.row not in logged}
         new = {row: answer for row, answer in new.items() if given.codes[row] != UNLABELLED}
         news = any(line.row in new for sheet in samples for line in sheet.lines)
-        sample = self._as_look(samples, {line.row: line.answer for line in lines}) if news else []
+        sample = self._as_look(samples, {line.row: line.answer for line in lines} | logged) if news else []
         drawn = {row for row, _, _ in sample}
         self._append((row, answer, Entry(0, copied=True)) for row, answer in new.items() if row not in drawn)
         self._append(sample, {line.row: line.label for line in lines})

@@ -89,3 +89,20 @@ def test_a_sheet_says_itself_whether_it_proves(frame):
     assert spr_cli.select(frame, "label", answers=[queue, of_list]).basis == "estimated"
     with pytest.raises(spr_cli.InputError, match="holds no random sample"):
         proved(frame, queue)
+
+
+def test_a_sample_whose_wrong_rows_lost_their_labels_proves_nothing(frame):
+    sheet = filled(frame)
+    blanked = frame.ticket.isin(sheet.id[sheet.label != sheet.true_label][:30])
+    with pytest.raises(spr_cli.InputError, match="mostly its wrong ones"):
+        proved(frame.assign(label=frame.label.mask(blanked, -1)), sheet)
+    assert proved(frame.assign(label=frame.label.mask(frame.index % 10 == 0, -1)), sheet).basis == "expected"
+    assert proved(frame, sheet, unlabelled="0").basis == "expected"
+
+
+@pytest.mark.parametrize("answer", ["(no class)", None])
+def test_a_sample_whose_few_hopeless_rows_were_deleted_proves_nothing(frame, answer):
+    sheet = filled(frame)
+    sheet.loc[sheet.index[:3], "true_label"] = answer
+    with pytest.raises(spr_cli.InputError, match="mostly its wrong ones"):
+        proved(frame[~frame.ticket.isin(sheet.id[:3])], sheet)

@@ -251,3 +251,24 @@ def test_arrays_keep_their_names(spr, noisy_file, tmp_path):
     assert spr("fix", noisy_file, "--budget", 0, "--out", tmp_path / "b.h5").status == 0
     with h5py.File(tmp_path / "b.h5") as file:
         assert set(file) >= {"features", "labels", "given_label", "label_source", "p_clean", "selected"}
+
+
+@pytest.mark.parametrize("change", ["its own output", "wrong labels blanked"])
+def test_a_sample_proves_nothing_of_data_that_was_cleaned_with_it(frame, change):
+    fixed = spr_cli.fix(frame, budget=120, ask=truthful(frame))
+    sample = fixed.answers[80:]
+    blanked = frame.assign(label=frame.label.mask(frame.id.isin(sample.id[sample.label != sample.true_label])))
+    cleaned = fixed.to_frame() if change == "its own output" else blanked
+    assert spr_cli.fix(cleaned, budget=0, answers=fixed.answers).error_upper_bound is None
+    again = spr_cli.fix(cleaned, budget=120, answers=fixed.answers, ask=truthful(frame))
+    assert (again.basis, again.answers.id.nunique()) == ("confident", 240)
+
+
+def test_a_sheet_neither_blanks_nor_silently_contradicts_the_log(frame):
+    sheet = spr_cli.draw(frame, size=50).to_frame().assign(true_label=frame.really)
+    row = int(sheet.index[0])
+    log = spr_cli.fix(frame, budget=0, answers={row: frame.really[row]}).answers
+    sheet.loc[row, "true_label"] = None
+    assert spr_cli.fix(frame, budget=0, answers=[log, sheet]).label_source[row] == "answer"
+    with pytest.raises(spr_cli.InputError, match="different answers"):
+        spr_cli.fix(frame, budget=0, answers=[log, {row: "(no class)"}])

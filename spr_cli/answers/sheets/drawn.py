@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import bdtrc
 
 from spr_cli.answers.priority import keys_of, unasked
+from spr_cli.answers.sheets.marking import classes_of
 from spr_cli.answers.sheets.read import Line, Sheet, mention_rows
-from spr_cli.answers.sheets.spelling import key
+from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, key
 from spr_cli.answers.sheets.stamp import Pool, Stamp
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
@@ -83,10 +84,10 @@ def _check_draw(name: str, stamps: list[Stamp]) -> list[Message]:
 def check_covers(sheet: Sheet, given: StoredLabels) -> None:
     """Refuse a drawn sheet unless every labelled row has had its chance to be on it."""
     labelled = np.flatnonzero(given.codes != UNLABELLED)
-    if thinned_by_answers(sheet.lines, sheet.gone):
+    if thinned_by_answers(sheet.lines, sheet.gone, given):
         text = (
-            "The rows of {sheet} that are gone from the data are mostly its wrong ones, so what is left of it looks "
-            "cleaner than the data is. Give it as {option.trusted}, and draw a new sample."
+            "The rows of {sheet} that are gone or have lost their label are mostly its wrong ones, so what is left of "
+            "it looks cleaner than the data is. Give it as {option.trusted}, and draw a new sample."
         )
         raise InputError.of("sample_spent", text, sheet=sheet.name)
     for pool, by in {(line.stamp.pool, line.stamp.by) for line in sheet.lines if line.stamp}:
@@ -121,7 +122,17 @@ def _is_same(pool: Pool, by: str, labelled: np.ndarray, stored: int) -> bool:
     return same or len(labelled) < pool.rows <= stored
 
 
-def thinned_by_answers(lines: Sequence[Line], gone: Sequence[Line]) -> bool:
-    """Whether a sample has lost more of its wrong rows than chance explains, as it has in an export of a list."""
-    wrong, lost = (sum(key(line.answer) not in ("", key(line.label)) for line in each) for each in (lines, gone))
-    return bool(lost and bdtrc(lost - 1, wrong + lost, len(gone) / (len(lines) + len(gone))) < FALSE_ALARM)
+def thinned_by_answers(lines: Sequence[Line], gone: Sequence[Line], given: StoredLabels) -> bool:
+    """Whether a sample has lost more wrong rows, rows of no class or unanswered rows than chance explains.
+
+    A row that has lost its label is gone too, unless its whole class has been left out.
+    """
+    classes = classes_of(given).read(line.label for line in lines)
+    gone = [*gone, *(line for line in lines if given.codes[line.row] == UNLABELLED and classes[line.label])]
+    drawn = [*gone, *(line for line in lines if given.codes[line.row] != UNLABELLED)]
+
+    def faults(some: Sequence[Line]) -> np.ndarray:
+        answers = [(key(line.answer), key(line.label)) for line in some]
+        return np.sum([(its not in ("", label), its == NO_CLASS_ANSWER, not its) for its, label in answers], axis=0)
+
+    return bool(gone) and bool((bdtrc(faults(gone) - 1, faults(drawn), len(gone) / len(drawn)) < FALSE_ALARM).any())
