@@ -17,12 +17,35 @@ from spr_cli.answers.proof import Guarantee
 from spr_cli.core.runtime.passes import Runner
 
 
-def measure(source: str, args: argparse.Namespace, folder: Path) -> list[tuple[float, float]]:
+def parser_for(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--people", nargs="+", default=[], metavar="FILE:NAME", help="labels that people gave")
+    parser.add_argument("--machine", nargs="+", default=[], metavar="FILE:NAME", help="labels from rules or models")
+    parser.add_argument("--rows", type=int, default=10_000, help="a larger set is cut to so many, at random")
+    parser.add_argument("--seed", type=int, default=0)
+    return parser
+
+
+def parse(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, dict[str, list[str]]]:
+    """The options, and the sets of labels by who made them."""
+    args = parser.parse_args()
+    if not args.people + args.machine:
+        parser.error("name at least one set of labels")
+    return args, {title: sources for title, sources in (("People", args.people), ("Machine", args.machine)) if sources}
+
+
+def load(source: str, args: argparse.Namespace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Features, labels and true labels."""
     path, _, name = source.rpartition(":")
-    with h5py.File(path) as file, h5py.File(folder / "case.h5", "w") as case:
+    with h5py.File(path) as file:
         rows = np.sort(np.random.default_rng(args.seed).permutation(len(file[name]))[: args.rows])
-        features = file["features"][:][rows].astype(np.float32)
-        case.update(features=features, labels=file[name][:][rows], true_labels=file["true_labels"][:][rows])
+        return file["features"][:][rows].astype(np.float32), file[name][:][rows], file["true_labels"][:][rows]
+
+
+def measure(source: str, args: argparse.Namespace, folder: Path) -> list[tuple[float, float]]:
+    features, labels, truth = load(source, args)
+    with h5py.File(folder / "case.h5", "w") as case:
+        case.update(features=features, labels=labels, true_labels=truth)
     study, guarantee = prepare([str(folder / "case.h5")], None, ":true_labels"), Guarantee("expected", args.q, 0.95)
     figures = [study.score(study.ranked.cut.selected)]
     for size in args.answers:
@@ -34,19 +57,11 @@ def measure(source: str, args: argparse.Namespace, folder: Path) -> list[tuple[f
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--people", nargs="+", default=[], metavar="FILE:NAME", help="labels that people gave")
-    parser.add_argument("--machine", nargs="+", default=[], metavar="FILE:NAME", help="labels from rules or models")
+    parser = parser_for(__doc__)
     parser.add_argument("--answers", type=int, nargs="+", default=[100, 200])
     parser.add_argument("--q", type=float, default=0.1)
-    parser.add_argument("--rows", type=int, default=10_000, help="a larger set is cut to so many, at random")
     parser.add_argument("--repeats", type=int, default=20, help="samples of each size")
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    if not (
-        groups := {title: sources for title, sources in (("People", args.people), ("Machine", args.machine)) if sources}
-    ):
-        parser.error("name at least one set of labels")
+    args, groups = parse(parser)
     with tempfile.TemporaryDirectory() as folder:
         tables = [np.array([measure(source, args, Path(folder)) for source in sources]) for sources in groups.values()]
 
