@@ -161,7 +161,11 @@ class Sitting:
         rows = lowest(keys, entry.salt, np.setdiff1d(last.pool, [line.row for line in last.asked]), count)
         if len(rows) != entry.size - entry.place:
             entry = replace(entry, look=self._next_look, place=0, size=len(rows))
-        self._prove(rows[:budget], entry, asker, len(rows[:budget]))
+        answers = {line.row: line.answer for line in history.answers()}
+        known = [row for row in rows[:budget].tolist() if row in answers]  # answered since the sample began
+        self._append((row, answers[row], replace(entry, place=k)) for k, row in enumerate(known, entry.place + 1))
+        rows = rows[:budget][~np.isin(rows[:budget], known)]
+        self._prove(rows, replace(entry, place=entry.place + len(known)), asker, len(rows))
 
     def _prove(self, rows: Ints, before: Entry, asker: Asker, total: int) -> None:
         shown = self.show(rows)

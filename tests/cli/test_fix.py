@@ -272,3 +272,17 @@ def test_a_sheet_neither_blanks_nor_silently_contradicts_the_log(frame):
     assert spr_cli.fix(frame, budget=0, answers=[log, sheet]).label_source[row] == "answer"
     with pytest.raises(spr_cli.InputError, match="different answers"):
         spr_cli.fix(frame, budget=0, answers=[log, {row: "(no class)"}])
+
+
+def test_a_sample_that_grows_asks_about_no_answered_row(frame):
+    asked = []
+
+    def ask(questions):
+        asked.extend(each["row"] for each in questions)
+        return truthful(frame)(questions)
+
+    first, others = spr_cli.fix(frame, budget=120, ask=ask), dict(frame.really[:700])
+    grown = spr_cli.fix(frame, budget=30, ask=ask, answers=[first.answers, others])
+    assert min(asked[120:]) >= 700
+    assert grown.answers.stamp.iloc[-1].endswith(":30of30:by-id")
+    assert (grown.to_frame().label != frame.really).mean() <= grown.error_upper_bound

@@ -133,6 +133,9 @@ def thinned_by_answers(lines: Sequence[Line], gone: Sequence[Line], given: Store
 
     def faults(some: Sequence[Line]) -> np.ndarray:
         answers = [(key(line.answer), key(line.label)) for line in some]
-        return np.sum([(its not in ("", label), its == NO_CLASS_ANSWER, not its) for its, label in answers], axis=0)
+        return np.array([(its not in ("", label), its == NO_CLASS_ANSWER, not its) for its, label in answers])
 
-    return bool(gone) and bool((bdtrc(faults(gone) - 1, faults(drawn), len(gone) / len(drawn)) < FALSE_ALARM).any())
+    if not gone:
+        return False
+    lost, had = faults(gone).sum(axis=0), faults(drawn).sum(axis=0)
+    return bool((bdtrc(lost - 1, had, len(gone) / len(drawn)) < FALSE_ALARM).any())
