@@ -95,7 +95,7 @@ class History:
         ends = {entry.look: entry for entry in sorted(entries, key=lambda entry: entry.place) if entry.look}
         for _, last in sorted(ends.items(), reverse=True):
             if last.by == "id" and self.sheet.ids is None:
-                text = "{sheet} names its rows by identifier; say where the data's are with {option.ids}."
+                text = "{sheet} names its rows by identifier; name the data's with {option.ids}. None may repeat."
                 raise InputError.of("no_ids", text, sheet=self.sheet.name)
             start = next(entry.serial for entry in entries if entry.salt == last.salt)
             earlier = list(_latest(line for line in lines if entry_of(line).serial < start).values())
@@ -130,7 +130,7 @@ class History:
 
     def as_sheets(self) -> tuple[list[Sheet], list[Sheet]]:
         """Its sample, if it has one, and its other answers."""
-        answers, blank = self.answers(), replace(self.sheet, gone=(), is_log=False)
+        answers, blank = self.answers(), replace(self.sheet, is_log=False)
         if (look := self.standing()) is None:
             if any(len(each.missing) or each.spent for each in self.looks):
                 text = (
@@ -140,7 +140,7 @@ class History:
                 raise InputError.of("sample_outgrown", text, sheet=self.sheet.name)
             return [], [replace(blank, lines=answers)]
         outside, asked = {line.row for line in look.earlier}, {line.row for line in look.asked}
-        sample = replace(blank, lines=look.asked, outside=tuple(outside), risk=look.risk)
+        sample = replace(blank, lines=look.asked, gone=(), outside=tuple(outside), risk=look.risk)
         early = replace(blank, lines=[line for line in answers if line.row in outside])
         late = replace(
             blank, lines=[line for line in answers if line.row not in outside and line.row not in asked], late=True

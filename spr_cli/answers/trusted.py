@@ -61,6 +61,9 @@ def codes_of(sheet: Sheet, lines: Sequence[Line], given: StoredLabels) -> dict[i
     """The class that each of these answered lines gives its row."""
     classes = classes_of(given)
     meanings = classes.read(line.answer for line in lines)
+    # A class that the log once had as a label has since been deleted or left out. That is no slip.
+    former = {line.label for line in (*sheet.lines, *sheet.gone) if line.entry}
+    meanings |= {answer: [NO_CLASS] for answer, meant in meanings.items() if not meant and answer in former}
     return {line.row: _code(sheet, line, meanings[line.answer], classes) for line in lines}
 
 

@@ -286,3 +286,19 @@ def test_a_sample_that_grows_asks_about_no_answered_row(frame):
     assert min(asked[120:]) >= 700
     assert grown.answers.stamp.iloc[-1].endswith(":30of30:by-id")
     assert (grown.to_frame().label != frame.really).mean() <= grown.error_upper_bound
+
+
+@pytest.mark.parametrize("deleted", [True, False])
+def test_a_class_may_be_deleted_or_left_out(frame, deleted):
+    log = spr_cli.fix(frame, budget=120, ask=truthful(frame)).answers
+    rest, options = (frame[frame.label != "horse"], {}) if deleted else (frame, {"unlabelled": "horse"})
+    fixed = spr_cli.fix(rest, budget=0, answers=log, **options)
+    horses = rest.id.isin(log.id[log.true_label == "horse"]) & (rest.label != "horse")
+    assert (fixed.basis, horses.any(), fixed.to_frame().label[horses].isna().all()) == ("confident", True, True)
+    assert spr_cli.select(rest, answers=log, guarantee="expected", q=0.3, **options).basis == "expected"
+
+
+def test_an_identifier_that_has_come_to_repeat_is_named_as_a_cause(frame):
+    log = spr_cli.fix(frame, budget=30, ask=truthful(frame)).answers
+    with pytest.raises(spr_cli.InputError, match="None may repeat"):
+        spr_cli.fix(pd.concat([frame, frame], ignore_index=True), budget=0, answers=log)
