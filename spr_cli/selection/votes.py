@@ -22,6 +22,7 @@ from spr_cli.selection.select_rows import row_groups
 
 SEED = 0  # never the user's: every command must arrive at the same labels
 MOSTLY_RULES = 0.5
+FEW_OVERLAPS = 0.05  # of the rows have several votes
 ABOUT_THE_NOISE = ("weak_features", "unconfirmed_rows", "indistinct_classes")  # of the majority, which is not selected
 
 
@@ -86,18 +87,25 @@ def with_consensus(
         np.add.reduceat(votes.labels == np.repeat(labels, votes.counts), votes.starts[:-1], dtype=np.int32)
         for labels in (consensus.labels, consensus.majority)
     ]
+    outvoted = int(np.count_nonzero(backing[0] < backing[1]))
     warnings = (
         *dataset.warnings,
         *(warning for warning in judged.scores.warnings if warning.kind not in ABOUT_THE_NOISE),
         *_warnings(consensus, Labels(consensus.labels, names), len(voted.classes.names), annotators),
     )
+    if outvoted and np.mean(votes.counts > 1) < FEW_OVERLAPS:
+        text = (
+            "Hardly any row has two votes, so the annotators' errors cannot be told from the features' own. The "
+            "features overrule the vote on {rows:,} rows, perhaps wrongly; {option.labels} would change no label."
+        )
+        warnings += (Message("single_votes", text, rows=outvoted),)
     dataset = with_classes_of(reference, dataset) if reference else dataset
     code_of = {name: code for code, name in enumerate(names)}
     return ConsensusDataset(
         **vars(replace(dataset, warnings=warnings)),
         consensus=consensus.in_classes(np.array([code_of[name] for name in dataset.labels.names]), len(names)),
         annotators=annotators,
-        outvoted=int(np.count_nonzero(backing[0] < backing[1])),
+        outvoted=outvoted,
     )
 
 

@@ -165,13 +165,12 @@ def test_the_commands_of_the_docs(spr, crowd):
     assert spr("select", "x.npy", "--labels", "scores.csv:label", "--verified", "answers.csv", "--q", 0.2).status == 0
 
 
-def test_the_features_do_not_overrule_a_single_vote_but_reject_it(noisy):
+def test_the_features_overrule_single_votes_with_a_warning(noisy):
     votes = np.c_[noisy.labels, np.where(np.arange(600) < 10, noisy.labels, -1)]
-    result = spr_cli.select(noisy.features, votes=votes)
-    np.testing.assert_array_equal(result.consensus, noisy.labels)
-    assert np.mean(~noisy.clean[result.selected]) <= 0.1
-    assert result.selected[noisy.clean].mean() > 0.9
-    assert np.mean((result.suggested_label == noisy.true_labels)[~noisy.clean]) > 0.8
+    with pytest.warns(spr_cli.SprWarning, match="Hardly any row has two votes") as caught:
+        result = spr_cli.select(noisy.features, votes=votes)
+    assert f"on {np.count_nonzero(result.consensus != noisy.labels)} rows" in str(caught[0].message)
+    assert np.mean(result.consensus != noisy.true_labels) < np.mean(~noisy.clean) / 2
 
 
 def scored(spr, *words):

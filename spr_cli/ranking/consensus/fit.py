@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from spr_cli.core.arrays import Floats, Ints, Mask
-from spr_cli.core.labels import UNLABELLED, Labels
+from spr_cli.core.labels import Labels
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, subset, take
 from spr_cli.core.runtime.passes import Runner
@@ -22,13 +22,11 @@ SAMPLE_CELLS = 1 << 21  # votes times listed classes
 POWER_STEPS = (1.0, 0.85, 1.18, 0.7, 1.4)
 BLOCK_ROWS = 1 << 16
 CELL_VALUES = 8  # that a pass holds for each vote and listed class
-FEW_OVERLAPS = 0.05  # of the rows have several votes; the annotators' errors cannot then be told from the features' own
 
 
 @dataclass(frozen=True)
 class Verdicts:
     labels: Ints  # for each row
-    likeliest: Ints  # the same, unless that class has no vote and may not overrule one
     posterior: Floats  # the chance of the label, if annotators err independently
     prior: Floats  # its chance from the features alone
     right: Floats  # for each vote, its chance of being right
@@ -36,7 +34,7 @@ class Verdicts:
     @classmethod
     def unknown(cls, votes: Votes, labels: Ints) -> "Verdicts":
         chances = (np.full(size, np.nan, np.float32) for size in (len(votes), len(votes), len(votes.labels)))
-        return cls(labels.copy(), labels.copy(), *chances)
+        return cls(labels.copy(), *chances)
 
     def put(self, part: "Verdicts", rows: Ints | slice, votes: Ints | slice) -> None:
         for name, values in vars(part).items():
@@ -50,7 +48,6 @@ class Weigher:
     shortlister: Shortlister
     annotators: Annotators
     power: float
-    overrules: bool  # whether a class with no vote may be the consensus
 
     def __call__(self, chances: Floats, votes: Votes) -> Verdicts:
         return self.verdicts(votes, *self.weighed(chances, votes))
@@ -63,11 +60,9 @@ class Weigher:
 
     def verdicts(self, votes: Votes, listed: Shortlist, posterior: Floats) -> Verdicts:
         each, is_vote = np.arange(len(votes)), listed.classes[votes.rows] == votes.labels[:, None]
-        best = likeliest = each, posterior[:, :LISTED].argmax(axis=1)
-        if not self.overrules:
-            best = each, np.where(np.logical_or.reduceat(is_vote, votes.starts[:-1]), posterior, -1).argmax(axis=1)
+        best = each, posterior[:, :LISTED].argmax(axis=1)
         prior, right = listed.prior(self.power), np.vecdot(posterior[votes.rows], is_vote)
-        return Verdicts(listed.classes[best], listed.classes[likeliest], posterior[best], prior[best], right)
+        return Verdicts(listed.classes[best], posterior[best], prior[best], right)
 
 
 @dataclass(frozen=True)
@@ -111,11 +106,9 @@ class Consensus(Verdicts):
     def in_classes(self, classes: Ints, total: int) -> "Consensus":
         """With these classes numbered from 0. They must include every consensus label."""
         codes = codes_among(classes, total)
-        labels, likeliest = codes[self.labels], codes[self.likeliest]
         return replace(
             self,
-            labels=labels,
-            likeliest=np.where(likeliest == UNLABELLED, labels, likeliest),
+            labels=codes[self.labels],
             majority=codes[self.majority],
             chances=self.chances and replace(self.chances, columns=classes),
         )
@@ -136,7 +129,7 @@ def find_consensus(
     some, sampled = votes.take(index), subset(chances, index)
     listed = Shortlist.join(list(runner.scan("Scoring", sampled, shortlister, cast(Any, some), width=width)))
     annotators, power, posterior = _learn(some, listed, classes, runner)
-    weigher = Weigher(shortlister, annotators, power, bool(np.mean(votes.counts > 1) >= FEW_OVERLAPS))
+    weigher = Weigher(shortlister, annotators, power)
     if len(index) < len(votes):
         width += CELL_VALUES * min(classes, LISTED + 1) * -(-len(votes.labels) // len(votes))
         row = vote = 0

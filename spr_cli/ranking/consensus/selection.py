@@ -39,7 +39,7 @@ def select_consensus(
     scores, cut = cut_at_q(count, known, 1, settings).among(judged, len(rows))
     scores = replace(
         scores,
-        suggested=np.where(scores.undecided, labels.codes, consensus.likeliest[rows]),
+        suggested=labels.codes,
         chances=subset(consensus.chances, rows),
         warnings=_weak_features(posterior - p_clean, prior),
         details=consensus.details,
