@@ -16,7 +16,7 @@ from spr_cli.data.probabilities import Probabilities
 from spr_cli.data.votes.opening import VotedRows
 from spr_cli.ranking import WeightedSettings, weighted_filter
 from spr_cli.ranking.consensus.fit import Consensus, find_consensus, majority_vote
-from spr_cli.ranking.consensus.quality import AnnotatorQuality, annotator_quality, share_of_rules
+from spr_cli.ranking.consensus.quality import AnnotatorQuality, annotator_quality, krippendorff_alpha, share_of_rules
 from spr_cli.selection.reference import judge_by, with_classes_of
 from spr_cli.selection.select_rows import row_groups
 
@@ -32,6 +32,7 @@ class ConsensusDataset(Dataset):
     consensus: Consensus = field(repr=False)
     annotators: tuple[AnnotatorQuality, ...]
     outvoted: int  # rows whose consensus has fewer votes than another class
+    krippendorff_alpha: float | None
 
     @property
     def vote_count(self) -> int:
@@ -47,7 +48,12 @@ class ConsensusDataset(Dataset):
         return sorted(self.annotators, key=hopeful)
 
     def figures(self) -> dict[str, object]:
-        return {"votes": self.vote_count, "outvoted_rows": self.outvoted, "annotators": self.annotators}
+        return {
+            "votes": self.vote_count,
+            "outvoted_rows": self.outvoted,
+            "krippendorff_alpha": self.krippendorff_alpha,
+            "annotators": self.annotators,
+        }
 
 
 def by_majority(voted: VotedRows, rng: np.random.Generator) -> Dataset:
@@ -106,6 +112,7 @@ def with_consensus(
         consensus=consensus.in_classes(np.array([code_of[name] for name in dataset.labels.names]), len(names)),
         annotators=annotators,
         outvoted=outvoted,
+        krippendorff_alpha=krippendorff_alpha(votes, len(names)),
     )
 
 

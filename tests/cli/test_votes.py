@@ -55,6 +55,12 @@ def test_select_reports_the_consensus_and_the_annotators(spr, crowd, tmp_path):
     page = (tmp_path / "r.html").read_text()
     assert "&lt;b&gt;w4" in page
     assert "<b>w4" not in page
+    one, other = votes.groupby("row").label.agg(["first", "last"]).to_numpy().T
+    chance = np.mean(votes.label.to_numpy()[:, None] != votes.label.to_numpy()) * len(votes) / (len(votes) - 1)
+    alpha = 1 - np.mean(one != other) / chance
+    assert report["consensus"]["krippendorff_alpha"] == pytest.approx(alpha, abs=1e-4)
+    assert f"alpha is {alpha:.3f}" in done.stderr
+    assert f"alpha, is {alpha:.3f}" in page
 
     with pytest.warns(spr_cli.SprWarning, match="1 of 800 rows have no vote"):
         result = spr_cli.select(features, votes=votes, q=0.05)

@@ -1,11 +1,11 @@
-"""How good each annotator is."""
+"""How good each annotator is, and how well they agree."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from spr_cli.data.votes.ballots import Votes
-from spr_cli.ranking.consensus.fit import Consensus
+from spr_cli.ranking.consensus.fit import BLOCK_ROWS, Consensus
 
 RULE_VOTES = 10  # with fewer, a person too may happen to name only one class
 
@@ -42,6 +42,22 @@ def annotator_quality(
         )
         for k in np.flatnonzero(cast)
     )
+
+
+def krippendorff_alpha(votes: Votes, classes: int) -> float | None:
+    """For nominal data: 1 − the disagreement within rows over that between any two votes. A lone vote has no say.
+
+    None if no row has two votes, or if all those name one class.
+    """
+    within, sizes = 0.0, np.zeros(classes)
+    for start in range(0, len(votes), BLOCK_ROWS):
+        block = votes[start : start + BLOCK_ROWS]
+        cells, alike = np.unique(block.rows.astype(np.int64) * classes + block.labels, return_counts=True)
+        cast = block.counts[cells // classes]
+        within += float(alike @ ((cast - alike) / np.maximum(cast - 1, 1)))
+        sizes += np.bincount(cells % classes, alike * (cast > 1), classes)
+    between = float(sizes @ (sizes.sum() - sizes))
+    return 1 - float(sizes.sum() - 1) * within / between if between else None
 
 
 def share_of_rules(annotators: tuple[AnnotatorQuality, ...]) -> float:

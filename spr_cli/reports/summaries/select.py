@@ -50,6 +50,7 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
         ("Outliers", None if run.scores.outliers is None else f"{run.scores.outliers.sum():,} rows are left out"),
         ("Label -> likely", confusions),
         ("Consensus", _describe_votes(run.dataset)),
+        ("Agreement", _describe_agreement(run.dataset)),
         ("Reference", f"{earlier:,} earlier rows" if (earlier := run.details.get("reference_rows")) else None),
         ("Read", run.dataset.taken),
         ("Scorer", None if (scorer := run.details.get("scorer", "linear")) == "linear" else str(scorer)),
@@ -99,6 +100,12 @@ def _describe_votes(dataset: Dataset) -> str | None:
         f"of {dataset.vote_count:,} votes by {len(dataset.annotators):,} annotators; "
         f"it goes against the majority on {dataset.outvoted:,} rows"
     )
+
+
+def _describe_agreement(dataset: Dataset) -> str | None:
+    if not isinstance(dataset, ConsensusDataset) or dataset.krippendorff_alpha is None:
+        return None
+    return f"Krippendorff's alpha is {dataset.krippendorff_alpha:.3f} (1 is perfect, 0 is chance)"
 
 
 def _worst_annotators(dataset: Dataset) -> list[str]:
