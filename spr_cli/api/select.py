@@ -41,6 +41,7 @@ class Selection(Result):
     suggested_label: NDArray[Any] | None  # in the labels' own values
     estimated_fsr: float | None
     estimated_noise_rate: float | None
+    noise_interval: tuple[float, float] | None  # with a sample: around that rate, at `confidence`
     assumption: str
     basis: str  # "estimated", or the guarantee that a sample gives: "expected" or "confident"
     upper_bound: float | None  # with a sample: on the share of wrong labels in this list, at `confidence`
@@ -166,6 +167,7 @@ def _selection(run: SelectionRun) -> Selection:
         suggested_label=suggested,
         estimated_fsr=run.cut.estimated_fsr,
         estimated_noise_rate=run.scores.noise_rate,
+        noise_interval=run.noise_interval,
         assumption=run.cut.assumption,
         basis=run.basis,
         upper_bound=run.proof.upper_bound if run.proof else None,

@@ -1,5 +1,6 @@
 """The JSON report of `spr select` and `spr knockoffs`, and the table of the second."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,16 @@ UNCHECKED = (
     "The method sees only the errors that the features reveal; labels from rules or a language model hide theirs. "
     "To check it, answer 200 rows from spr audit draw, then run spr select with --answers SHEET --guarantee expected."
 )
+PER_CLASS = (
+    "q holds for the whole list only. To hold it in each class, draw a sample with spr audit draw --per-class, "
+    "and select with --per-class."
+)
+
+
+def span(interval: tuple[float, float]) -> str:
+    """An interval, rounded outwards, so that it holds no less."""
+    low, high = math.floor(1000 * interval[0] + 1e-6) / 10, math.ceil(1000 * interval[1] - 1e-6) / 10
+    return f"{low:.1f}% to {high:.1f}%"
 
 
 def select_report(run: SelectionRun, inputs: Mapping[str, object]) -> dict[str, object]:
@@ -38,6 +49,7 @@ def select_report(run: SelectionRun, inputs: Mapping[str, object]) -> dict[str, 
         "threshold": run.cut.threshold,
         "estimated_fsr": run.cut.estimated_fsr,
         "estimated_noise_rate": run.scores.noise_rate,
+        "noise_interval": run.noise_interval,
         **(run.measured.figures() if run.measured else {}),
         "assumption": run.cut.assumption,
         "audit": None if run.settings.guarantee else f"This result is unchecked. {UNCHECKED}",

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from spr_cli.core.arrays import Floats
 from spr_cli.core.labels import Labels
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows
@@ -70,7 +71,9 @@ def choose_method(name: str, options: Mapping[str, Any]) -> Method:
     return Method(name, KnockoffSettings(**given, path=path), knockoff_filter)
 
 
-def lost_classes(scores: Scores, cut: Cut, labels: Labels, fewest: int = FEWEST_CLEAN_ROWS) -> list[Message]:
+def lost_classes(
+    scores: Scores, cut: Cut, labels: Labels, fewest: int = FEWEST_CLEAN_ROWS, intervals: Floats | None = None
+) -> list[Message]:
     """A warning of classes that keep far fewer rows than their noise explains, or than the other classes do."""
     if cut.refusal:
         return []
@@ -86,6 +89,8 @@ def lost_classes(scores: Scores, cut: Cut, labels: Labels, fewest: int = FEWEST_
     lost = lost[np.argsort(kept[lost] / judged[lost], kind="stable")]
     worst = lost[0]
     estimate = "" if noise is None or np.isnan(noise[worst]) else f", with an estimated {noise[worst]:.0%} wrong"
+    if intervals is not None:
+        estimate = ", with {:.0%} to {:.0%} wrong".format(*intervals[worst])
     text = (
         "These classes lose most of their rows: {classes}. {worst} keeps {kept:,} of {rows:,}{estimate}, so a model "
         "trained on the list may neglect it. Look at these classes' rows, or try features that tell them apart."

@@ -6,6 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from spr_cli.answers.figures import shared_out
+from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.messages import Message
 from spr_cli.data import Dataset
 from spr_cli.ranking.decision import Cut, Scores
@@ -29,19 +31,32 @@ class FileFigures:
         return self.selected / self.labelled_rows if self.labelled_rows else None
 
 
-def file_figures(dataset: Dataset, scores: Scores, cut: Cut) -> list[FileFigures]:
+def file_figures(dataset: Dataset, scores: Scores, cut: Cut, answered: Ints | None = None) -> list[FileFigures]:
     """Empty for a single file."""
     if len(dataset.shards) < 2:
         return []
     edges = np.searchsorted(dataset.index, np.cumsum([0, *(shard.rows for shard in dataset.shards)])).tolist()
-    figures, undecided = [], scores.undecided_by_method
+    figures, undecided, doubt = [], scores.undecided_by_method, _doubt(scores, answered)
     for shard, (start, stop) in zip(dataset.shards, pairwise(edges), strict=True):
         rows = slice(start, stop)
-        p_clean = np.empty(0) if scores.p_clean is None else scores.p_clean[rows][~scores.undecided[rows]]
-        noise = 1 - float(p_clean.mean(dtype=np.float64)) if len(p_clean) else None
+        own = np.empty(0) if doubt is None else doubt[rows][~scores.undecided[rows]]
+        noise = float(own.mean(dtype=np.float64)) if len(own) else None
         counts = int(cut.selected[rows].sum()), int(undecided[rows].sum())
         figures.append(FileFigures(shard.name, shard.rows, stop - start, *counts, noise))
     return figures
+
+
+def _doubt(scores: Scores, answered: Ints | None) -> Floats | None:
+    """The chance that each label is wrong. With answers, the open rows' move until they give the estimated noise."""
+    if scores.p_clean is None:
+        return None
+    doubt = 1 - scores.p_clean
+    if answered is not None and len(answered) and scores.noise_rate is not None:
+        is_open = ~scores.undecided
+        total = scores.noise_rate * is_open.sum() - doubt[answered].sum()
+        is_open[answered] = False
+        doubt[is_open] = shared_out(total, doubt[is_open], 0, np.ones(is_open.sum()))
+    return doubt
 
 
 def worst_first(files: Sequence[FileFigures]) -> list[FileFigures]:

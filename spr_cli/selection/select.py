@@ -1,11 +1,12 @@
 """`select`: the run, and the result that the summary, the reports and the Python function share."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 
+from spr_cli.answers.figures import Figures, follow_answers
 from spr_cli.answers.proof import Proof
 from spr_cli.core.arrays import Answers, Floats, Ids, Ints
 from spr_cli.core.context import RunContext
@@ -25,6 +26,7 @@ from spr_cli.selection.votes import ConsensusDataset
 from spr_cli.tuning.measures import Measured, measure
 
 REPORTED_CONFUSIONS = 20
+FAR_OVER = 1.5  # times q
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class ClassFigures:
     undecided: int
     estimated_fsr: float | None
     estimated_noise_rate: float | None
+    noise_interval: tuple[float, float] | None
     measured: Measured | None
 
 
@@ -59,6 +62,8 @@ class SelectionRun:
     seed: int
     truth: Ints | None  # for the usable rows, in the labels' codes; UNLABELLED where not known
     warnings: tuple[Message, ...]
+    figures: Figures | None = None  # with answers
+    answered: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # usable rows
 
     @cached_property
     def selected(self) -> int:
@@ -77,6 +82,10 @@ class SelectionRun:
     def basis(self) -> str:
         """What the result rests on: "estimated", or the guarantee that checked rows give."""
         return self.settings.guarantee.kind if self.settings.guarantee else "estimated"
+
+    @property
+    def noise_interval(self) -> tuple[float, float] | None:
+        return self.figures.interval if self.figures else None
 
     @cached_property
     def failure(self) -> SprError | None:
@@ -116,6 +125,7 @@ class SelectionRun:
         def known(values: Floats | None) -> list[float | None]:
             return [None] * labels.classes if values is None else [None if x != x else x for x in values.tolist()]
 
+        intervals = self.figures.class_intervals if self.figures else None
         columns = (
             labels.names,
             labels.counts.tolist(),
@@ -123,13 +133,30 @@ class SelectionRun:
             labels.count(scores.undecided_by_method).tolist(),
             known(cut.class_fsr),
             known(scores.class_noise_rates),
+            known(None) if intervals is None else [tuple(ends) for ends in intervals.tolist()],
             self._measures[1] if self._measures else known(None),
         )
         return [ClassFigures(*figures) for figures in zip(*columns, strict=True) if figures[1]]
 
     @cached_property
+    def far_over_q(self) -> list[ClassFigures]:
+        """The classes whose part of the list is likely far worse than q, worst first.
+
+        One or two answers can raise an estimate that far, so the sample must also show that the class is noisy.
+        """
+        q = self.settings.q or 1
+        found = [
+            each
+            for each in self.per_class
+            if (each.estimated_fsr or 0) >= FAR_OVER * q
+            and each.noise_interval
+            and each.noise_interval[0] > q / FAR_OVER
+        ]
+        return sorted(found, key=lambda each: -(each.estimated_fsr or 0))
+
+    @cached_property
     def per_file(self) -> list[FileFigures]:
-        return file_figures(self.dataset, self.scores, self.cut)
+        return file_figures(self.dataset, self.scores, self.cut, self.answered)
 
     @cached_property
     def confusions(self) -> list[Confusion] | None:
@@ -187,7 +214,7 @@ def run_select(
     method = settings.method
     if probs:  # the data set may have lost rows since they were matched to it
         method = replace(method, filter=partial(method.filter, probs=replace(probs.rows, index=dataset.index)))
-    answers = proof = None
+    answers = proof = figures = None
     if verified or trusted:
         # Imported here, since teaching and the guarantees need SciPy, which is slow to load.
         from spr_cli.selection.answers import UserAnswers
@@ -204,10 +231,17 @@ def run_select(
     else:
         decision = method.decide(dataset.rows, dataset.labels, context.seed, context.runner, groups=grouped)
     if answers:
-        decision, proof = answers.applied_to(decision, dataset, settings, context)
+        taught, proof = answers.applied_to(decision, dataset, settings, context)
+        sample, confidence = (answers.checked.sample, proof.confidence) if answers.checked and proof else (None, 0)
+        decision, figures = follow_answers(
+            decision.scores, taught, dataset.labels, answers.answered, sample, confidence
+        )
     if outliers is not None:
         decision = with_outliers(decision, outliers)
-    return finish(whole, settings, decision, context, truth, losable_rows, proof)
+    run = finish(whole, settings, decision, context, truth, losable_rows, proof, figures)
+    if not answers:
+        return run
+    return replace(run, answered=np.searchsorted(whole.index, dataset.index[answers.answered.rows]))
 
 
 def finish(
@@ -218,11 +252,13 @@ def finish(
     truth: Ints | None,
     losable_rows: int = FEWEST_CLEAN_ROWS,
     proof: Proof | None = None,
+    figures: Figures | None = None,
 ) -> SelectionRun:
     scores, cut = decision
-    context.warn(*scores.warnings, *cut.warnings, *lost_classes(scores, cut, dataset.labels, losable_rows))
+    intervals = figures.class_intervals if figures else None
+    context.warn(*scores.warnings, *cut.warnings, *lost_classes(scores, cut, dataset.labels, losable_rows, intervals))
     context.warn(worse_files(file_figures(dataset, scores, cut)))
-    return SelectionRun(dataset, settings, scores, cut, proof, context.seed, truth, tuple(context.warnings))
+    return SelectionRun(dataset, settings, scores, cut, proof, context.seed, truth, tuple(context.warnings), figures)
 
 
 def warn_if_slow(dataset: Dataset, method: Method, context: RunContext) -> None:

@@ -96,8 +96,9 @@ def _thinned(kind: str, kept: Ints, shares: Floats) -> Curve:
 
 
 def _estimated(run: SelectionRun) -> Curve | None:
+    """The method's own, which a sample overrules."""
     curve = run.cut.curve
-    return None if curve is None else _thinned("estimated", curve.kept, curve.estimated_fsr)
+    return None if curve is None or run.proof else _thinned("estimated", curve.kept, curve.estimated_fsr)
 
 
 def _measured(run: SelectionRun) -> Curve | None:

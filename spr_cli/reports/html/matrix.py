@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.labels import UNLABELLED
 from spr_cli.ranking.noise.matrix import NoiseMatrix
 from spr_cli.selection.select import SelectionRun
 
@@ -24,13 +25,19 @@ class Matrix:
     kind: str  # estimated, measured or suggested
     names: list[str]
     rows: list[tuple[str, list[Cell]]]
+    by_label: bool  # each line is a given label, not a true class
 
 
 def matrices(run: SelectionRun) -> list[Matrix]:
-    """The method's own view, then the measured one. Both show the same classes in the same shades."""
+    """The method's own view, then the measured one. Both show the same classes in the same shades.
+
+    With answers, a line is a label, so that the diagonal can be read against the classes' noise and the sheet.
+    """
     labels = run.dataset.labels
     known: dict[str, NoiseMatrix] = {}
-    if run.scores.noise is not None:
+    if run.figures:
+        known["estimated"] = run.figures.by_label
+    elif run.scores.noise is not None:
         known["estimated"] = run.scores.noise
     elif (
         run.scores.suggested is not None and (run.scores.suggested != labels.codes).any()
@@ -38,7 +45,8 @@ def matrices(run: SelectionRun) -> list[Matrix]:
         judged = ~run.scores.undecided
         known["suggested"] = _counted(run.scores.suggested[judged], labels.codes[judged], labels.classes)
     if run.truth is not None:
-        known["measured"] = _counted(run.truth, labels.codes, labels.classes)
+        lines, columns = (labels.codes, run.truth) if run.figures else (run.truth, labels.codes)
+        known["measured"] = _counted(lines[run.truth != UNLABELLED], columns[run.truth != UNLABELLED], labels.classes)
     if not known:
         return []
     classes = _most_confused(next(iter(known.values())))
@@ -46,7 +54,7 @@ def matrices(run: SelectionRun) -> list[Matrix]:
     tables = {kind: noise.table(classes) for kind, noise in known.items()}
     off_diagonal = ~np.eye(len(classes), dtype=bool)
     darkest = max(0.2, *(float(np.nan_to_num(table[off_diagonal]).max(initial=0)) for table in tables.values()))
-    return [Matrix(kind, names, _rows(table, names, darkest)) for kind, table in tables.items()]
+    return [Matrix(kind, names, _rows(table, names, darkest), bool(run.figures)) for kind, table in tables.items()]
 
 
 def _rows(table: Floats, names: list[str], darkest: float) -> list[tuple[str, list[Cell]]]:
@@ -65,7 +73,8 @@ def _counted(true: Ints, given: Ints, classes: int) -> NoiseMatrix:
     known = (true >= 0) & (true < classes)
     true, given = true[known].astype(np.int64), given[known]
     sizes, differ = np.bincount(true, minlength=classes), true != given
-    pairs, counts = np.unique(true[differ] * classes + given[differ], return_counts=True)
+    named = differ & (given >= 0) & (given < classes)
+    pairs, counts = np.unique(true[named] * classes + given[named], return_counts=True)
     blank = np.where(sizes > 0, 0.0, np.nan)
     diagonal = np.bincount(true[~differ], minlength=classes) / np.maximum(sizes, 1) + blank
     true, given = np.divmod(pairs, classes)

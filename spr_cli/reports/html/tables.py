@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spr_cli.core.arrays import Ints
+from spr_cli.core.arrays import Ints, Mask
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.reports.html.words import count, share
+from spr_cli.reports.select import span
 from spr_cli.selection.select import ClassFigures, SelectionRun
 
 MOST_CLASSES, OPEN_CLASSES = 1000, 20
@@ -55,6 +56,7 @@ def class_table(run: SelectionRun) -> Table:
         *(kept if run.selected else ()),
         Column("Undecided", [count(each.undecided) if each.undecided else EMPTY for each in classes]),
         Column("Estimated noise", [share(each.estimated_noise_rate) for each in classes]),
+        Column("Interval", [span(each.noise_interval) if each.noise_interval else EMPTY for each in classes]),
         Column("Measured noise", [share(each.noise_rate) for each in measured]),
         Column("Estimated FSR", [share(each.estimated_fsr if each.selected else None) for each in classes]),
         Column("Measured FSR", [share(each.fsr if each.selected else None) for each in measured]),
@@ -73,13 +75,17 @@ def confusion_table(run: SelectionRun) -> Table:
     return Table(columns, len(pairs), OPEN_CONFUSIONS)
 
 
-def _suspect_count(run: SelectionRun) -> int:
-    return int(np.count_nonzero(~(run.cut.selected | run.scores.undecided)))
+def _suspects(run: SelectionRun) -> Mask:
+    """A row that has its answer is suspect no longer."""
+    suspect = ~(run.cut.selected | run.scores.undecided)
+    suspect[run.answered] = False
+    return suspect
 
 
 def worst_rows(run: SelectionRun) -> Ints:
     """The usable rows that the page lists as suspects."""
-    return run.rejected()[: min(_suspect_count(run), MOST_SUSPECTS)]
+    rejected = run.rejected()
+    return rejected[_suspects(run)[rejected]][:MOST_SUSPECTS]
 
 
 def suspect_table(run: SelectionRun, worst: Ints) -> Table:
@@ -108,4 +114,4 @@ def suspect_table(run: SelectionRun, worst: Ints) -> Table:
         columns.append(
             Column("Chance label is right", [share(chance) for chance in run.scores.p_clean[worst].tolist()])
         )
-    return Table(columns, _suspect_count(run), OPEN_SUSPECTS)
+    return Table(columns, int(_suspects(run).sum()), OPEN_SUSPECTS)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from spr_cli.core.text import printable, shorten
 from spr_cli.data import Dataset
-from spr_cli.reports.select import UNCHECKED
+from spr_cli.reports.select import PER_CLASS, UNCHECKED, span
 from spr_cli.reports.summaries import describe_measured
 from spr_cli.reports.summaries.layout import Summary, percent, table
 from spr_cli.selection.per_file import FileFigures, worst_first
@@ -37,13 +37,16 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
         for pair in (run.confusions or [])[:CONFUSIONS]
     )
     proof, trusted = run.proof, run.details.get("trusted")
+    confidence = f"{100 * proof.confidence:.10g}% confidence" if proof else None
+    within = f" ({span(run.noise_interval)}, with {confidence})" if run.noise_interval else ""
     return [
         ("Guarantee", proof.claim(run.settings.q) if proof and run.settings.q else None),
         ("This list", proof.bound if proof else None),
         ("Checked", proof.evidence if proof else None),
         ("Trusted", "{rows:,} rows, {wrong:,} wrong".format(**trusted) if isinstance(trusted, dict) else None),
         ("Estimated FSR", None if fsr is None else f"{fsr:.1%} of the kept labels are wrong"),
-        ("Estimated noise", None if noise is None else f"{noise:.1%} of all labels are wrong"),
+        ("Estimated noise", None if noise is None else f"{noise:.1%} of all labels are wrong{within}"),
+        ("Far over q", _far_over_q(run)),
         ("Level used", f"{level:.3g}" if isinstance(level, float) else None),
         ("Measured", describe_measured(run.measured) if run.measured else None),
         ("Undecided", f"{undecided:,} rows" if undecided else None),
@@ -59,6 +62,12 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
     ]
 
 
+def _far_over_q(run: SelectionRun) -> str | None:
+    worst, more = run.far_over_q[:WORST_CLASSES], len(run.far_over_q) - WORST_CLASSES
+    named = ", ".join(f"{shorten(each.label)} (about {each.estimated_fsr:.0%} wrong in the list)" for each in worst)
+    return f"{named}{f', and {more:,} more' * (more > 0)}. {PER_CLASS}" if worst else None
+
+
 def _worst_classes(run: SelectionRun) -> list[str]:
     """Those that keep the smallest share of their rows."""
     judged = [figures for figures in run.per_class if figures.rows > figures.undecided]
@@ -68,6 +77,8 @@ def _worst_classes(run: SelectionRun) -> list[str]:
         "rows": [f"{figures.rows:,}" for figures in worst],
         "kept": [percent(figures.selected / figures.rows) for figures in worst],
         "est. noise": [percent(figures.estimated_noise_rate) for figures in worst],
+        "interval": [span(figures.noise_interval) if figures.noise_interval else "-" for figures in worst],
+        "est. FSR": [percent(figures.estimated_fsr if run.proof else None) for figures in worst],
         "FSR": [percent(figures.measured.fsr if figures.measured else None) for figures in worst],
         "recall": [percent(figures.measured.recall if figures.measured else None) for figures in worst],
     }
