@@ -1,19 +1,23 @@
 """What to say when the answers prove nothing: about how many would, and what these do prove."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.special import bdtr, ndtri
 
-from spr_cli.answers.proof import Guarantee, Proof, percent
+from spr_cli.answers.proof import Guarantee, Proof
 from spr_cli.answers.sample import Sample
 from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.labels import Labels
 from spr_cli.core.messages import Message
 
 POWER = 0.8  # the chance of success that an advised sample size aims at
 BAD_LUCK = 0.05
 LEVEL_SHARE = 0.2  # about the part of the risk that one list gets, when all are bounded at once
 LISTS = 100
+USUAL = Guarantee("confident", 0.1, 0.95)
+NAMED_NEEDS = 5
 
 
 def rows_to_certify(wrong: int, checked: int, q: float, confidence: float) -> int | None:
@@ -52,7 +56,6 @@ def rows_needed(order: Ints, sample: Sample, rows: int, guarantee: Guarantee) ->
 
 
 def refusal(proof: Proof, rows: int, q: float, smallest_q: float | None, holds_on_average: bool) -> Message:
-    how = "on average" if proof.guarantee == "expected" else f"with {percent(proof.confidence)} confidence"
     parts = ["The {checked:,} checked rows prove no list at q = {q:g} {how}."]
     if proof.unanswered:
         parts.append("{unanswered:,} of them are unanswered and count as wrong: answer those first.")
@@ -71,7 +74,55 @@ def refusal(proof: Proof, rows: int, q: float, smallest_q: float | None, holds_o
         parts.append("{option.guarantee:expected} holds q on average, and these answers are enough for that.")
     counts = {"checked": proof.checked, "unanswered": proof.unanswered, "rows": rows, "needed": proof.rows_needed}
     more = proof.rows_needed and proof.rows_needed - proof.checked
-    return Message("not_proved", " ".join(parts), **counts, more=more, q=q, how=how, smallest_q=smallest_q)
+    return Message("not_proved", " ".join(parts), **counts, more=more, q=q, how=proof.how, smallest_q=smallest_q)
+
+
+def unproved_classes(
+    labels: Labels, checked: Ints, needed: Mapping[int, int | None], proof: Proof, q: float, others_pass: bool
+) -> Message:
+    """`checked` has the sample's rows in each class, and `needed` is `rows_needed` of those that did not pass."""
+    parts = ["These classes are not proved at q = {q:g} {how}, and keep only their confirmed rows: {classes}."]
+    parts = parts if others_pass else ["The {checked:,} checked rows prove no class at q = {q:g} {how}."]
+    if proof.unanswered:
+        parts.append("{unanswered:,} rows of the sample are unanswered and count as wrong: answer those first.")
+    if hopeless := [code for code, count in needed.items() if count is None]:
+        parts.append("In {hopeless}, even the least suspect rows are wrong too often for more answers to help.")
+    if wanted := {code: count for code, count in needed.items() if count}:
+        parts.append(
+            "About this many answers would probably do: {needs}. "
+            "To keep those that you have, run spr audit draw with --per-class --size {size} --answers SHEET."
+        )
+    if proof.guarantee == "confident":
+        parts.append("{option.guarantee:expected} needs fewer.")
+    most = sorted(wanted, key=lambda code: -wanted[code])[:NAMED_NEEDS]
+    return Message(
+        "classes_not_proved" if others_pass else "not_proved",
+        " ".join(parts),
+        q=q,
+        how=proof.how,
+        checked=proof.checked,
+        unanswered=proof.unanswered,
+        classes=labels.mention(needed),
+        hopeless=labels.mention(hopeless),
+        needs=", ".join(f"{wanted[code]:,} for {labels.mention([code])} (it has {checked[code]:,})" for code in most),
+        size=int(np.maximum(checked, np.minimum(labels.counts, max(wanted.values(), default=0))).sum()),
+    )
+
+
+def too_few_for_classes(counts: Ints, drawn: Ints) -> Message | None:
+    """For a sample that cannot prove every class even if it finds no wrong label. Both arrays go by class."""
+    q, classes = USUAL.q, np.count_nonzero(counts)
+    fewest, sure = round(1 / q - 1), math.ceil(math.log((1 - USUAL.confidence) / classes, 1 - q))
+    if not (short := np.count_nonzero(drawn < np.minimum(counts, fewest))):
+        return None
+    text = (
+        "The sample is too small for {short:,} of the {classes:,} classes. To pass at q = {q:g}, a class needs at "
+        "least {fewest} answers with no wrong label, which takes {option.size:{size}}. For "
+        "{option.guarantee:confident} it needs at least {sure}, which takes {option.size:{sure_size}}."
+    )
+    size, sure_size = (int(np.maximum(drawn, np.minimum(counts, each)).sum()) for each in (fewest, sure))
+    fields = {"short": short, "classes": classes, "fewest": fewest, "sure": sure, "size": size, "sure_size": sure_size}
+    return Message("too_few_for_classes", text, q=q, **fields)
 
 
 def _likely_share(wrong: Ints, checked: Ints, q: float) -> Floats:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import bdtrc, expit
 
+from spr_cli.answers.classes import cut_classes
 from spr_cli.answers.guarantee import cut_ranking
 from spr_cli.answers.proof import Guarantee, Proof
 from spr_cli.answers.sample import Answered, Sample
@@ -20,10 +22,14 @@ from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking.decision import Cut, Decision, Scores
 
 ASSUMPTION = (
-    "The checked rows are a uniform random sample of all labelled rows, and the answers are right. "
+    "The checked rows are a uniform random sample of {}, and the answers are right. "
     "Nothing is assumed about how the wrong labels arose."
 )
 TRUSTED_ASSUMPTION = "The trusted rows were not sought out for being like the sample's wrong ones."
+PER_CLASS_IMPLIED = Message(
+    "per_class_implied",
+    "The sample was drawn class by class, so q is held in each class, as with {option.per_class:True}.",
+)
 FALSE_ALARM = 0.001
 LOOSE_BOUND = 3  # times q
 
@@ -82,7 +88,8 @@ def with_guarantee(
     order = taught.order()
     stops, allowed = (chance >= guarantee.min_confidence for chance in (expit(taught.score), p_clean))
     stops[answered.rows[answered.right | answered.trusted]] = False
-    cut, proof = cut_ranking(order[~scores.undecided[order]], sample, guarantee, confirmed, eligible, stops, allowed)
+    test = partial(cut_classes, labels) if guarantee.per_class or sample.per_class else cut_ranking
+    cut, proof = test(order[~scores.undecided[order]], sample, guarantee, confirmed, eligible, stops, allowed)
     answered = everything
     cut.selected[answered.rows] = answered.right & (cut.refusal is None)
 
@@ -91,24 +98,28 @@ def with_guarantee(
     suspicion = np.empty(len(p_clean))
     suspicion[order] = np.linspace(0, 1, len(p_clean), endpoint=False)
     suspicion[cut.selected] -= 1
-    noise_rate = _noise_rate(proof, answered, len(p_clean))
+    noise_rate = _noise_rate(sample, answered, labels)
     scores = replace(scores, suspicion=suspicion, p_clean=p_clean, noise_rate=noise_rate)
+    assumption = ASSUMPTION.format("each class" if proof.per_class else "all labelled rows")
+    implied = [PER_CLASS_IMPLIED] * (proof.per_class and not guarantee.per_class)
     cut = replace(
         cut,
-        assumption=f"{ASSUMPTION} {TRUSTED_ASSUMPTION}" if answered.trusted.any() else ASSUMPTION,
+        assumption=f"{assumption} {TRUSTED_ASSUMPTION}" if answered.trusted.any() else assumption,
         curve=own.curve,
-        warnings=tuple(_loosely_bounded(proof, guarantee.q)),
+        warnings=(*implied, *cut.warnings, *_loosely_bounded(proof, guarantee.q)),
         details={name: value for name, value in own.details.items() if not name.startswith(("level", "threshold"))},
     )
     return Decision(_finished(scores, cut.selected, labels, answered, taught), cut), proof
 
 
-def _noise_rate(proof: Proof, answered: Answered, rows: int) -> float | None:
+def _noise_rate(sample: Sample, answered: Answered, labels: Labels) -> float | None:
     """The sample's share of wrong labels, as far as all the answers leave that possible."""
-    if proof.checked == proof.unanswered:
+    if not (heard := sample.right | sample.wrong).any():
         return None
+    rows, codes = len(labels.codes), labels.codes[sample.rows[heard]]
+    weights = labels.counts[codes] / np.bincount(codes)[codes] if sample.per_class else None
     least, most = (~answered.right).sum() / rows, (rows - answered.right.sum()) / rows
-    return float(np.clip(proof.wrong / (proof.checked - proof.unanswered), least, most))
+    return float(np.clip(np.average(sample.wrong[heard], weights=weights), least, most))
 
 
 def _loosely_bounded(proof: Proof, q: float) -> Iterator[Message]:

@@ -8,7 +8,7 @@ import numpy as np
 from spr_cli.answers.advice import rows_to_certify
 from spr_cli.answers.bounds import upper_bound
 from spr_cli.answers.proof import percent
-from spr_cli.answers.sheets.drawn import check_covers
+from spr_cli.answers.sheets.drawn import check_covers, not_of_all_rows
 from spr_cli.answers.sheets.marking import mark
 from spr_cli.answers.sheets.read import Sheet, mention_rows
 from spr_cli.answers.sheets.stamp import Pool
@@ -84,6 +84,8 @@ class Certificate:
 
 def certificate(sheet: Sheet, given: StoredLabels | None, listed: Ints | None, confidence: float) -> Certificate:
     """`listed` is the ascending index that the sheet is said to sample, if the user gave it."""
+    if sheet.per_class:
+        raise not_of_all_rows(sheet.name)
     if listed is not None:
         _check_samples(sheet, listed)
     elif given and sheet.pool and sheet.pool.scope == "all":

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spr_cli.answers.advice import too_few_for_classes
 from spr_cli.answers.log import History
-from spr_cli.answers.priority import fresh_salt, keys_of, lowest
+from spr_cli.answers.priority import fresh_salt, keys_of, lowest, lowest_in_each
 from spr_cli.answers.sample import draw_places
-from spr_cli.answers.sheets.drawn import thinned_by_answers
+from spr_cli.answers.sheets.drawn import check_same_classes, thinned_by_answers
 from spr_cli.answers.sheets.identifiers import unique_ids
 from spr_cli.answers.sheets.marking import check_belongs, classes_of
 from spr_cli.answers.sheets.read import Line, Sheet, distinct_lines, mention_rows
@@ -34,6 +35,7 @@ class Draw:
     seed: int
     by: str  # as in a stamp
     answers: dict[int, str]  # those of earlier sheets that are for these rows
+    per_class: bool = False
 
 
 def run_draw(
@@ -44,6 +46,7 @@ def run_draw(
     *,
     listed: str | None,
     earlier: Sequence[Sheet],
+    per_class: bool = False,
 ) -> Draw:
     """Without a seed of its own, a draw goes on from the `earlier` sheets."""
     index, codes = pool_rows(given, listed, context), given.codes.copy()
@@ -53,7 +56,7 @@ def run_draw(
     seed = seed if seed is not None else stamp.seed if stamp else 0
     stamp = stamp if stamp and stamp.seed == seed else None
     pool = Pool.of("list" if listed else "all", index)
-    if listed or (stamp and stamp.pool == pool):
+    if listed or (stamp and stamp.pool == pool and not per_class):
         rows, by = shuffled(index, given, size, seed), ""
     else:
         ids = given.ids if unique_ids(given) else None
@@ -67,7 +70,15 @@ def run_draw(
         pool = Pool(
             "all", len(index), stamp.pool.digest if stamp and stamp.by else fresh_salt(keys, given, index, seed)
         )
-        rows = lowest(keys, pool.digest, index, size)
+        if per_class:
+            for sheet in drawn if stamp else ():
+                check_same_classes(sheet, given)
+            asked = [x.row for sheet in drawn for x in sheet.lines if x.stamp and x.stamp.pool.digest == pool.digest]
+            rows = lowest_in_each(keys, pool.digest, index, size, codes, asked)
+            counts = (np.bincount(codes[some], minlength=len(given.names)) for some in (index, rows))
+            context.warn(too_few_for_classes(*counts))
+        else:
+            rows = lowest(keys, pool.digest, index, size)
     classes = classes_of(given)
     for line in (line for sheet in drawn for line in sheet.lines if stamp and line.row in known):
         if len(was := classes.read([line.label])[line.label]) == 1:
@@ -76,7 +87,7 @@ def run_draw(
     if lost := len(known) - len(kept):
         text = "{rows:,} of the {total:,} earlier answers are for rows outside this sample, so keep their sheet too."
         context.warn(Message("answers_outside_sample", text, rows=lost, total=len(known)))
-    return Draw(given, rows, codes[rows], pool, seed, by, kept)
+    return Draw(given, rows, codes[rows], pool, seed, by, kept, per_class)
 
 
 def shuffled(index: Ints, given: StoredLabels, size: int, seed: int) -> Ints:

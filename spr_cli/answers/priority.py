@@ -45,13 +45,35 @@ def fresh_salt(keys: Hashes, given: StoredLabels, pool: Ints, *seed: object) -> 
 
 def lowest(keys: Hashes, salt: str, pool: Ints, size: int) -> Ints:
     """So many rows of the pool, in order of priority."""
-    priority = _mixed(keys[pool] ^ _hashed([salt]))
+    priority = _priority(keys, salt, pool)
     first = np.argpartition(priority, size)[:size] if size < len(pool) else np.arange(len(pool))
     return pool[first[np.argsort(priority[first], kind="stable")]]
 
 
-def unasked(keys: Hashes, salt: str, pool: Ints, asked: Iterable[int]) -> Ints:
-    """The rows of the pool that come before the last that was asked, and were not. In order of priority."""
-    priority, was_asked = _mixed(keys[pool] ^ _hashed([salt])), np.isin(pool, list(asked))
-    missing = np.flatnonzero(~was_asked & (priority <= priority[was_asked].max(initial=0)))
+def lowest_in_each(keys: Hashes, salt: str, pool: Ints, size: int, classes: Ints, asked: Iterable[int] = ()) -> Ints:
+    """So many rows, with the classes taking turns, and each going by priority. Any first part is such a sample too.
+
+    The rows that were asked come first, with those that belong among them.
+    """
+    rows = lowest(keys, salt, pool, len(pool))
+    grouped, turn = np.argsort(classes[rows], kind="stable"), np.empty(len(rows), np.int64)
+    turn[grouped] = np.arange(len(rows)) - np.searchsorted(classes[rows[grouped]], classes[rows[grouped]])
+    due = np.isin(rows, [*(asked := list(asked)), *unasked(keys, salt, pool, asked, classes)])
+    return rows[np.lexsort((turn, ~due))[:size]]
+
+
+def unasked(keys: Hashes, salt: str, pool: Ints, asked: Iterable[int], classes: Ints | None = None) -> Ints:
+    """The rows of the pool that come before the last that was asked, and were not. In order of priority.
+
+    With the class of every row, each class has its own last.
+    """
+    priority, was_asked = _priority(keys, salt, pool), np.isin(pool, list(asked))
+    strata = np.zeros(len(pool), np.int8) if classes is None else classes[pool]
+    last = np.zeros(int(strata.max(initial=0)) + 1, np.uint64)
+    np.maximum.at(last, strata[was_asked], priority[was_asked])
+    missing = np.flatnonzero(~was_asked & (priority <= last[strata]))
     return pool[missing[np.argsort(priority[missing], kind="stable")]]
+
+
+def _priority(keys: Hashes, salt: str, pool: Ints) -> Hashes:
+    return _mixed(keys[pool] ^ _hashed([salt]))

@@ -15,6 +15,7 @@ class Guarantee:
     q: float
     confidence: float  # of the guarantee, or with "expected" of the bound for the list in hand
     min_confidence: float = 0.5  # a floor on p_clean
+    per_class: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,14 @@ class Proof:
     removed: int = 0  # rows of the sample that rank within the list and are wrong or unanswered
     added: int = 0  # confirmed rows that rank below it
     rows_needed: int | None = None  # with a refusal: about how large a sample would do, if any would
+    per_class: bool = False  # q holds in each class, and the figures above are their sums
+
+    @property
+    def how(self) -> str:
+        return "on average" if self.guarantee == "expected" else f"with {percent(self.confidence)} confidence"
 
     def claim(self, q: float) -> str:
-        how = "on average" if self.guarantee == "expected" else f"with {percent(self.confidence)} confidence"
-        return f"{how}, at most {percent(q)} of the kept labels are wrong"
+        return f"{self.how}, at most {percent(q)} of the kept labels{' of each class' * self.per_class} are wrong"
 
     @property
     def shown_bound(self) -> str:

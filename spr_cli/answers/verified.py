@@ -7,7 +7,7 @@ import numpy as np
 
 from spr_cli.answers.log import History
 from spr_cli.answers.sample import Sample
-from spr_cli.answers.sheets.drawn import check_covers, whole_sample
+from spr_cli.answers.sheets.drawn import check_covers, check_same_classes, whole_sample
 from spr_cli.answers.sheets.marking import check_belongs, mark
 from spr_cli.answers.sheets.read import Sheet, read_sheet
 from spr_cli.answers.uniformity import bunched, lopsided
@@ -29,11 +29,19 @@ class CheckedRows:
     anchored: bool
 
     @classmethod
-    def read(cls, sources: Sequence[Answers | Sheet], dataset: Dataset, warn: Callable[..., None]) -> "CheckedRows":
-        """Independent uniform samples make one, of the rows that all of them were drawn from."""
+    def read(
+        cls, sources: Sequence[Answers | Sheet], dataset: Dataset, warn: Callable[..., None], per_class: bool = False
+    ) -> "CheckedRows":
+        """Independent uniform samples make one, of the rows that all of them were drawn from.
+
+        With `per_class`, it is to be used within each class, however it was drawn.
+        """
         given, sheets = dataset.given, []
         for sheet in (read_sheet(source, "verified", given) for source in sources):
             sheets += History.of(sheet, given).as_sheets()[0] or [sheet] if sheet.is_log else [sheet]
+        for sheet in sheets if per_class or any(each.per_class for each in sheets) else ():
+            check_belongs(sheet, given)
+            check_same_classes(sheet, given)
         parts = [sheet for sheet in sheets if sheet.outside is not None]  # of logs, and checked already
         drawn, outside = True, {row for sheet in parts for row in sheet.outside or ()}
         if own := [sheet for sheet in sheets if sheet.outside is None]:

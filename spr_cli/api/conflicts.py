@@ -24,7 +24,8 @@ NEEDS = {
 EXCLUDES = {
     "votes": ("labels",),
     "reference": ("groups", "probs"),
-    "verified": ("per_class", "level", "relax"),  # these say where a method cuts its own ranking
+    "verified": ("level", "relax"),  # these say where a method cuts its own ranking
+    "list": ("per_class",),
     "pieces": ("conditions",),
 }
 
@@ -61,9 +62,8 @@ def _conflicts(command: str, given: Mapping[str, Any]) -> Iterator[tuple[str, st
 
 
 def _of_method(method: str, given: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
-    proved = (
-        {"q", "min_confidence"} if given.keys() & {"verified", "answers"} else set()
-    )  # a sample cuts any method's ranking
+    # A sample cuts any method's ranking.
+    proved = {"q", "min_confidence", "per_class"} if given.keys() & {"verified", "answers"} else set()
     for name in given:
         owners = [other for other, known in BY_METHOD.items() if name in known]
         if owners and method not in owners and name not in proved:

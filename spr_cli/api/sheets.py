@@ -13,7 +13,7 @@ from spr_cli.answers.sheets.read import read_sheet
 from spr_cli.api import inputs
 from spr_cli.api.call import Call
 from spr_cli.api.command import Later, command
-from spr_cli.api.kinds import SHEET, SOURCE, whole
+from spr_cli.api.kinds import SHEET, SOURCE, SWITCH, whole
 from spr_cli.api.options import OPTIONS, Data, File, Files, Judging, Option, Reading, Voting, Working
 from spr_cli.api.results import DataFrame, Listing, Result
 from spr_cli.core.messages import Message
@@ -105,6 +105,7 @@ def review(
 
 
 class DrawOptions(Working, Voting, total=False):
+    per_class: bool | None
     list: Data
     answers: Data
     show: Data
@@ -115,6 +116,7 @@ class DrawOptions(Working, Voting, total=False):
     features="The data, as for select. Labels alone will do.",
     size="The number of rows. Default: 1,000.",
     out=SHEET_OUT,
+    per_class=Option(SWITCH, "Share the rows evenly among the classes, to prove q in each."),
     list=Option(SOURCE, "Sample this list of rows, and not all that are labelled."),
     answers=Option(SHEET, "Go on from an earlier sheet, and copy in its answers.", many=True),
     seed=replace(OPTIONS["seed"], kind=whole(0, 2**64), help="The seed. Default: that of the earlier sheet, or 0."),
@@ -131,7 +133,9 @@ def draw(
     """Draw a random sample of rows, as a sheet to fill in or a page to answer."""
     given, listed, show = inputs.open_labels(call), call.source("list"), call.sources("show")
     earlier = [read_sheet(source, "answers", given) for source in call.sheets("answers")]
-    run = run_draw(given, size, options.get("seed"), call, listed=listed, earlier=earlier)
+    run = run_draw(
+        given, size, options.get("seed"), call, listed=listed, earlier=earlier, per_class="per_class" in options
+    )
     shown, output = read_shown(show, given, run.rows, call.warn), call.output()
     columns, is_page = sample_sheet(run, shown), output and output.suffix in PAGE_SUFFIXES
     saved_as = SAVED_SAMPLE if is_page else _sheet_name(out)
@@ -148,7 +152,8 @@ def draw(
                 write_csv(file, columns)
     drawn = "all" if len(run.rows) == run.pool.rows else f"{len(run.rows):,} of"
     copied = f"; {len(run.answers):,} are answered already" * bool(run.answers)
-    headline = f"Drew {drawn} {run.pool.rows:,} {'rows of the list' if listed else 'labelled rows'}{copied}."
+    how = ", class by class" * run.per_class
+    headline = f"Drew {drawn} {run.pool.rows:,} {'rows of the list' if listed else 'labelled rows'}{how}{copied}."
     call.summary = lambda: Summary(headline, notes=[_advice(call, saved_as, then, ", and delete no line")])
     return lambda: Listing(columns)
 

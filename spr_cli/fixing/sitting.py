@@ -97,11 +97,11 @@ class Sitting:
         self._append(sample, {line.row: line.label for line in lines})
 
     def _as_look(self, samples: Sequence[Sheet], answers: dict[int, str]) -> list[tuple[int, str, Entry]]:
-        """Nothing, unless the sheets are one sample that is nearly all answered."""
+        """Nothing, unless the sheets are one sample of all rows that is nearly all answered."""
         sheet, given = whole_sample(samples)[0], self.history.given
         draws = {(line.stamp.pool.digest, line.stamp.by) for line in sheet.lines if line.stamp}
         rows = [row for row in dict.fromkeys(line.row for line in sheet.lines) if given.codes[row] != UNLABELLED]
-        if len(draws) > 1 or np.mean([bool(answers[row]) for row in rows]) < MOSTLY_ANSWERED:
+        if len(draws) > 1 or sheet.per_class or np.mean([bool(answers[row]) for row in rows]) < MOSTLY_ANSWERED:
             return []
         (salt, by), look = draws.pop(), self._next_look
         try:

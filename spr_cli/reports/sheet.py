@@ -24,7 +24,7 @@ def sample_sheet(draw: Draw, shown: Sequence[Shown] = ()) -> Columns:
     classes, stamps = classes_of(given), []
     for place, (row, code) in enumerate(zip(rows, draw.codes.tolist(), strict=True), 1):
         check = line_check(row, classes.names[code], place, exact=classes.has_twin(code))
-        stamps.append(str(Stamp(draw.pool, draw.seed, place, len(rows), check, draw.by)))
+        stamps.append(str(Stamp(draw.pool, draw.seed, place, len(rows), check, draw.by, draw.per_class)))
     answers = [draw.answers.get(row, "") for row in rows]
     return {**first_columns(given, draw.rows, draw.codes), **_shown_columns(shown), ANSWER: answers, STAMP: stamps}
 

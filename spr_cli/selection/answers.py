@@ -34,8 +34,9 @@ class UserAnswers:
         dataset: Dataset,
         context: RunContext,
         hidden: Ints | None = None,
+        per_class: bool = False,
     ) -> "UserAnswers":
-        checked = CheckedRows.read(verified, dataset, context.warn) if verified else None
+        checked = CheckedRows.read(verified, dataset, context.warn, per_class) if verified else None
         fixes = read_trusted(trusted, dataset.given, context.warn)
         confirmed = fixes.rows[fixes.codes == dataset.given.codes[fixes.rows]]
         if len(lost := confirmed[~np.isin(confirmed, dataset.index)]):

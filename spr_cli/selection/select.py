@@ -219,9 +219,9 @@ def run_select(
         # Imported here, since teaching and the guarantees need SciPy, which is slow to load.
         from spr_cli.selection.answers import UserAnswers
 
-        answers = UserAnswers.read(
-            verified, trusted, dataset, context, hidden
-        )  # first, so that a bad sheet costs no time
+        # First, so that a bad sheet costs no time.
+        per_class = bool(settings.guarantee and settings.guarantee.per_class)
+        answers = UserAnswers.read(verified, trusted, dataset, context, hidden, per_class)
     warn_if_slow(dataset, settings.method, context)
     losable_rows = LOSABLE_ROWS if reference else FEWEST_CLEAN_ROWS
     if isinstance(dataset, ConsensusDataset):  # any groups, probabilities or reference have had their say in it

@@ -32,6 +32,7 @@ class SelectSettings:
                 "confidence": self.guarantee.confidence,
                 "guarantee": self.guarantee.kind,
             }
+            options |= {"per_class": True} if self.guarantee.per_class else {}
         options |= {"drop_outliers": True} if self.drop_outliers else {}
         return options | {"max_noise": self.max_noise, "min_selected": self.min_selected}
 
@@ -40,8 +41,7 @@ def select_settings(options: Mapping[str, Any]) -> SelectSettings:
     """From the options that were given. With a sample, q and the floor apply to every method."""
     get, promise = options.get, None
     if get("verified"):
-        promise = Guarantee(
-            get("guarantee", "confident"), get("q", 0.1), get("confidence", 0.95), get("min_confidence", 0.5)
-        )
+        levels = get("q", 0.1), get("confidence", 0.95), get("min_confidence", 0.5)
+        promise = Guarantee(get("guarantee", "confident"), *levels, bool(get("per_class")))
     method = choose_method(get("method", "weighted"), options)
     return SelectSettings(method, promise, get("max_noise"), get("min_selected"), get("drop_outliers", False))

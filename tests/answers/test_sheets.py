@@ -368,7 +368,7 @@ def test_a_sheet_of_the_first_format_still_opens(spr):
 
 def test_options_that_do_not_apply_are_errors(audit, spr):
     assert refused(spr("select", audit.file, "--confidence", 0.9), "without --verified")
-    assert refused(audit.select(audit.filled(), "--per-class"), "does not apply with --verified")
+    assert refused(audit.select(audit.filled(), "--no-relax"), "does not apply with --verified")
     assert refused(audit.certify(audit.filled(), "--confidence", 95), "0.95")
 
 

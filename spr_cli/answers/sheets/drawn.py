@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from spr_cli.answers.priority import keys_of, unasked
-from spr_cli.answers.sheets.marking import classes_of
+from spr_cli.answers.sheets.marking import classes_of, relabelled
 from spr_cli.answers.sheets.read import Line, Sheet, mention_rows
 from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, key
 from spr_cli.answers.sheets.stamp import Pool, Stamp
@@ -20,6 +20,7 @@ SUGGESTED, P_CLEAN = "suggested_label", "p_clean"
 SCORE_TABLE_ONLY = ("selected", "status")  # lines drawn at random from the table of scores are a fair sample
 FEW_LINES = 10  # so few may be blank at the end because they were hard
 FALSE_ALARM = 0.001
+FLAG = " --per-class"
 
 
 def refuse_queue(name: str, columns: Collection[str]) -> None:
@@ -52,15 +53,15 @@ def whole_sample(sheets: Sequence[Sheet]) -> tuple[Sheet, list[Message]]:
         raise InputError(f"{sheet.name} joins samples of different lists or data sets; give one at a time.")
     draws: dict[object, list[Stamp]] = defaultdict(list)
     for stamp in stamps:
-        draws[stamp.pool, stamp.seed].append(stamp)
+        draws[stamp.pool, stamp.seed, stamp.per_class].append(stamp)
     warnings = [warning for draw in draws.values() for warning in _check_draw(sheet.name, draw)]
     done = max((line.stamp.place for line in sheet.lines if line.stamp and line.answer), default=0)
     if 0 < done < max(stamp.place for stamp in stamps) - FEW_LINES:
         text = (
             "The answers in {sheet} stop after the first {rows:,} lines of the draw. To use those alone, "
-            "run spr audit draw with --size {rows} --answers {sheet}."
+            "run spr audit draw with{how} --size {rows} --answers {sheet}."
         )
-        warnings.append(Message("answers_stop", text, sheet=sheet.name, rows=done))
+        warnings.append(Message("answers_stop", text, sheet=sheet.name, rows=done, how=FLAG * sheet.per_class))
     return sheet, warnings
 
 
@@ -69,8 +70,8 @@ def _check_draw(name: str, stamps: list[Stamp]) -> list[Message]:
     if len(places) < max(places):
         raise InputError(
             f"{name} has lost {size - len(places):,} of the {size:,} lines that were drawn, so the rest are no longer "
-            f"a uniform sample. To put them back, run spr audit draw with --size {size} --answers {name}; "
-            "leave true_label empty where you cannot answer."
+            f"a uniform sample. To put them back, run spr audit draw with{FLAG * stamps[0].per_class} "
+            f"--size {size} --answers {name}; leave true_label empty where you cannot answer."
         )
     if len(places) < size:
         text = (
@@ -90,7 +91,8 @@ def check_covers(sheet: Sheet, given: StoredLabels) -> None:
             "it looks cleaner than the data is. Give it as {option.trusted}, and draw a new sample."
         )
         raise InputError.of("sample_spent", text, sheet=sheet.name)
-    for pool, by in {(line.stamp.pool, line.stamp.by) for line in sheet.lines if line.stamp}:
+    stamps = [(line.row, line.stamp) for line in sheet.lines if line.stamp]
+    for pool, by, per_class in {(stamp.pool, stamp.by, stamp.per_class) for _, stamp in stamps}:
         if pool.scope == "list":
             text = (
                 "{sheet} was drawn from a list of {drawn:,} rows, and says nothing of the others. spr audit certify "
@@ -98,14 +100,15 @@ def check_covers(sheet: Sheet, given: StoredLabels) -> None:
             )
             raise InputError.of("bad_sheet", text, sheet=sheet.name, drawn=pool.rows)
         if by == "row" or (by and sheet.ids is not None):
-            asked = {line.row for line in sheet.lines if line.stamp and line.stamp.pool.digest == pool.digest}
+            asked = {row for row, its in stamps if its.pool.digest == pool.digest and (per_class or not its.per_class)}
             keys = keys_of(sheet.ids if by == "id" else None, len(given.codes))
-            if new := len(unasked(keys, pool.digest, labelled, asked)):
+            if new := len(unasked(keys, pool.digest, labelled, asked, given.codes if per_class else None)):
                 text = (
                     "The data has rows that {sheet} was not drawn from, and {new:,} of them belong in the sample. "
-                    "To be asked about just those, run spr audit draw with --size {size} --answers {sheet}."
+                    "To be asked about just those, run spr audit draw with{how} --size {size} --answers {sheet}."
                 )
-                raise InputError.of("sample_outgrown", text, sheet=sheet.name, new=new, size=len(asked) + new)
+                redraw = {"size": len(asked) + new, "how": FLAG * per_class}
+                raise InputError.of("sample_outgrown", text, sheet=sheet.name, new=new, **redraw)
         elif sheet.gone or not _is_same(pool, by, labelled, len(given.codes)):
             text = (
                 "{sheet} was drawn from {drawn:,} labelled rows, which are not the {rows:,} of {labels}. Give the same "
@@ -114,6 +117,25 @@ def check_covers(sheet: Sheet, given: StoredLabels) -> None:
             )
             fields = {"drawn": pool.rows, "rows": len(labelled), "labels": given.taken}
             raise InputError.of("bad_sheet", text, sheet=sheet.name, **fields)
+
+
+def check_same_classes(sheet: Sheet, given: StoredLabels) -> None:
+    """For use within each class. A class whose wrong rows of the sample have moved out would look too clean."""
+    if sheet.ids is not None and any(moved := relabelled(sheet.lines, given)):
+        text = (
+            "The label has changed since {sheet} was drawn, at {rows}, so it no longer samples each class. "
+            "Use the labels as they were, or give the sheet as {option.trusted} and draw a new one."
+        )
+        rows = mention_rows(line.row for line, its in zip(sheet.lines, moved, strict=True) if its)
+        raise InputError.of("sample_relabelled", text, sheet=sheet.name, rows=rows)
+
+
+def not_of_all_rows(name: str) -> InputError:
+    text = (
+        "{sheet} was drawn class by class, and this needs a uniform sample of all rows. To draw one that reuses its "
+        "answers, run spr audit draw with --answers {sheet}, and without --per-class."
+    )
+    return InputError.of("sample_per_class", text, sheet=name)
 
 
 def _is_same(pool: Pool, by: str, labelled: np.ndarray, stored: int) -> bool:

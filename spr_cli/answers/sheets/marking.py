@@ -1,6 +1,7 @@
 """From the lines of a sheet to right, wrong and unanswered. Whatever is in doubt does not count as right."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
@@ -53,10 +54,7 @@ def mark(sheet: Sheet, given: StoredLabels | None) -> Marks:
     verdicts = [_verdict(line, code, classes, meanings) for line, code in zip(lines, codes, strict=True)]
     if given is not None and sheet.ids is not None:
         # A label that was mended from its answer says nothing good of the rows that nobody looked at.
-        were = classes.read(line.label for line in lines)
-        mended = [
-            bool(were[line.label]) and code not in were[line.label] for line, code in zip(lines, codes, strict=True)
-        ]
+        mended = relabelled(lines, given)
         verdicts = ["mended" if was and its == "right" else its for was, its in zip(mended, verdicts, strict=True)]
     if given is None:
         _check_comparable(sheet, classes, meanings)
@@ -66,8 +64,16 @@ def mark(sheet: Sheet, given: StoredLabels | None) -> Marks:
     kinds = np.array(verdicts)
     truth = np.array([meant[0] if len(meant := meanings.get(line.answer, [])) == 1 else NO_CLASS for line in lines])
     rows = np.array([line.row for line in lines])
-    sample = Sample(rows, kinds == "right", np.isin(kinds, ("wrong", "unknown", "mended")), truth)
+    sample = Sample(
+        rows, kinds == "right", np.isin(kinds, ("wrong", "unknown", "mended")), truth, per_class=sheet.per_class
+    )
     return Marks(sample, warnings + _doubts(sheet.name, lines, verdicts))
+
+
+def relabelled(lines: Sequence[Line], given: StoredLabels) -> list[bool]:
+    """Whether each line's row is now in another class than the line says."""
+    were = classes_of(given).read(line.label for line in lines)
+    return [bool(was := were[line.label]) and given.codes[line.row] not in (*was, UNLABELLED) for line in lines]
 
 
 def _verdict(line: Line, code: int, classes: Classes, meanings: dict[str, list[int]]) -> str:

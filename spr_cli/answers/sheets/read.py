@@ -77,6 +77,11 @@ class Sheet:
         """What `spr audit draw` sampled from. None for a CSV made in another way."""
         return next((line.stamp.pool for line in self.lines if line.stamp), None)
 
+    @property
+    def per_class(self) -> bool:
+        """Whether any of it was drawn class by class. The whole is then uniform only within each."""
+        return any(line.stamp and line.stamp.per_class for line in self.lines)
+
 
 def read_sheet(source: Answers | Sheet, name: str = "", given: StoredLabels | None = None) -> Sheet:
     """`name` is what messages call answers that come from no file. With `given`, its identifiers may name the rows."""

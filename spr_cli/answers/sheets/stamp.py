@@ -15,7 +15,7 @@ VERSION = 2
 PLACE = r"(?P<place>\d{1,18})of(?P<size>\d{1,18})"
 STAMP = re.compile(
     r"v[12]:(?P<scope>all|list):(?P<pool>\d{1,18}):(?P<digest>[0-9a-f]{8}):seed(?P<seed>\d{1,99})"
-    rf":{PLACE}(:by-(?P<by>row|id))?:(?P<check>[0-9a-f]{{8}})",
+    rf":{PLACE}(:by-(?P<by>row|id)(?P<per_class>:per-class)?)?:(?P<check>[0-9a-f]{{8}})",
     re.ASCII,
 )
 ENTRY = re.compile(
@@ -47,10 +47,12 @@ class Stamp:
     size: int
     check: str
     by: str = ""  # the key of the priorities: "row" or "id"
+    per_class: bool = False
 
     def __str__(self) -> str:
         drawn = f"{self.pool.scope}:{self.pool.rows}:{self.pool.digest}:seed{self.seed}:{self.place}of{self.size}"
-        return f"v2:{drawn}:by-{self.by}:{self.check}" if self.by else f"v1:{drawn}:{self.check}"
+        by = f"by-{self.by}{':per-class' * self.per_class}"
+        return f"v2:{drawn}:{by}:{self.check}" if self.by else f"v1:{drawn}:{self.check}"
 
     @classmethod
     def parse(cls, cell: str) -> "Stamp | None":
@@ -60,7 +62,8 @@ class Stamp:
         if not (match := STAMP.fullmatch(text)):
             return None
         pool = Pool(match["scope"], int(match["pool"]), match["digest"])
-        return cls(pool, int(match["seed"]), int(match["place"]), int(match["size"]), match["check"], match["by"] or "")
+        seed, place, size = (int(match[name]) for name in ("seed", "place", "size"))
+        return cls(pool, seed, place, size, match["check"], match["by"] or "", bool(match["per_class"]))
 
 
 @dataclass(frozen=True)

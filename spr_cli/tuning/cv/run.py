@@ -50,9 +50,12 @@ def run_cv(
 
 def _answer_codes(verified: Sequence[Answers], dataset: Dataset, context: RunContext) -> Ints:
     """For each usable row; UNLABELLED without an answer. An answer of no class gets a code that no fit predicts."""
-    from spr_cli.answers.verified import CheckedRows  # it loads SciPy
+    from spr_cli.answers.sheets.drawn import not_of_all_rows  # these load SciPy
+    from spr_cli.answers.verified import CheckedRows
 
-    sample = CheckedRows.read(verified, dataset, context.warn).sample
+    checked = CheckedRows.read(verified, dataset, context.warn)
+    if (sample := checked.sample).per_class:
+        raise not_of_all_rows(checked.name)
     answered, codes = sample.right | sample.wrong, np.full(len(dataset.index), UNLABELLED, np.int64)
     codes[sample.rows[answered]] = np.where(sample.truth < 0, dataset.labels.classes, sample.truth)[answered]
     return codes
