@@ -71,3 +71,6 @@ WEAK_IMPURITY = 0.1  # with less pure anchors, the estimates lean on the model m
 NOTABLE_DOUBT = 0.03  # the share of all labels that unconfirmed rows put in doubt
 INDISTINCT_RATIO = 0.75  # of another label's count to the class's own, on its anchors
 TELLING_ANCHORS = 40  # with fewer, that ratio is mostly chance
+SUSPECTED_NAMES = 3  # the classes most like a class, which may be other names for it
+APART = 0.6  # the area under the ROC curve that two distinct classes keep if they swap 40% of their labels
+PAIR_STANDS_OUT = 2 / 3  # how much oftener a pair of labels is predicted on its own rows than on the others

@@ -14,6 +14,8 @@ from spr_cli.core.rows import Rows
 from spr_cli.ranking.chances import PaddedRows
 from spr_cli.ranking.noise.matrix import NoiseMatrix
 
+Pairs = tuple[tuple[str, str], ...]
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -28,6 +30,7 @@ class Scores:
     noise: NoiseMatrix | None = None
     noise_rate: float | None = None  # the estimated share of wrong labels
     class_noise_rates: Floats | None = None  # likewise, by given class
+    overlaps: Pairs = ()  # labels that seem to be two names for one class
     outliers: Mask | None = None  # if they were dropped; they are among the undecided
     warnings: tuple[Message, ...] = ()
     details: Mapping[str, object] = field(default_factory=dict)  # the method's own figures, ready for JSON

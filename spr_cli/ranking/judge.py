@@ -183,7 +183,7 @@ def judge(
         "alpha": counter.hard_rows.alpha,
         **found.details,
     }
-    return decision.with_scores(chances=chances, warnings=warnings, details=details)
+    return decision.with_scores(chances=chances, overlaps=model.overlaps, warnings=warnings, details=details)
 
 
 def _counter(model: Model, settings: WeightedSettings) -> KnockoffCounter:

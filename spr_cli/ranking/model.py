@@ -7,7 +7,7 @@ import numpy as np
 
 from spr_cli.core.arrays import Ints
 from spr_cli.core.errors import NothingSelected
-from spr_cli.core.labels import UNLABELLED, Labels
+from spr_cli.core.labels import NAMED_IN_A_MESSAGE, UNLABELLED, Labels
 from spr_cli.core.messages import Message
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking.constants import (
@@ -17,6 +17,7 @@ from spr_cli.ranking.constants import (
     SIGNIFICANT,
     WEAK_IMPURITY,
 )
+from spr_cli.ranking.decision import Pairs
 from spr_cli.ranking.folds import FoldAssignment, Splitter
 from spr_cli.ranking.noise.model import NoiseModel, fit_noise
 from spr_cli.ranking.sample import TrainingSample, take_sample
@@ -38,6 +39,7 @@ class Model:
     warnings: tuple[Message, ...]
     views: float = 1  # rows that share one draw of their label, on average, beyond those known as copies
     features_alone: bool = False  # the labels may be random, so they earn no credit, and no knockoffs are counted
+    overlaps: Pairs = ()
 
 
 def fit_model(assigned: FoldAssignment, labels: Labels, runner: Runner, fit_scorer: FitScorer = fit_best) -> Model:
@@ -56,7 +58,9 @@ def fit_model(assigned: FoldAssignment, labels: Labels, runner: Runner, fit_scor
     refusal = _refusal(noise, labels, assigned)
     warnings = () if refusal else tuple(_warnings(noise, labels))
     warnings += scorer.warnings if isinstance(scorer, Blend) else ()
-    return Model(assigned.splitter, names, classes, scorer, noise, refusal, warnings, assigned.splitter.views)
+    overlaps = () if refusal else tuple((labels.names[a], labels.names[b]) for a, b in noise.overlaps)
+    views = assigned.splitter.views
+    return Model(assigned.splitter, names, classes, scorer, noise, refusal, warnings, views, overlaps=overlaps)
 
 
 def learnable_classes(assigned: FoldAssignment, labels: Labels) -> Ints:
@@ -93,7 +97,15 @@ def _warnings(noise: NoiseModel, labels: Labels) -> Iterator[Message]:
             "The estimates are rough and good rows are lost; try better features, or check with spr audit."
         )
         yield Message("weak_features", text, share=anchors.mean_impurity)
-    if len(indistinct := np.flatnonzero(anchors.indistinct())):
+    if noise.overlaps:
+        text = (
+            "These labels may be two names for one class, since the features tell them from the rest but not from each "
+            "other: {pairs}. If so, merge them and select again; as it is, their right labels count as wrong."
+        )
+        pairs = [" and ".join(labels.mention([k]) for k in pair) for pair in noise.overlaps[:NAMED_IN_A_MESSAGE]]
+        hidden = len(noise.overlaps) - len(pairs)
+        yield Message("overlapping_classes", text, pairs="; ".join(pairs) + f"; and {hidden:,} more" * (hidden > 0))
+    if len(indistinct := np.setdiff1d(np.flatnonzero(anchors.indistinct()), noise.overlaps)):
         text = (
             "Another label is about as common on the most typical rows of {classes}: the features "
             "may not tell these classes from others, and the estimates for them are rough."

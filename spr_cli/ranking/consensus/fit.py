@@ -14,7 +14,7 @@ from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.votes.ballots import Votes
 from spr_cli.ranking.consensus.annotators import Annotators
 from spr_cli.ranking.consensus.shortlist import LISTED, Shortlist, Shortlister
-from spr_cli.ranking.decision import Decision
+from spr_cli.ranking.decision import Decision, Pairs
 from spr_cli.ranking.model import codes_among
 
 ROUNDS = 10
@@ -102,6 +102,7 @@ class Consensus(Verdicts):
     refusal: Message | None = None  # why that is so for all rows
     chances: Posterior | None = None
     details: Mapping[str, object] = field(default_factory=dict)
+    overlaps: Pairs = ()
 
     def in_classes(self, classes: Ints, total: int) -> "Consensus":
         """With these classes numbered from 0. They must include every consensus label."""
@@ -141,7 +142,9 @@ def find_consensus(
     verdicts.right[np.repeat(undecided, votes.counts)] = np.nan
     table = Posterior(chances, votes, weigher, index, listed.classes, posterior, np.arange(classes))
     details = {name: value for name, value in scores.details.items() if name not in ("alpha", "features_alone")}
-    return Consensus(**vars(verdicts), majority=codes, undecided=undecided, chances=table, details=details)
+    return Consensus(
+        **vars(verdicts), majority=codes, undecided=undecided, chances=table, details=details, overlaps=scores.overlaps
+    )
 
 
 def majority_vote(votes: Votes, classes: int, rng: np.random.Generator) -> Ints:

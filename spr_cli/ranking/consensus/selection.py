@@ -42,6 +42,7 @@ def select_consensus(
         suggested=labels.codes,
         chances=subset(consensus.chances, rows),
         warnings=_weak_features(posterior - p_clean, prior),
+        overlaps=consensus.overlaps,
         details=consensus.details,
     )
     return Decision(scores, replace(cut, assumption=assumption, details={}))

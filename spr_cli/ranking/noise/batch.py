@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from spr_cli.core.messages import Message
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking.noise.anchors import Anchors
 from spr_cli.ranking.noise.calibration import Calibration
-from spr_cli.ranking.noise.evidence import Evidence, far_limits
-from spr_cli.ranking.noise.model import block_evidence
+from spr_cli.ranking.noise.evidence import Evidence
+from spr_cli.ranking.noise.model import survey
 from spr_cli.ranking.sample import TrainingSample
 from spr_cli.ranking.scorers.protocol import Scorer
 
@@ -40,11 +39,10 @@ def fit_batch_noise(
     runner: Runner,
 ) -> tuple[Calibration, Anchors]:
     """`earlier` is of the reference. `few` and `scores` are `some_scores` of the sample."""
+    neighbours = scorer.similar_classes()
 
     def with_anchors(calibration: Calibration, some: TrainingSample) -> tuple[Calibration, Anchors]:
-        work = partial(block_evidence, scorer, calibration, far_limits(calibration.odds(scores)))
-        parts = runner.scan("Estimating the noise", some.rows, work, some.labels, some.folds, width=some.classes)
-        anchors = Anchors.find(Evidence.join(parts), scorer.similar_classes())
+        anchors = Anchors.find(survey(scorer, calibration, scores, some, neighbours, runner)[0], neighbours)
         return replace(calibration, noise=anchors.noise(1)), anchors
 
     calibration, prior_sd = (

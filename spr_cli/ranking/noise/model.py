@@ -1,5 +1,6 @@
 """The noise model: from any scorer's scores and the given labels, the calibration and the noise matrix."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,6 +14,7 @@ from spr_cli.ranking.noise.calibration import Calibration, calibrate
 from spr_cli.ranking.noise.evidence import Evidence, far_limits
 from spr_cli.ranking.noise.hard_rows import HardRows
 from spr_cli.ranking.noise.matrix import NoiseMatrix
+from spr_cli.ranking.noise.overlaps import leads, overlapping
 from spr_cli.ranking.sample import TrainingSample
 from spr_cli.ranking.scorers.protocol import Scorer, by_fold, in_order, out_of_fold
 
@@ -26,6 +28,7 @@ class NoiseModel:
     calibration: Calibration  # with the best estimate of M
     anchors: Anchors  # which give the other plausible ones
     hard_rows: HardRows
+    overlaps: tuple[tuple[int, int], ...] = ()  # pairs of labels that seem to name one class
 
 
 def fit_noise(scorer: Scorer, sample: TrainingSample, runner: Runner) -> NoiseModel:
@@ -35,10 +38,9 @@ def fit_noise(scorer: Scorer, sample: TrainingSample, runner: Runner) -> NoiseMo
     calibration = calibrate(scores, few.labels, neighbours, CALIBRATION_ROUNDS, runner)
 
     many = sample.first(len(sample.labels))
-    work = partial(block_evidence, scorer, calibration, far_limits(calibration.odds(scores)))
-    parts = runner.scan("Estimating the noise", many.rows, work, many.labels, many.folds, width=sample.classes)
-    anchors = Anchors.find(Evidence.join(parts), neighbours)
-    return NoiseModel(replace(calibration, noise=anchors.noise(1)), anchors, HardRows.of(anchors))
+    evidence, lead = survey(scorer, calibration, scores, many, neighbours, runner)
+    anchors, overlaps = Anchors.find(evidence, neighbours), tuple(overlapping(evidence, lead, neighbours))
+    return NoiseModel(replace(calibration, noise=anchors.noise(1)), anchors, HardRows.of(anchors), overlaps)
 
 
 def calibration_sample(sample: TrainingSample) -> TrainingSample:
@@ -51,14 +53,31 @@ def some_scores(scorer: Scorer, sample: TrainingSample, runner: Runner) -> tuple
     return few, np.concatenate(list(runner.scan("Calibrating", few.rows, work, few.folds, width=few.classes)), axis=1)
 
 
-def block_evidence(
-    scorer: Scorer, calibration: Calibration, limits: Floats, block: Floats, labels: Ints, folds: Ints
-) -> Evidence:
-    places, parts = [], []
+def survey(
+    scorer: Scorer, calibration: Calibration, scores: Floats, sample: TrainingSample, neighbours: Ints, runner: Runner
+) -> tuple[Evidence, Floats]:
+    """The sample's evidence and its `leads`, in one pass. `scores` are `some_scores` of it."""
+    work = partial(_survey_block, scorer, calibration, far_limits(calibration.odds(scores)), neighbours)
+    parts = runner.scan("Estimating the noise", sample.rows, work, sample.labels, sample.folds, width=sample.classes)
+    found: list[Floats] = []
+
+    def evidence() -> Iterator[Evidence]:
+        for part, lead in parts:
+            found.append(lead)
+            yield part
+
+    return Evidence.join(evidence()), np.concatenate(found, axis=1)
+
+
+def _survey_block(
+    scorer: Scorer, calibration: Calibration, limits: Floats, neighbours: Ints, block: Floats, labels: Ints, folds: Ints
+) -> tuple[Evidence, Floats]:
+    places, parts, found = [], [], []
     for rows, scores in by_fold(scorer.scores, block, folds):
         places.append(rows)
+        found.append(leads(scores, labels[rows], neighbours))
         parts.append(calibration.evidence(scores, labels[rows], limits))
-    return Evidence.join(parts, partial(in_order, places))
+    return Evidence.join(parts, partial(in_order, places)), in_order(places, found)
 
 
 def scenarios(anchors: Anchors, per_class: bool) -> tuple[NoiseMatrix, ...]:
