@@ -18,6 +18,8 @@ LEVEL_SHARE = 0.2  # about the part of the risk that one list gets, when all are
 LISTS = 100
 USUAL = Guarantee("confident", 0.1, 0.95)
 NAMED_NEEDS = 5
+DRAW_MORE = "To keep those that you have, run spr audit draw with --per-class --size {size} --answers SHEET."
+SIT_AGAIN = "Run this again with {option.budget:{budget}}, over half of which goes to a new sample."
 
 
 def rows_to_certify(wrong: int, checked: int, q: float, confidence: float) -> int | None:
@@ -78,9 +80,10 @@ def refusal(proof: Proof, rows: int, q: float, smallest_q: float | None, holds_o
 
 
 def unproved_classes(
-    labels: Labels, checked: Ints, needed: Mapping[int, int | None], proof: Proof, q: float, others_pass: bool
+    labels: Labels, checked: Ints, needed: Mapping[int, int | None], proof: Proof, q: float, way_out: str
 ) -> Message:
     """`checked` has the sample's rows in each class, and `needed` is `rows_needed` of those that did not pass."""
+    others_pass = proof.proved is not None
     parts = ["These classes are not proved at q = {q:g} {how}, and keep only their confirmed rows: {classes}."]
     parts = parts if others_pass else ["The {checked:,} checked rows prove no class at q = {q:g} {how}."]
     if proof.unanswered:
@@ -88,12 +91,10 @@ def unproved_classes(
     if hopeless := [code for code, count in needed.items() if count is None]:
         parts.append("In {hopeless}, even the least suspect rows are wrong too often for more answers to help.")
     if wanted := {code: count for code, count in needed.items() if count}:
-        parts.append(
-            "About this many answers would probably do: {needs}. "
-            "To keep those that you have, run spr audit draw with --per-class --size {size} --answers SHEET."
-        )
+        parts += ["About this many answers would probably do: {needs}.", way_out]
     if proof.guarantee == "confident":
         parts.append("{option.guarantee:expected} needs fewer.")
+    size = int(np.maximum(checked, np.minimum(labels.counts, max(wanted.values(), default=0))).sum())
     most = sorted(wanted, key=lambda code: -wanted[code])[:NAMED_NEEDS]
     return Message(
         "classes_not_proved" if others_pass else "not_proved",
@@ -105,7 +106,8 @@ def unproved_classes(
         classes=labels.mention(needed),
         hopeless=labels.mention(hopeless),
         needs=", ".join(f"{wanted[code]:,} for {labels.mention([code])} (it has {checked[code]:,})" for code in most),
-        size=int(np.maximum(checked, np.minimum(labels.counts, max(wanted.values(), default=0))).sum()),
+        size=size,
+        budget=_round_up(2 * size + 1),
     )
 
 

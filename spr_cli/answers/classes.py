@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spr_cli.answers.advice import rows_needed, unproved_classes
+from spr_cli.answers.advice import DRAW_MORE, rows_needed, unproved_classes
 from spr_cli.answers.guarantee import cut_ranking
 from spr_cli.answers.proof import Guarantee, Proof, Rung
 from spr_cli.answers.sample import Sample
@@ -19,7 +19,14 @@ from spr_cli.ranking.decision import Cut
 
 
 def cut_classes(
-    labels: Labels, order: Ints, sample: Sample, guarantee: Guarantee, confirmed: Mask, eligible: Mask, *more: Mask
+    labels: Labels,
+    order: Ints,
+    sample: Sample,
+    guarantee: Guarantee,
+    confirmed: Mask,
+    eligible: Mask,
+    *more: Mask,
+    way_out: str = DRAW_MORE,
 ) -> tuple[Cut, Proof]:
     """As `cut_ranking`, whose other masks are the `more`. A class that is not proved keeps its confirmed rows."""
     members, orders = (_by_class(labels, rows) for rows in (np.arange(len(confirmed)), order))
@@ -40,11 +47,12 @@ def cut_classes(
             needed[code] = rows_needed(*own, len(index), alone)
     counts = len(sample.rows), int(sample.wrong.sum()), sample.unanswered
     whole = Proof(guarantee.kind, guarantee.confidence, *counts, None, (), per_class=True)
-    advice = (unproved_classes(labels, checked, needed, whole, guarantee.q, bool(passed)),) if needed else ()
-    if advice and not passed:
+    if passed or not needed:
+        whole = _together(whole, passed, int(selected.sum()))
+    advice = (unproved_classes(labels, checked, needed, whole, guarantee.q, way_out),) if needed else ()
+    if not whole.proved:
         return Cut(np.zeros_like(selected), refusal=advice[0]), whole
-    whole = _together(whole, passed, int(selected.sum()))
-    return Cut(selected, estimated_fsr=whole.ladder[0].estimated_fsr, class_fsr=class_fsr, warnings=advice), whole
+    return Cut(selected, estimated_fsr=whole.proved.estimated_fsr, class_fsr=class_fsr, warnings=advice), whole
 
 
 def _by_class(labels: Labels, rows: Ints) -> list[Ints]:

@@ -3,6 +3,9 @@
 A line teaches, or belongs to a *look* at a sample. A sample is drawn by priority from the rows that no earlier line
 is about, and only those earlier lines may teach what it tests. People look until they like the result, so the looks
 share the risk: look j gets 1 / (j (j + 1)) of it, which adds up to 1.
+
+With --per-class, a further look tops up the small classes of the frozen labels. Those lines are no part of the uniform
+sample. They join it only for the test within each class, and only while the frozen labels are the same.
 """
 
 import os
@@ -13,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spr_cli.answers.priority import keys_of, unasked
+from spr_cli.answers.priority import Hashes, classes_digest, keys_of, unasked
 from spr_cli.answers.sheets.drawn import thinned_by_answers
 from spr_cli.answers.sheets.marking import classes_of
 from spr_cli.answers.sheets.read import Line, Sheet, mention_rows
@@ -36,6 +39,8 @@ class Look:
     pool: Ints  # the rows that it is drawn from
     missing: Ints  # new rows that belong in it
     spent: bool  # rows were deleted or relabelled for their answers
+    topped_up: list[Line]  # drawn within their classes, and not among the `asked`
+    keys: Hashes
 
     @property
     def complete(self) -> bool:
@@ -50,6 +55,16 @@ class Look:
         """Its share of 1 − confidence."""
         share = 1 / (self.entry.look * (self.entry.look + 1))
         return share * (1 - FOR_EARLY_STOPS if self.complete else FOR_EARLY_STOPS / self.entry.size)
+
+    @property
+    def lessons(self) -> list[Line]:
+        """The answers that freeze the labels which it tests."""
+        return [line for line in self.earlier if line.answer]
+
+    def within_classes(self, frozen: Ints) -> list[Line]:
+        """The sample, and the lines that were added to it within these very classes."""
+        digest = classes_digest(self.keys, frozen, self.pool)
+        return self.asked + [line for line in self.topped_up if entry_of(line).classes == digest]
 
 
 def entry_of(line: Line) -> Entry:
@@ -102,18 +117,21 @@ class History:
             in_pool = self.given.codes != UNLABELLED
             in_pool[[line.row for line in earlier]] = False
 
-            def of_look(some: Iterable[Line], last: Entry = last) -> list[Line]:
-                return [x for x in some if entry_of(x).salt == last.salt and entry_of(x).look <= last.look]
+            def of_look(some: Iterable[Line], last: Entry = last, per_class: bool = False) -> list[Line]:
+                its = (x for x in some if entry_of(x).salt == last.salt and entry_of(x).look <= last.look)
+                return [x for x in its if bool(entry_of(x).classes) == per_class]
 
             # The label is the one that was asked about, and the answer the latest.
             first = _latest(reversed(of_look(lines)))
             taught = {line.row for line in earlier}
             drawn = [replace(line, answer=latest[row].answer) for row, line in first.items() if row not in taught]
             asked = [line for line in drawn if in_pool[line.row]]
-            spent = thinned_by_answers(drawn, of_look(self.sheet.gone), self.given) or self._mended(asked)
+            more = _latest(of_look(lines, per_class=True)).values()
+            added = [replace(x, answer=latest[x.row].answer) for x in more if in_pool[x.row] and x.row not in first]
+            spent = thinned_by_answers(drawn, of_look(self.sheet.gone), self.given) or self._mended(asked + added)
             keys, pool = keyed(last.by), np.flatnonzero(in_pool)
             missing = unasked(keys, last.salt, pool, first)
-            yield Look(last, earlier, asked, pool, missing, spent)
+            yield Look(last, earlier, asked, pool, missing, spent, added, keys)
 
     def _mended(self, asked: list[Line]) -> bool:
         """Whether a label has become its answer, as in the output of `fix`.

@@ -43,6 +43,11 @@ def fresh_salt(keys: Hashes, given: StoredLabels, pool: Ints, *seed: object) -> 
     return blake2b(f"{labelled.sum()} {seed}".encode(), digest_size=4).hexdigest()
 
 
+def classes_digest(keys: Hashes, classes: Ints, pool: Ints) -> str:
+    """Of which row of the pool is in which class, in any order."""
+    return f"{_mixed(keys[pool] ^ _mixed(classes[pool].astype(np.uint64))).sum() >> np.uint64(32):08x}"
+
+
 def lowest(keys: Hashes, salt: str, pool: Ints, size: int) -> Ints:
     """So many rows of the pool, in order of priority."""
     priority = _priority(keys, salt, pool)

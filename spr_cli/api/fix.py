@@ -68,6 +68,7 @@ class Fixed(Rewritten):
 
 
 class FixOptions(Judging, total=False):
+    per_class: bool | None
     answers: Data
     show: Data
     report: Files | None
@@ -89,6 +90,7 @@ class FixOptions(Judging, total=False):
         "The answers of other sheets are copied into it.",
         many=True,
     ),
+    per_class="Hold q in each class of written labels. A third of the budget tops up the sample in the small ones.",
     report=PAGE_REPORT,
 )
 def fix(
@@ -130,22 +132,25 @@ def fix(
         text = "The method could not rank the rows, so only the answers teach. {reason}"
         call.warn(Message("not_ranked", text, reason=ranked.cut.refusal))
     learner, checker = Learner(dataset, ranked.scores, call), ask if isinstance(ask, str | None) else "a function"
+    promise = Guarantee(guarantee, q, confidence, min_confidence, "per_class" in options)
     with ExitStack() as stack:
         page, kept = None, bool(out) or any(map(sources.is_path, call.all("answers")))
         if budget and ask is not None:
             log.append(b"")  # so that no question is asked in vain
-            sitting.run(learner, Checker(ask, sitting, str(path), call.front.progress), budget, call.seed)
+            sitting.run(
+                learner, Checker(ask, sitting, str(path), call.front.progress), budget, call.seed, promise.per_class
+            )
         elif budget and call.front.attended:
             from spr_cli.reports.html.live import LivePage  # loads Jinja
 
             log.append(b"")
             invite = partial(_invite, call.front, path, kept)
             page = stack.enter_context(LivePage(sitting, invite, call.front.progress, call.front.spell, bool(out)))
-            sitting.run(learner, page, budget, call.seed)
+            sitting.run(learner, page, budget, call.seed, promise.per_class)
             page.confirm()
         elif budget:
             call.warn(UNATTENDED)
-        run = conclude(learner, sitting.history, Guarantee(guarantee, q, confidence, min_confidence), ranked.cut)
+        run = conclude(learner, sitting.history, promise, ranked.cut)
         call.warn(*run.warnings)
         table = _write(call, run)
         written = f"{out}" * bool(out) + f"{'; ' * bool(out)}the answers are in {path}" * (kept and path.exists())

@@ -3,21 +3,25 @@
 The labels and their order are frozen by the answers from before the sample. Any later answer settles its own row only.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from spr_cli.answers.advice import SIT_AGAIN
 from spr_cli.answers.bounds import most_in_pool
+from spr_cli.answers.classes import cut_classes
 from spr_cli.answers.guarantee import cut_ranking
 from spr_cli.answers.log import History, Look
+from spr_cli.answers.priority import unasked
 from spr_cli.answers.proof import Guarantee, Proof
 from spr_cli.answers.sample import Sample
 from spr_cli.answers.sheets.marking import classes_of
+from spr_cli.answers.sheets.read import Line
 from spr_cli.answers.trusted import codes_of
 from spr_cli.core.arrays import Floats, Ints, Mask
-from spr_cli.core.labels import NO_CLASS, UNLABELLED
+from spr_cli.core.labels import NO_CLASS, UNLABELLED, Labels
 from spr_cli.core.linear.orders import stable_order
 from spr_cli.core.messages import Message
 from spr_cli.data import Dataset
@@ -87,7 +91,7 @@ def conclude(learner: Learner, history: History, guarantee: Guarantee, unchecked
     dataset, given, look = learner.dataset, history.given, history.standing()
     labelled = given.codes != UNLABELLED
     answers = codes_of(history.sheet, [line for line in history.answers() if labelled[line.row]], given)
-    lessons = codes_of(history.sheet, [line for line in look.earlier if line.answer], given) if look else answers
+    lessons = codes_of(history.sheet, look.lessons, given) if look else answers
     frozen, chance = learner.labels(lessons)
     rows, truth = np.array(list(answers.items()), np.int64).reshape(-1, 2).T
     codes, p_clean, answered = frozen.copy(), chance.copy(), np.zeros(len(frozen), bool)
@@ -120,20 +124,37 @@ def _unproved(run: FixRun, history: History, unchecked: Cut) -> FixRun:
     )
 
 
-def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Floats) -> FixRun:
-    given, guarantee, answered = history.given, run.guarantee, run.answered
-    rows = np.array([line.row for line in look.asked])
-    right = answered[rows] & (frozen[rows] == run.codes[rows])
+def _sample(run: FixRun, look: Look, lines: Sequence[Line], frozen: Ints) -> Sample:
+    rows = np.array([line.row for line in lines])
+    right = run.answered[rows] & (frozen[rows] == run.codes[rows])
     outside = np.setdiff1d(np.arange(len(frozen)), look.pool, assume_unique=True)
-    sample = Sample(rows, right, answered[rows] & ~right, run.codes[rows], outside, look.risk)
+    return Sample(rows, right, run.answered[rows] & ~right, run.codes[rows], outside, look.risk)
 
+
+def _cut(run: FixRun, look: Look, sample: Sample, frozen: Ints, chance: Floats) -> tuple[Cut, Proof]:
+    guarantee, outside = run.guarantee, sample.outside
+    if guarantee.per_class:
+        lines = look.within_classes(frozen)
+        if not len(unasked(look.keys, look.entry.salt, look.pool, [line.row for line in lines], frozen)):
+            sample = _sample(run, look, lines, frozen)
     eligible, confirmed = ~np.isnan(chance), np.zeros(len(frozen), bool)
     eligible[outside] = False
     order = np.flatnonzero(eligible)
     order = order[stable_order(-chance[order])]
-    eligible[rows], confirmed[outside], confirmed[rows] = False, run.selected[outside], right
-    stops = chance >= guarantee.min_confidence
-    cut, proof = cut_ranking(order, sample, guarantee, confirmed, eligible, stops, advise=False)
+    eligible[sample.rows], confirmed[outside], confirmed[sample.rows] = False, run.selected[outside], sample.right
+    test = order, sample, guarantee, confirmed, eligible, chance >= guarantee.min_confidence
+    if not guarantee.per_class:
+        return cut_ranking(*test, advise=False)
+    codes = frozen.copy()
+    codes[outside] = run.codes[outside].clip(0)  # a row with no label is in no list, so any class will do
+    return cut_classes(Labels(codes, tuple(classes_of(run.dataset.given).names)), *test, way_out=SIT_AGAIN)
+
+
+def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Floats) -> FixRun:
+    given, guarantee, answered = history.given, run.guarantee, run.answered
+    sample = _sample(run, look, look.asked, frozen)  # the uniform part, which alone speaks for all labels
+    rows, right, outside = sample.rows, sample.right, sample.outside
+    cut, proof = _cut(run, look, sample, frozen, chance)
     selected = (cut.selected & ~answered) | run.selected
     scale = min(int(cut.selected.sum()) / max(int(selected.sum()), 1), 1)
     listed = (
@@ -167,7 +188,10 @@ def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Flo
 
 
 def _doubts(cut: Cut, sample: Sample, look: Look, guarantee: Guarantee) -> Iterator[Message]:
-    if cut.refusal:
+    yield from cut.warnings
+    if cut.refusal and guarantee.per_class:
+        yield cut.refusal
+    elif cut.refusal:
         text = (
             "The sample of {rows:,} proves q = {q:g} for no other rows than the answered ones. Run this again to go on"
         )

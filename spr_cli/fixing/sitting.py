@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from spr_cli.answers.log import History, Look, entry_of
-from spr_cli.answers.priority import fresh_salt, keys_of, lowest
+from spr_cli.answers.priority import classes_digest, fresh_salt, keys_of, lowest, lowest_in_each
 from spr_cli.answers.sheets.drawn import check_covers, whole_sample
 from spr_cli.answers.sheets.marking import classes_of
 from spr_cli.answers.sheets.read import Line, Sheet, distinct_lines
@@ -57,6 +57,7 @@ class Sitting:
     write: Callable[[Sequence[Line]], None]  # puts lines on disk
     show: Callable[[Ints], list[Shown]]
     asked: int = 0  # in this sitting
+    _kept_back: int = 0  # questions for the small classes, which come last
     _roles: dict[int, Entry] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -116,15 +117,27 @@ class Sitting:
     def _next_look(self) -> int:
         return max((entry.look for entry in self.history.entries), default=0) + 1
 
-    def run(self, learner: Learner, asker: Asker, budget: int, seed: int) -> None:
+    def run(self, learner: Learner, asker: Asker, budget: int, seed: int, per_class: bool = False) -> None:
+        """With `per_class`, the last share of the budget tops up the sample in the classes that have least of it."""
+        last = next(iter(self.history.looks), None)
+        if per_class and last and last.entry.classes and last.proves and not last.complete:
+            self._top_up(last, last.entry.size - last.entry.place, learner, asker, budget)
+            return
+        share = self._kept_back = budget // PROVING * per_class
+        if self._teach_and_sample(learner, asker, budget - share, seed) and share and self.history.looks:
+            self._top_up(self.history.looks[0], share, learner, asker, share)
+
+    def _teach_and_sample(self, learner: Learner, asker: Asker, budget: int, seed: int) -> bool:
+        """False if the sample is left unfinished."""
         history = self.history
         last, seen = next(iter(history.looks), None), {line.row for line in history.sheet.lines}
         size = max(budget // PROVING, min((len(seen) + budget) // PROVING, ENOUGH))
         if last and not last.spent and len(last.missing) <= budget:
             left = last.entry.size - last.entry.place
             if left or len(last.missing) or budget < size:
-                self._go_on(last, max(left, len(last.missing)) or budget, asker, budget)
-                return
+                others = np.setdiff1d(last.pool, [line.row for line in last.asked])
+                rows = lowest(last.keys, last.entry.salt, others, max(left, len(last.missing)) or budget)
+                return self._go_on(replace(last.entry, classes=""), rows, asker, budget)
         pool = np.setdiff1d(np.flatnonzero(history.given.codes != UNLABELLED), list(seen))
         size = min(size, budget, len(pool))
         since = max((entry.serial for entry in history.entries if entry.look), default=0)
@@ -133,12 +146,12 @@ class Sitting:
             max(budget - size - len(unproved), 0), len(pool) - size, len(np.setdiff1d(learner.pool, list(seen)))
         )
         if not self._teach(learner, asker, teaching, seen, teaching + size):
-            return
+            return False
         pool, ids = np.setdiff1d(pool, list(self._roles)), history.sheet.ids
         keys, look = keys_of(ids, len(history.given.codes)), self._next_look
         salt = fresh_salt(keys, history.given, pool, seed, look)
         entry = Entry(0, look, salt, "row" if ids is None else "id", 0, size)
-        self._prove(lowest(keys, salt, pool, size), entry, asker, teaching + size)
+        return self._prove(lowest(keys, salt, pool, size), entry, asker, teaching + size)
 
     def _teach(self, learner: Learner, asker: Asker, count: int, seen: set[int], total: int) -> bool:
         shown = self.show(learner.pool) if count else []
@@ -154,32 +167,39 @@ class Sitting:
                 return False
         return True
 
-    def _go_on(self, last: Look, count: int, asker: Asker, budget: int) -> None:
+    def _top_up(self, last: Look, count: int, learner: Learner, asker: Asker, budget: int) -> None:
+        frozen, _ = learner.labels(codes_of(self.history.sheet, last.lessons, self.history.given))
+        asked, self._kept_back = [line.row for line in last.within_classes(frozen)], 0
+        rows = lowest_in_each(last.keys, last.entry.salt, last.pool, len(asked) + count, frozen, asked)
+        entry = replace(last.entry, classes=classes_digest(last.keys, frozen, last.pool))
+        self._go_on(entry, rows[~np.isin(rows, asked)], asker, budget)
+
+    def _go_on(self, entry: Entry, rows: Ints, asker: Asker, budget: int) -> bool:
         """With the next rows of the same sample. Only finishing what was planned is the same look."""
-        history, entry = self.history, last.entry
-        keys = keys_of(history.sheet.ids if entry.by == "id" else None, len(history.given.codes))
-        rows = lowest(keys, entry.salt, np.setdiff1d(last.pool, [line.row for line in last.asked]), count)
         if len(rows) != entry.size - entry.place:
             entry = replace(entry, look=self._next_look, place=0, size=len(rows))
-        answers = {line.row: line.answer for line in history.answers()}
+        answers = {line.row: line.answer for line in self.history.answers()}
+        whole = len(rows) <= budget
         known = [row for row in rows[:budget].tolist() if row in answers]  # answered since the sample began
         self._append((row, answers[row], replace(entry, place=k)) for k, row in enumerate(known, entry.place + 1))
         rows = rows[:budget][~np.isin(rows[:budget], known)]
-        self._prove(rows, replace(entry, place=entry.place + len(known)), asker, len(rows))
+        return (
+            self._prove(rows, replace(entry, place=entry.place + len(known)), asker, self.asked + len(rows)) and whole
+        )
 
-    def _prove(self, rows: Ints, before: Entry, asker: Asker, total: int) -> None:
+    def _prove(self, rows: Ints, before: Entry, asker: Asker, total: int) -> bool:
         shown = self.show(rows)
         self._roles |= {row: replace(before, place=place) for place, row in enumerate(rows.tolist(), before.place + 1)}
         questions = [Question(row, _cells(shown, place)) for place, row in enumerate(rows.tolist())]
         for start in range(0, len(questions), BATCH):
             self._ask(asker, questions[start : start + BATCH], total)
             if not asker.wait(asker.ahead):
-                return
-        asker.wait(0)
+                return False
+        return asker.wait(0)
 
     def _ask(self, asker: Asker, questions: Sequence[Question], total: int) -> None:
         self.asked += len(questions)
-        asker.ask(questions, total)
+        asker.ask(questions, total + self._kept_back)
 
 
 def _cells(shown: Sequence[Shown], place: int) -> list[Shown]:

@@ -60,9 +60,9 @@ def fix_summary(run: FixRun, checker: str | None, written: str) -> Summary:
     else:
         headline += f"About {left.estimate:.1%} are still wrong: at most {rounded_up(left.bound)}, {sure}."
         holds = f"at most {rounded_up(listed.bound or 0)} wrong, {sure}"
-        holds = (
-            f"at most {percent(promise.q)} wrong on average; these are {holds}" if run.basis == "expected" else holds
-        )
+        if run.basis == "expected" or promise.per_class:
+            how = " in each class" * promise.per_class + " on average" * (run.basis == "expected")
+            holds = f"at most {percent(promise.q)} wrong{how}; these are {holds}"
     changes = (
         f"{shorten(each.label)} -> {shorten(each.new_label or NO_CLASS_ANSWER)} ({len(each.rows):,})"
         for each in run.changes[:NAMED_CHANGES]
@@ -94,6 +94,7 @@ def fix_report(run: FixRun, checker: str | None, inputs: Mapping[str, object], s
         "basis": run.basis,
         "q": run.guarantee.q,
         "confidence": run.guarantee.confidence,
+        "in_each_class": run.guarantee.per_class,
         "seed": seed,
         "rows": len(given),
         "labelled_rows": np.count_nonzero(given != UNLABELLED),

@@ -19,7 +19,8 @@ STAMP = re.compile(
     re.ASCII,
 )
 ENTRY = re.compile(
-    rf"v2:log:(?P<serial>\d{{1,18}}):(?P<role>teach|copy|look(?P<look>\d{{1,9}}):(?P<salt>[0-9a-f]{{8}}):{PLACE}:by-(?P<by>row|id))",
+    rf"v2:log:(?P<serial>\d{{1,18}}):(?P<role>teach|copy|look(?P<look>\d{{1,9}}):(?P<salt>[0-9a-f]{{8}}):{PLACE}:by-(?P<by>row|id))"
+    r"(:per-class-(?P<classes>[0-9a-f]{8}))?",
     re.ASCII,
 )
 
@@ -77,9 +78,11 @@ class Entry:
     place: int = 0
     size: int = 0
     copied: bool = False  # from another sheet
+    classes: str = ""  # for a row drawn within its class: a digest of the frozen labels
 
     def __str__(self) -> str:
         role = f"look{self.look}:{self.salt}:{self.place}of{self.size}:by-{self.by}"
+        role += f":per-class-{self.classes}" * bool(self.classes)
         return f"v2:log:{self.serial}:{role if self.look else 'copy' if self.copied else 'teach'}"
 
     @classmethod
@@ -87,7 +90,8 @@ class Entry:
         if not (match := ENTRY.fullmatch(cell.strip().lower())):
             return None
         serial, look, place, size = (int(match[name] or 0) for name in ("serial", "look", "place", "size"))
-        return cls(serial, look, match["salt"] or "", match["by"] or "", place, size, match["role"] == "copy")
+        salt, by, classes = (match[name] or "" for name in ("salt", "by", "classes"))
+        return cls(serial, look, salt, by, place, size, match["role"] == "copy", classes)
 
 
 def line_check(row: int, label: str, place: int, *, exact: bool = False) -> str:

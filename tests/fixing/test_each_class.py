@@ -1,0 +1,92 @@
+"""`fix --per-class`: q in each class of written labels, beside the bound for all of them."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import spr_cli
+from spr_cli.answers.log import History
+from spr_cli.answers.proof import Guarantee
+from spr_cli.answers.sheets.read import Sheet
+from spr_cli.data import dataset_from_arrays
+from spr_cli.fixing.result import conclude
+from spr_cli.fixing.sitting import Sitting
+from spr_cli.ranking.decision import Cut
+
+pytestmark = pytest.mark.filterwarnings("ignore::spr_cli.SprWarning")
+ROWS, Q = 500, 0.15
+RNG = np.random.default_rng(0)
+FROZEN = (RNG.random(ROWS) < 0.2).astype(np.int32)
+TRUTH = FROZEN ^ (RNG.random(ROWS) < np.where(FROZEN, np.linspace(0, 0.7, ROWS), 0.02))
+DATASET = dataset_from_arrays(RNG.standard_normal((ROWS, 2)), np.where(RNG.random(ROWS) < 0.2, 1 - FROZEN, FROZEN))
+
+
+def learner(frozen=FROZEN):
+    """It learns nothing. Its labels are not the given ones, and a third of its small class is wrong."""
+    return SimpleNamespace(dataset=DATASET, pool=np.arange(0), labels=lambda _: (frozen, np.linspace(1, 0.6, ROWS)))
+
+
+def sit(seed, budget=90, history=None, stop=None):
+    history = history or History.of(Sheet("log", [], is_log=True), DATASET.given)
+    sitting = Sitting(history, lambda lines: None, lambda rows: [])
+    asker = SimpleNamespace(
+        ahead=0,
+        ask=lambda questions, total: sitting.record((each.row, TRUTH[each.row]) for each in questions),
+        wait=lambda _: stop is None or sitting.asked < stop,
+    )
+    sitting.run(learner(), asker, budget, seed, per_class=True)
+    return sitting.history
+
+
+def outcome(history, per_class=True, frozen=FROZEN):
+    return conclude(learner(frozen), history, Guarantee("expected", Q, 0.7, per_class=per_class), Cut(FROZEN < 0))
+
+
+def test_each_class_holds_q_and_the_figures_for_all_labels_stay_right():
+    histories = [sit(seed) for seed in range(150)]
+    runs, plain = [outcome(each) for each in histories], [outcome(each, False) for each in histories[:20]]
+    held, unheld = (
+        [np.mean((run.codes != TRUTH)[run.selected & (run.codes == 1)]) for run in some] for some in (runs, plain)
+    )
+    assert Q / 4 < np.mean(held) < Q + 2.5 * stats.sem(held) < np.mean(unheld)
+    wrong, estimate, bound = np.transpose([(np.mean(x.codes != TRUTH), *vars(x.everything).values()) for x in runs])
+    assert (wrong > bound).sum() <= stats.binom.ppf(0.995, len(runs), 0.3 / 2)
+    # The top-up puts right more than its share of the errors, which can only make the estimate too high.
+    assert np.mean(wrong) - 0.01 < np.mean(estimate) < np.mean(wrong) + 0.03
+
+
+def test_the_top_up_evens_the_classes_and_resumes():
+    whole, cut_short = sit(0, 120), sit(0, 120, stop=45)
+    rows = [line.row for line in whole.looks[0].within_classes(FROZEN)]
+    assert np.bincount(FROZEN[rows]).tolist() == [33, 33]
+    assert not cut_short.looks[0].complete
+    assert sit(0, 120, cut_short).sheet.lines == whole.sheet.lines
+
+
+def test_the_top_up_proves_only_for_the_labels_that_it_was_drawn_by():
+    history, other = sit(0), FROZEN.copy()
+    other[::7] = 1
+    uniform = len(history.looks[0].asked)
+    assert (outcome(history).proof.checked, outcome(history, frozen=other).proof.checked) == (uniform + 30, uniform)
+    assert outcome(history, per_class=False).proof.checked == len(history.as_sheets()[0][0].lines) == uniform
+    lines = history.sheet.lines
+    broken = replace(history, sheet=replace(history.sheet, lines=lines[:uniform] + lines[uniform + 1 :]))
+    assert outcome(broken).proof.checked == uniform
+
+
+def test_the_log_gives_the_same_proof_again(make_noisy, tmp_path):
+    data = make_noisy(rows=900)
+    options = {"per_class": True, "guarantee": "expected", "answers": tmp_path / "log.csv"}
+
+    def ask(questions):
+        return [str(data.true_labels[each["row"]]) for each in questions]
+
+    first = spr_cli.fix(data.features, data.labels, budget=240, ask=ask, report=tmp_path / "r.html", **options)
+    again = spr_cli.fix(data.features, data.labels, budget=0, **options)
+    assert (len(first.answers), first.answers.stamp.str.contains("per-class").sum()) == (240, 80)
+    assert first.selected.sum() > 400
+    assert (again.selected == first.selected).all()
+    assert "in each class" in " ".join(again.summary.split())
