@@ -49,10 +49,11 @@ def cut_classes(
     whole = Proof(guarantee.kind, guarantee.confidence, *counts, None, (), per_class=True)
     if passed or not needed:
         whole = _together(whole, passed, int(selected.sum()))
-    advice = (unproved_classes(labels, checked, needed, whole, guarantee.q, way_out),) if needed else ()
+    advice = unproved_classes(labels, checked, needed, whole, guarantee.q, way_out)
     if not whole.proved:
-        return Cut(np.zeros_like(selected), refusal=advice[0]), whole
-    return Cut(selected, estimated_fsr=whole.proved.estimated_fsr, class_fsr=class_fsr, warnings=advice), whole
+        return Cut(np.zeros_like(selected), refusal=advice), whole
+    warnings = (advice,) if needed else ()
+    return Cut(selected, estimated_fsr=whole.proved.estimated_fsr, class_fsr=class_fsr, warnings=warnings), whole
 
 
 def _by_class(labels: Labels, rows: Ints) -> list[Ints]:

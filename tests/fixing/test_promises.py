@@ -141,6 +141,6 @@ def test_every_claim_fails_when_the_proving_answers_teach(world, monkeypatch):
 
 def test_the_shares_of_the_risk_add_up_to_no_more_than_all_of_it():
     def risk(look, place):
-        return log.Look(log.Entry(0, look, place=place, size=7), [], [], None, None, False).risk
+        return log.Look(log.Entry(0, look, place=place, size=7), [], [], None, None, False, [], None).risk
 
     assert 0.95 < sum(risk(look, place) for look in range(1, 500) for place in range(1, 8)) <= 1
