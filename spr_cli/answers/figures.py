@@ -21,6 +21,7 @@ TINY = 1e-12
 class Figures:
     """What a decision has no place for."""
 
+    doubt: Floats  # of each row; the estimates are its means over all rows, a class, or the list
     by_label: NoiseMatrix  # turned round: entry (j, l) is the share of the rows labelled j whose true class is l
     interval: tuple[float, float] | None  # on the share of wrong labels; None without a sample
     class_intervals: Floats | None  # likewise: given classes by 2
@@ -36,12 +37,14 @@ def follow_answers(
     is_open = np.ones(len(labels.codes), bool)
     is_open[answered.rows] = False
     doubt, known = _doubt(scores), _sums(labels, answered.rows, ~answered.right)
+    doubt[answered.rows] = ~answered.right
     open_rows, listed = labels.count(is_open), labels.count(is_open & cut.selected)
     wrong = modelled = _sums(labels, is_open, doubt[is_open])
     if sample:
         guess = estimated_wrong(_doubt(own), labels, answered, sample) - known
         wrong = shared_out(guess.sum(), guess, 0, open_rows)
 
+    cells = [(is_open, wrong)]
     if cut.estimated_fsr is not None and cut.selected.any():
         kept = labels.count(cut.selected)
         if sample and cut.class_fsr is not None:  # each class was tested, and has its estimate from that
@@ -53,12 +56,16 @@ def follow_answers(
             in_list = shared_out(total, part, np.maximum(wrong - open_rows + listed, 0), np.minimum(wrong, listed))
             in_list = shared_out(total, in_list, 0, listed)  # in case it is more than the classes were thought to have
         wrong = wrong.clip(in_list, in_list + open_rows - listed)
+        cells = [(is_open & cut.selected, in_list), (is_open & ~cut.selected, wrong - in_list)]
         cut = replace(cut, class_fsr=in_list / np.where(kept, kept, np.nan))
+    for rows, totals in cells:
+        codes, sums = labels.codes[rows], _sums(labels, rows, doubt[rows])
+        doubt[rows] = _moved(doubt[rows], 0, 1, sums[codes], totals[codes], 0, labels.count(rows)[codes])
 
     spoken_for = labels.counts if sample else labels.count(~scores.undecided)
     rates = (known + wrong) / np.where(spoken_for, labels.counts, np.nan)
     rate = float((known + wrong).sum() / len(is_open))
-    figures = Figures(_by_label(own, labels, answered, sample, wrong), None, None)
+    figures = Figures(doubt, _by_label(own, labels, answered, sample, wrong), None, None)
     if sample:
         (low, high), each = noise_intervals(labels, answered, sample, confidence)
         each = np.c_[np.fmin(each[:, 0], rates), np.fmax(each[:, 1], rates)]

@@ -6,8 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from spr_cli.answers.figures import shared_out
-from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.arrays import Floats
 from spr_cli.core.messages import Message
 from spr_cli.data import Dataset
 from spr_cli.ranking.decision import Cut, Scores
@@ -31,12 +30,14 @@ class FileFigures:
         return self.selected / self.labelled_rows if self.labelled_rows else None
 
 
-def file_figures(dataset: Dataset, scores: Scores, cut: Cut, answered: Ints | None = None) -> list[FileFigures]:
-    """Empty for a single file."""
+def file_figures(dataset: Dataset, scores: Scores, cut: Cut, doubt: Floats | None = None) -> list[FileFigures]:
+    """Empty for a single file. `doubt` is what answers put in place of 1 − p_clean."""
     if len(dataset.shards) < 2:
         return []
     edges = np.searchsorted(dataset.index, np.cumsum([0, *(shard.rows for shard in dataset.shards)])).tolist()
-    figures, undecided, doubt = [], scores.undecided_by_method, _doubt(scores, answered)
+    figures, undecided = [], scores.undecided_by_method
+    if doubt is None and scores.p_clean is not None:
+        doubt = 1 - scores.p_clean
     for shard, (start, stop) in zip(dataset.shards, pairwise(edges), strict=True):
         rows = slice(start, stop)
         own = np.empty(0) if doubt is None else doubt[rows][~scores.undecided[rows]]
@@ -44,19 +45,6 @@ def file_figures(dataset: Dataset, scores: Scores, cut: Cut, answered: Ints | No
         counts = int(cut.selected[rows].sum()), int(undecided[rows].sum())
         figures.append(FileFigures(shard.name, shard.rows, stop - start, *counts, noise))
     return figures
-
-
-def _doubt(scores: Scores, answered: Ints | None) -> Floats | None:
-    """The chance that each label is wrong. With answers, the open rows' move until they give the estimated noise."""
-    if scores.p_clean is None:
-        return None
-    doubt = 1 - scores.p_clean
-    if answered is not None and len(answered) and scores.noise_rate is not None:
-        is_open = ~scores.undecided
-        total = scores.noise_rate * is_open.sum() - doubt[answered].sum()
-        is_open[answered] = False
-        doubt[is_open] = shared_out(total, doubt[is_open], 0, np.ones(is_open.sum()))
-    return doubt
 
 
 def worst_first(files: Sequence[FileFigures]) -> list[FileFigures]:

@@ -156,7 +156,7 @@ class SelectionRun:
 
     @cached_property
     def per_file(self) -> list[FileFigures]:
-        return file_figures(self.dataset, self.scores, self.cut, self.answered)
+        return file_figures(self.dataset, self.scores, self.cut, self.figures.doubt if self.figures else None)
 
     @cached_property
     def confusions(self) -> list[Confusion] | None:
@@ -238,6 +238,10 @@ def run_select(
         )
     if outliers is not None:
         decision = with_outliers(decision, outliers)
+        if figures:
+            doubt = np.full(len(outliers), np.nan)
+            doubt[~outliers] = figures.doubt
+            figures = replace(figures, doubt=doubt)
     run = finish(whole, settings, decision, context, truth, losable_rows, proof, figures)
     if not answers:
         return run

@@ -106,6 +106,8 @@ def test_the_figures_agree_with_each_other_and_with_the_answers(checked, fsr):
     assert cut.class_fsr @ kept == pytest.approx(fsr * kept.sum())
     assert (known - 1e-9 <= wrong - cut.class_fsr * kept).all()
     assert (wrong - cut.class_fsr * kept <= SIZES - kept + 1e-9).all()
+    np.testing.assert_allclose(np.bincount(CODES, figures.doubt), wrong)
+    assert figures.doubt[cut.selected].mean() == pytest.approx(fsr, abs=1e-9)
     matrix = figures.by_label.table(np.arange(3))
     np.testing.assert_allclose(matrix.diagonal(), 1 - scores.class_noise_rates)
     np.testing.assert_allclose(matrix.sum(axis=1), 1)

@@ -95,17 +95,27 @@ def _thinned(kind: str, kept: Ints, shares: Floats) -> Curve:
     return Curve(kind, kept, shares)
 
 
+def _ranked(run: SelectionRun) -> Ints:
+    judged = np.flatnonzero(~run.scores.undecided)
+    return judged[np.argsort(run.scores.suspicion[judged], kind="stable")]
+
+
 def _estimated(run: SelectionRun) -> Curve | None:
-    """The method's own, which a sample overrules."""
+    """The method's own, as trusted answers leave it. A sample has its own curve."""
     curve = run.cut.curve
-    return None if curve is None or run.proof else _thinned("estimated", curve.kept, curve.estimated_fsr)
+    if curve is None or run.proof:
+        return None
+    if run.figures:
+        order = _ranked(run)
+        kept = np.arange(1, len(order) + 1)
+        return _thinned("estimated", kept, np.cumsum(run.figures.doubt[order]) / kept)
+    return _thinned("estimated", curve.kept, curve.estimated_fsr)
 
 
 def _measured(run: SelectionRun) -> Curve | None:
     if run.truth is None:
         return None
-    judged = np.flatnonzero(~run.scores.undecided)
-    order = judged[np.argsort(run.scores.suspicion[judged], kind="stable")]
+    order = _ranked(run)
     truth = run.truth[order]
     known = truth != UNLABELLED
     seen, wrong = np.cumsum(known), np.cumsum(known & (truth != run.dataset.labels.codes[order]))
