@@ -13,7 +13,7 @@ from spr_cli.answers.proof import Guarantee, Proof
 from spr_cli.answers.sample import Answered, Sample
 from spr_cli.answers.teaching.rounds import Taught, order_by, teach
 from spr_cli.answers.trusted import Trusted
-from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.core.arrays import Ints, Mask
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED, Labels
 from spr_cli.core.messages import Message
@@ -98,8 +98,7 @@ def with_guarantee(
     suspicion = np.empty(len(p_clean))
     suspicion[order] = np.linspace(0, 1, len(p_clean), endpoint=False)
     suspicion[cut.selected] -= 1
-    noise_rate = _noise_rate(sample, answered, labels)
-    scores = replace(scores, suspicion=suspicion, p_clean=p_clean, noise_rate=noise_rate)
+    scores = replace(scores, suspicion=suspicion, p_clean=p_clean)
     assumption = ASSUMPTION.format("each class" if proof.per_class else "all labelled rows")
     implied = [PER_CLASS_IMPLIED] * (proof.per_class and not guarantee.per_class)
     cut = replace(
@@ -110,16 +109,6 @@ def with_guarantee(
         details={name: value for name, value in own.details.items() if not name.startswith(("level", "threshold"))},
     )
     return Decision(_finished(scores, cut.selected, labels, answered, taught), cut), proof
-
-
-def _noise_rate(sample: Sample, answered: Answered, labels: Labels) -> float | None:
-    """The sample's share of wrong labels, as far as all the answers leave that possible."""
-    if not (heard := sample.right | sample.wrong).any():
-        return None
-    rows, codes = len(labels.codes), labels.codes[sample.rows[heard]]
-    weights = labels.counts[codes] / np.bincount(codes)[codes] if sample.per_class else None
-    least, most = (~answered.right).sum() / rows, (rows - answered.right.sum()) / rows
-    return float(np.clip(np.average(sample.wrong[heard], weights=weights), least, most))
 
 
 def _loosely_bounded(proof: Proof, q: float) -> Iterator[Message]:
@@ -163,13 +152,12 @@ def with_trusted(
     listed = replace(cut, selected=selected, warnings=(*cut.warnings, *_contradicted(cut, answered)))
     if scores.p_clean is None or after.p_clean is None:
         return Decision(after, listed)
-    # The estimates lose the doubt about the answered rows, and the noise rate gains those known to be wrong.
-    doubt, fsr, class_fsr = 1 - np.nan_to_num(scores.p_clean[answered.rows], nan=1), None, None
+    # The estimate loses the doubt about the answered rows.
+    doubt, fsr = 1 - np.nan_to_num(scores.p_clean[answered.rows], nan=1), None
     if cut.estimated_fsr is not None and selected.any():
         wrong = cut.estimated_fsr * cut.selected.sum() - doubt @ cut.selected[answered.rows]
-        fsr, class_fsr = max(float(wrong), 0) / int(selected.sum()), _class_doubt(after.p_clean, labels, selected)
-    noise_rate = float(np.nanmean(1 - after.p_clean, dtype=np.float64))
-    return Decision(replace(after, noise_rate=noise_rate), replace(listed, estimated_fsr=fsr, class_fsr=class_fsr))
+        fsr = max(float(wrong), 0) / int(selected.sum())
+    return Decision(after, replace(listed, estimated_fsr=fsr, class_fsr=None))
 
 
 def _contradicted(cut: Cut, answered: Answered) -> Iterator[Message]:
@@ -199,15 +187,6 @@ def _finished(scores: Scores, selected: Mask, labels: Labels, answered: Answered
     if answered.trusted.any():
         counts = {"rows": int(answered.trusted.sum()), "wrong": int((answered.trusted & ~answered.right).sum())}
         scores = replace(scores, details={**scores.details, "trusted": counts})
-    if scores.p_clean is None:
-        return scores
-    scores.p_clean[answered.rows] = answered.right
-    return replace(scores, class_noise_rates=_class_doubt(scores.p_clean, labels, ~undecided))
-
-
-def _class_doubt(p_clean: Floats, labels: Labels, rows: Mask) -> Floats:
-    """The mean of 1 - p_clean over these rows of each class; NaN where it has none."""
-    counts = np.bincount(labels.codes[rows], minlength=labels.classes)
-    doubt = np.bincount(labels.codes[rows], 1 - p_clean[rows], labels.classes)
-    means: Floats = doubt / np.where(counts, counts, np.nan)
-    return means
+    if scores.p_clean is not None:
+        scores.p_clean[answered.rows] = answered.right
+    return scores

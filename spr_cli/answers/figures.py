@@ -135,7 +135,7 @@ def shared_out(total: float, guess: Floats, low: Floats | Ints | int, high: Floa
 def _moved(
     part: Floats,
     low: Floats | Ints | int,
-    high: Floats | Ints,
+    high: Floats | Ints | int,
     old: Floats | float,
     new: Floats | float,
     lowest: Floats | float,

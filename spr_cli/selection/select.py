@@ -160,11 +160,25 @@ class SelectionRun:
 
     @cached_property
     def confusions(self) -> list[Confusion] | None:
-        """The commonest pairs of a label and another that is suggested for it, among the rejected rows."""
-        labels, suggested = self.dataset.labels, self.scores.suggested
-        if suggested is None:
+        """The commonest pairs of a label and another that is suggested for it, among the rejected rows.
+
+        With a sample, they are the heaviest cells of the noise matrix.
+        """
+        labels = self.dataset.labels
+        if self.figures and self.proof:
+            matrix = self.figures.by_label
+            given, other = matrix.true, matrix.given  # it is turned round
+            shares = matrix.pair_excess + matrix.diffuse_rate[given] * matrix.label_share[other]
+            counts = np.rint(shares * labels.counts[given])
+        elif self.scores.suggested is not None:
+            given, other, counts = self._suggested_pairs(self.scores.suggested)
+        else:
             return None
-        found = []
+        top = np.argsort(-counts, kind="stable")[:REPORTED_CONFUSIONS]
+        return [Confusion(labels.names[given[k]], labels.names[other[k]], int(counts[k])) for k in top if counts[k]]
+
+    def _suggested_pairs(self, suggested: Ints) -> tuple[Ints, Ints, Floats]:
+        labels, found = self.dataset.labels, []
         for part in slices(len(suggested)):
             given, other = labels.codes[part], suggested[part]
             differs = (other != given) & (other != UNLABELLED)
@@ -174,13 +188,7 @@ class SelectionRun:
             )
         pairs, counts = map(np.concatenate, zip(*found, strict=True))
         pairs, place = np.unique(pairs, return_inverse=True)
-        counts = np.bincount(place, counts)
-        top = np.argsort(-counts, kind="stable")[:REPORTED_CONFUSIONS]
-        given, other = np.divmod(pairs[top], labels.classes)
-        return [
-            Confusion(labels.names[j], labels.names[k], int(count))
-            for j, k, count in zip(given, other, counts[top], strict=True)
-        ]
+        return pairs // labels.classes, pairs % labels.classes, np.bincount(place, counts).astype(np.float64)
 
     def rejected(self) -> Ints:
         """The usable rows that were not selected: the most suspect first, and the undecided ones last."""

@@ -115,6 +115,11 @@ def test_the_figures_agree_with_each_other_and_with_the_answers(checked, fsr):
     assert (figures.interval is None) == (not checked)
 
 
+def test_the_noise_rate_is_settled_when_all_rows_are_trusted_or_checked():
+    scores, _, figures = follow(*answers(np.arange(3), np.arange(ROWS)))
+    assert [scores.noise_rate, *figures.interval] == pytest.approx([WRONG.mean()] * 3)
+
+
 def test_rows_of_no_class_are_wrong_and_lie_in_no_cell_of_the_matrix():
     _, _, figures = follow(*answers(np.arange(ROWS), truth=np.where(WRONG, NO_CLASS, CODES)))
     np.testing.assert_allclose(figures.by_label.table(np.arange(3)), np.diag(1 - NOISE), atol=1e-9)
@@ -139,7 +144,13 @@ def test_the_reports_follow_a_sample_that_finds_errors_which_the_features_hide(t
         assert each["noise_interval"][0] < noise < each["noise_interval"][1]
         assert each["estimated_noise_rate"] == pytest.approx(noise, abs=0.12)
         assert f'<td class="right">{100 * (1 - each["estimated_noise_rate"]):.0f}</td>' in page
-    assert re.search(r"Far over q +1 \(about \d\d% wrong in the list\).*--per-class", done.stderr)
+    assert re.search(r"Far over q +label 1 \(about \d\d% wrong in the list\).*--per-class", done.stderr)
+    noisiest = report["per_class"][1]
+    assert report["confusions"][0] == {
+        "label": "1",
+        "suggested_label": "2",
+        "rows": pytest.approx(noisiest["rows"] * noisiest["estimated_noise_rate"], abs=5),
+    }
     assert "Likely far over q" in page
     suspects = re.findall(r"<tr><td>(\d+)</td>", page[page.index('id="suspects"') : page.index('id="curve"')])
     assert suspects

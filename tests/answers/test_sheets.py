@@ -147,7 +147,8 @@ def test_every_method_can_be_verified(audit, tmp_path, method):
     assert clean[outcome.indices].mean() >= 0.88
     assert clean[outcome.indices].sum() > 0.9 * clean.sum()
     assert all((int(line["row"]) in outcome.indices) == (line["label"] == line["true_label"]) for line in lines)
-    assert report["estimated_noise_rate"] == audit.wrong(lines) / 300
+    assert report["estimated_noise_rate"] == pytest.approx(audit.wrong(lines) / 300, abs=0.04)
+    assert report["noise_interval"][0] < audit.wrong(lines) / 300 < report["noise_interval"][1]
     assert report["estimated_fsr"] == pytest.approx(1 - clean[outcome.indices].mean(), abs=0.03)
     assert (report["q"], report["details"]["verified"]["wrong"]) == (0.12, audit.wrong(lines))
 

@@ -154,12 +154,6 @@ def test_the_suspects_do_not_depend_on_which_of_the_later_errors_are_in_the_samp
     np.testing.assert_array_equal(second[~np.isin(second, [*rows, other])][:60], unchecked[:60])
 
 
-def test_the_noise_rate_agrees_with_the_trusted_answers():
-    data = world("rule")
-    found = data.select(3, 0, trusted=lambda rows: np.arange(ROWS))
-    assert found.scores.noise_rate == pytest.approx(1 - data.right.mean())
-
-
 def test_trusted_rows_beside_a_sample_keep_the_guarantee_and_are_final():
     data = world("rule")
     chosen = np.argsort(data.features[:, 5])[-100:]  # where the errors are

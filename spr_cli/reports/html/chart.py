@@ -101,15 +101,15 @@ def _ranked(run: SelectionRun) -> Ints:
 
 
 def _estimated(run: SelectionRun) -> Curve | None:
-    """The method's own, as trusted answers leave it. A sample has its own curve."""
+    """The method's own, as the answers leave it. It gives way to the lists that a sample tested."""
     curve = run.cut.curve
-    if curve is None or run.proof:
+    if run.proof and len(run.proof.ladder) > 1:
         return None
-    if run.figures:
+    if run.figures and (curve or run.proof):
         order = _ranked(run)
         kept = np.arange(1, len(order) + 1)
-        return _thinned("estimated", kept, np.cumsum(run.figures.doubt[order]) / kept)
-    return _thinned("estimated", curve.kept, curve.estimated_fsr)
+        return _thinned("checked" if run.proof else "estimated", kept, np.cumsum(run.figures.doubt[order]) / kept)
+    return None if curve is None else _thinned("estimated", curve.kept, curve.estimated_fsr)
 
 
 def _measured(run: SelectionRun) -> Curve | None:

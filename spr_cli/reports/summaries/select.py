@@ -64,7 +64,9 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
 
 def _far_over_q(run: SelectionRun) -> str | None:
     worst, more = run.far_over_q[:WORST_CLASSES], len(run.far_over_q) - WORST_CLASSES
-    named = ", ".join(f"{shorten(each.label)} (about {each.estimated_fsr:.0%} wrong in the list)" for each in worst)
+    named = ", ".join(
+        f"label {shorten(each.label)} (about {each.estimated_fsr:.0%} wrong in the list)" for each in worst
+    )
     return f"{named}{f', and {more:,} more' * (more > 0)}. {PER_CLASS}" if worst else None
 
 
