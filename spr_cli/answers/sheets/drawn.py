@@ -13,14 +13,14 @@ from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, key
 from spr_cli.answers.sheets.stamp import Pool, Stamp
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
-from spr_cli.core.messages import Message
+from spr_cli.core.messages import Message, as_flag
 from spr_cli.data import StoredLabels
 
 SUGGESTED, P_CLEAN = "suggested_label", "p_clean"
 SCORE_TABLE_ONLY = ("selected", "status")  # lines drawn at random from the table of scores are a fair sample
 FEW_LINES = 10  # so few may be blank at the end because they were hard
 FALSE_ALARM = 0.001
-FLAG = " --per-class"
+FLAG = f" {as_flag('per_class')}"  # for the commands that messages spell out
 
 
 def refuse_queue(name: str, columns: Collection[str]) -> None:
