@@ -156,7 +156,8 @@ class History:
                     "which asks only what is missing, or give the log as {option.trusted}."
                 )
                 raise InputError.of("sample_outgrown", text, sheet=self.sheet.name)
-            return [], [replace(blank, lines=answers)]
+            # Questions that followed another sheet's answers may not teach what that sheet tests.
+            return [], [replace(blank, lines=answers, late=any(entry.copied for entry in self.entries))]
         outside, asked = {line.row for line in look.earlier}, {line.row for line in look.asked}
         sample = replace(blank, lines=look.asked, gone=(), outside=tuple(outside), risk=look.risk)
         early = replace(blank, lines=[line for line in answers if line.row in outside])

@@ -302,3 +302,19 @@ def test_an_identifier_that_has_come_to_repeat_is_named_as_a_cause(frame):
     log = spr_cli.fix(frame, budget=30, ask=truthful(frame)).answers
     with pytest.raises(spr_cli.InputError, match="None may repeat"):
         spr_cli.fix(pd.concat([frame, frame], ignore_index=True), budget=0, answers=log)
+
+
+def test_identifiers_beside_the_labels_key_the_log(noisy, tmp_path):
+    np.save(tmp_path / "x.npy", noisy.features)
+    pd.DataFrame({"id": [f"T-{k}" for k in range(600)], "label": noisy.labels}).to_csv(tmp_path / "y.csv", index=False)
+    log = spr_cli.fix(tmp_path / "x.npy", tmp_path / "y.csv", budget=9, ask=lambda batch: [0] * len(batch)).answers
+    assert log.id.tolist() == [f"T-{row}" for row in log.row]
+
+
+def test_a_log_that_a_sample_taught_does_not_teach_what_that_sample_tests(frame):
+    sample = spr_cli.draw(frame, size=150).to_frame().assign(true_label=frame.really)
+    half = sample.assign(true_label=sample.true_label.where(np.arange(150) < 75))
+    log = spr_cli.fix(frame, budget=90, answers=half, ask=truthful(frame)).answers
+    log = log[~log.stamp.str.contains("look")]
+    alone, both = (spr_cli.select(frame, answers=each, guarantee="expected") for each in (sample, [sample, log]))
+    np.testing.assert_array_equal(*(np.delete(each.selected, log.row) for each in (alone, both)))

@@ -8,7 +8,7 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.text import shorten
 from spr_cli.data import StoredLabels
 from spr_cli.data.id_index import NOT_FOUND
-from spr_cli.data.id_sources import own_ids
+from spr_cli.data.id_sources import ids_of
 
 
 def unique_ids(given: StoredLabels) -> bool:
@@ -18,7 +18,7 @@ def unique_ids(given: StoredLabels) -> bool:
 
 def with_own_ids(given: StoredLabels) -> StoredLabels:
     """Where the user named no identifiers: with the data's own, if it has some that do more than count its lines."""
-    for column in own_ids(given.origins) if given.ids is None else ():
+    for column in ids_of(given) if given.ids is None else ():
         usable = not (column.guessed or column.counts_lines)
         if usable and unique_ids(keyed := replace(given, ids=column.stored, ids_name=column.name)):
             return keyed
