@@ -54,12 +54,13 @@ def judged(
     bias: Floats,
     labels: Ints,
     noise: Sequence[Floats | Ints],
+    lifts: Floats,
     rule: tuple[float, float, float],
 ) -> tuple[Floats, Ints, Ints, Ints, Floats]:
     """The twin is `KnockoffCounter._judged`. The `noise` is `by_label`; the `rule` α, least score and floor."""
     p_clean, suggested = np.empty(len(labels), np.float32), np.empty(len(labels), np.int32)
     cells, chances = np.empty((2, scores.size), np.int32), np.empty(scores.size, np.float32)
-    arrays = *_floats(scores, bias), _ints(labels), *noise, p_clean, suggested, *cells, chances
+    arrays = *_floats(scores, bias), _ints(labels), *noise, p_clean, suggested, *cells, chances, *_floats(lifts)
     passes = _kernel.judge(arrays, scale, LOWEST_LOGIT, *rule)
     knockoffs, rows = cells[:, :passes].astype(np.intp)
     return p_clean, suggested, knockoffs, rows, chances[:passes].copy()

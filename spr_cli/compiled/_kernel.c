@@ -141,11 +141,12 @@ static PyObject *judge(PyObject *module, PyObject *args) {
     out.knockoffs = INTS(classes * rows, OUT);
     out.rows = INTS(classes * rows, OUT);
     out.chances = FLOATS(classes * rows, OUT);
+    const float *lifts = FLOATS(classes, IN);
     check_under(labels, rows, classes);
     check_under(noise.starts, classes, pairs + 1);
     check_under(noise.true_class, pairs, classes);
     Py_ssize_t passes = 0;
-    RUN(passes = all_judged(&call.table, call.odds, labels, &noise, alpha, least_score, floor, &out));
+    RUN(passes = all_judged(&call.table, call.odds, labels, &noise, lifts, alpha, least_score, floor, &out));
     return end(&call, passes);
 }
 

@@ -183,8 +183,8 @@ typedef struct {
 } Judged;
 
 FOR_EACH_PROCESSOR static Py_ssize_t all_judged(const Table *table, Line *__restrict odds, const int32_t *labels,
-                                                const Noise *noise, float alpha, float least_score, float floor,
-                                                const Judged *out) {
+                                                const Noise *noise, const float *lifts, float alpha, float least_score,
+                                                float floor, const Judged *out) {
     Py_ssize_t passes = 0;
     for (Py_ssize_t start = 0; start < table->rows; start += STRIP) {
         const int count = rows_from(table, start);
@@ -202,10 +202,11 @@ FOR_EACH_PROCESSOR static Py_ssize_t all_judged(const Table *table, Line *__rest
             }
         }
         for (int j = 0; j < count; j++) label[j] = labels[start + j];
-        EACH_ROW alphas[j] = alphas[j] <= least_score ? 1 : alpha, total[j] = 1 / total[j];
+        EACH_ROW alphas[j] = alphas[j] <= least_score ? 1 : alpha;
         EACH_ROW bit[j] = (uint32_t)(j < count) << j;
         EACH_CLASS {
             const float diagonal = noise->diagonal[k], share = noise->share[k], own = diagonal - noise->rate[k] * share;
+            const float lift = lifts[k];
             uint32_t passing = 0;
             EACH_ROW of_label[j] = own * odds[k][j] + share * diffuse[j];
             for (int32_t pair = noise->starts[k]; pair < noise->starts[k + 1]; pair++) {
@@ -213,8 +214,9 @@ FOR_EACH_PROCESSOR static Py_ssize_t all_judged(const Table *table, Line *__rest
                 EACH_ROW of_label[j] += excess * confused[j];
             }
             EACH_ROW {
-                float right = diagonal * odds[k][j] / of_label[j];
-                chance[j] = (right < 1 ? right : 1) * (1 - alphas[j] * (1 - odds[k][j] * total[j]));
+                float right = diagonal * odds[k][j] / of_label[j], rest = total[j] - odds[k][j];
+                float lifted = (alphas[j] < 1 ? lift : 1) * odds[k][j];
+                chance[j] = (right < 1 ? right : 1) * (1 - alphas[j] * (rest / (rest + lifted)));
                 own_right[j] = label[j] == (int32_t)k ? right : own_right[j];
                 own_chance[j] = label[j] == (int32_t)k ? chance[j] : own_chance[j];
                 passing |= chance[j] >= floor ? bit[j] : 0;

@@ -57,8 +57,10 @@ BIAS_PULL = 1.0  # of each bias toward the log of its class's size, as a precisi
 
 # Hard rows
 ALPHA = 0.42  # the chance that the true class is a fresh draw from p; fitted by benchmarks/constants.py
+FAIR_SHARE = 0.1  # α was fitted on two to ten classes; a rarer class is not doubted for its rarity
 CONFIRMING = 0.25  # at most, of the way from chance to the surest rows: agreement that shows rows to be of some class
 FAR_ABOVE_CHANCE = 10.0  # times chance shows it too, if the scorer promises no more than that
+KEPT_PROMISE = 0.5  # rows that keep more of it are mostly of some class, and the softmax is merely too sure
 UNEVEN = 0.2  # anchors and far rows that differ by this share of the noise rule out evenly spread errors
 TELLING_CLASSES = (5, 9)  # among five classes none is far from the others; from nine, far rows count in full
 

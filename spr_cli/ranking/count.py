@@ -12,7 +12,7 @@ from spr_cli.core.linear.orders import first_class
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking.noise.calibration import Calibration
-from spr_cli.ranking.noise.hard_rows import HardRows
+from spr_cli.ranking.noise.hard_rows import HardRows, allowance
 from spr_cli.ranking.noise.matrix import NoiseMatrix
 from spr_cli.ranking.scorers.protocol import Scorer, by_fold
 
@@ -153,21 +153,22 @@ class KnockoffCounter:
 
     def _judged(self, scores: Floats, labels: Ints) -> tuple[Floats, Ints, Ints, Ints, Floats]:
         """Each row's p_clean and suggestion. Then, for each label that passes on a row: the label, row and chance."""
+        hard = self.hard_rows
+        lifts = np.ones(len(scores), np.float32) if hard.lifts is None else hard.lifts
         if compiled.BUILT:
-            calibration, rule = self.calibration, (self.hard_rows.alpha, self.hard_rows.least_score, self.floor)
-            return compiled.judged(
-                scores, calibration.scale, calibration.bias, labels, calibration.noise.by_label, rule
-            )
+            fit, rule = self.calibration, (hard.alpha, hard.least_score, self.floor)
+            return compiled.judged(scores, fit.scale, fit.bias, labels, fit.noise.by_label, lifts, rule)
         noise, size, floor = self.calibration.noise, len(labels), np.float32(self.floor)
-        odds, alphas = self.calibration.odds(scores), self.hard_rows.alphas(scores.max(axis=0))
+        odds, alphas = self.calibration.odds(scores), hard.alphas(scores.max(axis=0))
         total = odds.sum(axis=0)
         right = noise.label_chances(odds)  # classes by rows; below, the chance that each label would be right under M
         np.divide(odds, right, out=right)
         right *= noise.diagonal.astype(np.float32)[:, None]
 
         def p_clean_of(cells: Ints, rows: Ints | slice) -> Floats:
-            doubt = 1 - odds.take(cells) / total[rows]
-            p_clean: Floats = np.minimum(right.take(cells), 1) * (1 - alphas[rows] * doubt)
+            own = odds.take(cells)
+            missed = allowance(own, total[rows] - own, lifts[cells // size], alphas[rows])
+            p_clean: Floats = np.minimum(right.take(cells), 1) * (1 - missed)
             return p_clean
 
         own = labels * size + np.arange(size)

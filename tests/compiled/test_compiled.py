@@ -67,6 +67,8 @@ def test_odds_slopes_and_evidence_equal_their_twins(shape, spread, both):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_judging_equals_its_twin(shape, hard, floor, both):
     calibration, scores, labels = case(*shape)
+    if hard.alpha == 0.3:
+        hard = replace(hard, lifts=np.geomspace(1, 500, len(scores), dtype=np.float32))
     counter = KnockoffCounter(None, calibration, hard, (), floor, False)
 
     def judged():
@@ -139,9 +141,9 @@ def test_wrong_sizes_and_indices_are_refused_before_any_is_used():
         with pytest.raises(ValueError, match=r"out of range|size"):
             calibration.evidence(scores, wrong, limits)
         with pytest.raises(ValueError, match=r"out of range|size"):
-            compiled.judged(scores, 1, limits, wrong, noise.by_label, rule)
+            compiled.judged(scores, 1, limits, wrong, noise.by_label, limits, rule)
     with pytest.raises(ValueError, match="out of range"):
-        compiled.judged(scores, 1, limits, labels, replace(noise, true=noise.true + 5).by_label, rule)
+        compiled.judged(scores, 1, limits, labels, replace(noise, true=noise.true + 5).by_label, limits, rule)
     with pytest.raises(ValueError, match="size"):
         calibration.odds(scores[1:])
     with pytest.raises(ValueError, match="size"):

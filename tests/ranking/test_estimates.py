@@ -33,6 +33,7 @@ def drawn(seed, rate, classes=10, rows=4000, spread=3.5):
 @pytest.mark.parametrize(("assume", "q"), [("hard-rows", 0.1), ("class-noise", 0.03)])
 def test_estimated_fsr_follows_the_formula_of_the_docs(assume, q):
     features, codes, _ = drawn(0, 0.3, classes=6, spread=2.8)
+    codes = np.where((codes == 5) & (np.arange(4000) % 5 < 3), 4, codes)  # a label with under a tenth of the rows
     labels = Labels(codes, tuple("abcdef"))
     assigned = assign_folds(ArrayRows(features), labels, np.random.default_rng(0), RUNNER)
     model = fit_model(assigned, labels, RUNNER)
@@ -45,7 +46,9 @@ def test_estimated_fsr_follows_the_formula_of_the_docs(assume, q):
     matrix = decision.scores.noise.table(every)
     unconfirmed = (scores.max(axis=1) <= model.noise.hard_rows.least_score) & (assume == "hard-rows")
     alpha = np.where(unconfirmed, 1, decision.scores.details["alpha"])[:, None]
-    right = np.diag(matrix) * p / (p @ matrix) * (1 - alpha * (1 - p))
+    shares = np.bincount(codes) / 4000
+    lifted = p * np.where(alpha == 1, 1, np.maximum((0.1 / 0.9) / (shares / (1 - shares)), 1))
+    right = np.diag(matrix) * p / (p @ matrix) * (1 - alpha * (1 - lifted / (lifted + 1 - p)))
     p_clean, passes = right[np.arange(4000), codes], right >= decision.cut.threshold
     counts = []
     for noise in scenarios(model.noise.anchors, per_class=False):
@@ -122,7 +125,8 @@ def test_a_chance_that_rounds_onto_the_threshold():
 
 
 @pytest.mark.parametrize(
-    ("agreement", "sureness", "unconfirmed"), [(0.1, 0.13, False), (0.05, 0.5, True), (0.0, 0.001, True)]
+    ("agreement", "sureness", "unconfirmed"),
+    [(0.1, 0.13, False), (0.06, 0.13, False), (0.05, 0.5, True), (0.0, 0.001, True)],
 )
 def test_among_many_classes_rows_of_no_class_are_overrated_or_near_chance(agreement, sureness, unconfirmed):
     rng, classes, rows = np.random.default_rng(0), 1000, 60_000

@@ -9,12 +9,13 @@ from spr_cli.core.labels import Labels
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import subset
 from spr_cli.ranking.consensus.fit import Consensus
+from spr_cli.ranking.constants import ALPHA
 from spr_cli.ranking.count import Count
 from spr_cli.ranking.decision import Decision
 from spr_cli.ranking.judge import NO_CLASS_LEARNT
+from spr_cli.ranking.noise.hard_rows import allowance, lifts_of
 from spr_cli.ranking.threshold import WeightedSettings, cut_at_q, unjudged
 
-ALPHA = 0.5  # the chance that all the votes on a row miss together, and its class is a fresh draw from the features
 ASSUMPTIONS = {
     "hard-rows": "Annotators may err together on rows whose class the features leave in doubt. "
     "Their errors are otherwise independent, and do not follow the features.",
@@ -34,7 +35,8 @@ def select_consensus(
         return Decision(scores, replace(cut, assumption=assumption))
     posterior, prior = consensus.posterior[rows[judged]], consensus.prior[rows[judged]]
     alpha = ALPHA if settings.assume == "hard-rows" else 0.0
-    p_clean, known = (posterior * (1 - alpha * (1 - prior))).clip(0, 1), Labels(labels.codes[judged], labels.names)
+    known = Labels(labels.codes[judged], labels.names)
+    p_clean = (posterior * (1 - allowance(prior, 1 - prior, lifts_of(known.counts)[known.codes], alpha))).clip(0, 1)
     count = Count.of_chances(p_clean, known.codes, known, settings.min_confidence, settings.per_class)
     scores, cut = cut_at_q(count, known, 1, settings).among(judged, len(rows))
     scores = replace(
@@ -48,8 +50,8 @@ def select_consensus(
     return Decision(scores, replace(cut, assumption=assumption, details={}))
 
 
-def _weak_features(allowance: Floats, prior: Floats) -> tuple[Message, ...]:
-    if allowance.mean() < COSTLY_ALLOWANCE:
+def _weak_features(lost: Floats, prior: Floats) -> tuple[Message, ...]:
+    if lost.mean() < COSTLY_ALLOWANCE:
         return ()
     text = (
         "The features are weak: they give the consensus a chance of only {chance:.0%} on average, so they cannot "
