@@ -79,8 +79,13 @@ def _expected_wrong(p_clean: Floats, labels: Labels, rows: Mask | None = None) -
 
 
 def _knockoff_count(count: Count, copies: float) -> Floats:
-    """The worst scenario's count, plus its standard error, plus one row."""
-    worst: Floats = copies + (np.maximum(count.wrong, 0) + np.sqrt(count.variance)).max(axis=0)
+    """The worst scenario's count, plus its standard error, plus one row.
+
+    That margin is the whole list's, and classes share it. A small class could never afford a whole one of its own.
+    """
+    error = count.variance / np.sqrt(count.variance.sum(axis=1, keepdims=True) + 1e-30)
+    share = (count.kept + 1e-9) / (count.kept + 1e-9).sum(axis=0)
+    worst: Floats = copies * share + (np.maximum(count.wrong, 0) + error).max(axis=0)
     return worst
 
 

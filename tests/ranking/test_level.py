@@ -12,6 +12,7 @@ from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking import WeightedSettings, folds, sample, threshold
 from spr_cli.ranking.judge import Assigned, Unread, judge
 from spr_cli.ranking.model import MIN_CLASS_ROWS, fit_model
+from spr_cli.ranking.noise import hard_rows, overlaps
 
 pytestmark = pytest.mark.filterwarnings("ignore::spr_cli.SprWarning")
 Q = 0.05
@@ -116,6 +117,32 @@ def test_per_class_holds_q_in_a_class_that_the_total_would_hide():
     assert np.mean(worst[True]) <= Q < np.mean(worst[False])
 
 
+def many_classes(classes, each, spread):
+    rng = np.random.default_rng(0)
+    truth = rng.permutation(np.arange(classes * each) % classes)
+    features = spread * rng.standard_normal((classes, 64))[truth] + rng.standard_normal((len(truth), 64))
+    return features, np.where(rng.random(len(truth)) < 0.3, rng.integers(classes, size=len(truth)), truth), truth
+
+
+def test_a_label_far_above_chance_is_kept_though_it_seldom_comes_first(monkeypatch):
+    draws = [many_classes(400, 30, 0.48)]
+    fsr, recall = mean_fsr_and_recall(draws)
+    assert fsr <= Q
+    assert recall > 0.8
+
+    monkeypatch.setattr(hard_rows, "FAIR_SHARE", 0)
+    assert mean_fsr_and_recall(draws)[1] < 0.6
+
+
+def test_per_class_keeps_classes_too_small_for_a_margin_of_their_own():
+    features, labels, truth = many_classes(60, 20, 1)
+    rows = kept(features, labels, q=Q, per_class=True)
+    sizes = np.bincount(labels[rows], minlength=60)
+    assert np.mean(np.bincount(labels[rows], (labels != truth)[rows], 60) / np.maximum(sizes, 1)) <= Q
+    assert np.count_nonzero(sizes) == 60
+    assert sizes.sum() > 0.8 * (labels == truth).sum()
+
+
 def test_a_sampled_fit_holds_q_and_keeps_a_rare_class(monkeypatch):
     monkeypatch.setattr(sample, "SAMPLE_ROWS", 2000)
     features, labels, truth = overlapping(0, "pair", rows=30_000, dims=40, rate=0.1, spread=4)
@@ -157,12 +184,21 @@ def test_weak_features_get_a_warning():
         spr_cli.select(*overlapping(0, "uniform", rows=4000, spread=1)[:2], q=0.4)
 
 
-@pytest.mark.parametrize(("seed", "warning"), [(0, "lose most of their rows: '[06]'"), (1, "typical rows of '0', '6'")])
+@pytest.mark.parametrize(
+    ("seed", "warning"), [(0, "lose most of their rows: '[06]'"), (1, "for one class.*'0' and '6'")]
+)
 def test_classes_that_look_alike_get_a_warning(seed, warning):
     features, labels, _ = overlapping(seed, "uniform", rows=4000, rate=0.1, spread=5)
     assert not spr_cli.select(features, labels).warnings
     with pytest.warns(spr_cli.SprWarning, match=warning):
         spr_cli.select(features, np.where((labels == 0) & (np.arange(4000) % 2 == 0), 6, labels), seed=seed)
+
+
+def test_classes_that_look_alike_get_a_warning_where_no_overlap_is_shown(monkeypatch):
+    monkeypatch.setattr(overlaps, "APART", 0.5)
+    features, labels, _ = overlapping(1, "uniform", rows=4000, rate=0.1, spread=5)
+    with pytest.warns(spr_cli.SprWarning, match="typical rows of '0', '6'"):
+        spr_cli.select(features, np.where((labels == 0) & (np.arange(4000) % 2 == 0), 6, labels), seed=1)
 
 
 def test_fifty_rows_get_a_sound_list():
