@@ -183,11 +183,17 @@ def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Flo
         proof=proof,
         look=look.entry.look,
         given_error_rate=float(before),
-        warnings=tuple(_doubts(cut, sample, look, guarantee)),
+        warnings=tuple(_doubts(cut, proof, sample, look, guarantee)),
     )
 
 
-def _doubts(cut: Cut, sample: Sample, look: Look, guarantee: Guarantee) -> Iterator[Message]:
+def _doubts(cut: Cut, proof: Proof, sample: Sample, look: Look, guarantee: Guarantee) -> Iterator[Message]:
+    if guarantee.per_class and look.topped_up and proof.checked == len(sample.rows):
+        text = (
+            "The data or {option.seed} has changed since {rows:,} answers topped up the small classes, so those "
+            "correct their own rows but prove nothing. Run this as it was then, or with a budget of questions."
+        )
+        yield Message("top_up_unused", text, rows=len(look.topped_up))
     yield from cut.warnings
     if cut.refusal and guarantee.per_class:
         yield cut.refusal

@@ -75,6 +75,8 @@ def test_the_top_up_proves_only_for_the_labels_that_it_was_drawn_by():
     lines = history.sheet.lines
     broken = replace(history, sheet=replace(history.sheet, lines=lines[:uniform] + lines[uniform + 1 :]))
     assert outcome(broken).proof.checked == uniform
+    runs = outcome(history), outcome(history, per_class=False), outcome(history, frozen=other), outcome(broken)
+    assert [any(each.kind == "top_up_unused" for each in run.warnings) for run in runs] == [False, False, True, True]
 
 
 def test_the_log_gives_the_same_proof_again(make_noisy, tmp_path):
