@@ -60,9 +60,13 @@ def fix_summary(run: FixRun, checker: str | None, written: str) -> Summary:
     else:
         headline += f"About {left.estimate:.1%} are still wrong: at most {rounded_up(left.bound)}, {sure}."
         holds = f"at most {rounded_up(listed.bound or 0)} wrong, {sure}"
-        if run.basis == "expected" or promise.per_class:
-            how = " in each class" * promise.per_class + " on average" * (run.basis == "expected")
-            holds = f"at most {percent(promise.q)} wrong{how}; these are {holds}"
+        how = " in each class" * promise.per_class + " on average" * (run.basis == "expected")
+        promised = f"at most {percent(promise.q)} wrong{how}"
+        # The smaller of two bounds is no bound, so one that the headline outdoes is left out and not lowered.
+        if (listed.bound or 0) * selected > left.bound * np.count_nonzero(run.codes != UNLABELLED) + 0.5:
+            holds = promised if run.basis == "expected" else f"{promised}, {sure}"
+        elif how:
+            holds = f"{promised}; these are {holds}"
     changes = (
         f"{shorten(each.label)} -> {shorten(each.new_label or NO_CLASS_ANSWER)} ({len(each.rows):,})"
         for each in run.changes[:NAMED_CHANGES]

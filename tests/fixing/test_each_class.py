@@ -12,9 +12,10 @@ from spr_cli.answers.log import History
 from spr_cli.answers.proof import Guarantee
 from spr_cli.answers.sheets.read import Sheet
 from spr_cli.data import dataset_from_arrays
-from spr_cli.fixing.result import conclude
+from spr_cli.fixing.result import Claim, conclude
 from spr_cli.fixing.sitting import Sitting
 from spr_cli.ranking.decision import Cut
+from spr_cli.reports.fix import fix_summary
 
 pytestmark = pytest.mark.filterwarnings("ignore::spr_cli.SprWarning")
 ROWS, Q = 500, 0.15
@@ -92,3 +93,11 @@ def test_the_log_gives_the_same_proof_again(make_noisy, tmp_path):
     assert first.selected.sum() > 400
     assert (again.selected == first.selected).all()
     assert "in each class" in " ".join(again.summary.split())
+
+
+@pytest.mark.parametrize(("bound", "shown"), [(0.04, True), (0.06, False)])
+def test_the_summary_gives_no_bound_for_the_list_that_the_one_for_all_labels_outdoes(bound, shown):
+    run = replace(outcome(sit(0)), selected=np.ones(ROWS, bool), everything=Claim(0.01, 0.05), listed=Claim(0, bound))
+    fact = dict(fix_summary(run, None, "").facts)["Selected"]
+    assert "at most 15% wrong in each class on average" in fact
+    assert (f"{bound:.0%}" in fact) == shown
