@@ -30,6 +30,13 @@ def span(interval: tuple[float, float]) -> str:
     return f"{low:.1f}% to {high:.1f}%"
 
 
+def how_wrong(figures: ClassFigures) -> str:
+    """Of a class that is likely far over q."""
+    if figures.vague and figures.noise_interval:
+        return f"{span(figures.noise_interval)} of its rows are wrong"
+    return f"about {figures.estimated_fsr:.0%} wrong in the list"
+
+
 def select_report(run: SelectionRun, inputs: Mapping[str, object]) -> dict[str, object]:
     """Estimates are named estimated_*; the other rates are measured. `inputs` are the sources as they were given."""
     dataset = run.dataset

@@ -27,6 +27,7 @@ from spr_cli.tuning.measures import Measured, measure
 
 REPORTED_CONFUSIONS = 20
 FAR_OVER = 1.5  # times q
+VAGUE = 0.6  # the width of an interval that a handful of answers give
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class ClassFigures:
     estimated_noise_rate: float | None
     noise_interval: tuple[float, float] | None
     measured: Measured | None
+
+    @property
+    def vague(self) -> bool:
+        """Whether its answers say so little that people are shown the interval, and no estimate."""
+        return bool(self.noise_interval and self.noise_interval[1] - self.noise_interval[0] > VAGUE)
 
 
 @dataclass(frozen=True)

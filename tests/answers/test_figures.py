@@ -157,3 +157,17 @@ def test_the_reports_follow_a_sample_that_finds_errors_which_the_features_hide(t
     assert not set(map(int, suspects)) & set(rows.tolist())
 
     assert spr_cli.select(features, labels, jobs=1).noise_interval is None
+
+
+def test_a_class_with_two_answers_is_shown_with_its_interval_and_no_estimate(tmp_path):
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(np.repeat([0, 1, 2], [290, 290, 20]))
+    features = rng.standard_normal((600, 6)) + 4 * np.eye(6)[labels]
+    rows = np.r_[rng.choice(np.flatnonzero(labels < 2), 78, replace=False), np.flatnonzero(labels == 2)[[4, 14]]]
+    (sheet := tmp_path / "s.csv").write_text("row,true_label\n" + "".join(f"{k},{labels[k] % 2}\n" for k in rows))
+    reports = [tmp_path / "r.json", tmp_path / "r.html"]
+    found = spr_cli.select(features, labels, verified=sheet, guarantee="expected", min_confidence=0, report=reports)
+    rare = json.loads(reports[0].read_text())["per_class"][2]
+    for text in (found.summary, reports[1].read_text()):
+        assert "15.8% to 100.0% of its rows are wrong" in " ".join(text.split())
+        assert f"{rare['estimated_noise_rate']:.1%}" not in re.sub('title="[^"]*"', "", text)

@@ -10,7 +10,7 @@ from spr_cli.reports.html.annotators import annotator_table
 from spr_cli.reports.html.content import row_contents
 from spr_cli.reports.html.files import file_table
 from spr_cli.reports.html.templates import render
-from spr_cli.reports.select import PER_CLASS, UNCHECKED, span
+from spr_cli.reports.select import PER_CLASS, UNCHECKED, how_wrong, span
 from spr_cli.selection.select import SelectionRun
 
 IMAGE_SIDE = 224
@@ -28,6 +28,7 @@ def write_html(file: IO[bytes], run: SelectionRun, command: str, show: Sequence[
         command=command,
         unchecked=UNCHECKED,
         per_class=PER_CLASS,
+        how_wrong=how_wrong,
         noise_interval=span(run.noise_interval) if run.noise_interval else None,
         labelled=len(run.dataset.index),
         ranked=bool(judged.size and judged.min() < judged.max()),  # a method may give up before it ranks the rows

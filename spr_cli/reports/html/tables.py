@@ -55,10 +55,13 @@ def class_table(run: SelectionRun) -> Table:
         Column("Rows", [count(each.rows) for each in classes]),
         *(kept if run.selected else ()),
         Column("Undecided", [count(each.undecided) if each.undecided else EMPTY for each in classes]),
-        Column("Estimated noise", [share(each.estimated_noise_rate) for each in classes]),
+        Column("Estimated noise", [share(None if each.vague else each.estimated_noise_rate) for each in classes]),
         Column("Interval", [span(each.noise_interval) if each.noise_interval else EMPTY for each in classes]),
         Column("Measured noise", [share(each.noise_rate) for each in measured]),
-        Column("Estimated FSR", [share(each.estimated_fsr if each.selected else None) for each in classes]),
+        Column(
+            "Estimated FSR",
+            [share(each.estimated_fsr if each.selected and not each.vague else None) for each in classes],
+        ),
         Column("Measured FSR", [share(each.fsr if each.selected else None) for each in measured]),
         Column("Measured recall", [share(each.recall if run.selected else None) for each in measured]),
     ]

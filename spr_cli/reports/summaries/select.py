@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from spr_cli.core.text import printable, shorten
 from spr_cli.data import Dataset
-from spr_cli.reports.select import PER_CLASS, UNCHECKED, span
+from spr_cli.reports.select import PER_CLASS, UNCHECKED, how_wrong, span
 from spr_cli.reports.summaries import describe_measured
 from spr_cli.reports.summaries.layout import Summary, percent, table
 from spr_cli.selection.per_file import FileFigures, worst_first
@@ -64,9 +64,7 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
 
 def _far_over_q(run: SelectionRun) -> str | None:
     worst, more = run.far_over_q[:WORST_CLASSES], len(run.far_over_q) - WORST_CLASSES
-    named = ", ".join(
-        f"label {shorten(each.label)} (about {each.estimated_fsr:.0%} wrong in the list)" for each in worst
-    )
+    named = ", ".join(f"label {shorten(each.label)} ({how_wrong(each)})" for each in worst)
     return f"{named}{f', and {more:,} more' * (more > 0)}. {PER_CLASS}" if worst else None
 
 
@@ -78,9 +76,9 @@ def _worst_classes(run: SelectionRun) -> list[str]:
         "Worst classes": [shorten(figures.label) for figures in worst],
         "rows": [f"{figures.rows:,}" for figures in worst],
         "kept": [percent(figures.selected / figures.rows) for figures in worst],
-        "est. noise": [percent(figures.estimated_noise_rate) for figures in worst],
+        "est. noise": [percent(None if figures.vague else figures.estimated_noise_rate) for figures in worst],
         "interval": [span(figures.noise_interval) if figures.noise_interval else "-" for figures in worst],
-        "est. FSR": [percent(figures.estimated_fsr if run.proof else None) for figures in worst],
+        "est. FSR": [percent(figures.estimated_fsr if run.proof and not figures.vague else None) for figures in worst],
         "FSR": [percent(figures.measured.fsr if figures.measured else None) for figures in worst],
         "recall": [percent(figures.measured.recall if figures.measured else None) for figures in worst],
     }
