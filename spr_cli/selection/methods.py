@@ -83,6 +83,8 @@ def lost_classes(
     noise = scores.class_noise_rates
     # A class that the features cannot tell from another looks like pure noise, so noise excuses only so much.
     due = usual if noise is None else np.fmax(judged * (1 - noise), LEAST_DUE * usual)
+    if cut.class_fsr is not None and any(each.kind == "classes_not_proved" for each in cut.warnings):
+        due = due * (cut.class_fsr > 0)  # the others lack answers and not features, as that warning says
     lost = np.flatnonzero((due >= fewest) & (kept < due / 2))
     if not len(lost):
         return []

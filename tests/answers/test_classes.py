@@ -187,6 +187,7 @@ def test_a_class_that_is_not_proved_keeps_its_confirmed_rows_and_the_advice_mend
     assert set(frame.ticket[found.selected & (frame.label == "fraud")]) == set(confirmed)
     (advice,) = told(found, "are not proved")
     assert "'fraud'" in advice
+    assert not told(found, "lose most of their rows")
     longer = filled(frame, size=int(re.search(r"--size (\d+)", advice)[1]), answers=sheet)
     assert set(sheet.id) < set(longer.id)
     assert not told(proved(frame, [sheet, longer], per_class=True), "are not proved")
