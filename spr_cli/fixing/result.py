@@ -131,12 +131,27 @@ def _sample(run: FixRun, look: Look, lines: Sequence[Line], frozen: Ints) -> Sam
     return Sample(rows, right, run.answered[rows] & ~right, run.codes[rows], outside, look.risk)
 
 
-def _cut(run: FixRun, look: Look, sample: Sample, frozen: Ints, chance: Floats) -> tuple[Cut, Proof]:
+def _topped_up(run: FixRun, look: Look, sample: Sample, frozen: Ints) -> Sample:
+    """With the rows that were added within the classes, if they are a sample of these."""
+    lines = look.within_classes(frozen) if run.guarantee.per_class else []
+    rows = [line.row for line in lines]
+    if len(rows) <= len(sample.rows) or len(unasked(look.keys, look.entry.salt, look.pool, rows, frozen)):
+        return sample
+    return replace(_sample(run, look, lines, frozen), per_class=True)
+
+
+def _still_wrong(sample: Sample, frozen: Ints, unanswered: Mask) -> float:
+    """Each unanswered row is taken to be like the sample, or like its own class's part after a top-up."""
+    strata = frozen * sample.per_class
+    heard, wrong = (
+        np.bincount(strata[sample.rows], said, strata.max() + 1) for said in (sample.right | sample.wrong, sample.wrong)
+    )
+    rates = np.where(heard, wrong / np.maximum(heard, 1), wrong.sum() / heard.sum())
+    return float(rates[strata[unanswered]].sum())
+
+
+def _cut(run: FixRun, sample: Sample, frozen: Ints, chance: Floats) -> tuple[Cut, Proof]:
     guarantee, outside = run.guarantee, sample.outside
-    if guarantee.per_class:
-        lines = look.within_classes(frozen)
-        if not len(unasked(look.keys, look.entry.salt, look.pool, [line.row for line in lines], frozen)):
-            sample = _sample(run, look, lines, frozen)
     eligible, confirmed = ~np.isnan(chance), np.zeros(len(frozen), bool)
     eligible[outside] = False
     order = np.flatnonzero(eligible)
@@ -152,9 +167,10 @@ def _cut(run: FixRun, look: Look, sample: Sample, frozen: Ints, chance: Floats) 
 
 def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Floats) -> FixRun:
     given, guarantee, answered = history.given, run.guarantee, run.answered
-    sample = _sample(run, look, look.asked, frozen)  # the uniform part, which alone speaks for all labels
+    sample = _sample(run, look, look.asked, frozen)  # the uniform part, which alone bounds all labels
     rows, right, outside = sample.rows, sample.right, sample.outside
-    cut, proof = _cut(run, look, sample, frozen, chance)
+    whole = _topped_up(run, look, sample, frozen)
+    cut, proof = _cut(run, whole, frozen, chance)
     selected = (cut.selected & ~answered) | run.selected
     scale = min(int(cut.selected.sum()) / max(int(selected.sum()), 1), 1)
     listed = (
@@ -164,10 +180,10 @@ def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Flo
     )
 
     labelled, written = given.codes != UNLABELLED, max(int((run.codes != UNLABELLED).sum()), 1)
-    wrong, heard = int(sample.wrong.sum()), len(rows) - sample.unanswered
+    wrong, estimate = int(sample.wrong.sum()), _still_wrong(whole, frozen, labelled & ~answered)
     unanswered, passed = int((labelled & ~answered).sum()), int((labelled & ~answered)[outside].sum())
     most = most_in_pool(len(look.pool), len(rows), int((~right).sum()), (1 - guarantee.confidence) * look.risk)
-    everything = Claim(wrong / heard * unanswered / written, min(most - wrong + passed, unanswered) / written)
+    everything = Claim(estimate / written, min(most - wrong + passed, unanswered) / written)
     # The changes, put right by how far the sample's answers differ from the model's: the difference estimator.
     heard_rows = rows[answered[rows]]
     missed = run.changed[heard_rows].mean() - (frozen != given.codes)[heard_rows].mean()
@@ -183,12 +199,12 @@ def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Flo
         proof=proof,
         look=look.entry.look,
         given_error_rate=float(before),
-        warnings=tuple(_doubts(cut, proof, sample, look, guarantee)),
+        warnings=tuple(_doubts(cut, whole, look, guarantee)),
     )
 
 
-def _doubts(cut: Cut, proof: Proof, sample: Sample, look: Look, guarantee: Guarantee) -> Iterator[Message]:
-    if guarantee.per_class and look.topped_up and proof.checked == len(sample.rows):
+def _doubts(cut: Cut, sample: Sample, look: Look, guarantee: Guarantee) -> Iterator[Message]:
+    if guarantee.per_class and look.topped_up and not sample.per_class:
         text = (
             "The data or {option.seed} has changed since {rows:,} answers topped up the small classes, so those "
             "correct their own rows but prove nothing. Run this as it was then, or with a budget of questions."

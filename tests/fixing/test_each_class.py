@@ -55,8 +55,8 @@ def test_each_class_holds_q_and_the_figures_for_all_labels_stay_right():
     assert Q / 4 < np.mean(held) < Q + 2.5 * stats.sem(held) < np.mean(unheld)
     wrong, estimate, bound = np.transpose([(np.mean(x.codes != TRUTH), *vars(x.everything).values()) for x in runs])
     assert (wrong > bound).sum() <= stats.binom.ppf(0.995, len(runs), 0.3 / 2)
-    # The top-up puts right more than its share of the errors, which can only make the estimate too high.
-    assert np.mean(wrong) - 0.01 < np.mean(estimate) < np.mean(wrong) + 0.03
+    assert abs(np.mean(estimate - wrong)) < 3 * stats.sem(estimate - wrong)
+    assert all(run.everything.estimate > 0 for run in runs if run.proof.wrong)
 
 
 def test_the_top_up_evens_the_classes_and_resumes():
