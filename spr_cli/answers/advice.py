@@ -107,7 +107,7 @@ def unproved_classes(
         hopeless=labels.mention(hopeless),
         needs=", ".join(f"{wanted[code]:,} for {labels.mention([code])} (it has {checked[code]:,})" for code in most),
         size=size,
-        budget=_round_up(2 * size + 1),
+        budget=min(_round_up(2 * size + 1), len(labels.codes)),
     )
 
 

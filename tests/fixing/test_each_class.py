@@ -101,3 +101,8 @@ def test_the_summary_gives_no_bound_for_the_list_that_the_one_for_all_labels_out
     fact = dict(fix_summary(run, None, "").facts)["Selected"]
     assert "at most 15% wrong in each class on average" in fact
     assert (f"{bound:.0%}" in fact) == shown
+
+
+def test_the_advised_budget_is_no_more_than_the_rows():
+    run = conclude(learner(), sit(0, 9), Guarantee("confident", 0.02, 0.95, per_class=True), Cut(FROZEN < 0))
+    assert [each.fields["budget"] for each in run.warnings] == [ROWS]
