@@ -19,6 +19,9 @@ EXTREME = 8.0  # rows this many times longer than most are clipped, so that one 
 RIDGE = 0.04  # on the correlations, so that directions with no variance count for nothing
 RIDGE_PER_SHAPE = 8.0  # times d/n: a covariance from few rows is trusted less
 WITHIN_CLASS = 0.5  # the within-class covariance alone makes the scores overconfident
+LEAST_SPREAD = (
+    1.0  # of the class means, in a row's variance: if chance explains them all, they are not shrunk to nothing
+)
 REFITS = 3  # each wins less than the one before
 SETTLED = 0.01  # with a smaller share of labels in doubt, a refit has nothing to win
 LEAST_WEIGHT = 0.02  # so that no class loses all its rows

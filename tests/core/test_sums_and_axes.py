@@ -42,5 +42,5 @@ def test_each_way_finds_the_axes_of_the_standardised_columns(svd):
 def test_whitening_survives_correlations_that_rounding_made_impossible():
     gram = np.array([[1, 1.2], [1.2, 1]]) * 100
     moments = Moments(gram, np.zeros(2), np.zeros((1, 2)), np.array([100]), slice(None))
-    _, matrix = whitening(moments, 1e-6, 0.04, 0)
+    _, matrix, _ = whitening(moments, 1e-6, 0.04, 0)
     assert np.allclose(np.linalg.eigvalsh(np.linalg.inv(matrix @ matrix.T)), [0.04, 2.24], atol=1e-4)

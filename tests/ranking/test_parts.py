@@ -68,10 +68,13 @@ def test_scores_are_those_of_ridged_discriminant_analysis(dims, classes, make_no
     model = discriminant.Whitening.of(Moments.of(x)).fit(members @ x, members.sum(axis=1))
 
     z = (x - x.mean(axis=0)) / x.std(axis=0)
-    means = members @ z / members.sum(axis=1, keepdims=True)
-    share = discriminant.WITHIN_CLASS
-    covariance = share * np.cov((z - means[data.labels]).T, bias=True) + (1 - share) * np.cov(z.T, bias=True)
-    covariance += (discriminant.RIDGE + discriminant.RIDGE_PER_SHAPE * dims / 900) * np.eye(dims)
+    sizes, total = members.sum(axis=1), np.cov(z.T, bias=True)
+    ridged = total + (discriminant.RIDGE + discriminant.RIDGE_PER_SHAPE * dims / 900) * np.eye(dims)
+    means, chance = members @ z / sizes[:, None], np.trace(np.linalg.solve(ridged, total)) / (sizes + 1)
+    spread = max((np.diag(means @ np.linalg.solve(ridged, means.T)) - chance).clip(0).mean(), 1)
+    believed = spread / (spread + chance)
+    means *= (believed / np.sort(believed)[classes // 2]).clip(max=1)[:, None]
+    covariance = ridged - discriminant.WITHIN_CLASS * (means.T * sizes / 900) @ means
     directions = np.linalg.solve(covariance, means.T).T
     expected = directions @ z.T - (directions * means).sum(axis=1)[:, None] / 2
     assert np.allclose(model.scores(x.astype(np.float32)), expected, atol=1e-3)

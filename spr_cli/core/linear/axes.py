@@ -43,8 +43,8 @@ class PrincipalAxes:
         return cls(mean, weights, values, standard.T @ (vectors / np.sqrt(values)))
 
 
-def whitening(moments: Moments, constant: float, ridge: float, ridge_per_shape: float) -> tuple[Floats, Floats]:
-    """The mean, and a float32 W for which (X − mean) @ W has a unit covariance, but for the ridge.
+def whitening(moments: Moments, constant: float, ridge: float, ridge_per_shape: float) -> tuple[Floats, Floats, float]:
+    """The mean, a float32 W for which (X − mean) @ W has a unit covariance but for the ridge, and its trace.
 
     The correlations get a ridge of `ridge + ridge_per_shape · d/n`. Overwrites the Gram matrix.
     """
@@ -52,12 +52,13 @@ def whitening(moments: Moments, constant: float, ridge: float, ridge_per_shape: 
     ridge += ridge_per_shape * np.count_nonzero(weights) / int(moments.counts.sum())
     correlation[np.diag_indices_from(correlation)] += ridge
     try:
-        root = np.linalg.cholesky(correlation).astype(np.float32)
+        matrix = _invert_lower(np.linalg.cholesky(correlation).astype(np.float32)).T
     except np.linalg.LinAlgError:
         # Of a nearly constant column, rounding can leave correlations that no data could have.
         values, vectors = np.linalg.eigh(correlation)
-        return mean, (vectors / np.sqrt(np.maximum(values, ridge)) * weights[:, None]).astype(np.float32)
-    return mean, _invert_lower(root).T * weights.astype(np.float32)[:, None]
+        matrix = (vectors / np.sqrt(np.maximum(values, ridge))).astype(np.float32)
+    trace = len(matrix) - ridge * float(np.vecdot(matrix.T, matrix.T).sum(dtype=np.float64))
+    return mean, matrix * weights.astype(np.float32)[:, None], max(trace, 0)
 
 
 def _standardised(moments: Moments, constant: float) -> tuple[Floats, Floats, Floats]:

@@ -13,7 +13,7 @@ from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.linear.axes import whitening
 from spr_cli.core.linear.sums import Moments
 from spr_cli.core.linear.thin import thin_affine
-from spr_cli.ranking.constants import NEIGHBOURS, RIDGE, RIDGE_PER_SHAPE, WITHIN_CLASS
+from spr_cli.ranking.constants import LEAST_SPREAD, NEIGHBOURS, RIDGE, RIDGE_PER_SHAPE, WITHIN_CLASS
 
 CONSTANT_COLUMN = 1e-6  # of the mean square: a smaller variance is float32 rounding
 SIMILARITY_ROWS = 1024
@@ -57,6 +57,7 @@ class Whitening:
 
     mean: Floats
     matrix: Floats
+    trace: float  # the mean squared length of a whitened row
 
     @classmethod
     def of(cls, moments: Moments) -> "Whitening":
@@ -66,11 +67,23 @@ class Whitening:
         """From each class's weighted sum of rows (c by d), and the sum of its weights."""
         means = (sums - np.outer(sizes, self.mean)) / (sizes[:, None] + 1e-3)
         points = means.astype(np.float32) @ self.matrix
+        points *= _shrinkage(points, self.trace / (sizes + 1))[:, None]
         spread = points * np.sqrt(sizes / (sizes.sum() + 1e-3)).astype(np.float32)[:, None]
         stretched = points + _stretch(points, spread)
         weights = stretched @ self.matrix.T
         bias = -np.vecdot(stretched, points) / 2 - weights @ self.mean
         return Discriminant(weights, bias.astype(np.float32), points)
+
+
+def _shrinkage(points: Floats, noise: Floats) -> Floats:
+    """The share of each class mean to believe, given the squared length that chance adds to it.
+
+    Unshrunk, the mean of a few rows lies far out, and the class's own rows score far below the other classes.
+    It is relative to the median class: what all classes share is left to the calibration.
+    """
+    spread = max(float(np.maximum(np.vecdot(points, points) - noise, 0).mean()), LEAST_SPREAD)
+    middle = np.sort(noise)[(len(noise) - 1) // 2]
+    return np.minimum((spread + middle) / (spread + noise), 1).astype(np.float32)
 
 
 def _stretch(points: Floats, spread: Floats) -> Floats:
