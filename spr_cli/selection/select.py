@@ -168,14 +168,15 @@ class SelectionRun:
     def confusions(self) -> list[Confusion] | None:
         """The commonest pairs of a label and another that is suggested for it, among the rejected rows.
 
-        With a sample, they are the heaviest cells of the noise matrix.
+        With a sample, they are the heaviest cells of the noise matrix, in the lines that have an estimate.
         """
         labels = self.dataset.labels
         if self.figures and self.proof:
             matrix = self.figures.by_label
             given, other = matrix.true, matrix.given  # it is turned round
             shares = matrix.pair_excess + matrix.diffuse_rate[given] * matrix.label_share[other]
-            counts = np.rint(shares * labels.counts[given])
+            vague = {each.label for each in self.per_class if each.vague}
+            counts = np.rint(shares * np.where([name in vague for name in labels.names], 0, labels.counts)[given])
         elif self.scores.suggested is not None:
             given, other, counts = self._suggested_pairs(self.scores.suggested)
         else:

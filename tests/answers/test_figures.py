@@ -172,3 +172,4 @@ def test_a_class_with_two_answers_is_shown_with_its_interval_and_no_estimate(tmp
         assert "15.8% to 100.0% of its rows are wrong" in " ".join(text.split())
         assert f"{rare['estimated_noise_rate']:.1%}" not in re.sub('title="[^"]*"', "", text)
     assert re.findall(r'<td class="right">(\d*)</td>', reports[1].read_text())[2] == ""
+    assert "2" not in {pair["label"] for pair in json.loads(reports[0].read_text())["confusions"]}
