@@ -153,18 +153,19 @@ def test_a_sampled_fit_holds_q_and_keeps_a_rare_class(monkeypatch):
     assert ((labels == 3) & (truth == 3))[chosen].sum() > 0.8 * ((labels == 3) & (truth == 3)).sum()
 
 
-def test_right_labels_of_a_tiny_class_in_many_dimensions_are_not_ruled_out(monkeypatch):
+@pytest.mark.parametrize("tiny", [1, 5])
+def test_right_labels_of_tiny_classes_in_many_dimensions_are_not_ruled_out(tiny, monkeypatch):
     rng = np.random.default_rng(0)
-    truth = np.r_[rng.integers(4, size=3000), np.full(12, 4)]
-    features = rng.standard_normal((len(truth), 300)) + 5 * np.eye(5, 300)[truth]
+    truth = np.r_[rng.integers(4, size=3000), np.repeat(4 + np.arange(tiny), 12)]
+    features = rng.standard_normal((len(truth), 300)) + 5 * np.eye(300)[truth]
     labels = np.where((rng.random(len(truth)) < 0.2) & (truth < 4), rng.integers(4, size=len(truth)), truth)
 
-    def typical():
-        return np.median(spr_cli.select(features, labels).p_clean[truth == 4])
+    def lower_quartile():
+        return np.quantile(spr_cli.select(features, labels).p_clean[truth >= 4], 0.25)
 
-    shrunk = typical()
-    monkeypatch.setattr("spr_cli.ranking.scorers.discriminant._shrinkage", lambda _, noise: np.ones(len(noise)))
-    assert typical() < 0.5 < shrunk
+    shrunk = lower_quartile()
+    monkeypatch.setattr("spr_cli.ranking.scorers.discriminant._shrinkage", lambda points, *_: np.ones(len(points)))
+    assert lower_quartile() < 0.5 < shrunk
 
 
 def test_the_smallest_q_that_a_refusal_names_selects():

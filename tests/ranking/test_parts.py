@@ -70,10 +70,10 @@ def test_scores_are_those_of_ridged_discriminant_analysis(dims, classes, make_no
     z = (x - x.mean(axis=0)) / x.std(axis=0)
     sizes, total = members.sum(axis=1), np.cov(z.T, bias=True)
     ridged = total + (discriminant.RIDGE + discriminant.RIDGE_PER_SHAPE * dims / 900) * np.eye(dims)
-    means, chance = members @ z / sizes[:, None], np.trace(np.linalg.solve(ridged, total)) / (sizes + 1)
+    means, chance = members @ z / sizes[:, None], np.trace(np.linalg.solve(ridged, total)) / sizes
     spread = max((np.diag(means @ np.linalg.solve(ridged, means.T)) - chance).clip(0).mean(), 1)
     believed = spread / (spread + chance)
-    means *= (believed / np.sort(believed)[classes // 2]).clip(max=1)[:, None]
+    means *= (believed / np.median(believed[data.labels])).clip(max=1)[:, None]
     covariance = ridged - discriminant.WITHIN_CLASS * (means.T * sizes / 900) @ means
     directions = np.linalg.solve(covariance, means.T).T
     expected = directions @ z.T - (directions * means).sum(axis=1)[:, None] / 2

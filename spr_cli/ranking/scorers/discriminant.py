@@ -67,7 +67,7 @@ class Whitening:
         """From each class's weighted sum of rows (c by d), and the sum of its weights."""
         means = (sums - np.outer(sizes, self.mean)) / (sizes[:, None] + 1e-3)
         points = means.astype(np.float32) @ self.matrix
-        points *= _shrinkage(points, self.trace / (sizes + 1))[:, None]
+        points *= _shrinkage(points, sizes, self.trace)[:, None]
         spread = points * np.sqrt(sizes / (sizes.sum() + 1e-3)).astype(np.float32)[:, None]
         stretched = points + _stretch(points, spread)
         weights = stretched @ self.matrix.T
@@ -75,15 +75,17 @@ class Whitening:
         return Discriminant(weights, bias.astype(np.float32), points)
 
 
-def _shrinkage(points: Floats, noise: Floats) -> Floats:
-    """The share of each class mean to believe, given the squared length that chance adds to it.
+def _shrinkage(points: Floats, sizes: Floats, trace: float) -> Floats:
+    """The share of each class mean to believe.
 
     Unshrunk, the mean of a few rows lies far out, and the class's own rows score far below the other classes.
-    It is relative to the median class: what all classes share is left to the calibration.
+    It is relative to the median row's class: what all classes share is left to the calibration.
     """
-    spread = max(float(np.maximum(np.vecdot(points, points) - noise, 0).mean()), LEAST_SPREAD)
-    middle = np.sort(noise)[(len(noise) - 1) // 2]
-    return np.minimum((spread + middle) / (spread + noise), 1).astype(np.float32)
+    chance = trace / np.maximum(sizes, 1)  # what it adds to a mean's squared length
+    spread = max(float(np.maximum(np.vecdot(points, points) - chance, 0).mean()), LEAST_SPREAD)
+    middle = np.quantile(chance, 0.5, weights=sizes + 1e-3, method="inverted_cdf")
+    shares: Floats = np.minimum((spread + middle) / (spread + chance), 1).astype(np.float32)
+    return shares
 
 
 def _stretch(points: Floats, spread: Floats) -> Floats:
