@@ -20,7 +20,8 @@ def test_the_demo_selects_and_fixes_the_same_twice_and_leaves_the_clone_clean(sa
         return done.stdout + done.stderr
 
     def demo():
-        printed = run("make", "demo", "--old-file=.venv/has-spr", f"BIN={sysconfig.get_path('scripts')}")
+        # An outer make passes its own VENV down.
+        printed = run("make", "demo", "VENV=.venv", "--old-file=.venv/has-spr", f"BIN={sysconfig.get_path('scripts')}")
         return printed, {path.name: path.read_bytes() for path in (tmp_path / "demo").iterdir()}
 
     for name in ("Makefile", ".gitignore", "examples/checker.py", "sample_data/feats.h5"):

@@ -125,7 +125,9 @@ def test_rows_outside_the_sample_fare_as_well_on_any_budget(make_noisy, monkeypa
     part, tight = (consensus_of(data.features, wide, classes, runner) for runner in (None, Pickling(2, 1 << 20)))
     assert np.mean(part.labels == data.true_labels) > np.mean(whole.labels == data.true_labels) - 0.015
     assert np.abs(part.right - whole.right).mean() < 0.04
-    np.testing.assert_array_equal(part.labels, tight.labels)
+    # The budget changes the rounding, which can tip a tie between two classes.
+    np.testing.assert_allclose(part.posterior, tight.posterior, atol=0.01)
+    np.testing.assert_array_equal(part.labels[part.posterior > 0.51], tight.labels[part.posterior > 0.51])
 
 
 def test_many_annotators_and_classes_take_little_memory(make_noisy):

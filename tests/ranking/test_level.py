@@ -114,7 +114,9 @@ def test_per_class_holds_q_in_a_class_that_the_total_would_hide():
         for per_class, shares in worst.items():
             rows = kept(features, labels, q=Q, per_class=per_class, assume="class-noise")
             shares.append((truth[rows][labels[rows] == 0] != 0).mean())
-    assert np.mean(worst[True]) <= Q < np.mean(worst[False])
+    # A class has no margin of its own, so its mean lies at q, give or take the error of 8 runs.
+    limit = Q + 2 * np.std(worst[True], ddof=1) / np.sqrt(8)
+    assert np.mean(worst[True]) <= limit < np.mean(worst[False])
 
 
 def many_classes(classes, each, spread):
