@@ -47,8 +47,13 @@ class Look:
         return self.entry.place == self.entry.size
 
     @property
+    def outgrown(self) -> bool:
+        """Whether the data has changed so that this is no longer a sample of it."""
+        return bool(self.spent or len(self.missing))
+
+    @property
     def proves(self) -> bool:
-        return not (self.spent or len(self.missing)) and any(line.answer for line in self.asked)
+        return not self.outgrown and any(line.answer for line in self.asked)
 
     @property
     def risk(self) -> float:
@@ -150,7 +155,7 @@ class History:
         """Its sample, if it has one, and its other answers."""
         answers, blank = self.answers(), replace(self.sheet, is_log=False)
         if (look := self.standing()) is None:
-            if any(len(each.missing) or each.spent for each in self.looks):
+            if any(each.outgrown for each in self.looks):
                 text = (
                     "The data has changed, so the sample in {sheet} no longer proves anything. Run spr fix again, "
                     "which asks only what is missing, or give the log as {option.trusted}."

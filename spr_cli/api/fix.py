@@ -153,8 +153,10 @@ def fix(
         run = conclude(learner, sitting.history, promise, ranked.cut)
         call.warn(*run.warnings)
         table = _write(call, run)
-        written = f"{out}" * bool(out) + f"{'; ' * bool(out)}the answers are in {path}" * (kept and path.exists())
-        call.summary = partial(fix_summary, run, checker, written)
+        written = [str(out)] if out else []
+        if kept and path.exists():
+            written.append(f"the answers are in {path}")
+        call.summary = partial(fix_summary, run, checker, "; ".join(written))
         for report in call.outputs("report"):
             if report.suffix != ".json":
                 from spr_cli.reports.html.fix_page import write_fix_page  # loads Jinja

@@ -110,7 +110,7 @@ def _unproved(run: FixRun, history: History, unchecked: Cut) -> FixRun:
     kept = np.zeros(len(run.codes), bool)
     kept[run.dataset.index] = unchecked.selected
     selected = run.selected | (kept & ~run.answered & ~run.changed)
-    outgrown = any(len(look.missing) or look.spent for look in history.looks)
+    outgrown = any(look.outgrown for look in history.looks)
     text = "The data has changed since its sample was asked" if outgrown else "No random sample has been answered"
     text += ", so nothing is proved. Run this again with a budget of questions."
     estimate = unchecked.estimated_fsr if (selected & ~run.answered).any() else None
@@ -180,8 +180,9 @@ def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Flo
     )
 
     labelled, written = given.codes != UNLABELLED, max(int((run.codes != UNLABELLED).sum()), 1)
-    wrong, estimate = int(sample.wrong.sum()), _still_wrong(whole, frozen, labelled & ~answered)
-    unanswered, passed = int((labelled & ~answered).sum()), int((labelled & ~answered)[outside].sum())
+    is_open = labelled & ~answered
+    wrong, estimate = int(sample.wrong.sum()), _still_wrong(whole, frozen, is_open)
+    unanswered, passed = int(is_open.sum()), int(is_open[outside].sum())
     most = most_in_pool(len(look.pool), len(rows), int((~right).sum()), (1 - guarantee.confidence) * look.risk)
     everything = Claim(estimate / written, min(most - wrong + passed, unanswered) / written)
     # The changes, put right by how far the sample's answers differ from the model's: the difference estimator.

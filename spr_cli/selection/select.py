@@ -8,7 +8,7 @@ import numpy as np
 
 from spr_cli.answers.figures import Figures, follow_answers
 from spr_cli.answers.proof import Proof
-from spr_cli.core.arrays import Answers, Floats, Ids, Ints
+from spr_cli.core.arrays import Answers, Floats, Ids, Ints, Mask
 from spr_cli.core.context import RunContext
 from spr_cli.core.errors import InputRejected, NothingSelected, SprError
 from spr_cli.core.labels import UNLABELLED, slices
@@ -145,6 +145,12 @@ class SelectionRun:
         return [ClassFigures(*figures) for figures in zip(*columns, strict=True) if figures[1]]
 
     @cached_property
+    def vague(self) -> Mask:
+        """By class code: whether people are shown no estimate for it."""
+        vague = {each.label for each in self.per_class if each.vague}
+        return np.array([name in vague for name in self.dataset.labels.names])
+
+    @cached_property
     def far_over_q(self) -> list[ClassFigures]:
         """The classes whose part of the list is likely far worse than q, worst first.
 
@@ -175,8 +181,7 @@ class SelectionRun:
             matrix = self.figures.by_label
             given, other = matrix.true, matrix.given  # it is turned round
             shares = matrix.pair_excess + matrix.diffuse_rate[given] * matrix.label_share[other]
-            vague = {each.label for each in self.per_class if each.vague}
-            counts = np.rint(shares * np.where([name in vague for name in labels.names], 0, labels.counts)[given])
+            counts = np.rint(shares * np.where(self.vague, 0, labels.counts)[given])
         elif self.scores.suggested is not None:
             given, other, counts = self._suggested_pairs(self.scores.suggested)
         else:

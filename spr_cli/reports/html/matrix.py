@@ -52,8 +52,8 @@ def matrices(run: SelectionRun) -> list[Matrix]:
     classes = _most_confused(next(iter(known.values())))
     names = [labels.names[code] for code in classes]
     tables = {kind: noise.table(classes) for kind, noise in known.items()}
-    if vague := {each.label for each in run.per_class if each.vague}:
-        tables["estimated"][[name in vague for name in names]] = np.nan
+    if run.vague.any():
+        tables["estimated"][run.vague[classes]] = np.nan
     off_diagonal = ~np.eye(len(classes), dtype=bool)
     darkest = max(0.2, *(float(np.nan_to_num(table[off_diagonal]).max(initial=0)) for table in tables.values()))
     return [Matrix(kind, names, _rows(table, names, darkest), bool(run.figures)) for kind, table in tables.items()]
