@@ -101,8 +101,8 @@ class Call(RunContext):
             ]
         if "plot" in self.options:
             require_plotting()
-        paths = (str(each) for name in self._given(SOURCE, SHEET) for each in self.all(name) if sources.is_path(each))
-        self._outputs.protect(file for path in paths for file in source_files(path))
+        paths = filter(sources.is_path, (each for name in self._given(SOURCE, SHEET) for each in self.all(name)))
+        self._outputs.protect(file for path in paths for file in source_files(os.fspath(path)))
         if "scheduler" in self.options:
             from spr_cli.core.runtime.cluster.runner import on_cluster
 

@@ -11,11 +11,13 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, get_args
 from spr_cli.api import sources
 from spr_cli.api.call import Call, Front
 from spr_cli.api.conflicts import check_conflicts
+from spr_cli.api.embedding import settle
 from spr_cli.api.kinds import SHEET, SOURCE, SWITCH
 from spr_cli.api.options import OPTIONS, Option
 from spr_cli.api.results import Result
 from spr_cli.core.errors import InputError
 from spr_cli.core.messages import option
+from spr_cli.data.encoders.embedding import embedding
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=Result)
@@ -46,9 +48,15 @@ class Command:
             if not (self.options[name].kind is SWITCH and value == self.options[name].negated)
             and not (self.options[name].many and not value and name != "unlabelled")
         }
-        check_conflicts(self.work.__name__, given)
         call = Call(given, self.options, front)
+        embedded = settle(given, self.options, call)
+        if "features" in self.options and "features" not in given and self.work.__name__ != "draw":
+            raise InputError.of(
+                "no_data", "No data is given; name it first, or name a folder as {option.images:FOLDER}."
+            )
+        check_conflicts(self.work.__name__, given)
         with ExitStack() as stack:
+            stack.enter_context(embedding(embedded))
             call.begin(stack)
             later = self.work(call, **given)
             try:
@@ -65,7 +73,9 @@ class Command:
         items = {name: _items(name, self.options[name], value) for name, value in given.items()}
         for name, parameter in self.signature.parameters.items():
             # An empty list of samples would drop the guarantee in silence.
-            if not items.get(name) and (parameter.default is parameter.empty or name == "verified" in items):
+            if not items.get(name) and (
+                parameter.default is parameter.empty or name in {"features", "verified"} & {*items}
+            ):
                 raise InputError.of("bad_option", "{name} is empty.", name=option(name))
         first, options = "features" if "features" in given else "labels", dict[str, Any]()
         main, index = next(iter(items.get(first, ())), None), sources.pandas_index(*items.get(first, ()))

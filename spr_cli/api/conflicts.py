@@ -23,6 +23,8 @@ NEEDS = {
 }
 EXCLUDES = {
     "votes": ("labels",),
+    "text": ("images", "scheduler"),  # the embeddings lie in a temporary file, which no worker sees
+    "images": ("scheduler",),
     "reference": ("groups", "probs"),
     "verified": ("level", "relax"),  # these say where a method cuts its own ranking
     "list": ("per_class",),
@@ -52,6 +54,8 @@ def _conflicts(command: str, given: Mapping[str, Any]) -> Iterator[tuple[str, st
                 yield name, _words("with {other}", other=option(other)), ""
     if command in ("select", "knockoffs", "path"):
         yield from _of_method(given.get("method", {"select": "weighted", "path": "spr"}.get(command, command)), given)
+    if "model" in given and command != "cv" and not given.keys() & {"text", "images"}:
+        yield "model", _words("without {option.text} or {option.images}"), ", or add one of those"
     classifier = given.get("classifier", "ridge")
     if "model" in given and classifier == "knn":
         yield "model", _words("to {option.classifier:knn}, which is no linear model"), ""

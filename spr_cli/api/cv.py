@@ -22,6 +22,7 @@ from spr_cli.data import Dataset, rows_from_array
 from spr_cli.data.address import parse_address
 from spr_cli.data.checks.column_order import check_column_order
 from spr_cli.data.checks.finite import FiniteRows
+from spr_cli.data.encoders.embedding import EMBEDDING, Embedding, embedding
 from spr_cli.data.frames import is_frame
 from spr_cli.data.validation_inputs import in_classes_of, with_embeddings
 from spr_cli.reports import cv as tables
@@ -51,6 +52,7 @@ class Validation(Result):
     _model: Predictor
     _classes: NDArray[Any]
     _columns: Sequence[str]
+    _embedding: Embedding | None  # if the winner is that of texts or images
 
     def to_frame(self) -> DataFrame:
         """A pandas data frame with a line for each candidate. What a candidate lacks is NaN."""
@@ -76,7 +78,8 @@ class Validation(Result):
         if sources.is_array(features) and not (is_frame(features) and features.shape[1] > self._model.columns):
             rows, names = rows_from_array(features), inputs.column_names(features)
         else:
-            found = data.open_features(sources.source("features", features))
+            with embedding(self._embedding):
+                found = data.open_features(sources.source("features", features))
             rows, names = found.whole, found.columns
         if rows.shape[1] != self._model.columns:
             raise InputError(
@@ -94,7 +97,6 @@ class CvOptions(Working, total=False):
     verified: Data
     test_labels: Data
     out: File | None
-    model: File | None
     residuals: File | None
     plot: File | None
     report: Files | None
@@ -127,12 +129,17 @@ class CvOptions(Working, total=False):
     verified="Also measure each candidate against the answers for a random sample.",
     test=Option(SOURCE, "Other rows, for a fair error: one for each embedding.", INPUT, many=True),
     test_labels=Option(SOURCE, "Their labels, if they are not found beside them.", INPUT),
-    model=Option(FILE, "Store the winner as plain arrays: .npz or .h5.", OUTPUT),
+    model=Option(
+        FILE,
+        "Store the winner as plain arrays: .npz or .h5. For texts or images, any other name is the model that embeds.",
+        OUTPUT,
+        many=True,
+    ),
     residuals=Option(FILE, "Write the studentised leave-one-out residuals, as CSV.", OUTPUT),
 )
 def cv(
     call: Call,
-    features: Data,
+    features: Data = None,
     labels: Data = None,
     *,
     classifier: Classifier = "ridge",
@@ -195,7 +202,7 @@ def cv(
     if table := call.output():
         with table.binary() as file:
             tables.write_candidates(file, run.choice, plan, with_truth=truth is not None)
-    if stored := call.output("model"):
+    for stored in call.outputs("model"):
         assert isinstance(fitted, LinearModel)
         write_model(stored, fitted, winner, dataset.labels.names, classifier)
     if table := call.output("residuals"):
@@ -207,6 +214,8 @@ def cv(
     if picture := call.output("plot"):
         plot_errors(picture, run.choice, plan)
     call.summary, fair = partial(summarise, run), run.choice.nested
+    asked = EMBEDDING.get() if winner.features == names[0] else None
+    embedded = asked and replace(asked, skip_bad_rows=False, runner=Runner())
     return lambda: Validation(
         tuple(replace(one, note=str(one.note)) for one in run.choice.candidates),
         winner,
@@ -216,6 +225,7 @@ def cv(
         fitted,
         dataset.given.as_stored(np.arange(dataset.labels.classes)),
         columns[names.index(winner.features)],
+        embedded,
     )
 
 
@@ -252,7 +262,8 @@ def _embeddings(
             if parse_address(source).file
             else [parse_address(shard).file + source for shard in call.sources(features)]
         )
-        opened = call.watch(data.open_features(parts, rows=dataset.stored_rows, beside=dataset.given))
+        with embedding(None):
+            opened = call.watch(data.open_features(parts, rows=dataset.stored_rows, beside=dataset.given))
         stored.append((name, opened.whole))
         columns.append(opened.columns)
     dataset, embeddings = with_embeddings(dataset, stored, "skip_bad_rows" in call.options, call.runner)

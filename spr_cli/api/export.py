@@ -11,7 +11,7 @@ from spr_cli.api import inputs
 from spr_cli.api.call import Call
 from spr_cli.api.command import Later, command
 from spr_cli.api.kinds import SOURCE
-from spr_cli.api.options import OPTIONS, Data, File, Option, Reading, Voting
+from spr_cli.api.options import OPTIONS, Data, Embedding, File, Option, Reading, Voting
 from spr_cli.api.results import Rewritten
 from spr_cli.core.arrays import Ints
 from spr_cli.core.errors import InputError
@@ -35,7 +35,7 @@ class Export(Rewritten):
     corrected: int  # rows with another label than they came with
 
 
-class ExportOptions(Reading, Voting, total=False):
+class ExportOptions(Reading, Embedding, Voting, total=False):
     answers: Data
     trusted: Data
     ids: Data
@@ -54,7 +54,7 @@ class ExportOptions(Reading, Voting, total=False):
 )
 def export(
     call: Call,
-    features: Data,
+    features: Data = None,
     labels: Data = None,
     *,
     list: Data,

@@ -95,7 +95,7 @@ class FixOptions(Judging, total=False):
 )
 def fix(
     call: Call,
-    features: Data,
+    features: Data = None,
     labels: Data = None,
     q: float = 0.1,
     *,

@@ -15,10 +15,11 @@ from spr_cli.core.arrays import Ids, Ints
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
-from spr_cli.data import Dataset, StoredLabels
+from spr_cli.data import Dataset, StoredLabels, from_files
 from spr_cli.data.assemble import MOSTLY_SINGLE, unlabelled_warnings
 from spr_cli.data.checks.column_order import check_column_order
 from spr_cli.data.columns import with_ids
+from spr_cli.data.encoders.embedding import EMBEDDING
 from spr_cli.data.frames import is_frame
 from spr_cli.data.from_arrays import as_markers
 from spr_cli.data.probabilities import Probabilities, probabilities_from_array, read_probabilities
@@ -127,6 +128,8 @@ def open_labels(call: Call, name: str = "features") -> StoredLabels:
         return _labels_alone(call, [labels])
     try:
         how: dict[str, Any] = {"labels": labels, "unlabelled": markers(call), "ids": call.source("ids")}
+        if EMBEDDING.get():  # nothing need be embedded for them
+            return call.watch(from_files.open_labels(files, **how))
         dataset = data.open_dataset(files, runner=call.runner, **how)
     except InputError as error:
         if labels is None or labels.startswith(":"):

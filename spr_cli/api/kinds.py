@@ -100,6 +100,11 @@ def _mark(wanted: str, accepts: Callable[[str], bool]) -> Kind:
 SOURCE = Kind("SOURCE")
 SHEET = Kind("SHEET")
 FILE = Kind("FILE", "the name of a file", _such(_names_file, Path))
+MODEL = Kind(
+    "NAME",
+    "the name of a model, or a folder",
+    _such(lambda name: isinstance(name, str | os.PathLike) and name, os.fspath),
+)
 SWITCH = Kind("", "True or False", _such(lambda on: not hasattr(on, "__len__") and on in (0, 1), bool))
 SHARE = number("SHARE", "a share above 0 and below 1, as 0.1 is for 10%", lambda x: 0 < x < 1)
 CLOSED_SHARE = number("SHARE", "a share from 0 to 1, as 0.1 is for 10%", lambda x: 0 <= x <= 1)

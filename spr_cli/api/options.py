@@ -46,7 +46,13 @@ class Reading(TypedDict, total=False):
     decimal: str | None
 
 
-class Working(Reading, total=False):
+class Embedding(TypedDict, total=False):
+    text: Data
+    images: Data
+    model: Files | None
+
+
+class Working(Reading, Embedding, total=False):
     ids: Data
     skip_bad_rows: bool
     seed: int
@@ -92,12 +98,14 @@ OPTIONS = {
         SOURCE, "The data: FILE, FILE:NAME, or - for standard input. Several files are read as one.", many=True
     ),
     "labels": Option(SOURCE, "Where the labels are, if they are not found beside the features."),
+    "text": Option(SOURCE, "Embed this column of texts, and use that as the features."),
+    "images": Option(SOURCE, "The same for a column of images or their paths, or a folder of images by class."),
     "q": Option(SHARE, "The ceiling on the share of wrong labels among the selected rows. Default: 0.1."),
     "ids": Option(SOURCE, "Your own identifier for each row, such as its path."),
     "out": Option(FILE, "Write here, and not to standard output."),
     "report": Option(FILE, "Write a .json report.", many=True, formats=(".json",)),
     "plot": Option(FILE, "Draw the result, as .png, .svg or .pdf.", formats=(".png", ".svg", ".pdf")),
-    "show": Option(SOURCE, "Texts, or paths of images, to display.", many=True),
+    "show": Option(SOURCE, "Texts or images to display. Default: the column that is embedded.", many=True),
     "size": Option(whole(1), "The number of rows.", short="-n"),
     "answers": Option(SHEET, "A filled sheet or a log that spr wrote. It knows what it proves.", ANSWERS, many=True),
     "verified": Option(
@@ -125,9 +133,17 @@ OPTIONS = {
     "groups": Option(SOURCE, "A group for each row. The rows of a group do not vouch for each other.", INPUT),
     "reference": Option(SOURCE, "Earlier rows to learn from. Only the main input is judged.", INPUT, many=True),
     "reference_labels": Option(SOURCE, "The earlier rows' labels, if they are not found beside them.", INPUT),
+    "model": Option(
+        kinds.MODEL,
+        "The model that embeds: a name on the Hugging Face hub, or a folder. "
+        "Default: sentence-transformers/all-MiniLM-L6-v2 for texts, and facebook/dinov2-small for images.",
+        INPUT,
+    ),
     "truth": Option(SOURCE, "True labels, used only to measure the result.", INPUT),
     "unlabelled": Option(Kind("LABEL"), "A label that means 'no label', in place of -1 and -100.", INPUT, many=True),
-    "skip_bad_rows": Option(SWITCH, "Leave out rows with NaN or infinity, and failed rows of zeros.", INPUT),
+    "skip_bad_rows": Option(
+        SWITCH, "Leave out rows with NaN or infinity, failed rows of zeros, empty texts and bad images.", INPUT
+    ),
     "delimiter": Option(kinds.DELIMITER, "What separates the cells of text files, such as ';' or tab.", INPUT),
     "encoding": Option(kinds.ENCODING, "The encoding of text files, such as shift_jis.", INPUT),
     "decimal": Option(kinds.DECIMAL, "The decimal mark of features in text files: '.' or ','.", INPUT),

@@ -68,7 +68,7 @@ class Ranking(Result):
     ),
 )
 def path(
-    call: Call, features: Data, labels: Data = None, *, conditions: bool = False, **options: Unpack[PathOptions]
+    call: Call, features: Data = None, labels: Data = None, *, conditions: bool = False, **options: Unpack[PathOptions]
 ) -> Later[Ranking]:
     """Rank the rows by when they stop fitting their labels.
 
@@ -126,7 +126,7 @@ class Knockoffs(Result):
     probs="Your own class probabilities, from which to take confident knockoffs.",
 )
 def knockoffs(
-    call: Call, features: Data, labels: Data = None, q: float | None = None, **options: Unpack[KnockoffOptions]
+    call: Call, features: Data = None, labels: Data = None, q: float | None = None, **options: Unpack[KnockoffOptions]
 ) -> Later[Knockoffs]:
     """Run Knockoffs-SPR (Wang et al. 2023), and give each row's statistics.
 

@@ -54,7 +54,7 @@ class ReviewOptions(Judging, total=False):
 )
 def review(
     call: Call,
-    features: Data,
+    features: Data = None,
     labels: Data = None,
     *,
     size: int = 200,

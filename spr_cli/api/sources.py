@@ -16,6 +16,7 @@ from spr_cli.data.frames import as_source, is_frame
 from spr_cli.data.storage.in_memory import as_numpy
 
 COLUMN_NAMES = {"labels": "label", "reference_labels": "label", "truth": "true_label", "ids": "id", "show": "text"}
+COLUMN_NAMES |= {"text": "text", "images": "image"}
 
 
 def is_path(value: object) -> bool:

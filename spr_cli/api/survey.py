@@ -11,7 +11,7 @@ from spr_cli.api import inputs
 from spr_cli.api.call import Call
 from spr_cli.api.command import Later, command
 from spr_cli.api.kinds import SOURCE, SWITCH, number
-from spr_cli.api.options import Data, File, Option, Reading, Working
+from spr_cli.api.options import Data, Embedding, File, Option, Reading, Working
 from spr_cli.api.results import DataFrame, Listing, Result
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
@@ -45,7 +45,7 @@ class SearchOptions(Working, total=False):
 )
 def duplicates(
     call: Call,
-    features: Data,
+    features: Data = None,
     labels: Data = None,
     *,
     against: Data = None,
@@ -70,7 +70,9 @@ def duplicates(
 
 
 @command("outliers feats.h5 | head")
-def outliers(call: Call, features: Data, labels: Data = None, **options: Unpack[SearchOptions]) -> Later[Listing]:
+def outliers(
+    call: Call, features: Data = None, labels: Data = None, **options: Unpack[SearchOptions]
+) -> Later[Listing]:
     """List the rows that are unlike all the rest.
 
     The table has row, label and score, farthest first. At a score of 2, a row's neighbours are twice as far as usual.
@@ -128,7 +130,7 @@ class Inspection(Result):
         return self._frame(self._columns, None, "column")
 
 
-class InspectOptions(Reading, total=False):
+class InspectOptions(Reading, Embedding, total=False):
     out: File | None
     jobs: int | None
     memory: int | str | None
@@ -141,7 +143,7 @@ class InspectOptions(Reading, total=False):
 )
 def inspect(
     call: Call,
-    features: Data,
+    features: Data = None,
     labels: Data = None,
     *,
     all: bool = False,

@@ -57,7 +57,7 @@ class Corruption(Result):
 )
 def corrupt(
     call: Call,
-    features: Data,
+    features: Data = None,
     labels: Data = None,
     *,
     rate: float,

@@ -18,6 +18,7 @@ from spr_cli.data.columns import read_labels, with_ids
 from spr_cli.data.dataset import Dataset, FromFiles, StoredLabels
 from spr_cli.data.discovery.arrays import LABELS
 from spr_cli.data.discovery.names import natural
+from spr_cli.data.formats.image_folder import refuse_by_position
 from spr_cli.data.id_sources import check_same_order, ids_beside, own_ids, same_files, stated_ids
 from spr_cli.data.join import find_join
 from spr_cli.data.loader import SourceLoader, and_others, mismatch
@@ -83,6 +84,7 @@ def _labelled_shards(
         return open_shards(addresses, lambda k: shards.with_own_labels(addresses[k], source, loader), loader)
     if opened := _joined_shards(addresses, source, ids, loader):
         return opened
+    refuse_by_position(files, source.file)
     if len(files) == 1 or is_pattern(source.file):
         each = one_for_each(source, files)
         return open_shards(addresses, lambda k: shards.with_labels_from(addresses[k], each[k], loader), loader)
@@ -151,7 +153,8 @@ def open_features(
     `beside` is the data that they go with by position. Identifiers that show another order are an error too.
     """
     addresses, loader = _addresses([source] if isinstance(source, str) else source), SourceLoader()
-    opened = shards.without_labels(addresses, loader, rows)
+    opened, _, skipped = shards.embedded(shards.without_labels(addresses, loader, rows))
+    loader.warnings += skipped
     whole, taken = join([shard.rows for shard in opened]), and_others(opened[0].phrase, len(opened))
     if rows is not None and whole.shape[0] != rows:
         raise mismatch(taken, whole.shape[0], "rows", rows)

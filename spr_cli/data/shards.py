@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from spr_cli.core.arrays import Mask
 from spr_cli.core.errors import InputError
+from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
@@ -15,6 +17,7 @@ from spr_cli.data.checks import size_limits
 from spr_cli.data.checks.unwritten import count_warnings, unwritten_rows
 from spr_cli.data.dataset import Dataset, Origin, StoredLabels
 from spr_cli.data.discovery import arrays
+from spr_cli.data.encoders.embedding import EMBEDDING, embed, open_for_features
 from spr_cli.data.formats.container import Container, Entry
 from spr_cli.data.formats.detect import open_container
 from spr_cli.data.loader import SourceLoader, and_others, in_group, mismatch, origin_of
@@ -58,14 +61,14 @@ def _aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry]:
 
 
 def with_own_labels(address: Address, source: Address, loader: SourceLoader) -> OpenShard:
-    with open_container(open_file(address.file), address.name) as container:
+    with open_for_features(open_file(address.file), address.name) as (container, name):
         if source.name is None:
-            features, labels = arrays.choose_pair(container, address.name)
+            features, labels = arrays.choose_pair(container, name)
         else:
-            wanted = (address.name or "").strip("/")
+            wanted = (name or "").strip("/")
             groups = () if source.file else (wanted, wanted.rpartition("/")[0])
             labels = arrays.choose_array(container, in_group(container, source.name, *groups), arrays.LABELS)
-            features = arrays.choose_features(container, address.name, labels)
+            features = arrays.choose_features(container, name, labels)
         features, labels = _aligned(features, labels)
         shard = _shard(container, features)
         loader.add_labels(container, labels)
@@ -74,8 +77,8 @@ def with_own_labels(address: Address, source: Address, loader: SourceLoader) -> 
 
 
 def with_labels_from(address: Address, source: Address, loader: SourceLoader) -> OpenShard:
-    with open_container(open_file(address.file), address.name) as container:
-        features = arrays.choose_features(container, address.name)
+    with open_for_features(open_file(address.file), address.name) as (container, name):
+        features = arrays.choose_features(container, name)
         lengths = [features.length, *([features.transposed().length] if len(features.shape) == 2 else [])]
         size_limits.check_rows(features.where, features.length)
         with open_container(open_file(source.file), source.name, lengths) as other:
@@ -91,8 +94,8 @@ def without_labels(addresses: Sequence[Address], loader: SourceLoader, rows: int
     """A single file is transposed if that gives it so many `rows`."""
 
     def open_one(place: int) -> OpenShard:
-        file, name = addresses[place]
-        with open_container(open_file(file), name) as container:
+        file, named = addresses[place]
+        with open_for_features(open_file(file), named) as (container, name):
             features = arrays.choose_features(container, name)
             shard = _shard(container, (features.with_length(rows) if rows and not addresses[1:] else None) or features)
             loader.track(container)
@@ -103,9 +106,9 @@ def without_labels(addresses: Sequence[Address], loader: SourceLoader, rows: int
 
 def first_origin(addresses: Sequence[Address]) -> list[Origin]:
     """That of the first shard with rows, if there is one."""
-    for address in addresses:
-        with suppress(size_limits.NoRows), open_container(open_file(address.file), address.name) as container:
-            if (features := arrays.choose_features(container, address.name)).length:
+    for file, named in addresses:
+        with suppress(size_limits.NoRows), open_for_features(open_file(file), named) as (container, name):
+            if (features := arrays.choose_features(container, name)).length:
                 return [origin_of(container, features)]
     return []
 
@@ -157,18 +160,33 @@ def _check_agreement(opened: Sequence[OpenShard]) -> None:
     size_limits.check_rows(and_others(first.where, len(opened)), sum(shard.rows.shape[0] for shard in opened))
 
 
+def embedded(
+    opened: Sequence[OpenShard], needed: Mask | None = None
+) -> tuple[Sequence[OpenShard], list[slice], list[Message]]:
+    """The shards with embeddings for their texts or images, the rows that have none, and warnings."""
+    if (asked := EMBEDDING.get()) is None:
+        return opened, [], []
+    parts, faulty, warnings = embed(asked, [shard.rows for shard in opened], needed)
+    shards = [
+        replace(shard, rows=rows, phrase=f"{shard.phrase} (embedded by {asked.model})")
+        for shard, rows in zip(opened, parts, strict=True)
+    ]
+    return shards, [slice(row, row + 1) for row in faulty], warnings
+
+
 def dataset_of(
     opened: Sequence[OpenShard], given: StoredLabels, noun: str, skip_bad_rows: bool, runner: Runner, is_batch: bool
 ) -> Dataset:
     """The usable rows of the shards. `noun` says what `given` was read from: labels, or votes."""
+    opened, faulty, skipped = embedded(opened, given.codes != UNLABELLED) if EMBEDDING.get() else (opened, [], [])
     unwritten, warnings = unwritten_rows([(shard.where, shard.rows) for shard in opened], given.codes, skip_bad_rows)
     dataset = assemble(
         [(shard.origin.file.name, shard.rows) for shard in opened],
-        replace(given, warnings=(*given.warnings, *warnings)),
+        replace(given, warnings=(*given.warnings, *skipped, *warnings)),
         taken=f"features from {and_others(opened[0].phrase, len(opened))}, {noun} from {given.taken}",
         skip_bad_rows=skip_bad_rows,
         runner=runner,
-        unwritten=unwritten,
+        unwritten=[*faulty, *unwritten],
         is_batch=is_batch,
     )
     dataset.check_unchanged()

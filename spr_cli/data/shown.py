@@ -1,8 +1,10 @@
-"""Texts, or paths of images, for a person to look at. Only those of the rows asked for are kept."""
+"""Texts and images, for a person to look at. Only those of the rows asked for are kept."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +14,13 @@ from spr_cli.core.text import shorten
 from spr_cli.data.columns import Given, Warn, matched_entries
 from spr_cli.data.discovery.arrays import Role
 from spr_cli.data.discovery.names import Match, words
+from spr_cli.data.formats.container import Entry
 from spr_cli.data.join import texts
+from spr_cli.data.labels.values import decode
 from spr_cli.data.loader import SourceLoader
 
+UNNAMED_IMAGE = "(image)"
+IMAGE_ROWS = 32  # to hold at once
 LONGEST_TEXT = 10_000  # a spreadsheet's cell holds 32,767 characters
 USUAL_NAMES = {"text", "texts", "sentence", "sentences", "path", "paths", "image", "images", "file", "filename"}
 SHOWN = Role("texts or image paths", "show", lambda name: Match.USUAL if words(name) & USUAL_NAMES else Match.NO)
@@ -26,7 +32,33 @@ class Shown:
 
     name: str
     cells: list[str]
-    folders: list[Path]  # of the file that the cell is in, where a relative path starts
+    places: list[Path | bytes]  # the folder in which a relative path starts, or the image that a cell holds
+
+
+def column_blocks(entry: Entry, rows: int) -> Iterator[list[tuple[str, bytes]]]:
+    """Each cell's text, and any file that it holds: as bytes, or with its name, as Hugging Face stores an image."""
+    table = getattr(entry.store, "table", None)
+    if table is None or not _holds_files(table, entry.name):
+        for block in texts(entry):
+            yield from ([(text, b"") for text in block[k : k + rows].tolist()] for k in range(0, len(block), rows))
+        return
+    from spr_cli.data.tables.values import objects
+
+    for batch in table.batches([entry.name], rows=min(rows, IMAGE_ROWS)):
+        cells = (cell if isinstance(cell, dict) else {"bytes": cell} for cell in objects(batch[0]))
+        yield [_name_and_file(cell.get("path"), cell.get("bytes")) for cell in cells]
+
+
+def _holds_files(table: Any, name: str) -> bool:
+    kind = table.schema.field(name).type
+    return "binary" in str(kind) or {kind.field(k).name for k in range(kind.num_fields)} == {"bytes", "path"}
+
+
+def _name_and_file(name: str | None, data: bytes | None) -> tuple[str, bytes]:
+    """Some programs store text as bytes. An image of any kind has a NUL near its start, or is a Netpbm file."""
+    if data and not name and b"\0" not in data[:4096] and not re.match(rb"P[1-6]\n", data):
+        return decode(data), b""
+    return name or UNNAMED_IMAGE * bool(data), data or b""
 
 
 def check_shown(sources: Sequence[str], given: Given) -> None:
@@ -46,19 +78,20 @@ def read_shown(sources: Sequence[str], given: Given, rows: Ints, warn: Warn) -> 
 
 
 def _read(source: str, given: Given, rows: Ints, loader: SourceLoader) -> Shown:
-    name, cells, folders, start = "", [""] * len(rows), [Path()] * len(rows), 0
+    name, cells, places, start = "", [""] * len(rows), list[Path | bytes]([Path()] * len(rows)), 0
     for container, entry in matched_entries(source, given, SHOWN, loader):
         if entry.width > 1:
-            text = "{where} has {width:,} values a row; {option.show} takes one text, or one path of an image, a row."
+            text = "{where} has {width:,} values a row; {option.show} takes one text, or one image, a row."
             raise InputError.of("bad_shown", text, where=entry.where, width=entry.width)
-        file = Path(container.file.name)
+        file, folder = Path(container.file.name), container.file.folder
         name, lines = name or entry.leaf or file.stem, loader.join.lines[rows] if loader.join else rows
         last = lines.max(initial=-1)
-        for block in texts(entry) if start <= last else ():
+        for block in column_blocks(entry, 1 << 16) if start <= last else ():
             for place in np.flatnonzero((start <= lines) & (lines < start + len(block))).tolist():
-                cells[place], folders[place] = shorten(block[lines[place] - start], LONGEST_TEXT), file.parent
+                text, data = block[lines[place] - start]
+                cells[place], places[place] = shorten(text, LONGEST_TEXT), data or folder
             if (start := start + len(block)) > last:
                 break
         container.file.check_unchanged()
         (loader.track if container.file.path in given.files else loader.track_separate)(container)
-    return Shown(name, cells, folders)
+    return Shown(name, cells, places)

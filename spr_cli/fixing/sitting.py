@@ -203,4 +203,4 @@ class Sitting:
 
 
 def _cells(shown: Sequence[Shown], place: int) -> list[Shown]:
-    return [Shown(column.name, [column.cells[place]], [column.folders[place]]) for column in shown]
+    return [Shown(column.name, [column.cells[place]], [column.places[place]]) for column in shown]

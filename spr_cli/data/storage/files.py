@@ -51,6 +51,11 @@ class InputFile:
         return self.signature.size
 
     @property
+    def folder(self) -> Path:
+        """Where a relative path that it lists starts."""
+        return Path() if isinstance(self.name, HeldName) else Path(self.name).parent
+
+    @property
     def on_disk(self) -> Path | None:
         """Where a library can open these very bytes."""
         return self.path

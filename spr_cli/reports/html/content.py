@@ -2,24 +2,17 @@
 
 import base64
 import io
-import os
-import re
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from PIL import Image, ImageOps
-
 from spr_cli.core.context import RunContext
 from spr_cli.core.messages import Message
 from spr_cli.core.text import printable, shorten
+from spr_cli.data.formats.image_folder import SUFFIXES
+from spr_cli.data.images import BadImage, decode, decoding, image_bytes, image_path
 from spr_cli.data.shown import Shown
 
-# Pillow would hand some other formats to an outside program.
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
-IMAGE_PATH = re.compile(r".+\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|p[bgnp]m)", re.IGNORECASE)
 LOSSLESS_SIDE = 96  # so small an image is shown enlarged, and JPEG's faults with it
 NAMED_IMAGES = 3
 
@@ -52,8 +45,15 @@ def row_contents(shown: Sequence[Shown], rows: int, side: int, context: RunConte
 
 def _holds_images(column: Shown) -> bool:
     """Judged by the whole column, so that a text which ends in a file's name stays text."""
-    filled = [cell.strip() for cell in column.cells if cell.strip()]
-    return 2 * sum(bool(IMAGE_PATH.fullmatch(cell)) for cell in filled) > len(filled)
+    filled = [(cell.strip(), place) for cell, place in zip(column.cells, column.places, strict=True) if cell.strip()]
+    return 2 * sum(isinstance(place, bytes) or _names_image(cell, place) for cell, place in filled) > len(filled)
+
+
+def _names_image(cell: str, folder: Path) -> bool:
+    """By its extension or, if it has none, by being a file."""
+    return "\n" not in cell and (
+        cell.lower().endswith(SUFFIXES) or (not Path(cell).suffix and bool(image_path(cell, folder)))
+    )
 
 
 def _texts(column: Shown) -> Iterator[Content]:
@@ -62,33 +62,20 @@ def _texts(column: Shown) -> Iterator[Content]:
 
 
 def _images(column: Shown, side: int, context: RunContext) -> Iterator[Content]:
-    for done, (cell, folder) in enumerate(zip(column.cells, column.folders, strict=True)):
-        context.runner.progress("Embedding images", done, len(column.cells))
-        yield Content(printable(column.name), printable(cell), *_embedded(cell.strip(), folder, side))
+    for done, (cell, place) in enumerate(zip(column.cells, column.places, strict=True)):
+        context.runner.progress("Reading images", done, len(column.cells))
+        yield Content(printable(column.name), printable(cell), *_thumbnail(cell, place, side))
 
 
-def _embedded(cell: str, folder: Path, side: int) -> tuple[str, int, str]:
+def _thumbnail(cell: str, place: Path | bytes, side: int) -> tuple[str, int, str]:
     """The image's address and longer side, or else the problem."""
-    path = next(filter(os.path.isfile, (folder / cell, Path(cell))), None)
-    if path is None:
-        return "", 0, "web addresses are not fetched" if "://" in cell else "not found"
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
-            return *_thumbnail(image, side), ""
-    except Exception:  # Pillow's decoders raise errors of many types on a damaged file
-        return "", 0, "not readable as an image"
-
-
-def _thumbnail(image: Image.Image, side: int) -> tuple[str, int]:
-    image.draft("RGB", (side, side))
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):  # over 8 bits a pixel, which converting would clip to white
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        image = Image.fromarray(((values - values.min()) * (255 / (np.ptp(values) or 1))).round().astype(np.uint8))
-    image = image.convert("RGBA")
+        with decoding():
+            image = decode(place if isinstance(place, bytes) else image_bytes(cell, place), side)
+    except BadImage as error:
+        return "", 0, str(error)
     image.thumbnail((side, side))
-    flat = Image.new("RGB", image.size, "white")
-    flat.paste(image, mask=image)
-    kind, packed = "png" if max(flat.size) <= LOSSLESS_SIDE else "jpeg", io.BytesIO()
-    flat.save(packed, kind, quality=80)
-    return f"data:image/{kind};base64,{base64.b64encode(packed.getvalue()).decode()}", max(flat.size)
+    image.info.clear()  # a photo's comments and profile stay out of a page that may be passed on
+    kind, packed = "png" if max(image.size) <= LOSSLESS_SIDE else "jpeg", io.BytesIO()
+    image.save(packed, kind, quality=80)
+    return f"data:image/{kind};base64,{base64.b64encode(packed.getvalue()).decode()}", max(image.size), ""

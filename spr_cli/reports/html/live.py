@@ -56,7 +56,7 @@ class LivePage:
     def ask(self, questions: Sequence[Question], total: int) -> None:
         asked = [each.row for each in questions]
         columns = [
-            Shown(cells[0].name, [each.cells[0] for each in cells], [each.folders[0] for each in cells])
+            Shown(cells[0].name, [each.cells[0] for each in cells], [each.places[0] for each in cells])
             for cells in zip(*(each.shown for each in questions), strict=True)
         ]
         # The page names a missing image, so the terminal need not do so for every batch.

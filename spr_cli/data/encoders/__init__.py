@@ -1,0 +1,1 @@
+"""Columns that are not numbers yet, as features."""
