@@ -51,9 +51,7 @@ class Command:
         call = Call(given, self.options, front)
         embedded = settle(given, self.options, call)
         if "features" in self.options and "features" not in given and self.work.__name__ != "draw":
-            raise InputError.of(
-                "no_data", "No data is given; name it first, or name a folder as {option.images:FOLDER}."
-            )
+            raise InputError.of("no_data", "No data is given; name it first, or give {option.images:FOLDER}.")
         check_conflicts(self.work.__name__, given)
         with ExitStack() as stack:
             stack.enter_context(embedding(embedded))
@@ -73,9 +71,7 @@ class Command:
         items = {name: _items(name, self.options[name], value) for name, value in given.items()}
         for name, parameter in self.signature.parameters.items():
             # An empty list of samples would drop the guarantee in silence.
-            if not items.get(name) and (
-                parameter.default is parameter.empty or name in {"features", "verified"} & {*items}
-            ):
+            if not items.get(name) and (parameter.default is parameter.empty or name == "verified" in items):
                 raise InputError.of("bad_option", "{name} is empty.", name=option(name))
         first, options = "features" if "features" in given else "labels", dict[str, Any]()
         main, index = next(iter(items.get(first, ())), None), sources.pandas_index(*items.get(first, ()))

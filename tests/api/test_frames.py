@@ -214,7 +214,7 @@ def test_cv_predicts_from_the_frame_of_numbers_that_it_was_given(noisy):
 def test_no_sample_is_not_a_run_without_a_guarantee(noisy):
     with pytest.raises(spr_cli.InputError, match="verified is empty"):
         spr_cli.select(noisy.features, noisy.labels, verified=[])
-    with pytest.raises(spr_cli.InputError, match="features is empty"):
+    with pytest.raises(spr_cli.InputError, match="No data is given"):
         spr_cli.select(None, noisy.labels)
 
 
