@@ -71,6 +71,15 @@ TELLING_CLASSES = (5, 9)  # among five classes none is far from the others; from
 SUREST_SHARE = 0.1  # the rows whose disagreement is taken as the most that class noise can be
 IMPURITY = 4.0  # a softmax has lighter tails than real features: anchors are up to 4 times as impure as it expects
 
+# Tags and numbers
+FEWEST_ROWS = 30  # fewer cannot agree with their predictions by SIGNIFICANT standard errors
+SLOPE_SPREAD = 1.0  # of the tags' slopes about their mean, which steadies rare tags
+MISSING_PULL = 20.0  # true rows' worth, toward the rate at which all tags are missed
+EXTRA_PULL = 2.0  # extra rows' worth, toward the rate at which tags as common are added
+WILD = 6.0  # times the usual scale, at least: narrower errors cannot be told from the true values' own spread
+MOST_WRONG = 0.6  # with more, the fit could follow any few rows and call the rest wrong
+UNFORESEEN = 1e-3  # the weight of heavy tails in a true value's law, so that no chance rounds to 0 or 1
+
 # Warnings, which change no result
 WEAK_IMPURITY = 0.1  # with less pure anchors, the estimates lean on the model more than on the labels
 NOTABLE_DOUBT = 0.03  # the share of all labels that unconfirmed rows put in doubt
@@ -79,3 +88,5 @@ TELLING_ANCHORS = 40  # with fewer, that ratio is mostly chance
 SUSPECTED_NAMES = 3  # the classes most like a class, which may be other names for it
 APART = 0.6  # the area under the ROC curve that two distinct classes keep if they swap 40% of their labels
 PAIR_STANDS_OUT = 2 / 3  # how much oftener a pair of labels is predicted on its own rows than on the others
+WEAK_TAGS = 0.25  # of the tags' log-loss: with less explained, few tags are ever likelier than not
+WEAK_NUMBERS = 0.75  # of the tolerance: with a wider spread, a fifth of the right values look wrong
