@@ -62,7 +62,10 @@ class SprWarning(_Described, UserWarning):
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
-        return importlib.import_module(module)
+        found = importlib.import_module(module)
+        if getattr(found, "__file__", "") is None:  # only a folder of that name, beside the user's script
+            raise ModuleNotFoundError(module)
+        return found
     except ImportError as error:
         text = '{purpose} needs {library}, which is not installed; run pip install ".[{extra}]" in a clone of spr.'
         library = module.partition(".")[0]

@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 import pytest
 
-from spr_cli.core.errors import SprError
+from spr_cli.core.errors import InputError, SprError, import_extra
 from spr_cli.core.runtime import system
 from spr_cli.data import address
 from spr_cli.data.storage.scratch import Scratch, read_at
@@ -181,3 +181,20 @@ def test_a_pattern_that_the_shell_left_alone(spr, noisy, noisy_file, tmp_path):
     for number, rows in enumerate(np.split(noisy.features, 2)):
         np.save(tmp_path / f"part-{number}.npy", rows)
     assert spr("select", tmp_path / "part-?.npy", "--labels", noisy_file).raw == spr("select", noisy_file).raw
+
+
+@pytest.mark.parametrize("file", ["{}/notes.txt", "{}/__init__.py", "{}.py"])
+def test_the_users_own_files_are_not_taken_for_modules_that_the_system_lacks(file, tmp_path, monkeypatch):
+    (path := tmp_path / file.format("posix_only")).parent.mkdir(exist_ok=True)
+    path.write_text("raise SystemExit")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert system._module("posix_only") is None
+    assert system._module("resource").getrlimit
+    assert system._module("fcntl").fcntl
+
+
+def test_a_folder_is_not_taken_for_an_extra(tmp_path, monkeypatch):
+    (tmp_path / "not_installed").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(InputError, match="needs not_installed"):
+        import_extra("not_installed", "plot", "Plotting")

@@ -1,6 +1,7 @@
 """All that Linux, macOS and Windows do differently. A call that a system lacks is done another way, or left out."""
 
 import errno
+import importlib.util
 import io
 import math
 import os
@@ -11,6 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib.machinery import ExtensionFileLoader
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -174,8 +176,11 @@ def address_limit() -> float:
 
 
 def _module(name: str) -> Any:
-    with suppress(ImportError):
-        return __import__(name)
+    """A compiled module that some systems lack. A file or a folder of its name beside the user's script is not it."""
+    with suppress(ImportError, ValueError):
+        spec = importlib.util.find_spec(name)
+        if spec and (spec.origin == "built-in" or isinstance(spec.loader, ExtensionFileLoader)):
+            return __import__(name)
 
 
 @contextmanager
