@@ -146,3 +146,72 @@ def test_a_part_of_json_lines_with_one_row():
     FRAME[:-1].to_json("out/part-0.json", orient="records", lines=True)
     FRAME[-1:].to_json("out/part-1.json", orient="records", lines=True)
     check("out")
+
+
+def write(*names):
+    for name, rows in zip(names, np.array_split(range(ROWS), len(names)), strict=True):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        FRAME.iloc[rows].to_parquet(name)
+
+
+@pytest.mark.parametrize(
+    ("log", "folder", "match"),
+    [
+        ("t/_delta_log/00000000000000000000.json", "t/day=1", "a Delta Lake table"),
+        ("t/.hoodie/hoodie.properties", "t/2026/01", "a Hudi table"),
+        ("t/metadata/v2.metadata.json", "t/data/day=1", "an Iceberg table"),
+        ("t/metadata/00002-9a554af8.gz.metadata.json", "t/data/0101/0110", "an Iceberg table"),
+        ("t/base_0000001/000000_0", "t/delta_0000002_0000002_0000", "a transactional Hive table"),
+    ],
+)
+def test_a_table_with_a_log_is_refused_however_its_files_are_named(log, folder, match):
+    write(*(files := [f"{folder}/part-{k}.parquet" for k in range(2)]))
+    Path(log).parent.mkdir()
+    raw(log, "{}")
+    for sources in (["t"], [folder], [f"{folder}/*.parquet"], files, files[:1]):
+        refused(match, *sources)
+
+
+def test_files_that_only_lie_near_a_log_are_read():
+    write("p/data/part-0.parquet", "p/data/part-1.parquet")
+    os.makedirs("p/metadata"), os.mkdir("_delta_log")
+    raw("p/metadata/dataset.metadata.json", "{}")
+    check(npy("x.npy", X), labels=npy("y.npy", Y))
+    os.rmdir("_delta_log")
+    check("p/data")
+
+
+@pytest.mark.parametrize("names", ["split=a split=b", "set=Train set=test", "is_train=false is_train=true"])
+def test_splits_are_joined_only_when_asked(names):
+    write(*(f"t/year=2026/{name}/part-0.parquet" for name in names.split()))
+    refused("several splits.*quoted pattern 't/year=2026/\\w+=\\*'", "t")
+    assert open_dataset(["t/year=2026/*=*"]).stored_rows == ROWS
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "d-00000-of-00001 d-00000-of-00002 d-00001-of-00002",
+        "d-00000-of-00001-0123456789abcdef d-00000-of-00001-fedcba9876543210",
+        "d_1_of_2 d_2_of_2 d_3_of_3",
+    ],
+)
+def test_stale_shards_are_refused(names):
+    write(*(files := [f"t/{name}.parquet" for name in names.split()]))
+    for sources in (["t"], ["t/*"], files):
+        refused("two different runs", *sources)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "000000_0 000000_0_copy_1 000000_0_copy_2 000001_0",
+        "HIVE_UNION_SUBDIR_1/000000_0 HIVE_UNION_SUBDIR_2/000000_0",
+        "20260101_101500_00012_xq7zk_0a1b 20260102_093000_00007_mmr2w_9f3c",
+        "day=1/d-00000-of-00001 day=2/d-00000-of-00002 day=2/d-00001-of-00002",
+        "split=train/part-0 split=train/part-1",
+    ],
+)
+def test_parts_of_one_table(names):
+    write(*(f"t/{name}" for name in names.split()))
+    check("t")

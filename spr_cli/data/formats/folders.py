@@ -12,15 +12,18 @@ from urllib.parse import unquote
 import numpy as np
 
 from spr_cli.core.errors import InputError
-from spr_cli.data.discovery.names import natural
+from spr_cli.data.discovery.names import SPLITS, natural, words
 from spr_cli.data.formats import refusals
 from spr_cli.data.formats.container import TEXT, Container, Entry
 from spr_cli.data.storage.in_memory import ArrayStore
 
 PARTITION = re.compile(r"(\w[^=]*)=(.*)")
 NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
-SERIAL = re.compile(r"[0-9a-f_.-]")  # counters and UUIDs, by which the names of parts differ
+UNION = re.compile(r"HIVE_UNION_SUBDIR_[0-9]+")
+# The names of parts differ by Trino's query, Hive's mark of a later insert, counters and UUIDs.
+SERIAL = re.compile(r"^[0-9]{8}_[0-9]{6}_[0-9]{5}_[a-z0-9]{5}|_copy_|[0-9a-f_.-]")
 NUMBERED = re.compile(r"-[0-9]{5}-of-([0-9]{5})\b")
+ONE_OF = re.compile(r"(.*?)([0-9]+)[-_]of[-_]([0-9]+)(?:-[0-9a-f]{16})?(.*)")
 
 
 class PartName(str):
@@ -45,6 +48,10 @@ def _with_columns(file: str, columns: dict[str, str]) -> str:
 
 def as_parts(files: Sequence[str]) -> list[str]:
     """Files that are read together. A folder that all of them lie in, such as seed=1, is no column."""
+    for folder, parquet in dict.fromkeys((os.path.dirname(file), file.endswith(".parquet")) for file in files):
+        if reason := refusals.versioned_table(folder, parquet):
+            raise InputError(reason)
+    _check_one_writing(files)
     found = [_partitions(file) for file in files]
     keys = {key for key in set().union(*found) if len({each[key] for each in found if key in each}) > 1}
     return [
@@ -53,8 +60,37 @@ def as_parts(files: Sequence[str]) -> list[str]:
     ]
 
 
+def _check_one_writing(files: Sequence[str]) -> None:
+    """A job that is run again with another number of shards overwrites none of the old ones."""
+    seen: dict[tuple[object, ...], tuple[str, int]] = {}
+    for file in files:
+        if match := ONE_OF.fullmatch(os.path.basename(file)):
+            series, total = (os.path.dirname(file), match[1], match[4]), int(match[3])
+            first, twin = seen.setdefault(series, (file, total)), seen.setdefault((*series, match[2]), (file, total))
+            if first[1] != total or twin[0] != file:
+                raise InputError(
+                    f"{(first if first[1] != total else twin)[0]} and {file} are shards of two different runs, so "
+                    "rows would be read twice; remove the stale ones, or give a quoted pattern that fits one run."
+                )
+
+
+def _check_one_split(folder: str, partitions: Sequence[str]) -> None:
+    """Rows that are held out must not be cleaned, or learnt from, unasked."""
+    pairs = [name.lower().split("=", 1) for name in partitions]
+    named = len(pairs) > 1 and any(words(key) & {"split", *SPLITS} for key, _ in pairs)
+    if named or len({SPLITS[value] for _, value in pairs if value in SPLITS}) > 1:
+        one = next((name for name in partitions if "=train" in name.lower()), partitions[0])
+        every = os.path.join(folder, one.partition("=")[0] + "=*")
+        raise InputError(
+            f"{folder} holds several splits ({', '.join(partitions[:4])}); name one, such as "
+            f"{os.path.join(folder, one)}. To read them all as one table, give the quoted pattern '{every}'."
+        )
+
+
 def parts_of(folder: str) -> list[str]:
     """Partitions come in the order in which PyArrow and pandas read them, and within each, part-2 before part-10."""
+    if reason := refusals.versioned_table(folder):
+        raise InputError(reason)
     try:
         parts = list(_walk(folder))
     except OSError as error:
@@ -71,6 +107,7 @@ def parts_of(folder: str) -> list[str]:
             f"{folder} is a folder whose files, such as {one} and {other}, are not named as the parts of one table; "
             "name the files to read, or give a quoted pattern."
         )
+    _check_one_writing(parts)
     if (numbered := NUMBERED.search(os.path.basename(parts[0]))) and len(parts) < int(numbered[1]):
         raise InputError(f"{folder} is incomplete: it has {len(parts):,} of {int(numbered[1]):,} parts. Copy it again.")
     return [_with_columns(part, _partitions(os.path.relpath(part, folder))) for part in parts]
@@ -89,9 +126,10 @@ def _walk(folder: str) -> Iterator[str]:
         return
     shown = [name for name in names if PARTITION.fullmatch(name) or not (name[0] in "._" or name.endswith(".md"))]
     inner = sorted((name for name in shown if os.path.isdir(os.path.join(folder, name))), key=lambda name: name + "/")
+    _check_one_split(folder, list(filter(PARTITION.fullmatch, inner)))
     for name in inner:
         path = os.path.join(folder, name)
-        if not PARTITION.fullmatch(name):
+        if not (PARTITION.fullmatch(name) or UNION.fullmatch(name)):
             raise InputError(
                 refusals.folder_refusal(path, os.listdir(path))
                 or f"{folder} is a folder that holds other folders; name one, such as {path}, or the files to read."

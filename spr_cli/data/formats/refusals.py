@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from pathlib import Path
 
 NEVER = "which is never loaded, since unpickling can run code"
 EXPORT = "export it as NPY, HDF5, Parquet or CSV"
@@ -40,6 +41,8 @@ LIBSVM = re.compile(
 ARFF = re.compile(rb"(%.*\n|\s)*+@relation\s", re.IGNORECASE)
 IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 VERSIONED = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
+ICEBERG_VERSION = re.compile(r"v?[0-9][\w.-]*\.metadata\.json(\.gz)?")
+HIVE_TRANSACTION = re.compile(r"(base|(delete_)?delta_[0-9]{7,})_[0-9]{7,}(_v?[0-9]+)*")
 
 
 def _line(code: str, argument: str) -> str:
@@ -85,6 +88,26 @@ def single_vector(file: str, size: int) -> str:
     )
 
 
+def _versioned(folder: object, kind: str) -> str:
+    return f"{folder} is {kind} table, whose files also hold deleted rows; export it as plain Parquet."
+
+
+def versioned_table(folder: str, parquet: bool = True) -> str | None:
+    """Why the files of a folder are not read, if it lies in a table whose log says which of their rows count."""
+    below = "data"
+    for place in (real := Path(os.path.realpath(folder)), *real.parents):
+        if HIVE_TRANSACTION.fullmatch(place.name):
+            return _versioned(place.parent, "a transactional Hive")
+        for log, kind in VERSIONED.items():
+            if parquet and os.path.isdir(place / log):
+                return _versioned(place, kind)
+        versions = place.glob("metadata/*.metadata.json*") if parquet and below == "data" else ()
+        if any(ICEBERG_VERSION.fullmatch(version.name) for version in versions):
+            return _versioned(place, "an Iceberg")
+        below = place.name
+    return None
+
+
 def folder_refusal(folder: str, names: list[str]) -> str | None:
     """Why a folder that holds these names is not read as the parts of a table."""
     if {".zarray", ".zgroup", "zarr.json"}.intersection(names):
@@ -95,8 +118,8 @@ def folder_refusal(folder: str, names: list[str]) -> str | None:
             "for k, v in d.items()})"
         )
         return f"{folder} is a Zarr store, which is not read; convert its arrays with: {_line(code, folder)}"
-    if kind := next((VERSIONED[name] for name in names if name in VERSIONED), None):
-        return f"{folder} is {kind} table, whose files also hold deleted rows; export it as plain Parquet."
+    if any(map(HIVE_TRANSACTION.fullmatch, names)):
+        return _versioned(folder, "a transactional Hive")
     if "_temporary" in names and "_SUCCESS" not in names:
         return f"{folder} is incomplete: it holds _temporary and no _SUCCESS. Run its writer to the end."
     if 2 * sum(name.lower().endswith(IMAGES) for name in names) > len(names):

@@ -13,9 +13,10 @@ import pyarrow as pa
 
 from spr_cli.core.errors import InputError, SprError
 from spr_cli.data.checks import size_limits
-from spr_cli.data.formats.container import TEXT, Container, Entry, is_counter
+from spr_cli.data.formats.container import TEXT, Container, Entry, Store, Unreadable, is_counter
 from spr_cli.data.frames import FrameFile
 from spr_cli.data.storage.files import InputFile
+from spr_cli.data.tables.nested import nested_vectors
 from spr_cli.data.tables.table import Columns, Table
 from spr_cli.data.tables.values import dtype_of, from_numpy, is_list, is_spark_vector, is_text, levels, objects
 
@@ -192,6 +193,14 @@ def as_container(table: Table) -> Container:
                 layout="lists" if listed else "column",
             )
         )
+    for nested in nested_vectors(table):
+        name, dtype = nested.schema[-1].name, dtype_of(nested.schema[-1].type)
+        try:
+            width = _list_width(nested, name)
+            store: Store = Columns(nested, (name,), width, dtype)
+        except InputError as error:
+            width, store = 0, Unreadable(str(error))
+        entries.append(Entry(table.file.name, name, (table.rows, width), dtype, store, layout="nested"))
     return Container(table.file, table.format, entries, partial(_gather, table), table=table)
 
 

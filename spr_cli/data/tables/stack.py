@@ -17,6 +17,7 @@ from spr_cli.data.tables.arrays import ArrayTable, array_table, open_origin
 from spr_cli.data.tables.arrow import ArrowTable
 from spr_cli.data.tables.delimited import TextTable
 from spr_cli.data.tables.json_files import JsonTable
+from spr_cli.data.tables.nested import WithVector, nested_vectors
 from spr_cli.data.tables.table import Table, unique_name
 from spr_cli.data.tables.values import JSON, common_type, convert, is_list, levels, take
 
@@ -77,6 +78,9 @@ class Stack:
                 member.table.verbatim() if verbatim else member.table.typed([member.names.get(f, f) for f in features])
             )
             table = table.with_index() if indexed and isinstance(table, ArrowTable) else table
+            if form in ("arrays", "text"):  # which would hold a nested vector only as the text of its record
+                for found in [each for each in nested_vectors(member.table) if each.schema[-1].name in features]:
+                    table = WithVector.of(table, found.path, found.schema[-1].type)
             late = [name for name in table.schema.names if name not in member.names.values()]  # as a key of JSON may be
             names = member.names | {unique_name(name, member.names): name for name in late}
             self.members.append(replace(member, table=table, names=names))
