@@ -145,7 +145,7 @@ def test_another_mark_for_abstaining():
     [
         (FRAME[:-1], "x.npy", "votes_mismatch"),
         (FRAME * 0 - 1, "x.npy", "no_votes"),
-        (WORDS.assign(text=[f"a text {k}" for k in range(ROWS)]), "x.npy", "not_votes"),
+        (WORDS.assign(tweet=[f"a text {k}" for k in range(ROWS)]), "x.npy", "not_votes"),
         (LONG.assign(row=LONG.row + 1), "x.npy", "vote_outside_rows"),
         (LONG.assign(row=LONG.row - 1), "x.npy", "vote_outside_rows"),
         (LONG.drop(columns="row"), "x.npy", "votes_without_rows"),
@@ -153,7 +153,7 @@ def test_another_mark_for_abstaining():
         (LONG.assign(label=LONG.label + 0.5), "x.npy", "continuous_labels"),
         (BY_ID, "x.npy", "votes_need_ids"),
         (BY_ID.assign(id="z" + BY_ID.id), "x.parquet", "unknown_id"),
-        (BY_ID.assign(task_id=1), "x.parquet", "ambiguous_array"),
+        (BY_ID.rename(columns={"id": "item"}).assign(task_id=1), "x.parquet", "ambiguous_array"),
     ],
 )
 def test_a_faulty_table_is_refused(table, features, kind):
