@@ -16,7 +16,7 @@ from spr_cli.api.kinds import AMOUNT, FILE, SHARE, SOURCE, SWITCH, choice, grid,
 from spr_cli.api.options import INPUT, METHOD, OUTPUT, Data, File, Files, Option, Working
 from spr_cli.api.results import DataFrame, Result
 from spr_cli.core.errors import InputError
-from spr_cli.core.rows import Rows
+from spr_cli.core.rows import ArrayRows, Rows, encoding_of
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data import Dataset, rows_from_array
 from spr_cli.data.address import parse_address
@@ -24,6 +24,7 @@ from spr_cli.data.checks.column_order import check_column_order
 from spr_cli.data.checks.finite import FiniteRows
 from spr_cli.data.encoders.embedding import EMBEDDING, Embedding, embedding
 from spr_cli.data.frames import is_frame
+from spr_cli.data.shards import Reading
 from spr_cli.data.validation_inputs import in_classes_of, with_embeddings
 from spr_cli.reports import cv as tables
 from spr_cli.reports.model_file import write_model
@@ -53,6 +54,7 @@ class Validation(Result):
     _classes: NDArray[Any]
     _columns: Sequence[str]
     _embedding: Embedding | None  # if the winner is that of texts or images
+    _like: Rows  # no rows, but the encoding of any table
 
     def to_frame(self) -> DataFrame:
         """A pandas data frame with a line for each candidate. What a candidate lacks is NaN."""
@@ -75,11 +77,12 @@ class Validation(Result):
     def predict(self, features: Data) -> NDArray[Any]:
         """A label for each row of the chosen embedding, in the given labels' own values."""
         # A wider frame still has its labels or identifiers.
-        if sources.is_array(features) and not (is_frame(features) and features.shape[1] > self._model.columns):
+        by_name = is_frame(features) and (encoding_of(self._like) or features.shape[1] > self._model.columns)
+        if sources.is_array(features) and not by_name:
             rows, names = rows_from_array(features), inputs.column_names(features)
         else:
             with embedding(self._embedding):
-                found = data.open_features(sources.source("features", features))
+                found = data.open_features(sources.source("features", features), reading=Reading(self._like))
             rows, names = found.whole, found.columns
         if rows.shape[1] != self._model.columns:
             raise InputError(
@@ -185,7 +188,7 @@ def cv(
     if test:
         call.options["test"] = test[:1]
         others = {str(each) if sources.is_path(each) else f"test[{k}]": each for k, each in enumerate(test[1:], 1)}
-        tested, rows, theirs = _embeddings(call, "test", "test_labels", others)
+        tested, rows, theirs = _embeddings(call, "test", "test_labels", others, embeddings)
         call.options["test"] = test
         for own, other in zip(columns, theirs, strict=True):
             check_column_order(own, other, "test")
@@ -204,7 +207,7 @@ def cv(
             tables.write_candidates(file, run.choice, plan, with_truth=truth is not None)
     for stored in call.outputs("model"):
         assert isinstance(fitted, LinearModel)
-        write_model(stored, fitted, winner, dataset.labels.names, classifier)
+        write_model(stored, fitted, winner, dataset.labels.names, classifier, named[winner.features])
     if table := call.output("residuals"):
         found = studentised_residuals(
             named[winner.features], dataset.labels, winner.dims, winner.ridge or 0, call.runner
@@ -226,6 +229,7 @@ def cv(
         dataset.given.as_stored(np.arange(dataset.labels.classes)),
         columns[names.index(winner.features)],
         embedded,
+        ArrayRows(np.empty((0, 0)), encoding=encoding_of(named[winner.features])),
     )
 
 
@@ -246,12 +250,14 @@ def _names(call: Call) -> list[str]:
 
 
 def _embeddings(
-    call: Call, features: str, labels: str, others: dict[str, Data]
+    call: Call, features: str, labels: str, others: dict[str, Data], like: Sequence[Rows] = ()
 ) -> tuple[Dataset, list[Rows], list[Sequence[str]]]:
     """The data set, the usable rows of each embedding, and the names of each one's columns."""
-    dataset, stored = call.watch(inputs.read_dataset(call, features, labels)), []
+    alike, stored = iter(like), []
+    dataset = call.watch(inputs.read_dataset(call, features, labels, like=next(alike, None)))
     columns = [inputs.column_names(call.all(features)[0], dataset)]
     for name, other in others.items():
+        reading = inputs.reading(call, next(alike, None))
         if sources.is_array(other) and not sources.is_table(other):
             stored.append((name, rows_from_array(other)))
             columns.append(inputs.column_names(other))
@@ -263,7 +269,9 @@ def _embeddings(
             else [parse_address(shard).file + source for shard in call.sources(features)]
         )
         with embedding(None):
-            opened = call.watch(data.open_features(parts, rows=dataset.stored_rows, beside=dataset.given))
+            opened = call.watch(
+                data.open_features(parts, rows=dataset.stored_rows, beside=dataset.given, reading=reading)
+            )
         stored.append((name, opened.whole))
         columns.append(opened.columns)
     dataset, embeddings = with_embeddings(dataset, stored, "skip_bad_rows" in call.options, call.runner)

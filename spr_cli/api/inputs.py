@@ -1,5 +1,6 @@
 """Opening what a call names: the data set, and all that goes with its rows."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +16,9 @@ from spr_cli.core.arrays import Ids, Ints
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
+from spr_cli.core.rows import Rows
 from spr_cli.data import Dataset, StoredLabels, from_files
+from spr_cli.data.address import parse_address
 from spr_cli.data.assemble import MOSTLY_SINGLE, unlabelled_warnings
 from spr_cli.data.checks.column_order import check_column_order
 from spr_cli.data.columns import with_ids
@@ -23,6 +26,7 @@ from spr_cli.data.encoders.embedding import EMBEDDING
 from spr_cli.data.frames import is_frame
 from spr_cli.data.from_arrays import as_markers
 from spr_cli.data.probabilities import Probabilities, probabilities_from_array, read_probabilities
+from spr_cli.data.shards import Reading
 from spr_cli.data.votes.opening import open_votes, votes_from_arrays
 from spr_cli.selection.reference import as_reference, with_classes_of
 from spr_cli.selection.votes import SEED, ConsensusDataset, by_majority, with_consensus
@@ -43,14 +47,23 @@ def in_arrays(call: Call, features: str = "features", labels: str = "labels") ->
     return bool(votes or call.all(labels)) and not any(map(sources.is_table, [*votes, *named]))
 
 
-def read_dataset(call: Call, features: str = "features", labels: str = "labels", *, is_batch: bool = False) -> Dataset:
-    """Other rows than the main ones have no identifiers."""
+def reading(call: Call, like: Rows | None = None) -> Reading:
+    """A table's columns are no features if they hold identifiers, groups, probabilities or the truth."""
+    named = (each for name in ("ids", "groups", "probs", "truth") for each in call.all(name) if sources.is_path(each))
+    columns = (parse_address(os.fspath(source)).name or "" for source in named)
+    return Reading(like, tuple(name for listed in columns if listed for name in (listed, *listed.split(","))))
+
+
+def read_dataset(
+    call: Call, features: str = "features", labels: str = "labels", *, is_batch: bool = False, like: Rows | None = None
+) -> Dataset:
+    """Other rows than the main ones have no identifiers. A table is encoded as the rows `like` were."""
     ids, how = call.source("ids") if features == "features" else None, _how(call, is_batch)
     if not in_arrays(call, features, labels):
         named, shared = call.source(labels), call.options.get("labels")
         if named is None and isinstance(shared, str) and shared.startswith(":"):  # :species serves both inputs
             named = shared
-        return data.open_dataset(call.sources(features), labels=named, ids=ids, **how)
+        return data.open_dataset(call.sources(features), labels=named, ids=ids, reading=reading(call, like), **how)
     if labels not in call.options:
         raise InputError.of("no_labels", "No labels are given; pass one for each row as {option.labels}.")
     dataset = data.dataset_from_arrays(call.all(features)[0], call.options[labels], **how)
@@ -73,22 +86,24 @@ def open_dataset(call: Call) -> Dataset:
 
 def open_judged(call: Call) -> tuple[Dataset, Dataset | None]:
     """The rows to judge, and any earlier ones that judge them."""
+    reference = _reference(call)
     if "votes" in call.options:
-        return _open_voted(call)
-    dataset = call.watch(read_dataset(call, is_batch="reference" in call.options))
-    reference = _reference(call, dataset)
+        return _open_voted(call, reference)
+    dataset = call.watch(read_dataset(call, is_batch=bool(reference), like=reference.rows if reference else None))
+    reference = _matched(call, reference, dataset)
     return with_classes_of(reference, dataset) if reference else dataset, reference
 
 
-def _open_voted(call: Call) -> tuple[Dataset, Dataset | None]:
+def _open_voted(call: Call, reference: Dataset | None) -> tuple[Dataset, Dataset | None]:
     ids, how = call.source("ids"), _how(call, "reference" in call.options)
     if in_arrays(call):
         voted = votes_from_arrays(call.all("features")[0], call.options["votes"], **how)
         voted = replace(voted, classes=with_ids(voted.classes, ids))
     else:
+        how["reading"] = reading(call, reference.rows if reference else None)
         voted = open_votes(call.sources("features"), call.sources("votes")[0], ids=ids, **how)
     majority = by_majority(voted, rng := np.random.default_rng(SEED))
-    columns, reference = column_names(call.all("features")[0], majority), _reference(call, majority)
+    columns, reference = column_names(call.all("features")[0], majority), _matched(call, reference, majority)
     named, probs = groups(call, majority), probabilities(call, majority)
     found = with_consensus(
         voted, majority, rng, call.runner, groups=named, probs=probs, reference=reference, columns=columns
@@ -96,15 +111,20 @@ def _open_voted(call: Call) -> tuple[Dataset, Dataset | None]:
     return call.watch(found), reference
 
 
-def _reference(call: Call, batch: Dataset) -> Dataset | None:
+def _reference(call: Call) -> Dataset | None:
     if "reference" not in call.options:
         return None
     try:
-        reference = read_dataset(call, "reference", "reference_labels")
+        return read_dataset(call, "reference", "reference_labels")
     except InputError as error:
         template = error.message.template.replace("{option.labels", "{option.reference_labels")
         text = "In the reference, whose labels {option.reference_labels} can name: {reason}"
         raise InputError.of(error.kind, text, reason=Message(error.kind, template, **error.fields)) from error
+
+
+def _matched(call: Call, reference: Dataset | None, batch: Dataset) -> Dataset | None:
+    if not reference:
+        return None
     ours, theirs = column_names(call.all("features")[0], batch), column_names(call.all("reference")[0], reference)
     check_column_order(ours, theirs, "reference")
     return call.watch(as_reference(reference))

@@ -16,7 +16,7 @@ from spr_cli.api.results import DataFrame, Listing, Result
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
-from spr_cli.core.rows import subset
+from spr_cli.core.rows import Rows, subset
 from spr_cli.data import Features, inspection, open_features, read_ids, rows_from_array
 from spr_cli.data.frames import is_frame
 from spr_cli.neighbours import search
@@ -58,7 +58,7 @@ def duplicates(
     """
     searched = _searched(call)
     if against:
-        other = _unlabelled(call, "against")
+        other = _unlabelled(call, "against", searched.rows)
         links = search.run_matches(searched, other, call, within)
         call.warn(search.doubt_about_copies(searched, links.length))
         call.summary = partial(reports.matches_summary, searched, other, links, within)
@@ -103,13 +103,13 @@ def _searched(call: Call) -> Searched:
     return Searched.of_dataset(call.watch(replace(dataset, warnings=warnings)), call)
 
 
-def _unlabelled(call: Call, name: str) -> Searched:
+def _unlabelled(call: Call, name: str, like: Rows | None = None) -> Searched:
     first = call.all(name)[0]
     if inputs.in_arrays(call, name, "") and not is_frame(first):
         rows = rows_from_array(first, name)
         features = Features(rows, None, ((name, rows.shape[0]),), taken="an array")
     else:
-        features = call.watch(open_features(call.sources(name)))
+        features = call.watch(open_features(call.sources(name), reading=inputs.reading(call, like)))
     searched = Searched.of_features(features, "skip_bad_rows" in call.options, call)
     if name != "features" or (ids := call.source("ids")) is None:
         return searched

@@ -31,6 +31,19 @@ class Rows(Protocol):
         """Rows start to stop, as `widen` gives them. The result may be a view: never write to it."""
 
 
+def encoding_of(rows: object) -> Any:
+    """The `Encoding` that made these rows of an ordinary table, or None. Rows that are made from others have theirs."""
+    for name in ("whole", "rows", "features"):
+        if hasattr(rows, name):
+            return encoding_of(getattr(rows, name))
+    return encoding_of(rows.parts[0]) if hasattr(rows, "parts") else getattr(rows, "encoding", None)
+
+
+def is_mixed(rows: Rows) -> bool:
+    """Whether they are of a table with categories, counts, dates or gaps, which suits trees better than planes."""
+    return bool((encoding := encoding_of(rows)) and encoding.mixed)
+
+
 def widen(block: NDArray[Any]) -> Floats:
     """Native float32 where that loses nothing, otherwise float64, in row order."""
     exact = block.dtype.itemsize <= (4 if block.dtype.kind == "f" else 2)
@@ -43,6 +56,7 @@ class ArrayRows:
 
     array: Any
     grain: int = 1
+    encoding: Any = None  # see `encoding_of`
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
+from spr_cli.core.rows import encoding_of
 from spr_cli.data.address import Address, all_matches, is_pattern, one_for_each, parse_address
 from spr_cli.data.dataset import Dataset, StoredLabels, Truth
 from spr_cli.data.discovery import arrays
@@ -107,7 +108,9 @@ def read_truth(source: str, given: Given, *, unlabelled: Sequence[str] | None = 
     """True labels for every stored row, matched to the given classes by name or by stored value."""
     loader, labels = SourceLoader(), _stored(given)
     judged = {(origin.file.path, origin.name) for origin in labels.label_origins}
-    features = {origin.file.path: origin.columns for origin in labels.origins}
+    features = {o.file.path: () if o.cells else o.columns for o in labels.origins}
+    if isinstance(given, Dataset) and (encoding := encoding_of(given.rows)):
+        features = dict.fromkeys(features, tuple(column.name for column in encoding.used))
     for container, entry in matched_entries(source, given, arrays.TRUTH, loader):
         if entry.name in features.get(container.file.path, ()):
             raise InputError(

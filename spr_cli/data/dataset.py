@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from spr_cli.core.arrays import Ids, Ints, Mask
 from spr_cli.core.labels import UNLABELLED, Labels
 from spr_cli.core.messages import Message
-from spr_cli.core.rows import Rows
+from spr_cli.core.rows import Rows, encoding_of
+from spr_cli.data.formats.container import Cells
 from spr_cli.data.id_index import IdIndex
 from spr_cli.data.labels.classes import key_of, number
 from spr_cli.data.labels.values import Value
@@ -36,6 +37,7 @@ class Origin:
     name: str = ""  # of the array that was read
     id_columns: tuple[str, ...] = ()  # the arrays beside it that may identify its rows
     other_columns: tuple[str, ...] = ()  # those that may yet do so, if another file has them too
+    cells: Cells | None = None  # of an ordinary table
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,8 @@ class Dataset(FromFiles):
     @property
     def columns(self) -> tuple[str, ...]:
         """The names of the features, if they are columns of a file's table."""
+        if encoding := encoding_of(self.rows):
+            return tuple(encoding.features)
         return self.given.origins[0].columns if self.given.origins else ()
 
 

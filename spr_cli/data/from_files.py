@@ -9,6 +9,7 @@ from pathlib import Path
 
 from spr_cli.core.errors import InputError
 from spr_cli.core.messages import Message
+from spr_cli.core.rows import encoding_of
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data import shards
 from spr_cli.data.address import Address, all_matches, is_pattern, one_for_each, parse_address
@@ -22,7 +23,7 @@ from spr_cli.data.formats.image_folder import refuse_by_position
 from spr_cli.data.id_sources import check_same_order, ids_beside, own_ids, same_files, stated_ids
 from spr_cli.data.join import find_join
 from spr_cli.data.loader import SourceLoader, and_others, mismatch
-from spr_cli.data.shards import OpenShard, open_shards
+from spr_cli.data.shards import OpenShard, Reading, open_shards
 from spr_cli.data.storage.files import open_file
 from spr_cli.data.storage.layouts import join
 
@@ -127,12 +128,13 @@ def open_dataset(
     ids: str | None = None,
     runner: Runner | None = None,
     is_batch: bool = False,
+    reading: Reading | None = None,
 ) -> Dataset:
     """The rows of one or more files in order, with labels from beside them or from `labels`."""
     loader = SourceLoader()
     opened = _labelled_shards(_addresses(sources), parse_address(":" if labels is None else labels), ids, loader)
     given, runner = _given(loader, opened, unlabelled, ids), runner or Runner()
-    dataset = shards.dataset_of(opened, given, "labels", skip_bad_rows, runner, is_batch)
+    dataset = shards.dataset_of(opened, given, "labels", skip_bad_rows, runner, is_batch, reading or Reading())
     return dataset if is_batch else without_leaks(dataset, runner)
 
 
@@ -146,7 +148,11 @@ class Features(FiniteRows, FromFiles):
 
 
 def open_features(
-    source: str | Sequence[str], *, rows: int | None = None, beside: StoredLabels | None = None
+    source: str | Sequence[str],
+    *,
+    rows: int | None = None,
+    beside: StoredLabels | None = None,
+    reading: Reading | None = None,
 ) -> Features:
     """Every stored row of one or more files, with no labels. With `rows`, any other number of them is an error.
 
@@ -154,6 +160,7 @@ def open_features(
     """
     addresses, loader = _addresses([source] if isinstance(source, str) else source), SourceLoader()
     opened, _, skipped = shards.embedded(shards.without_labels(addresses, loader, rows))
+    opened, notes = shards.encoded(opened, reading or Reading())
     loader.warnings += skipped
     whole, taken = join([shard.rows for shard in opened]), and_others(opened[0].phrase, len(opened))
     if rows is not None and whole.shape[0] != rows:
@@ -162,5 +169,6 @@ def open_features(
         check_same_order(beside, [shard.origin for shard in opened], loader.warnings)
     sizes = tuple((shard.origin.file.name, shard.rows.shape[0]) for shard in opened)
     remedy = "mend them, or mark them as unlabelled"
-    warnings, columns = tuple(loader.capped_warnings()), opened[0].origin.columns
+    columns = encoding.features if (encoding := encoding_of(whole)) else opened[0].origin.columns
+    warnings = *loader.capped_warnings(), *notes
     return Features(whole, None, sizes, remedy, taken, warnings, columns, inputs=tuple(loader.inputs))

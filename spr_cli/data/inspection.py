@@ -49,6 +49,7 @@ class Inspection:
     listed: list[Listed]  # the first file of features, and the file of labels if that is another
     taken: str = ""
     features: Rows | None = None
+    judged: Rows | None = None  # the same as a selection would use them
     labels: StoredLabels | None = None
     values: Survey | None = None
     refusals: list[Message] = field(default_factory=list)  # why a selection would stop
@@ -69,7 +70,7 @@ def _open(
         found.refusals.append(error.message)
     else:
         found.taken, found.features, found.labels = dataset.taken, dataset.stored_features, dataset.given
-        found.suspect += dataset.warnings
+        found.suspect, found.judged = [*dataset.warnings], dataset.rows
         return
     # One half may still be there to describe.
     taken = []

@@ -79,7 +79,7 @@ class SourceLoader:
 
 def origin_of(container: Container, entry: Entry) -> Origin:
     ids, others = (tuple(column.name for column in find(container, entry)) for find in (id_columns, other_columns))
-    return Origin(container.file, entry.length, entry.group, entry.columns, entry.name, ids, others)
+    return Origin(container.file, entry.length, entry.group, entry.columns, entry.name, ids, others, entry.cells)
 
 
 def _joined(lines: StoredLabels, join: Join, noun: str) -> StoredLabels:

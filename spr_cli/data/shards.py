@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from spr_cli.core.arrays import Mask
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
-from spr_cli.core.rows import Rows
+from spr_cli.core.rows import ArrayRows, Rows, encoding_of
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.address import Address
 from spr_cli.data.assemble import assemble
@@ -34,6 +36,10 @@ class OpenShard:
 
 
 def _shard(container: Container, entry: Entry) -> OpenShard:
+    if entry.cells and not entry.flipped:  # its rows come once all the shards are open
+        rows = entry.rows() if entry.columns else ArrayRows(np.empty((entry.length, 0)))
+        size_limits.check_rows(entry.where, entry.length)
+        return OpenShard(origin_of(container, entry), entry.where, entry.where, rows, False)
     fractions = [other.name for other in container.entries if other.dtype.kind == "f" and len(other.shape) == 1]
     unused = sorted(set(fractions).difference(entry.columns)) if entry.columns else []
     rows, inner, padded = entry.rows(), entry.shape[1:], entry.length < entry.full_length
@@ -136,15 +142,21 @@ def open_shards(
 
 def _check_agreement(opened: Sequence[OpenShard]) -> None:
     first, seen, any_transposed = opened[0], set(), any(shard.transposed for shard in opened)
+    by_name = all(shard.origin.cells for shard in opened)
     for shard in opened:
-        if shard.rows.shape[1] != first.rows.shape[1]:
+        if not by_name and shard.rows.shape[1] != first.rows.shape[1]:
             text = (
                 "{where} has {columns:,} columns, but {first} has {expected:,}; shards must come from one model. "
                 "If one of them holds the labels, give it with {option.labels}, and several as a quoted pattern."
             )
             widths = {"columns": shard.rows.shape[1], "expected": first.rows.shape[1]}
             raise InputError.of("shard_widths_differ", text, where=shard.where, first=first.where, **widths)
-        if shard.origin.columns != first.origin.columns and shard.origin.columns and first.origin.columns:
+        if (
+            not by_name
+            and shard.origin.columns != first.origin.columns
+            and shard.origin.columns
+            and first.origin.columns
+        ):
             raise InputError(
                 f"{shard.where} and {first.where} differ in the names or the order of their columns; make them agree."
             )
@@ -174,15 +186,41 @@ def embedded(
     return shards, [slice(row, row + 1) for row in faulty], warnings
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What a call knows of a table's columns beyond their names and cells."""
+
+    like: Rows | None = None  # other rows, whose features these must match
+    aside: tuple[str, ...] = ()  # the names, or patterns, of columns that have another use
+
+
+def encoded(opened: Sequence[OpenShard], reading: Reading) -> tuple[Sequence[OpenShard], list[Message]]:
+    """Ordinary tables with one encoding for all. Beside an array, only their columns of numbers can match it."""
+    tables, encoding = [shard.origin.cells for shard in opened if shard.origin.cells], encoding_of(reading.like)
+    if len(tables) < len(opened) or (reading.like and not encoding and opened[0].origin.columns):
+        return opened, []
+    from spr_cli.data.encoders.columns import learn  # loads PyArrow
+
+    encoding, warnings = (encoding, []) if encoding else learn(tables, reading.aside)
+    return [replace(shard, rows=encoding.rows(cells)) for shard, cells in zip(opened, tables, strict=True)], warnings
+
+
 def dataset_of(
-    opened: Sequence[OpenShard], given: StoredLabels, noun: str, skip_bad_rows: bool, runner: Runner, is_batch: bool
+    opened: Sequence[OpenShard],
+    given: StoredLabels,
+    noun: str,
+    skip_bad_rows: bool,
+    runner: Runner,
+    is_batch: bool,
+    reading: Reading,
 ) -> Dataset:
     """The usable rows of the shards. `noun` says what `given` was read from: labels, or votes."""
     opened, faulty, skipped = embedded(opened, given.codes != UNLABELLED) if EMBEDDING.get() else (opened, [], [])
+    opened, notes = encoded(opened, reading)
     unwritten, warnings = unwritten_rows([(shard.where, shard.rows) for shard in opened], given.codes, skip_bad_rows)
     dataset = assemble(
         [(shard.origin.file.name, shard.rows) for shard in opened],
-        replace(given, warnings=(*given.warnings, *skipped, *warnings)),
+        replace(given, warnings=(*given.warnings, *skipped, *notes, *warnings)),
         taken=f"features from {and_others(opened[0].phrase, len(opened))}, {noun} from {given.taken}",
         skip_bad_rows=skip_bad_rows,
         runner=runner,

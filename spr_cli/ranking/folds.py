@@ -7,11 +7,11 @@ import numpy as np
 from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.labels import Labels
 from spr_cli.core.linear.scaling import probe
-from spr_cli.core.rows import ArrayRows, Rows
+from spr_cli.core.rows import ArrayRows, Rows, encoding_of, is_mixed
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.copies import KeyMaker, Keys, count_copies, find_copies, fold_of, priority_of
 from spr_cli.neighbours.groups import Groups, balanced_folds
-from spr_cli.neighbours.loose_copies import loose_sets
+from spr_cli.neighbours.loose_copies import ONE_LABEL, loose_sets
 from spr_cli.ranking.constants import FOLDS, SMALL_INPUT_FOLDS, SMALL_INPUT_ROWS
 from spr_cli.ranking.scorers.features import FeatureMap, MappedRows, mapped_subset
 
@@ -63,6 +63,7 @@ def assign_folds(
     if hold and (in_place or 16 * stored.shape[0] * stored.shape[1] <= runner.memory // 2):
         held = runner.hold(stored)
     keys, key_maker = find_copies(held, rng, runner, classes=labels.classes, sample=some)
+    keys = unless_coincidences(keys, stored, labels, rng)
     rows: Rows = MappedRows(held, features)
     if in_place and held is not stored and isinstance(held, ArrayRows):
         runner.fill("Scaling", held.array, rows)
@@ -92,8 +93,22 @@ def sets_of_copies(rows: Rows, labels: Labels, rng: np.random.Generator, runner:
         find_copies(rows, rng, runner, classes=labels.classes, sample=(some := probe(rows)))[0],
         np.random.default_rng(0),
     )
-    scaled = MappedRows(rows, FeatureMap.fit(some, own))
+    keys, scaled = unless_coincidences(keys, rows, labels, own), MappedRows(rows, FeatureMap.fit(some, own))
     return _with_loose_copies(keys, scaled, labels, count_copies(keys, own, runner)[1], own, runner)[0]
+
+
+def unless_coincidences(keys: Keys, rows: Rows, labels: Labels, rng: np.random.Generator) -> Keys:
+    """A key of its own for each row of a mixed table, unless its equal rows are copies of one example.
+
+    They are not if the columns allow fewer different rows than there are, or if they were labelled one by one.
+    """
+    if not is_mixed(rows):
+        return keys
+    _, first, sets, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    disputed = len(np.unique(sets[labels.codes != labels.codes[first][sets]]))
+    if encoding_of(rows).combinations > len(keys) and disputed <= (1 - ONE_LABEL) * np.count_nonzero(sizes > 1):
+        return keys
+    return rng.integers(1 << 64, size=len(keys), dtype=np.uint64)
 
 
 def _with_loose_copies(

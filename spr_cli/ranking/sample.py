@@ -6,7 +6,7 @@ import numpy as np
 
 from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.labels import Labels, slices
-from spr_cli.core.rows import ArrayRows, Rows, Subset, subset
+from spr_cli.core.rows import ArrayRows, Rows, Subset, is_mixed, subset
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.groups import Groups
 from spr_cli.ranking.folds import FoldAssignment, assign_folds
@@ -75,8 +75,11 @@ def draw(
     *,
     whole: bool = False,
 ) -> Drawn:
-    """A sample by position where one speaks for all the rows, and otherwise all of them, with their folds."""
-    if not (whole or groups) and rows.shape[0] > (size := sample_size(rows.shape[1], labels.classes)):
+    """A sample by position where one speaks for all the rows, and otherwise all of them, with their folds.
+
+    Equal rows of a mixed table may lie in different folds, so a later pass could not tell a row's fold from its key.
+    """
+    if not (whole or groups or is_mixed(rows)) and rows.shape[0] > (size := sample_size(rows.shape[1], labels.classes)):
         index, is_top_up = draw_by_position(labels, size, rng)
         some = Labels(labels.codes[index], labels.names)
         assigned = assign_folds(subset(rows, index), some, rng, runner, hold=True)

@@ -15,6 +15,7 @@ from spr_cli.core.text import shorten, unguard_cell
 from spr_cli.fixing.result import FixRun
 from spr_cli.reports.json_report import outcome
 from spr_cli.reports.summaries import Summary
+from spr_cli.reports.summaries.columns import column_facts, columns_report
 from spr_cli.reports.tables import Column, write_csv
 
 LOG_HEADER = f"{ROW},{LABEL},{ID},{ANSWER},{STAMP}\n".encode()
@@ -86,6 +87,7 @@ def fix_summary(run: FixRun, checker: str | None, written: str) -> Summary:
             ("Answers", f"{run.answered.sum():,} rows{sample}"),
             ("Assumption", assumption(run, checker)),
             ("Read", run.dataset.taken),
+            *column_facts(run.dataset.rows),
             ("Wrote", written),
         ],
     )
@@ -116,5 +118,5 @@ def fix_report(run: FixRun, checker: str | None, inputs: Mapping[str, object], s
         "changes": [{"label": each.label, "new_label": each.new_label, "rows": len(each.rows)} for each in run.changes],
         "checker": checker,
         "assumption": assumption(run, checker),
-        "inputs": {**inputs, "taken": run.dataset.taken},
+        "inputs": {**inputs, "taken": run.dataset.taken, "columns": columns_report(run.dataset.rows)},
     }

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from spr_cli.core.rows import Rows, encoding_of
 from spr_cli.reports import hdf5
 from spr_cli.reports.files.outputs import Output
 from spr_cli.tuning.cv.model import LinearModel
@@ -15,7 +16,9 @@ FORMAT = "spr-linear-model"
 FORMAT_VERSION = 1
 
 
-def write_model(output: Output, model: LinearModel, winner: Candidate, classes: Sequence[str], classifier: str) -> None:
+def write_model(
+    output: Output, model: LinearModel, winner: Candidate, classes: Sequence[str], classifier: str, rows: Rows
+) -> None:
     """HDF5 where the name asks for it, otherwise NPZ."""
     arrays: dict[str, Any] = {
         "format": np.array(FORMAT),
@@ -31,6 +34,9 @@ def write_model(output: Output, model: LinearModel, winner: Candidate, classes: 
         "q": np.nan if winner.q is None else winner.q,
         "classifier": np.array(classifier),
     }
+    if encoding := encoding_of(rows):
+        arrays["feature_names"] = np.array(encoding.features)
+        arrays["fill"] = encoding(np.full((1, len(encoding.used)), np.nan))[0]
     with output.binary() as file:
         if output.suffix in hdf5.SUFFIXES:
             file.write(_as_hdf5(arrays))

@@ -8,6 +8,7 @@ from spr_cli.neighbours.graph import Links
 from spr_cli.neighbours.outliers import Outliers
 from spr_cli.neighbours.search import DuplicatesRun, Searched
 from spr_cli.reports.summaries import Summary
+from spr_cli.reports.summaries.columns import column_facts
 from spr_cli.reports.tables import Column, Named
 
 DECIMALS = 4
@@ -35,12 +36,12 @@ def duplicates_summary(run: DuplicatesRun, within: float) -> Summary:
     if found.groups and searched.labels.classes:
         facts.append(("Labels", f"disagree in {np.count_nonzero(run.disagrees):,} of the groups"))
     headline = f"{_share(len(found.rows), searched)} have a copy within a distance of {within:g}."
-    return Summary(headline, [*facts, ("Read", searched.taken)])
+    return Summary(headline, [*facts, ("Read", searched.taken), *column_facts(searched.rows)])
 
 
 def matches_summary(searched: Searched, other: Searched, links: Links, within: float) -> Summary:
     where = f"among the {len(other.index):,} other rows, within a distance of {within:g}"
-    facts = [("Read", searched.taken), ("Against", other.taken)]
+    facts = [("Read", searched.taken), *column_facts(searched.rows), ("Against", other.taken)]
     return Summary(f"{_share(len(links.one), searched)} have a copy {where}.", facts)
 
 
@@ -52,7 +53,10 @@ def outliers_summary(searched: Searched, found: Outliers) -> Summary:
         facts.append(
             ("Labels", f"the commonest is {searched.labels.mention([int(counts.argmax())])}, on {counts.max():,}")
         )
-    return Summary(f"{_share(len(found.rows), searched)} are unlike the rest.", [*facts, ("Read", searched.taken)])
+    return Summary(
+        f"{_share(len(found.rows), searched)} are unlike the rest.",
+        [*facts, ("Read", searched.taken), *column_facts(searched.rows)],
+    )
 
 
 def _share(count: int, searched: Searched) -> str:

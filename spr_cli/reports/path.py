@@ -7,6 +7,7 @@ import numpy as np
 
 from spr_cli.published.path.conditions import SMALLEST_GAMMA, Conditions
 from spr_cli.reports.summaries import describe_measured
+from spr_cli.reports.summaries.columns import column_facts
 from spr_cli.reports.summaries.layout import Summary, percent
 from spr_cli.reports.tables import Column, Named
 from spr_cli.selection.path import PathRun
@@ -37,7 +38,7 @@ def path_summary(run: PathRun, notes: Sequence[str]) -> Summary:
         facts.append(("SPR", f"keeping {run.keep:.0%} of each class: {describe_measured(run.measured)}"))
     how = f"in pieces ({details['pieces']:,})" if run.settings.pieces else f"with ridge {details['ridge']:.3g}"
     headline = f"Ranked {len(entries):,} labelled rows by the {run.settings.penalty} path, {how}."
-    return Summary(headline, [*facts, ("Read", run.dataset.taken)], notes)
+    return Summary(headline, [*facts, ("Read", run.dataset.taken), *column_facts(run.dataset.rows)], notes)
 
 
 def path_report(run: PathRun) -> dict[str, object]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spr_cli.reports.json_report import outcome
+from spr_cli.reports.summaries.columns import columns_report
 from spr_cli.reports.tables import Column, Named
 from spr_cli.selection.select import ClassFigures, SelectionRun
 from spr_cli.selection.votes import ConsensusDataset
@@ -60,7 +61,7 @@ def select_report(run: SelectionRun, inputs: Mapping[str, object]) -> dict[str, 
         **(run.measured.figures() if run.measured else {}),
         "assumption": run.cut.assumption,
         "audit": None if run.settings.guarantee else f"This result is unchecked. {UNCHECKED}",
-        "inputs": {**inputs, "taken": dataset.taken, "shards": dataset.shards},
+        "inputs": {**inputs, "taken": dataset.taken, "shards": dataset.shards, "columns": columns_report(dataset.rows)},
         "settings": run.settings.options,
         "details": run.details,
         "confusions": run.confusions,

@@ -13,6 +13,7 @@ from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
 from spr_cli.data import Dataset, StoredLabels
 from spr_cli.neighbours.copies import common_values, find_copies
+from spr_cli.ranking.folds import unless_coincidences
 from spr_cli.selection.select import SelectionRun, run_select
 from spr_cli.selection.settings import SelectSettings
 
@@ -82,6 +83,7 @@ def _most_suspect_first(run: SelectionRun) -> Ints:
 def _sets_of_copies(dataset: Dataset, context: RunContext) -> tuple[Ints, Ints]:
     """For each row, the first row of its set, and the size of that set."""
     keys, _ = find_copies(dataset.rows, context.rng(), context.runner, classes=dataset.labels.classes)
+    keys = unless_coincidences(keys, dataset.rows, dataset.labels, context.rng())
     _, first, place, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     alone = common_values(sizes)[place]
     return np.where(alone, np.arange(len(keys)), first[place]), np.where(alone, 1, sizes[place])

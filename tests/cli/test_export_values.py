@@ -295,8 +295,9 @@ def test_features_with_thousands_stay_features_and_codes_are_named():
     Path("in.csv").write_text('a,price,label\n0.5,"1,234.50",x\n1.5,87.25,y\n2.5,,y\n')
     assert not export(["in.csv"], "out.parquet", range(3))
     assert load("out.parquet", {})["price"] == [1234.5, 87.25, None]
-    Path("in.csv").write_text("a,month,label\n0.5,01,x\n1.5,12,y\n")
-    assert "features 'month' are written as text" in export(["in.csv"], "out.parquet", range(2))
+    names, fractions = ",".join(f"f{k}" for k in range(9)), "0.5," * 8
+    Path("in.csv").write_text(f"{names},label\n{fractions}01,x\n{fractions}12,y\n")
+    assert "features 'f8' are written as text" in export(["in.csv"], "out.parquet", range(2))
 
 
 def test_a_mark_in_doubt_stays_text():

@@ -12,7 +12,7 @@ import pytest
 from pyarrow import feather, parquet
 from source_tools import NUMBERS, ROWS, WORDS, X, Y, check, in_empty_folder, npy, raw, refused  # noqa: F401
 
-from spr_cli.data import read_ids
+from spr_cli.data import open_dataset, read_ids
 
 SHUFFLED = np.random.default_rng(2).permutation(ROWS)
 NARROW = pd.DataFrame(X[:, :3], columns=list("abc"))
@@ -161,7 +161,11 @@ def test_nulls_that_open_an_embedding(first):
 @pytest.mark.parametrize("word", ["n/a", "", "#DIV/0!"])
 def test_a_word_among_decimals_in_json_drops_no_feature(word):
     NARROW.assign(b=[*X[:7, 1].tolist(), word, *X[8:, 1].tolist()], label=Y).to_json("a", orient="records", lines=True)
-    refused("Row 7 .* not 3 numbers", "a")
+    filled = X[:, :3].copy()
+    filled[7, 1] = np.median(np.delete(X[:, 1], 7))
+    dataset = open_dataset(["a"])
+    np.testing.assert_array_equal(dataset.rows.read(0, len(X)), filled)
+    assert [warning.kind for warning in dataset.warnings] == ["stray_cells"] * (word == "#DIV/0!")
 
 
 def test_nested_lists_in_json():

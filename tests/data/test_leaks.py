@@ -16,6 +16,11 @@ SORTED = np.argsort(CODES, kind="stable")
 TABLE = pd.DataFrame(RNG.standard_normal((3000, 3)), columns=list("abc"))
 
 
+def test_a_serial_number_that_counts_class_by_class_is_left_out():
+    (warning,) = leaks(dataset_from_arrays(TABLE.assign(serial=np.argsort(SORTED)), FISH))
+    assert "column 'serial' gives each class its own range" in warning
+
+
 def leaks(dataset):
     return [warning for warning in dataset.warnings if warning.kind == "label_leak"]
 
@@ -29,7 +34,6 @@ def leaks(dataset):
         ({"is_pike": 1 * (CODES == 0)}, SORTED, "column 'is_pike' repeats"),
         ({"mended": np.where(np.arange(3000) % 200, CODES, 0)}, slice(None), "column 'mended' repeats"),
         ({"encoded": CODES + 0.002 * (np.arange(3000) % 5)}, SORTED, "column 'encoded' repeats"),
-        ({"serial": np.argsort(SORTED)}, slice(None), "column 'serial' gives each class its own range"),
         ({"seconds": np.argsort(SORTED) / 7}, SORTED, "column 'seconds' gives each class its own range"),
     ],
 )

@@ -15,6 +15,7 @@ from source_tools import NUMBERS, ROWS, WORDS, X, Y, check, h5, in_empty_folder,
 from spr_cli.cli.boundary import run
 from spr_cli.core.errors import InputError
 from spr_cli.data import open_dataset, read_ids, read_index_list, read_labels, read_truth
+from spr_cli.reports.summaries.columns import column_facts
 
 PETS = np.array(["cat", "dog", "hen", "owl"])[Y].tolist()
 OTHER = (Y + np.arange(ROWS)) % 2
@@ -75,7 +76,8 @@ def test_embeddings_of_the_labels_are_not_preferred():
 
 def test_feature_columns_that_are_left_out_are_named():
     table = pd.DataFrame(X[:, :4], columns=["x", "y", "z", "score"]).assign(label=Y)
-    assert "without score" in check(sheet(table), x=X[:, :3]).taken
+    facts = dict(column_facts(check(sheet(table), x=X[:, :3]).rows))
+    assert facts == {"Numbers": "x, y, z", "Left out": "score (named like a label or a prediction)"}
 
 
 @pytest.mark.parametrize("separator", [" ", ","])

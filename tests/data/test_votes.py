@@ -165,8 +165,9 @@ def test_a_faulty_table_is_refused(table, features, kind):
 
 def test_votes_are_never_features_too():
     pd.concat([pd.DataFrame(FEATURES[:, :3], columns=["a", "b", "c"]), FRAME], axis=1).to_csv("all.csv", index=False)
+    assert read(":w*", "all.csv").dataset.columns == ("a", "b", "c")
     with pytest.raises(InputError, match="also taken as a feature"):
-        read(":w*", "all.csv")
+        read(":w*", "all.csv:a,w*")
     voted = read(":w*", "all.csv:a,b,c")
     np.testing.assert_array_equal(as_wide(voted), WIDE)
     assert voted.dataset.rows.shape[1] == 3

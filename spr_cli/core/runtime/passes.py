@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.core.arrays import Floats
-from spr_cli.core.rows import ArrayRows, Rows
+from spr_cli.core.rows import ArrayRows, Rows, encoding_of
 from spr_cli.core.runtime import limits
 from spr_cli.core.runtime.blas import apply_limits, blas_threads
 
@@ -130,7 +130,7 @@ class Runner:
             return rows
         table = np.empty(rows.shape, rows.read(0, 1).dtype)
         self.fill("Reading", table, rows)
-        return ArrayRows(table)
+        return ArrayRows(table, encoding=encoding_of(rows))
 
     def fill(self, stage: str, table: Floats, rows: Rows) -> None:
         """Copy the rows into a table of their shape, on this machine's threads."""

@@ -7,6 +7,7 @@ its labels to be right already: leaving it out may lose good rows, where keeping
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,10 +15,13 @@ from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import Labels, slices
 from spr_cli.core.messages import Message
-from spr_cli.core.rows import Rows, subset, take
+from spr_cli.core.rows import Rows, encoding_of, subset, take
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.checks.refuted import MOST_SCORES, refuted
 from spr_cli.data.dataset import Dataset
+
+if TYPE_CHECKING:
+    from spr_cli.data.encoders.columns import Column
 
 FEWEST_ROWS = 32
 FEWEST_REPEATS = 8  # rows that bear a pattern out, beyond the first of each class
@@ -78,6 +82,11 @@ def without_leaks(dataset: Dataset, runner: Runner, names: Sequence[str] = ()) -
     rows, labels = subset(dataset.stored_features, dataset.index), dataset.labels  # a NaN is for others to refuse
     if rows.shape[0] < FEWEST_ROWS or labels.classes < 2:
         return dataset
+    sources, names = np.arange(rows.shape[1]), names or dataset.columns
+    names = names if len(names) == rows.shape[1] else ()
+    if encoding := encoding_of(rows):
+        sources, names = encoding.sources, [column.name for column in encoding.used]
+    rows, made_of = _with_implied(rows, labels, sources, runner)
     columns, near, witnesses = _suspects(rows, labels)
     if len(columns):
         block, codes = _sample(rows, labels, GLANCE_ROWS, columns, runner)
@@ -89,14 +98,61 @@ def without_leaks(dataset: Dataset, runner: Runner, names: Sequence[str] = ()) -
     block, codes = _sample(rows, labels, max(SAMPLE_ROWS // labels.classes, CLASS_ROWS), columns, runner)
     faults = _exact_faults(block, codes, labels.counts, EXCEPTIONS)
     faults[faults == FAIR] = VOUCHES * _vouching(block[:, faults == FAIR], codes)
-    columns, faults = columns[faults != FAIR], faults[faults != FAIR]
-    if not len(columns):
+    # A table's column goes whole: the rest of its dummies would give away the one that was left out.
+    columns, first = np.unique(made_of[columns[faults != FAIR]], return_index=True)
+    if not len(faults := faults[faults != FAIR][first]):
         return dataset
-    names = names or dataset.columns
-    names = names if len(names) == rows.shape[1] else ()
     warnings = [_warning(columns[faults == fault], names, fault) for fault in FAULTS if fault in faults]
-    blanked = Blanked(dataset.rows, columns, _mention(columns, names))
+    blanked = Blanked(dataset.rows, np.flatnonzero(np.isin(sources, columns)), _mention(columns, names))
     return replace(dataset, rows=blanked, warnings=(*dataset.warnings, *warnings))
+
+
+@dataclass(frozen=True)
+class _WithSums:
+    """Rows, and after their own columns some sums of those."""
+
+    whole: Rows
+    sums: Floats
+    grain: int = 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.whole.shape[0], sum(self.sums.shape)
+
+    def read(self, start: int, stop: int) -> Floats:
+        return self.take(np.arange(start, min(stop, self.shape[0])))
+
+    def take(self, index: Ints) -> Floats:
+        return np.hstack([block := take(self.whole, index), (block == 1) @ self.sums])
+
+
+def _with_implied(rows: Rows, labels: Labels, sources: Ints, runner: Runner) -> tuple[Rows, Ints]:
+    """With a dummy of each class that a table's categories imply, and the table's column behind every feature.
+
+    Where several categories go with one label, as breeds do with a species, no dummy of theirs repeats it alone.
+    """
+    used = encoding.used if (encoding := encoding_of(rows)) else ()
+    if not (wide := [k for k, column in enumerate(used) if len(column.levels) > 2]):
+        return rows, sources
+    each = max(SAMPLE_ROWS // labels.classes, CLASS_ROWS)
+    block, codes = _sample(rows, labels, each, np.arange(rows.shape[1]), runner)
+    classes, sizes = np.unique(codes, return_counts=True)
+    shares = np.stack([(block[codes == k] == 1).sum(axis=0) for k in classes]) / sizes[:, None]
+    implied, sums, made_of = (shares * labels.counts[classes, None]).argmax(axis=0), [], list(sources)
+    for k in wide:
+        own = sources == k
+        if len(found := np.unique(implied[own])) > 1:
+            sums += [own & (implied == place) for place in found]
+            made_of += [k] * len(found)
+    return (_WithSums(rows, np.array(sums, np.float32).T) if sums else rows), np.array(made_of)
+
+
+def table_columns(rows: Rows) -> list["Column"]:
+    """Every column of an ordinary table but its labels. Those that give them away are marked as left out."""
+    if not (encoding := encoding_of(rows)):
+        return []
+    leaks = [encoding.used[k] for k in encoding.sources[rows.columns]] if isinstance(rows, Blanked) else []
+    return [replace(each, kind="gives the label away") if each in leaks else each for each in encoding.columns]
 
 
 def blanked_like(other: Rows, rows: Rows) -> Rows:

@@ -12,7 +12,7 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.messages import option
 from spr_cli.data.checks import size_limits
 from spr_cli.data.discovery import names
-from spr_cli.data.discovery.columns import matching_columns, one_hot_columns, table_features
+from spr_cli.data.discovery.columns import listed_features, no_features, one_hot_columns, table_features
 from spr_cli.data.discovery.names import Match
 from spr_cli.data.formats import refusals
 from spr_cli.data.formats.container import Container, Entry, Unreadable, listing
@@ -157,9 +157,13 @@ def _is_embedding(vector: Entry) -> bool:
     return os.path.isfile(vector.file) and sizes[os.path.getsize(vector.file)] > 8
 
 
+def _may_be_text(entry: Entry) -> bool:
+    return entry.type_name == "text" and entry.distinct and names.as_ids(entry.leaf) != Match.USUAL
+
+
 def _feature_candidates(container: Container, name: str | None, labels: Entry | None) -> list[Entry]:
-    if container.gather and (listed := matching_columns(container, name)):
-        return [container.gather(listed)]
+    if listed := listed_features(container, name):
+        return listed
     named, entries = _scope(container, name)
     if named and container.format == "NPY" and len(named.shape) == 1 and _is_embedding(named):
         raise InputError(refusals.single_vector(container.file.name, named.length))
@@ -173,10 +177,9 @@ def _feature_candidates(container: Container, name: str | None, labels: Entry | 
     if not found:
         if container.gather:
             size_limits.check_rows(container.file.name, max((entry.length for entry in entries), default=0))
-        raise InputError(
-            f"{container.file.name} holds no table of features, only {listing(entries)}. "
-            f"Give the file of features first, or name them as {container.file.name}:NAME."
-        )
+        texts = [entry for entry in entries if _may_be_text(entry) and not (labels and entry.name == labels.name)]
+        texts.sort(key=lambda entry: names.as_ids(entry.leaf))
+        raise no_features(container.file.name, listing(entries), [entry.name for entry in texts])
     return found
 
 
@@ -253,6 +256,9 @@ def choose_pair(container: Container, name: str | None) -> tuple[Entry, Entry]:
             "name them with FILE:NAME and {option.labels:FILE:NAME}."
         )
         raise InputError.of("no_matching_pair", text, file=file, features=listing(features), labels=listing(labels))
+    if features[0].cells:
+        text = "{file} has no column with a usual name for labels. Name one of {columns}, as in {option.labels::{y}}."
+        raise InputError.of("no_labels", text, file=file, columns=listing(labels), y=labels[-1].name)
     shown = "; ".join(f"{x.name or 'its columns'} with {y.name}" for x, y in pairs[:8])
     more = f"; and {len(pairs) - 8:,} more" if len(pairs) > 8 else ""
     text = "{file} holds several pairs of features and labels: {pairs}. Name one, as in {x} {option.labels::{y}}."

@@ -36,6 +36,9 @@ BOOKKEEPING = _set(
     "split splits fold folds group groups batch weight weights mask count counts time timestamp date epoch "
     "selected noise num map mapping source"
 )
+CODES = _set("zip zipcode postcode postal plz code fips")
+OTHER_LABELS = _set("true truth gold pred preds predicted prediction suggested noisy annotator annotation rater")
+IDENTIFIER = "names or identifiers"
 OWN = _set("given_label label_source p_clean selected")  # the columns that spr fix adds
 SPLITS = {"train": "train", "training": "train", "test": "test", "val": "val", "valid": "val", "validation": "val"}
 ABOUT = _set("name names text str mean std")  # label_text and feature_names describe the array, and are not it
@@ -144,6 +147,16 @@ def is_beside_features(name: str) -> bool:
         or bool(found & strict)
         or found <= IDS | TRUTH | GUESSES | {"y", "level", "group", "ground", "noisy"}
     )
+
+
+def why_no_feature(name: str, numeric: bool) -> str | None:
+    """Why a table's column is left out, if its name is the reason."""
+    found = words(name)
+    if not is_beside_features(name) and (numeric or not found & OTHER_LABELS):
+        return None
+    if found & {"split", "fold", "group"}:
+        return "named like a split"
+    return "named like an identifier" if found & IDS or not found else "named like a label or a prediction"
 
 
 def natural(name: str) -> list[tuple[int, int, str]]:

@@ -34,6 +34,21 @@ class Store(Protocol):
 
 
 @dataclass(frozen=True)
+class Cells:
+    """The columns of an ordinary table, for `encoders.columns`. Only their names have been judged so far."""
+
+    table: "Table"
+    names: tuple[str, ...]  # all but the labels
+    left_out: tuple[tuple[str, str], ...]  # some of those, and why
+    serial: frozenset[str]  # those that count the first rows
+    codes: frozenset[str]  # those whose numbers stand for categories
+    constants: tuple[tuple[str, str], ...]  # those that the file has only in its path, and their values
+    decimal: str | None
+    stated: bool  # the decimal mark is not in doubt
+    named: bool  # the user chose them
+
+
+@dataclass(frozen=True)
 class Entry:
     """A data set, a key or a column."""
 
@@ -53,6 +68,7 @@ class Entry:
     binary: bool = False  # a column whose first values are all 0 or 1, false or true
     columns: tuple[str, ...] = ()  # the columns of a table that it gathers
     layout: str = ""
+    cells: Cells | None = None  # as features, it stands for these. `rows` gives only its plain columns of numbers
 
     @property
     def where(self) -> str:
@@ -190,6 +206,11 @@ class Container:
 def is_counter(values: Sequence[Any]) -> bool:
     """Whether whole numbers rise from row to row, as row numbers do."""
     return len(values) > 2 and None not in values and all(a < b for a, b in itertools.pairwise(values))
+
+
+def is_index(whole: Sequence[Any]) -> bool:
+    """Whether whole numbers all differ though they lie too close for that to be chance, as shuffled row numbers do."""
+    return len(set(whole)) == len(whole) >= 64 and max(whole) - min(whole) < len(whole) ** 2 // 20
 
 
 def listing(entries: Sequence[Entry], most: int = 12) -> str:

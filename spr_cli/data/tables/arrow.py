@@ -163,7 +163,7 @@ def _samples(table: Table) -> dict[str, list[Any]]:
 def _gather(table: Table, columns: list[Entry]) -> Entry:
     names, dtype = (
         tuple(entry.name for entry in columns),
-        np.result_type(*{e.dtype if e.numeric else bool for e in columns}),
+        np.result_type(bool, *{e.dtype if e.numeric else bool for e in columns}),
     )
     store = Columns(table, names, len(names), np.promote_types(dtype, np.float16))
     return Entry(table.file.name, "", (table.rows, len(names)), dtype, store, columns=names, layout="columns")

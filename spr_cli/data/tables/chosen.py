@@ -61,7 +61,7 @@ class ChosenRows:
             self._made[name] = from_numpy(values) if values.dtype.kind in "biuf" else from_objects(values.tolist())
         self.schema = self._schema()
         worded = [name for name in self.feature_columns if self.schema.field(name).type == pa.string()]
-        if worded and form != "text":
+        if worded and form != "text" and not given.origins[0].cells:
             text = (
                 "The features {columns} are written as text, since some of their cells are no plain numbers, as 007, "
                 "1.10 and $5 are not. To keep them as features, mend those cells and export again."
@@ -80,11 +80,13 @@ class ChosenRows:
         self._labels = list(one_hot.values()) or [label]
         if apart:
             # An empty name is that of a bare array, but in a table it may be the heading of an index.
-            ours = [open_member([o], None, {} if o.columns else {o.name: self.features}) for o in data]
+            ours = [open_member([o], None, {} if o.columns or o.cells else {o.name: self.features}) for o in data]
             theirs = [open_member([o], o, one_hot or {o.name: label}) for o in labels]
         else:
             both = [
-                open_member([x, y], y, ({} if x.columns else {x.name: self.features}) | (one_hot or {y.name: label}))
+                open_member(
+                    [x, y], y, ({} if x.columns or x.cells else {x.name: self.features}) | (one_hot or {y.name: label})
+                )
                 for x, y in zip(data, labels, strict=True)
             ]
             ours, theirs = (both, []) if given.partners is None else ([], both)

@@ -19,7 +19,7 @@ from spr_cli.core.arrays import Ints, Mask
 from spr_cli.core.errors import InputError
 from spr_cli.core.messages import Message
 from spr_cli.data.checks import size_limits
-from spr_cli.data.formats.container import TEXT, Container, Entry, is_counter
+from spr_cli.data.formats.container import TEXT, Container, Entry, is_counter, is_index
 from spr_cli.data.labels.classes import number
 from spr_cli.data.storage.in_memory import ArrayStore
 from spr_cli.data.tables import numbers
@@ -177,17 +177,22 @@ class TextTable(Table):
         if not listed and (batch := self._cells(columns.names, part, mark or "_")) is not None:
             yield np.asarray(batch.to_tensor(null_to_nan=True))
             return
-        batch, stated = self._cells(columns.names, part), bool(mark) and mark == self.layout.text.stated.decimal
+        batch, stated = self._cells(columns.names, part), self.states(mark)
         try:
             if listed:
                 yield numbers.lists(batch[0], columns.width)
             else:
                 yield np.column_stack([numbers.column(cells, mark, stated) for cells in batch.columns])
         except numbers.NotANumber as error:
-            line = _numbered(self.layout, self.firsts[part] + int(self._kept(part)[error.row]))[0]
-            raise InputError.of(
-                error.kind, "Line {line:,} of {file} has {what}.", line=line, file=self.file.name, what=error.what
-            ) from None
+            raise self.refusal(error, sum(self.parts[:part])) from None
+
+    def refusal(self, error: Any, first: int) -> InputError:
+        record = np.delete(np.arange(self.firsts[-1]), self.skipped)[first + error.row]
+        line, text = _numbered(self.layout, int(record))[0], "Line {line:,} of {file} has {what}."
+        return InputError.of(error.kind, text, line=line, file=self.file.name, what=error.what)
+
+    def states(self, decimal: str | None) -> bool:
+        return bool(decimal) and decimal == self.layout.text.stated.decimal
 
     def typed(self, features: Collection[str]) -> Table:
         sample = _sample(self)
@@ -301,15 +306,10 @@ def _entries(table: TextTable, titles: Sequence[str], sample: list[list[str]]) -
             yield entry((table.rows,), TEXT, store, distinct=len(set(cells)) == len(cells))
         elif all(isinstance(number(cell), int) for cell in cells):
             whole = list(map(number, cells))
-            counter = is_counter(whole) or (not j and len(titles) > 1 and _is_index(whole))
+            counter = is_counter(whole) or (not j and len(titles) > 1 and is_index(whole))
             yield entry((table.rows,), INTEGER, store, distinct=counter)
         else:
             yield entry((table.rows,), FLOAT, store)
-
-
-def _is_index(whole: list[Any]) -> bool:
-    """Whether whole numbers all differ though they lie too close for that to be chance, as shuffled row numbers do."""
-    return len(set(whole)) == len(whole) >= 64 and max(whole) - min(whole) < len(whole) ** 2 // 20
 
 
 def _decimal(table: TextTable, sample: list[list[str]], places: Sequence[int]) -> str | None:

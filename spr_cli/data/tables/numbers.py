@@ -64,7 +64,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return None
 
 
-def _parse(cell: str, mark: str | None, stated: bool) -> float:
+def parse(cell: str, mark: str | None, stated: bool) -> float:
     """One of the cells that PyArrow does not take: with thousands set apart, a truth value, or a fault."""
     if is_missing(cell) or cell.lower() in TRUTH:
         return TRUTH.get(cell.lower(), np.nan)
@@ -92,7 +92,7 @@ def column(cells: Any, mark: str | None, stated: bool) -> NDArray[Any]:
     values = dict.fromkeys(texts := cells.to_pylist(), 0.0)
     for cell in values:
         try:
-            values[cell] = _parse(cell.strip(), mark, stated)
+            values[cell] = parse(cell.strip(), mark, stated)
         except NotANumber as error:
             error.row = texts.index(cell)
             raise
@@ -117,7 +117,7 @@ def lists(cells: Any, width: int) -> NDArray[Any]:
             block[row] = items
         except ValueError:
             try:
-                block[row] = [_parse(item, ".", False) for item in items]
+                block[row] = [parse(item, ".", False) for item in items]
             except NotANumber as error:
                 raise NotANumber(error.what, row, error.kind) from None
     return block

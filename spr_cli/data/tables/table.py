@@ -51,6 +51,14 @@ class Table:
         """In the form that loses least on the way to a file of the same format."""
         return self
 
+    def states(self, decimal: str | None) -> bool:
+        """Whether this decimal mark is beyond doubt."""
+        return True
+
+    def refusal(self, error: Any, first: int) -> InputError:
+        """For a `NotANumber` among the rows from `first` on."""
+        return InputError(f"Row {first + error.row} of {self.file.name} has {error.what}.")
+
     def numbers(self, columns: "Columns", part: int) -> Iterator[NDArray[Any]]:
         """Blocks of features, with NaN where a value is missing."""
         row, rows = sum(self.parts[:part]), max(BATCH_VALUES // columns.width, 256)

@@ -63,6 +63,7 @@ def open_votes(
     is_batch: bool = False,
     ids: str | None = None,
     runner: Runner,
+    reading: shards.Reading | None = None,
 ) -> VotedRows:
     """The rows of one or more files in order, with the votes that a source names."""
     if not sources:
@@ -86,19 +87,22 @@ def open_votes(
         return IdIndex(own[0].ids) if len(own) == 1 else None
 
     reader, places = VoteReader(rows, unlabelled, identifiers), []
+    reading = reading or shards.Reading()
     for container, layout, owner in _tables(votes, origins, list(filter(None, (*shared, *id_names)))):
         places.append(
             layout.labels[0].where if len(layout.labels) == 1 and not layout.annotator else container.file.name
         )
         reader.add(places[-1], layout, owner)
         loader.track(container)
+        if any(container.file.path == origin.file.path for origin in origins):
+            reading = replace(reading, aside=(*reading.aside, *(entry.name for entry in layout.labels)))
     where = and_others(places[0], len(places))
     table = reader.finish(where)
     warnings = (*loader.capped_warnings(), *blank.warnings)
     given = _first_votes(
         table, replace(blank, taken=where, warnings=warnings, inputs=tuple(dict.fromkeys(loader.inputs)))
     )
-    return _voted(shards.dataset_of(opened, given, "votes", skip_bad_rows, runner, is_batch), table, given)
+    return _voted(shards.dataset_of(opened, given, "votes", skip_bad_rows, runner, is_batch, reading), table, given)
 
 
 def _shared_key(source: str, origins: Sequence[Origin], id_names: Sequence[str], stated: bool) -> dict[str, IdColumn]:
@@ -148,7 +152,9 @@ def _tables(
         with _open_table(file, origin, address.name, sum(o.rows for o in origins), id_names) as container:
             name = in_group(container, address.name, origin.group) if origin else address.name
             layout = find_layout(file.name, container.entries, name, origin is not None, id_names)
-            taken = {*origin.columns, origin.name} if origin else set()
+            taken = (
+                {*origin.columns, origin.name} if origin and not (origin.cells and not origin.cells.named) else set()
+            )
             if both := [entry for entry in layout.labels if entry.name in taken]:
                 text = "{where} was also taken as a feature; name the features, as in '{file}:emb_*'."
                 raise InputError.of("votes_are_features", text, where=both[0].where, file=file.name)

@@ -11,6 +11,7 @@ import numpy as np
 
 from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.linear.sums import Moments
+from spr_cli.core.rows import is_mixed
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.sketch import spaced
 from spr_cli.ranking.constants import CENTRES, CENTRES_PER_CLASS, CLEAR_GAIN, ROWS_PER_CENTRE, WORTH_A_TRIAL
@@ -21,6 +22,7 @@ from spr_cli.ranking.scorers.features import ColumnMap, MappedRows
 from spr_cli.ranking.scorers.linear import FirstFit, LinearScorer, fit_linear
 from spr_cli.ranking.scorers.products import Products
 from spr_cli.ranking.scorers.protocol import Scorer
+from spr_cli.ranking.scorers.trees import with_trees
 
 TRIAL_VALUES = 1 << 20  # or a share of the input, so that the trial costs little beside a pass
 TRIAL_SHARE = 1 / 64
@@ -64,6 +66,11 @@ class ByFold:
 
 
 def fit_best(sample: TrainingSample, runner: Runner) -> Scorer:
+    scorer = _best_linear(sample, runner)
+    return with_trees(scorer, sample, runner) if is_mixed(sample.rows) else scorer
+
+
+def _best_linear(sample: TrainingSample, runner: Runner) -> Scorer:
     width, first = sample.rows.shape[1], FirstFit.of(sample, runner)
     if sample.classes > MOST_CLASSES or width**2 * sample.classes > TRIAL_WORK:
         return first.refitted()

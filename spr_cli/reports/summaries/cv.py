@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from spr_cli.reports.cv import bound_kind
 from spr_cli.reports.summaries import Summary
+from spr_cli.reports.summaries.columns import column_facts
 from spr_cli.tuning.cv.plan import Plan
 from spr_cli.tuning.cv.result import Candidate, Choice, HeldOutError
 from spr_cli.tuning.cv.run import CvRun
@@ -14,12 +15,17 @@ def summarise(run: CvRun) -> Summary:
     choice, plan, problem = run.choice, run.plan, run.problem
     winner, _ = choice.require_winner()
     several, count = len(problem.embeddings) > 1, len(choice.candidates)
-    facts = [*_errors(choice, winner, plan), *_rivals(choice, winner, several), *_answers(choice, winner, several)]
+    facts: list[tuple[str, str | None]] = [
+        *_errors(choice, winner, plan),
+        *_rivals(choice, winner, several),
+        *_answers(choice, winner, several),
+    ]
     scheme = f"{plan.title} of {count:,} candidate{'s' * (count > 1)} on {choice.validation_rows:,} rows"
     together = f"; {problem.copies:,} copies kept with their originals" * bool(problem.copies and plan.scheme != "loo")
     facts += [
         ("Method", f"{plan.classifier_name}; " * (plan.classifier != "ridge") + scheme + together),
         ("Read", run.dataset.taken),
+        *column_facts(run.dataset.rows),
     ]
     notes = ["Errors are against the given labels, so they include the label noise."]
     if choice.verified_rows:

@@ -6,6 +6,7 @@ from spr_cli.core.messages import with_flags
 from spr_cli.core.text import printable, shorten
 from spr_cli.data import StoredLabels
 from spr_cli.data.inspection import Inspection, Listed
+from spr_cli.reports.summaries.columns import column_facts
 from spr_cli.reports.summaries.layout import table
 
 SHOWN_LINES = 30
@@ -61,6 +62,7 @@ def _reading(found: Inspection) -> Iterator[str]:
         finite = values is not None and len(values.bad) < found.features.shape[0]
         span = f", with values from {values.low.min():.4g} to {values.high.max():.4g}" if values and finite else ""
         yield f"  {found.features.shape[0]:,} rows of {found.features.shape[1]:,} features{span}"
+        yield from (f"    {heading}: {names}" for heading, names in column_facts(found.judged or found.features))
     if found.labels:
         labels = found.labels.labels
         yield f"  {labels.counts.sum():,} labelled rows in {labels.classes:,} class{'es' * (labels.classes != 1)}"

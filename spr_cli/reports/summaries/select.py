@@ -6,6 +6,7 @@ from spr_cli.core.text import printable, shorten
 from spr_cli.data import Dataset
 from spr_cli.reports.select import PER_CLASS, UNCHECKED, how_wrong, span
 from spr_cli.reports.summaries import describe_measured
+from spr_cli.reports.summaries.columns import column_facts
 from spr_cli.reports.summaries.layout import Summary, percent, table
 from spr_cli.selection.per_file import FileFigures, worst_first
 from spr_cli.selection.select import SelectionRun
@@ -56,6 +57,7 @@ def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
         ("Agreement", _describe_agreement(run.dataset)),
         ("Reference", f"{earlier:,} earlier rows" if (earlier := run.details.get("reference_rows")) else None),
         ("Read", run.dataset.taken),
+        *column_facts(run.dataset.rows),
         ("Scorer", None if (scorer := run.details.get("scorer", "linear")) == "linear" else str(scorer)),
         ("Assumption", run.cut.assumption),
         ("Not checked", None if proof else UNCHECKED),

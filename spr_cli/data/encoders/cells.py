@@ -1,0 +1,95 @@
+"""The cells of an ordinary table's column, read as numbers, as dates or as the names of categories."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from spr_cli.core.arrays import Floats, Ints, Mask
+from spr_cli.data.tables import numbers
+from spr_cli.data.tables.values import convert, from_numpy, is_number, plain, to_numpy, valid
+
+LONGEST = 200  # characters; the rest of a cell changes nothing
+SIGNS = re.compile(r"[$€£¥%]")
+DAY = r"^(?P<day>(?:[0-9]{1,4}|[A-Za-z]{3,9})[-./ ](?:[0-9]{1,2}|[A-Za-z]{3,9}),?[-./ ][0-9]{2,4})(?:$|[T ,])"
+CLOCK = re.compile(r"([0-9]{1,2}):([0-9]{2})[0-9:.]*\s*([ap]m)?", re.IGNORECASE)
+# %Y also takes two digits, so it comes later.
+DATE_FORMATS = tuple(
+    form.replace("Y", year) for year in "yY" for form in ("%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%b-%d-%Y", "%Y-%m-%d")
+)
+
+
+def as_text(column: Any) -> Any:
+    """Any column as trimmed text, or null."""
+    column = plain(column)
+    if is_number(column.type) or pa.types.is_temporal(column.type):
+        column = column.cast(pa.string())
+    return compute.utf8_slice_codeunits(compute.utf8_trim_whitespace(convert(column, pa.string())), 0, LONGEST)
+
+
+def distinct(texts: Any) -> tuple[list[str], Ints]:
+    """The different cells, and each row's place among them. Every spelling of a missing cell is empty."""
+    coded = texts.dictionary_encode(null_encoding="encode")
+    cells = coded.dictionary.to_pylist()
+    return ["" if cell is None or numbers.is_missing(cell) else cell for cell in cells], to_numpy(coded.indices)
+
+
+def level(cell: str) -> str:
+    """A category, whatever its case, and whether or not a program took it for a number."""
+    return cell.lstrip("0") or "0" if cell.isdecimal() else cell.casefold()
+
+
+def as_numbers(column: Any, mark: str | None, stated: bool) -> tuple[Floats, numbers.NotANumber | None]:
+    """NaN where a cell is no number. The second result is the first one whose decimal mark is in doubt; those are 0."""
+    if is_number(column.type):
+        return to_numpy(column).astype(np.float64), None
+    texts = as_text(column)
+    with suppress(pa.ArrowInvalid):
+        if mark == ".":
+            return to_numpy(texts.cast(pa.float64())), None
+    fraction = f"([{mark}][0-9]+)?" if mark else ""
+    simple, values = _matching(texts, f"^-?[0-9]+{fraction}$"), np.full(len(texts), np.nan)
+    values[simple] = to_numpy(compute.replace_substring(texts.filter(from_numpy(simple)), ",", ".").cast(pa.float64()))
+    cells, places = distinct(texts.filter(from_numpy(~simple)))
+    parsed, doubt = np.full(len(cells), np.nan), None
+    for k, cell in enumerate(SIGNS.sub("", cell).strip() for cell in cells):
+        try:
+            parsed[k] = numbers.parse(cell, mark, stated)
+        except numbers.NotANumber as error:
+            if not stated and (numbers.GROUPED.fullmatch(cell) or numbers.FRACTION.fullmatch(cell)):
+                parsed[k] = 0
+                if not doubt:
+                    doubt, error.row = error, int(np.flatnonzero(~simple)[np.argmax(places == k)])
+    values[~simple] = parsed[places]
+    return values, doubt
+
+
+def _matching(texts: Any, pattern: str) -> Mask:
+    return to_numpy(compute.match_substring_regex(texts, pattern), False).astype(bool)
+
+
+def as_days(texts: Any, form: str) -> Floats:
+    """Days since 1970 by the clock as it is written, or NaN where a cell is no date of this form."""
+    day = compute.replace_substring_regex(compute.extract_regex(texts, DAY).flatten()[0], ",?[./ ]", "-")
+    seconds = compute.strptime(day, form, "s", error_is_null=True).cast(pa.int64())
+    days = np.where(valid(seconds), to_numpy(seconds, 0) / 86_400, np.nan)
+    clocks, places = distinct(compute.replace_substring_regex(texts, DAY + r"|:[0-9]{2}\.[0-9]+", ""))
+    return np.asarray(days + np.array([_time_of_day(clock) for clock in clocks])[places])
+
+
+def _time_of_day(clock: str) -> float:
+    if not (found := CLOCK.search(clock)):
+        return 0
+    hour = int(found[1]) % 12 + 12 * (found[3].lower() == "pm") if found[3] else int(found[1])
+    return (hour + int(found[2]) / 60) / 24
+
+
+def date_format(texts: Any, least: float) -> str | None:
+    """The form that reads the most cells, if that is at least so many."""
+    if _matching(texts, DAY).sum() < least:
+        return None
+    counts = [np.isfinite(as_days(texts, form)).sum() for form in DATE_FORMATS]
+    return DATE_FORMATS[np.argmax(counts)] if max(counts) >= least else None
