@@ -12,7 +12,7 @@ from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.votes.ballots import Votes
 from spr_cli.ranking import WeightedSettings, weighted_filter
-from spr_cli.ranking.consensus import fit
+from spr_cli.ranking.consensus import annotators, fit
 from spr_cli.ranking.consensus.quality import annotator_quality
 from spr_cli.ranking.consensus.selection import select_consensus
 
@@ -166,3 +166,15 @@ def test_features_in_another_order_select_nothing(make_noisy):
     found = consensus_of(data.features[::-1], wide_votes(data.true_labels, 4, [0.9] * 3), 4)
     assert selected(found, 4).cut.refusal.kind == "no_better_than_chance"
     assert np.mean(found.labels == data.true_labels) > 0.95
+
+
+@pytest.mark.parametrize("classes", [4, 20])
+def test_the_short_cuts_change_no_consensus(make_noisy, monkeypatch, classes):
+    data = make_noisy(3000, 40, classes, spread=3.0)
+    wide = wide_votes(data.true_labels, classes, ACCURACIES)
+    quick = consensus_of(data.features, wide, classes)
+    monkeypatch.setattr(fit, "SETTLED", 0)
+    monkeypatch.setattr(annotators, "EVERY_KEY", 0)
+    slow = consensus_of(data.features, wide, classes)
+    np.testing.assert_allclose(quick.posterior, slow.posterior, atol=0.02)
+    np.testing.assert_array_equal(quick.labels[slow.posterior > 0.52], slow.labels[slow.posterior > 0.52])

@@ -17,7 +17,7 @@ from spr_cli.data.formats.container import Entry
 from spr_cli.data.id_index import NOT_FOUND, IdIndex
 from spr_cli.data.join import texts
 from spr_cli.data.labels.classes import MARKERS, Classes, LabelColumn, build_classes, category, key_of
-from spr_cli.data.labels.values import Value, encode, several_labels, too_many_classes
+from spr_cli.data.labels.values import Value, as_text, encode, several_labels, too_many_classes
 from spr_cli.data.votes.ballots import Votes
 from spr_cli.data.votes.layout import Layout, key_name
 from spr_cli.data.votes.nesting import NESTED, RAGGED, blocks, is_listed, spread
@@ -228,9 +228,9 @@ class VoteReader:
     def _by_text(entry: Entry, number: Callable[[str], int]) -> Ints:
         """A number for each cell, worked out once for each different one."""
         parts = []
-        for block in texts(entry):
+        for block in entry.values() if entry.dtype.kind in "iu" and entry.categories is None else texts(entry):
             cells = block.tolist()
-            table = {cell: number(cell.strip()) for cell in dict.fromkeys(cells)}
+            table = {cell: number(as_text(cell).strip()) for cell in dict.fromkeys(cells)}
             parts.append(np.fromiter(map(table.__getitem__, cells), np.int32, len(cells)))
         return np.concatenate(parts)
 

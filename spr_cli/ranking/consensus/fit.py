@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -12,12 +13,13 @@ from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, subset, take
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.votes.ballots import Votes
-from spr_cli.ranking.consensus.annotators import Annotators
+from spr_cli.ranking.consensus.annotators import Annotators, of_votes
 from spr_cli.ranking.consensus.shortlist import LISTED, Shortlist, Shortlister
 from spr_cli.ranking.decision import Decision, Pairs
 from spr_cli.ranking.model import codes_among
 
 ROUNDS = 10
+SETTLED = 1e-4  # the share of the posterior that may still move in a last round
 SAMPLE_CELLS = 1 << 21  # votes times listed classes
 POWER_STEPS = (1.0, 0.85, 1.18, 0.7, 1.4)
 BLOCK_ROWS = 1 << 16
@@ -59,9 +61,10 @@ class Weigher:
         return listed, _posterior(listed.prior(self.power), likelihood)
 
     def verdicts(self, votes: Votes, listed: Shortlist, posterior: Floats) -> Verdicts:
-        each, is_vote = np.arange(len(votes)), listed.classes[votes.rows] == votes.labels[:, None]
+        each, rows = np.arange(len(votes)), votes.rows
+        is_vote = of_votes(listed.classes, rows) == votes.labels[:, None]
         best = each, posterior[:, :LISTED].argmax(axis=1)
-        prior, right = listed.prior(self.power), np.vecdot(posterior[votes.rows], is_vote)
+        prior, right = listed.prior(self.power), (of_votes(posterior, rows) * is_vote).sum(axis=1)
         return Verdicts(listed.classes[best], posterior[best], prior[best], right)
 
 
@@ -170,24 +173,30 @@ def _sample(votes: Votes, classes: int, rng: np.random.Generator) -> Ints:
 def _learn(votes: Votes, listed: Shortlist, classes: int, runner: Runner) -> tuple[Annotators, float, Floats]:
     """Take turns: the annotators from the posterior, then the features' power and the posterior from them."""
     annotators, power = Annotators.empty(votes, listed, classes), 1.0
-    cells, prior = annotators.cells(votes, listed), listed.prior(power)
-    posterior: Floats = prior + np.add.reduceat(cells.voted, votes.starts[:-1]) / votes.counts[:, None].astype(
-        np.float32
-    )
+    cells, prior_at = annotators.cells(votes, listed), lru_cache(len(POWER_STEPS))(listed.prior)
+    posterior: Floats = prior_at(power) + _by_row(votes, cells.voted) / votes.counts[:, None].astype(np.float32)
     posterior /= posterior.sum(axis=1, keepdims=True)
     for done in range(ROUNDS):
         runner.progress("Learning the annotators", done, ROUNDS)
         annotators = annotators.counted(cells, posterior)
         likelihood = _likelihood(votes, annotators.log_ratios(cells, posterior))
-        fits = [np.log(np.vecdot(listed.prior(power * step), likelihood)).sum(dtype=float) for step in POWER_STEPS]
-        power *= POWER_STEPS[int(np.argmax(fits))]
-        prior = listed.prior(power)
-        posterior = _posterior(prior, likelihood)
+        fits = [np.log((prior_at(power * step) * likelihood).sum(axis=1)).sum(dtype=float) for step in POWER_STEPS]
+        power *= POWER_STEPS[best := int(np.argmax(fits))]
+        earlier, posterior = posterior, _posterior(prior_at(power), likelihood)
+        is_still = not best and np.abs(posterior - earlier).sum() < 2 * SETTLED * len(votes)
+        if is_still and np.array_equal(posterior.argmax(axis=1), earlier.argmax(axis=1)):
+            break
     return annotators, power, posterior
 
 
+def _by_row(votes: Votes, table: Floats) -> Floats:
+    """The sums over each row's votes."""
+    rows = votes.rows.astype(np.intp)
+    return np.array([np.bincount(rows, column, len(votes)) for column in table.T], np.float32).T
+
+
 def _likelihood(votes: Votes, log_ratios: Floats) -> Floats:
-    sums = np.add.reduceat(log_ratios, votes.starts[:-1])
+    sums = _by_row(votes, log_ratios)
     likelihood: Floats = np.exp(np.maximum(sums - sums.max(axis=1, keepdims=True), -40))
     return likelihood
 

@@ -1,6 +1,7 @@
 """Each row's few likeliest classes, so that nothing has a value for every row and class."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,13 +23,22 @@ class Shortlist:
 
     @classmethod
     def join(cls, parts: "list[Shortlist]") -> "Shortlist":
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])))
+        return cls(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in ("classes", "chances", "shares"))
+        )
+
+    @cached_property
+    def _by_columns(self) -> tuple[Floats, Floats]:
+        """The shares, and the log of the features' evidence."""
+        shares = np.asfortranarray(self.shares)
+        evidence = np.log(np.asfortranarray(self.chances) / shares)
+        return shares, evidence - evidence.max(axis=1, keepdims=True)
 
     def prior(self, power: float) -> Floats:
         """The chances, with the features' evidence raised to a power."""
-        evidence = self.chances / self.shares
-        prior = self.shares * (evidence / evidence.max(axis=1, keepdims=True)) ** np.float32(power)
-        mixed: Floats = (1 - UNFORESEEN) * prior / prior.sum(axis=1, keepdims=True) + UNFORESEEN * self.shares
+        shares, evidence = self._by_columns
+        prior = shares * np.exp(evidence * np.float32(power))
+        mixed: Floats = prior * ((1 - UNFORESEEN) / prior.sum(axis=1, keepdims=True)) + UNFORESEEN * shares
         return mixed
 
 
