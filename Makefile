@@ -22,8 +22,8 @@ demo: $(VENV)/has-spr
 test: $(VENV)/has-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
-test-torch: $(VENV)/has-test $(VENV)/has-cpu-torch
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -m torch tests/examples
+test-torch: $(VENV)/has-test $(VENV)/has-images
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -m torch tests/examples tests/data/encoders
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .
@@ -34,7 +34,7 @@ docs: $(VENV)/has-spr
 	$(BIN)/python docs/make_commands.py
 
 # Runs them all, and fails at the end if any missed a target. BENCH=speed runs one.
-BENCH ?= speed neighbours speed_cluster formats paths validation
+BENCH ?= speed neighbours speed_cluster formats embed paths validation
 bench: $(VENV)/has-test $(VENV)/has-bench
 	@status=0; for name in $(BENCH); do \
 		printf '\n== benchmarks/%s.py\n' $$name; $(BIN)/python benchmarks/$$name.py || status=1; \
@@ -53,6 +53,9 @@ $(VENV)/has-spr: $(BUILD_FILES) | $(BIN)/python
 $(VENV)/has-cpu-torch: | $(BIN)/python
 	$(PIP) "$(TORCH)" || $(PIP) "$(TORCH)" --index-url https://download.pytorch.org/whl/cpu
 	@touch $@
+
+# PyTorch first, or the extra would bring PyPI's.
+$(VENV)/has-images $(VENV)/has-bench: | $(VENV)/has-cpu-torch
 
 # has-NAME marks that the extra NAME is installed.
 $(VENV)/has-%: $(BUILD_FILES) | $(BIN)/python

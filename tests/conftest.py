@@ -110,3 +110,10 @@ def noisy_file(noisy, tmp_path):
 def sample():
     """The real sample: Fashion-MNIST embeddings with `features`, `labels`, `true_labels` and `class_names`."""
     return ROOT / "sample_data" / "feats.h5"
+
+
+@pytest.fixture
+def own_folder(tmp_path, monkeypatch):
+    """Work in an empty folder, with an empty cache of embeddings in `cache`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SPR_CACHE_DIR", str(tmp_path / "cache"))

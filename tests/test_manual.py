@@ -88,8 +88,8 @@ def header(path):
     return Path(path).read_text().splitlines()[0].split(",")
 
 
-def test_the_first_run_prints_what_the_tutorial_shows():
-    command, *shown, _ = dict(blocks(section("tutorial.md", "A first run")))["console"].splitlines()
+def test_the_run_on_embeddings_prints_what_the_tutorial_shows():
+    command, *shown, _ = dict(blocks(section("tutorial.md", "A run on embeddings")))["console"].splitlines()
     printed = bash(command.removeprefix("$ ")).stderr.splitlines()[: len(shown)]
     number = re.compile(r"\d[\d,.]*")
     assert [number.sub("", line) for line in printed] == [number.sub("", line) for line in shown]

@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, get_args
 from spr_cli.api import sources
 from spr_cli.api.call import Call, Front
 from spr_cli.api.conflicts import check_conflicts
-from spr_cli.api.embedding import settle
+from spr_cli.api.embedding import folder_paths, settle
 from spr_cli.api.kinds import SHEET, SOURCE, SWITCH
 from spr_cli.api.options import OPTIONS, Option
 from spr_cli.api.results import Result
@@ -89,6 +89,7 @@ class Command:
         call, later = self.run(options, Front())
         summary, warnings = call.summary(), tuple(map(str, call.warnings))  # YAML and others refuse a subclass of str
         text = "\n".join([*summary.lines(), *call.findings])
+        index = folder_paths(call.options) if index is None else index
         return replace(later(), warnings=warnings, summary=text, _index=index)
 
 

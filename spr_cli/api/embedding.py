@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Collection
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import PurePath
 from typing import Any, Literal
 
@@ -11,7 +13,7 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.messages import option
 from spr_cli.data.address import parse_address
 from spr_cli.data.encoders.embedding import MODELS, Embedding
-from spr_cli.data.formats.image_folder import image_folder
+from spr_cli.data.formats.image_folder import FolderName, image_folder
 from spr_cli.data.id_sources import same_files
 
 OTHER_ROWS = ("reference", "against", "test")
@@ -81,6 +83,15 @@ def _list_folders(options: dict[str, Any], context: RunContext) -> bool:
     for name in (name for name in ("features", *OTHER_ROWS) if name in options):
         options[name] = list(map(listed, options[name]))
     return options["features"][0] is not main
+
+
+def folder_paths(options: dict[str, Any]) -> Any:
+    """An index for a result's data frame, if its rows are the images of folders."""
+    folders = options.get("features", ())
+    if not folders or not all(isinstance(folder, FolderName) for folder in folders):
+        return None
+    paths = [path for folder in folders for path in folder.file.table["path"].to_pylist()]
+    return import_module("pandas").Index(paths, name="path") if find_spec("pandas") else None
 
 
 def _model(options: dict[str, Any]) -> str | None:

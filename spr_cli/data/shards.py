@@ -58,6 +58,8 @@ def _shard(container: Container, entry: Entry) -> OpenShard:
 
 def _aligned(features: Entry, labels: Entry) -> tuple[Entry, Entry]:
     features.check_numeric()
+    if EMBEDDING.get() and labels.store is features.store:
+        raise InputError(f"{labels.where} is to be embedded, so it cannot be the labels too; name another column.")
     if pair := arrays.aligned(features, labels):
         return pair
     size_limits.check_shape(features.where, features.length, min(features.width, 1))

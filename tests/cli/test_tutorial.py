@@ -1,39 +1,49 @@
-"""The commands of docs/tutorial.md, run as they stand. tests/examples runs those that need a pretrained model."""
+"""The commands of docs/tutorial.md, run as they stand, with the real model, which they download."""
 
 import re
 import shlex
 import sys
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
+import pandas as pd
+import pytest
+from manual_tools import DOCS, blocks, page
 
-PAGE = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text(encoding="utf-8")
-NAMES = np.array(["delivery", "login", "refund", "repair"])
+PERSON = """
+import csv, json, sys
+truth = [line["true_label"] for line in csv.DictReader(open("sample_data/tickets_truth.csv"))]
+for question in map(json.loads, sys.stdin):
+    assert question["shown"]["text"]
+    print(truth[question["row"]])
+"""
 
 
-def test_from_a_raw_export_to_a_clean_file(spr, make_noisy, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    noisy, ids = make_noisy(rows=2000), [f"T-{row:04}" for row in range(2000)]
-    texts, labels = [f"about {name}" for name in ids], NAMES[noisy.labels]
-    table = pa.table({"ticket_id": ids, "text": texts, "label": labels, "embedding": list(noisy.features)})
-    pq.write_table(table, "tickets.parquet")
-    truth = dict(zip(ids, NAMES[noisy.true_labels].tolist(), strict=True))
-    Path("person.py").write_text(
-        f"import json, sys\nT = {truth}\nfor line in sys.stdin: print(T[json.loads(line)['id']])"
-    )
+def numbers(line):
+    return [float(each.replace(",", "")) for each in re.findall(r"\d[\d,]*(?:\.\d+)?", line)]
 
-    for command in re.findall(r"^spr (.*)", PAGE.replace("\\\n", ""), re.MULTILINE):
+
+@pytest.mark.usefixtures("own_folder")
+def test_from_a_raw_csv_to_a_fixed_one(spr):
+    Path("sample_data").symlink_to(DOCS.parent / "sample_data")
+    Path("person.py").write_text(PERSON)
+    text, summaries = page("tutorial.md"), []
+    for command in re.findall(r"^spr (.*)", text, re.MULTILINE):
         words, _, redirect = command.partition(" > ")
         outcome = spr(*shlex.split(words), *["--ask", f"{sys.executable} person.py"] * words.startswith("fix"))
         assert (outcome.status, "warning" in outcome.stderr) == (0, False), outcome.stderr
+        summaries.append(outcome.stderr.splitlines()[0])
         if redirect:
             Path(redirect).write_bytes(outcome.raw)
 
-    fixed, clean = (pq.read_table(name).to_pandas() for name in ("fixed.parquet", "clean.parquet"))
-    assert (len(fixed), (fixed.label_source == "answer").sum()) == (2000, 300)
-    assert pq.read_schema("clean.parquet").equals(pq.read_schema("tickets.parquet"))
-    for rows in (fixed[fixed.selected], clean):
-        assert len(rows) > 1500
-        assert np.mean(rows.label != rows.ticket_id.map(truth)) <= 0.05
+    shown = dict(blocks(text))
+    assert Path("sample_data/tickets.csv").read_text("utf-8").startswith(shown["csv"])
+    assert numbers(summaries[0]) == pytest.approx(numbers(shown["text"]), rel=0.03, abs=0.5)
+    raw, truth = (pd.read_csv(f"sample_data/{name}.csv", index_col=0) for name in ("tickets", "tickets_truth"))
+    fixed, clean = (pd.read_csv(name, index_col=0) for name in ("fixed.csv", "clean.csv"))
+    assert (raw.label != truth.true_label).sum() == 189
+    assert (fixed.label != truth.true_label).sum() <= 10
+    assert (fixed.label_source == "answer").sum() == 150
+    assert fixed[["text", "given_label"]].set_axis(raw.columns, axis=1).equals(raw)
+    assert clean.equals(raw.loc[clean.index])
+    assert len(clean) > 750
+    assert (clean.label != truth.true_label[clean.index]).mean() <= 0.05

@@ -5,10 +5,12 @@ import io
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import ExifTags, Image
 
 from spr_cli.core.context import RunContext
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.data import images
 from spr_cli.data.shown import Shown
 from spr_cli.reports.html.content import row_contents
 
@@ -33,6 +35,31 @@ def test_images_are_small_upright_and_visible(tmp_path):
     turned, clear, deep = map(decoded, items)
     assert (turned.size, clear.getpixel((0, 0)), warnings) == ((50, 100), (255, 255, 255), [])
     assert np.asarray(deep)[0, :, 0].tolist() == [0, 51, 255]
+
+
+@pytest.mark.parametrize("gap", [np.nan, np.inf, -np.inf, -9999, np.finfo(np.float32).min, 1e20])
+@pytest.mark.parametrize("count", [1, 40])
+def test_pixels_with_no_data_leave_the_others_visible(tmp_path, gap, count):
+    Image.fromarray(np.array([[300, 301, 302, 305, *[gap] * count]], np.float32)).save(tmp_path / "height.tif")
+    (item,), _ = contents(tmp_path, "height.tif")
+    assert np.asarray(decoded(item))[0, :4, 0].tolist() == [0, 51, 102, 255]
+
+
+def test_a_very_large_photo_is_shown_or_called_too_large(tmp_path, monkeypatch):
+    """With both limits, Pillow's and ours, scaled down."""
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10_000)
+    monkeypatch.setattr(images, "MOST_PIXELS", 100_000)
+    for name, size in {"photo.jpg": (1600, 1200), "scan.tif": (300, 300), "scan.png": (1600, 1200)}.items():
+        Image.new("L", size, 200).save(tmp_path / name)
+    (photo, scan, larger), _ = contents(tmp_path, "photo.jpg", "scan.tif", "scan.png")
+    assert (decoded(photo).size, decoded(scan).size) == ((100, 75), (100, 100))
+    assert (larger.problem, Image.MAX_IMAGE_PIXELS) == ("too large, at 1,600 x 1,200 pixels", 10_000)
+
+
+def test_a_file_with_no_extension_is_shown_without_its_comments(tmp_path):
+    Image.new("RGB", (200, 200)).save(tmp_path / "0af3", "jpeg", comment="taken at home")
+    (item,), _ = contents(tmp_path, "0af3")
+    assert "comment" not in decoded(item).info
 
 
 def test_a_path_starts_beside_its_file_and_then_in_the_current_folder(tmp_path, monkeypatch):

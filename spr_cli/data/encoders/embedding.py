@@ -86,7 +86,7 @@ class Unembedded(ArrayRows):
         return self
 
     def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
-        raise InputError(f"{entry.where} is to be embedded, so it cannot be the labels too; name another column.")
+        raise InputError(f"{entry.where} is to be embedded, and can have no other use.")
 
 
 @contextmanager

@@ -5,6 +5,8 @@ import re
 import shlex
 from pathlib import Path
 
+from spr_cli.core.messages import Message
+
 NEVER = "which is never loaded, since unpickling can run code"
 EXPORT = "export it as NPY, HDF5, Parquet or CSV"
 
@@ -20,8 +22,8 @@ SIGNATURES = {
     b"CDF\x02": f"is a netCDF 3 file; {EXPORT}",
     b"RDX3\n": f"is an R workspace; {EXPORT}",
     b"X\n\x00\x00\x00": f"is an R object; {EXPORT}",
-    b"\x89PNG": "is an image; embed the images first, and give their features",
-    b"\xff\xd8\xff": "is an image; embed the images first, and give their features",
+    b"\x89PNG": "is an image; give a folder with a subfolder of images for each class, or a table of their paths",
+    b"\xff\xd8\xff": "is an image; give a folder with a subfolder of images for each class, or a table of their paths",
     b"%PDF-": "is a PDF document; give a file of features or labels",
     b"<!DOCTYPE html": "is a web page, perhaps from a failed download; fetch the data again",
     b"<!doctype html": "is a web page, perhaps from a failed download; fetch the data again",
@@ -123,7 +125,8 @@ def folder_refusal(folder: str, names: list[str]) -> str | None:
     if "_temporary" in names and "_SUCCESS" not in names:
         return f"{folder} is incomplete: it holds _temporary and no _SUCCESS. Run its writer to the end."
     if 2 * sum(name.lower().endswith(IMAGES) for name in names) > len(names):
-        return f"{folder} is a folder of images; embed the images first, and give their features."
+        text = "{folder} is a folder of images; give {option.images} a folder with one such for each class."
+        return Message("folder_of_images", text, folder=folder)
     return None
 
 
