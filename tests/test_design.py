@@ -23,6 +23,7 @@ published
 ranking
 neighbours
 data
+targets
 core compiled
 """
 DEPTH = {name: depth for depth, line in enumerate(LAYERS.strip().splitlines()) for name in line.split()}

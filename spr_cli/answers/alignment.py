@@ -8,30 +8,34 @@ from scipy.special import bdtr
 
 from spr_cli.core.arrays import Ints, Mask
 from spr_cli.core.errors import InputError
+from spr_cli.data import StoredLabels
 
 FALSE_ALARM = 0.001
 BELOW_CHANCE = 0.01
+PAIRS = 200_000  # of any label and any answer, to see how often they agree by chance
 COUNTED_FROM = (1, 2)  # a spreadsheet's own line numbers count the header too
 
 
-def check_aligned(name: str, rows: Ints, answers: Ints, codes: Ints, kept: Mask, *, may_be_wrong: bool = False) -> None:
+def check_aligned(
+    name: str, rows: Ints, answers: Ints, given: StoredLabels, kept: Mask, *, may_be_wrong: bool = False
+) -> None:
     """Refuse answers whose agreement with the labels of the `kept` rows is nearer to chance than to all.
 
     A sheet of corrections agrees less often than chance, and stands unless a shift explains it. So does any sheet
     whose labels `may_be_wrong`, as when a sample is to say whether they are.
     """
-    rows, answers = rows[answers >= 0], answers[answers >= 0]
+    rows, answers, codes = rows[answers >= 0], answers[answers >= 0], given.codes
 
     def agreement(shift: int) -> Mask:
         moved = rows - shift
         inside = (moved >= 0) & kept[moved.clip(0)]
-        agree: Mask = codes[moved[inside]] == answers[inside]
-        return agree
+        return given.target.confirms(codes[moved[inside]], answers[inside])
 
     agree = agreement(0)
     if not len(agree):
         return
-    chance = np.bincount(codes[kept & (codes >= 0)], minlength=answers.max() + 1)[answers].mean() / kept.sum()
+    rng = np.random.default_rng(0)
+    chance = given.target.confirms(rng.choice(codes[kept], PAIRS), rng.choice(answers, PAIRS)).mean()
     if bdtr(agree.sum(), len(agree), (1 + chance) / 2) > FALSE_ALARM:
         return
     wrong = np.count_nonzero(~agree)

@@ -13,12 +13,13 @@ from spr_cli.answers.proof import Guarantee, Proof
 from spr_cli.answers.sample import Answered, Sample
 from spr_cli.answers.teaching.rounds import Taught, order_by, teach
 from spr_cli.answers.trusted import Trusted
-from spr_cli.core.arrays import Ints, Mask
+from spr_cli.core.arrays import Mask
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED, Labels
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.data import Dataset
 from spr_cli.ranking.decision import Cut, Decision, Scores
 
 ASSUMPTION = (
@@ -34,12 +35,13 @@ FALSE_ALARM = 0.001
 LOOSE_BOUND = 3  # times q
 
 
-def gather_answers(sample: Sample | None, trusted: Trusted | None, index: Ints, labels: Labels) -> Answered:
-    """Those for the usable rows of `index`, numbered by their place in it.
+def gather_answers(sample: Sample | None, trusted: Trusted | None, dataset: Dataset) -> Answered:
+    """Those for the usable rows, numbered by their place among them.
 
     A row on both sheets counts as the sample's. Otherwise, copying the sample's errors among the fixes would hide them.
     """
     found: dict[int, tuple[int, bool]] = {}
+    index, labels, confirms = dataset.index, dataset.stored_labels, dataset.target.confirms
     if trusted:
         inside = np.isin(trusted.rows, index)
         places = np.searchsorted(index, trusted.rows[inside]).tolist()
@@ -48,14 +50,14 @@ def gather_answers(sample: Sample | None, trusted: Trusted | None, index: Ints, 
         given = sample.right | sample.wrong
         for row, code in zip(sample.rows[given].tolist(), sample.truth[given].tolist(), strict=True):
             other = found.get(row, (code,))[0]
-            if (other == labels.codes[row]) != (code == labels.codes[row]):
+            if other != code and confirms(labels[index[[row]]], np.array([other, code])).sum() == 1:
                 text = "{option.verified} and {option.trusted} differ on whether row {row} is right; settle on one."
                 raise InputError.of("answers_conflict", text, row=int(index[row]))
             found[row] = other, False
         found |= {row: (found[row][0], False) for row in sample.rows[~given].tolist() if row in found}
     rows = np.array(sorted(found), np.int64)
     truth, kinds = np.array([found[row] for row in rows.tolist()], np.int32).reshape(-1, 2).T
-    return Answered(rows, truth, truth == labels.codes[rows], kinds.astype(bool))
+    return Answered(rows, truth, confirms(labels[index[rows]], truth), kinds.astype(bool))
 
 
 def with_guarantee(

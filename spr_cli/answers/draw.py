@@ -14,12 +14,12 @@ from spr_cli.answers.sheets.drawn import check_same_classes, thinned_by_answers
 from spr_cli.answers.sheets.identifiers import unique_ids
 from spr_cli.answers.sheets.marking import check_belongs, classes_of
 from spr_cli.answers.sheets.read import Line, Sheet, distinct_lines, mention_rows
-from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, key
+from spr_cli.answers.sheets.spelling import key
 from spr_cli.answers.sheets.stamp import Pool
 from spr_cli.core.arrays import Ints
 from spr_cli.core.context import RunContext
 from spr_cli.core.errors import InputError
-from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.labels import NO_CLASS_ANSWER, UNLABELLED
 from spr_cli.core.messages import Message
 from spr_cli.core.text import shorten, unguard_cell
 from spr_cli.data import StoredLabels

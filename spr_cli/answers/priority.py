@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from spr_cli.core.arrays import Ids, Ints
 from spr_cli.data import StoredLabels
 from spr_cli.data.id_index import stripped
+from spr_cli.targets.target import OpenTarget
 
 Hashes = NDArray[np.uint64]
 
@@ -39,7 +40,8 @@ def fresh_salt(keys: Hashes, given: StoredLabels, pool: Ints, *seed: object) -> 
 
     Otherwise data that was mended from one sample's answers would be checked on the very rows that were mended.
     """
-    labelled = _mixed(keys[pool] ^ _hashed(given.names)[given.codes[pool]])
+    labels = given.target.fingerprints() if isinstance(given.target, OpenTarget) else _hashed(given.names)
+    labelled = _mixed(keys[pool] ^ labels[given.codes[pool]])
     return blake2b(f"{labelled.sum()} {seed}".encode(), digest_size=4).hexdigest()
 
 

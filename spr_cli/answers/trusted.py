@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 import numpy as np
 
@@ -10,10 +9,10 @@ from spr_cli.answers.alignment import check_aligned
 from spr_cli.answers.log import History
 from spr_cli.answers.sheets.marking import check_belongs, classes_of
 from spr_cli.answers.sheets.read import Line, Sheet, distinct_lines, read_sheet
-from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, Classes, key
+from spr_cli.answers.sheets.spelling import Classes, key
 from spr_cli.core.arrays import Answers, Ints, Mask
 from spr_cli.core.errors import InputError
-from spr_cli.core.labels import NO_CLASS
+from spr_cli.core.labels import NO_CLASS, NO_CLASS_ANSWER
 from spr_cli.core.messages import Message
 from spr_cli.core.text import shorten
 from spr_cli.data import StoredLabels
@@ -26,9 +25,9 @@ class Trusted:
     loose: tuple[tuple[str, Ints], ...] = ()  # the name and the rows of each sheet that is not anchored
     late: tuple[int, ...] = ()  # rows that were answered after a sample, and may not teach what it tests
 
-    def check_aligned(self, codes: Ints, kept: Mask) -> None:
+    def check_aligned(self, given: StoredLabels, kept: Mask) -> None:
         for name, rows in self.loose:
-            check_aligned(name, rows, self.codes[np.searchsorted(self.rows, rows)], codes, kept)
+            check_aligned(name, rows, self.codes[np.searchsorted(self.rows, rows)], given, kept)
 
 
 def read_trusted(sources: Sequence[Answers | Sheet], given: StoredLabels, warn: Callable[..., None]) -> Trusted:
@@ -76,8 +75,6 @@ def _code(sheet: Sheet, line: Line, meant: list[int], classes: Classes) -> int:
     if meant:
         text = "{where} has the answer {answer!r}, which fits several classes; keep that column as text."
         raise InputError.of("unclear_answer", text, where=where, answer=shorten(line.answer))
-    names = {key(name): name for name in classes.names}
-    nearest = names[get_close_matches(key(line.answer)[:100], names, n=1, cutoff=0)[0]]
-    text = "{where} has the answer {answer!r}, which is no class; the nearest is {nearest!r}. Mend it, or write {none}."
-    answer = shorten(line.answer)
-    raise sheet.refusal("unknown_answer", text, where=where, answer=answer, nearest=nearest, none=NO_CLASS_ANSWER)
+    text = "{where} has the answer {answer!r}, which {fault}. Mend it, or write {none}."
+    fields = {"answer": shorten(line.answer), "fault": classes.fault(line.answer), "none": NO_CLASS_ANSWER}
+    raise sheet.refusal("unknown_answer", text, where=where, **fields)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from spr_cli.api import sources
+from spr_cli.api.conflicts import check_target
 from spr_cli.api.kinds import FILE, SHEET, SOURCE
 from spr_cli.api.options import Option
 from spr_cli.core.context import RunContext
@@ -25,6 +26,7 @@ from spr_cli.reports.files.outputs import Output, Outputs
 from spr_cli.reports.json_report import write_json
 from spr_cli.reports.plots.figures import require_plotting
 from spr_cli.reports.summaries import Summary
+from spr_cli.targets.target import wanting
 
 
 class Front:
@@ -78,10 +80,10 @@ Read = TypeVar("Read", bound=Input)
 class Call(RunContext):
     """`options` are those that were given, checked. Each that may be repeated is a list."""
 
-    def __init__(self, options: dict[str, Any], declared: Mapping[str, Option], front: Front) -> None:
+    def __init__(self, name: str, options: dict[str, Any], declared: Mapping[str, Option], front: Front) -> None:
         jobs, memory = options.get("jobs", limits.available_cores()), options.get("memory", limits.default_memory())
         super().__init__(Runner(jobs, memory, front.progress), options.get("seed", 0))
-        self.options, self.declared, self.front = options, declared, front
+        self.name, self.options, self.declared, self.front = name, options, declared, front
         self.summary: Callable[[], Summary] = Summary
         self.findings: Sequence[str] = ()  # for `Front.say`, even if the reader of the output has gone
         self._outputs, self._claimed = Outputs(), dict[str, list[Output]]()
@@ -109,6 +111,7 @@ class Call(RunContext):
             self.runner = stack.enter_context(on_cluster(self.options["scheduler"], self.runner))
         stack.enter_context(blas_threads(self.runner.jobs))  # for the work between passes
         stack.enter_context(stating(Stated(get("delimiter"), get("encoding"), get("decimal"))))
+        stack.enter_context(wanting(get("target"), get("tolerance")))
 
     def _given(self, *kinds: object) -> list[str]:
         return [name for name in self.options if self.declared[name].kind in kinds]
@@ -133,6 +136,8 @@ class Call(RunContext):
 
     def watch(self, read: Read) -> Read:
         """Give an input's warnings, keep the outputs off its files, and publish nothing if they change."""
+        if hasattr(read, "target"):  # the data may have settled it
+            check_target(self.name, self.options, read.target.kind)
         self._outputs.protect(read.files)
         self._checks.append(read.check_unchanged)
         self.warn(*read.warnings)

@@ -48,11 +48,11 @@ class Command:
             if not (self.options[name].kind is SWITCH and value == self.options[name].negated)
             and not (self.options[name].many and not value and name != "unlabelled")
         }
-        call = Call(given, self.options, front)
+        call = Call(self.work.__name__, given, self.options, front)
         embedded = settle(given, self.options, call)
-        if "features" in self.options and "features" not in given and self.work.__name__ != "draw":
+        if "features" in self.options and "features" not in given and call.name != "draw":
             raise InputError.of("no_data", "No data is given; name it first, or give {option.images:FOLDER}.")
-        check_conflicts(self.work.__name__, given)
+        check_conflicts(call.name, given)
         with ExitStack() as stack:
             stack.enter_context(embedding(embedded))
             call.begin(stack)

@@ -21,6 +21,8 @@ NEEDS = {
     "cv": {"test_labels": "test"},
     "": {"reference_labels": "reference"},
 }
+FOR_CLASSES = ("per_class", "probs", "votes", "reference", "map", "pieces", "conditions")
+FOR_ALL_KINDS = {"method": "weighted", "noise": "symmetric"}  # their other values are for classes
 EXCLUDES = {
     "votes": ("labels",),
     "text": ("images", "scheduler"),  # the embeddings lie in a temporary file, which no worker sees
@@ -33,7 +35,23 @@ EXCLUDES = {
 
 
 def check_conflicts(command: str, given: Mapping[str, Any]) -> None:
-    for name, where, way_out in _conflicts(command, given):
+    _refuse(_conflicts(command, given), given)
+    check_target(command, given, given.get("target", "numbers" if "tolerance" in given else "classes"))
+
+
+def check_target(command: str, given: Mapping[str, Any], kind: str) -> None:
+    if kind == "classes":
+        return
+    if command in ("cv", "knockoffs") or (command, kind) == ("path", "tags"):
+        text = "spr {command} does not take labels that are {labels}; spr select does."
+        raise InputError.of("option_conflict", text, command=command, labels=kind)
+    unfit = [name for name in FOR_CLASSES if name in given]
+    unfit += [name for name, usual in FOR_ALL_KINDS.items() if given.get(name, usual) != usual]
+    _refuse(((name, f"to labels that are {kind}", "") for name in unfit), given)
+
+
+def _refuse(conflicts: Iterator[tuple[str, str, str]], given: Mapping[str, Any]) -> None:
+    for name, where, way_out in conflicts:
         text = "{name} does not apply {where}; leave it out{way_out}."
         named = option(name, given[name] if isinstance(given[name], bool) else "")
         raise InputError.of("option_conflict", text, name=named, where=where, way_out=way_out)
@@ -52,6 +70,8 @@ def _conflicts(command: str, given: Mapping[str, Any]) -> Iterator[tuple[str, st
         for name in names if other in given else ():
             if name in given:
                 yield name, _words("with {other}", other=option(other)), ""
+    if "tolerance" in given and given.get("target", "numbers") != "numbers":
+        yield "tolerance", _words("to {option.target:{target}}", target=given["target"]), ""
     if command in ("select", "knockoffs", "path"):
         yield from _of_method(given.get("method", {"select": "weighted", "path": "spr"}.get(command, command)), given)
     if "model" in given and command != "cv" and not given.keys() & {"text", "images"}:

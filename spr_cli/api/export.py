@@ -75,7 +75,7 @@ def export(
     kept[read_list(listed, given, call.warn)] = True
     if not kept.any():
         raise InputError(f"The list in {listed} is empty; check the command that wrote it.")
-    answers.check_aligned(given.codes, kept)
+    answers.check_aligned(given, kept)
     codes[answers.rows] = answers.codes
     if blank := np.count_nonzero(kept & (codes == UNLABELLED)):
         text = "{rows:,} of the listed rows have no label; check that the list was made from this data."

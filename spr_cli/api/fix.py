@@ -38,6 +38,7 @@ from spr_cli.fixing.sitting import Sitting
 from spr_cli.reports.fix import LOG_HEADER, fix_report, fix_summary, log_columns, log_text
 from spr_cli.selection.select import run_select
 from spr_cli.selection.settings import select_settings
+from spr_cli.targets.target import OpenTarget
 
 UNATTENDED = Message(
     "unattended",
@@ -230,7 +231,7 @@ def _beside(out: Path) -> str:
 
 def _write(call: Call, run: FixRun) -> Any:
     given = run.dataset.given
-    values = given.as_stored(given.codes)
+    values = (given.target.as_column if isinstance(given.target, OpenTarget) else given.as_stored)(given.codes)
     if values.dtype == object:
         values[given.codes == UNLABELLED] = None
     added = {

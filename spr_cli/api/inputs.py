@@ -30,6 +30,7 @@ from spr_cli.data.shards import Reading
 from spr_cli.data.votes.opening import open_votes, votes_from_arrays
 from spr_cli.selection.reference import as_reference, with_classes_of
 from spr_cli.selection.votes import SEED, ConsensusDataset, by_majority, with_consensus
+from spr_cli.targets.target import CLASSES
 
 
 def markers(call: Call) -> list[str] | None:
@@ -164,7 +165,7 @@ def open_labels(call: Call, name: str = "features") -> StoredLabels:
 
 def _labels_alone(call: Call, files: Sequence[str]) -> StoredLabels:
     given = data.read_labels(files, unlabelled=markers(call), ids=call.source("ids"))
-    if given.labels.classes > max(MOSTLY_SINGLE * len(given.codes), 2):
+    if given.target is CLASSES and given.labels.classes > max(MOSTLY_SINGLE * len(given.codes), 2):
         raise InputError(f"{given.taken} has about a class for each row; name the column or data set with the labels.")
     call.watch(given)
     call.warn(*unlabelled_warnings(given))
@@ -179,7 +180,7 @@ def _is_index_list(source: str) -> bool:
 
 
 def true_codes(call: Call, dataset: Dataset) -> Ints | None:
-    """The true labels of the usable rows, in the data set's codes; UNLABELLED where they are not known."""
+    """The true labels of the usable rows, in the codes of the stored ones; UNLABELLED where they are not known."""
     if (given := call.options.get("truth")) is None:
         return None
     read = data.read_truth if sources.is_table(given) else data.truth_from_array

@@ -40,6 +40,8 @@ class Option:
 
 
 class Reading(TypedDict, total=False):
+    target: Literal["classes", "tags", "numbers"] | None
+    tolerance: float | None
     unlabelled: Sequence[object] | None
     delimiter: str | None
     encoding: str | None
@@ -122,6 +124,12 @@ OPTIONS = {
         number("SHARE", "from 0.5 to 0.999999, as 0.95 is for 95%", lambda x: 0.5 <= x <= 0.999999),
         "The confidence of a bound. Default: 0.95.",
         ANSWERS,
+    ),
+    "target": Option(choice("classes", "tags", "numbers"), "The kind of label, where the data leaves doubt.", INPUT),
+    "tolerance": Option(
+        number("X", "a number above 0", lambda x: x > 0),
+        "For labels that are numbers: how far one may lie from the true one, and still be right.",
+        INPUT,
     ),
     "votes": Option(
         SOURCE,

@@ -48,11 +48,12 @@ class Selection(Result):
     consensus: NDArray[Any] | None  # with `votes`: the labels that were judged, in the votes' own values
     annotators: Sequence[Any]
     outliers: Mask | None  # with `drop_outliers`, the labelled rows that were left out
+    notes: dict[str, NDArray[Any]]  # the further columns that the table of scores has for tags and numbers
 
     def to_frame(self) -> DataFrame:
         """A pandas data frame with a line for each row of the input, and the columns that the method gives."""
         names = ("selected", "undecided", "p_clean", "suggested_label", "consensus")
-        return self._frame({name: getattr(self, name) for name in names} | {"outlier": self.outliers})
+        return self._frame({name: getattr(self, name) for name in names} | self.notes | {"outlier": self.outliers})
 
     def _facts(self) -> list[str | None]:
         return [
@@ -154,9 +155,8 @@ def select(
 
 def _selection(run: SelectionRun) -> Selection:
     dataset, suggested = run.dataset, None
-    if run.scores.suggested is not None:
-        codes = np.where(run.scores.undecided, UNLABELLED, run.scores.suggested.astype(np.int32))
-        suggested = dataset.given.as_stored(for_all_rows(dataset, codes, UNLABELLED))
+    if run.suggested is not None:
+        suggested = dataset.given.as_stored(for_all_rows(dataset, run.suggested, UNLABELLED))
     voted = dataset if isinstance(dataset, ConsensusDataset) else None
     return Selection(
         indices=dataset.index[run.cut.selected].astype(np.int64),
@@ -174,4 +174,5 @@ def _selection(run: SelectionRun) -> Selection:
         consensus=dataset.given.as_stored(dataset.stored_labels) if voted else None,
         annotators=voted.annotators if voted else (),
         outliers=None if run.scores.outliers is None else for_all_rows(dataset, run.scores.outliers, False),
+        notes=run.notes(np.arange(dataset.stored_rows)),
     )

@@ -32,6 +32,11 @@ SAVED_SAMPLE = "answers.csv"
 NOTHING_SHOWN = Message(
     "nothing_shown", "The page shows no text or image to judge a row by; name them, as in {option.show::text}."
 )
+WANTED_ANSWER = {
+    "classes": "true class",
+    "tags": "true tags, joined by |, or (no class) for none,",
+    "numbers": "true value",
+}
 NOT_FOR_SELECT = ("out", "show", "size", "seed", "list", "jobs", "memory", "scheduler")
 UNSEEN_MARKS = {"\t": "tab", " ": "space"}  # which would not survive being shown and copied
 
@@ -99,7 +104,10 @@ def review(
     skipped = f", leaving out {queue.answered:,} that your sheets cover" * bool(queue.answered)
     call.summary = lambda: Summary(
         f"Listed the {len(queue.rows):,} most suspect of {len(dataset.index):,} rows{skipped}.",
-        notes=[f"An estimated {queue.estimated_wrong:,.0f} of their labels are wrong.", _advice(call, saved_as, then)],
+        notes=[
+            f"An estimated {queue.estimated_wrong:,.0f} of their labels are wrong.",
+            _advice(call, dataset.target.kind, saved_as, then),
+        ],
     )
     return lambda: Listing({**columns, "p_clean": queue.p_clean})
 
@@ -154,7 +162,9 @@ def draw(
     copied = f"; {len(run.answers):,} are answered already" * bool(run.answers)
     how = ", class by class" * run.per_class
     headline = f"Drew {drawn} {run.pool.rows:,} {'rows of the list' if listed else 'labelled rows'}{how}{copied}."
-    call.summary = lambda: Summary(headline, notes=[_advice(call, saved_as, then, ", and delete no line")])
+    call.summary = lambda: Summary(
+        headline, notes=[_advice(call, given.target.kind, saved_as, then, ", and delete no line")]
+    )
     return lambda: Listing(columns)
 
 
@@ -169,10 +179,10 @@ def _unused_name(sheets: Sequence[object]) -> str:
     return next(name for name in names if name not in taken)
 
 
-def _advice(call: Call, saved_as: str, then: str, more: str = "") -> str:
+def _advice(call: Call, kind: str, saved_as: str, then: str, more: str = "") -> str:
     if (output := call.output()) and output.suffix in PAGE_SUFFIXES:
         return f"Open {call.options['out']} in a browser. It saves {saved_as}; then run {then}"
-    return f"Write each row's true class under true_label{more}." + f" Then run {then}" * bool(output)
+    return f"Write each row's {WANTED_ANSWER[kind]} under true_label{more}." + f" Then run {then}" * bool(output)
 
 
 def _select_line(call: Call, proved: bool, **changed: list[Any]) -> str:

@@ -13,7 +13,7 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.messages import option
 from spr_cli.data.discovery import names
 from spr_cli.data.frames import as_source, is_frame
-from spr_cli.data.storage.in_memory import as_numpy
+from spr_cli.data.storage.in_memory import as_lists, as_numpy
 
 COLUMN_NAMES = {"labels": "label", "reference_labels": "label", "truth": "true_label", "ids": "id", "show": "text"}
 COLUMN_NAMES |= {"text": "text", "images": "image"}
@@ -148,7 +148,8 @@ def source(name: str, value: Data) -> str:
         return as_source(value, name)
     import pyarrow as pa
 
-    values = as_numpy(value)
+    lists = as_lists(value) if name in ("labels", "truth") else None
+    values = as_numpy(value) if lists is None else lists
     values = values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
     if not values.ndim:
         raise InputError.of("bad_option", "{name} must be a path, a data frame or an array.", name=option(name))

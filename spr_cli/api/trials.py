@@ -22,6 +22,7 @@ from spr_cli.data.index_lists import read_list
 from spr_cli.reports import hdf5
 from spr_cli.reports.noisy_copy import write_noisy_copy
 from spr_cli.reports.summaries import Summary, describe_measured
+from spr_cli.targets.target import OpenTarget
 from spr_cli.tuning import corruption
 from spr_cli.tuning.measures import measure
 
@@ -68,7 +69,8 @@ def corrupt(
 ) -> Later[Corruption]:
     """Copy a data set, with known label noise.
 
-    The copy holds features, labels (the noisy ones) and true_labels (those of the input).
+    The copy holds features, labels (the noisy ones) and true_labels (those of the input). A set of tags loses or gains
+    one, and a number becomes that of another row, beyond the tolerance.
     """
     noise, dataset = noise or ("pair" if map else "symmetric"), inputs.open_dataset(call)
     given, codes = dataset.given, dataset.stored_labels.copy()
@@ -77,7 +79,10 @@ def corrupt(
             call.warn(OTHER_TRUTH)
     # A stream of its own: the folds of `select` must not follow the noise when both have one seed.
     rng, moves = np.random.default_rng([call.seed, *b"corrupt"]), corruption.read_pairs(map, given) or None
-    codes[dataset.index] = corruption.corrupt(dataset.rows, dataset.labels, noise, rate, rng, call.runner, moves)
+    if isinstance(given.target, OpenTarget):
+        codes[dataset.index] = corruption.corrupt_open(given.target, codes[dataset.index], rate, rng)
+    else:
+        codes[dataset.index] = corruption.corrupt(dataset.rows, dataset.labels, noise, rate, rng, call.runner, moves)
     if output := call.output():
         with output.binary() as file:
             write_noisy_copy(file, dataset, codes, {"noise": noise, "rate": rate, "seed": str(call.seed)}, call.runner)
@@ -124,16 +129,17 @@ def evaluate(
     true = call.watch(read_truth(call.sources("truth")[0], given, unlabelled=inputs.markers(call)))
     listed, selected = read_list(call.sources("list")[0], given, call.warn), np.zeros(len(given.codes), bool)
     selected[listed] = True
-    overall, by_class = measure(given.labels, true.codes, selected)
+    labels = given.judged
+    overall, by_class = measure(labels, given.as_judged(slice(None), true.codes), selected)
     if not overall.rows:
         raise InputError(f"No row has both a label in {given.taken} and a true label in {true.taken}; check both.")
     if unknown := len(listed) - overall.selected:
         text = "{rows:,} listed rows lack a label or a true label, and are not measured."
         call.warn(Message("truth_missing", text, rows=unknown))
-    sizes, kept = given.labels.counts.tolist(), given.labels.count(selected & (given.codes != UNLABELLED)).tolist()
+    sizes, kept = labels.counts.tolist(), labels.count(selected & (given.codes != UNLABELLED)).tolist()
     per_class = [
         {"label": name, "rows": sizes[k], "selected": kept[k], **by_class[k].figures()}
-        for k, name in enumerate(given.names)
+        for k, name in enumerate(labels.names)
     ]
     counts = {"rows": len(selected), "labelled_rows": sum(sizes), "classes": len(sizes), "selected": len(listed)}
     call.write_reports(lambda: {**counts, **overall.figures(), "per_class": per_class, "inputs": call.inputs()}, "out")

@@ -1,6 +1,6 @@
 """Labels as the numerical code sees them: a class number for each row, and the user's name for each class."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from spr_cli.core.arrays import Ints, Mask
 
 UNLABELLED = -1
 NO_CLASS = -2  # an answer: the row belongs to none of the classes
+NO_CLASS_ANSWER = "(no class)"  # as it is written
 NAMED_IN_A_MESSAGE = 8
 ROWS_AT_ONCE = 1 << 17
 
@@ -24,7 +25,7 @@ class Labels:
     """`codes[i]` indexes `names`. The methods are only ever given labelled rows, and classes that have some."""
 
     codes: Ints
-    names: tuple[str, ...]
+    names: Sequence[str]
 
     @property
     def classes(self) -> int:

@@ -13,6 +13,7 @@ from spr_cli.data.checks.finite import FiniteRows, left_out
 from spr_cli.data.checks.unwritten import failed_embeddings, faulty_rows, zeros_warning
 from spr_cli.data.dataset import Dataset, Shard, StoredLabels
 from spr_cli.data.storage.layouts import join
+from spr_cli.targets.target import CLASSES
 
 MOSTLY_SINGLE = 0.9
 
@@ -38,7 +39,8 @@ def _check_classes(where: str, labels: Labels, is_batch: bool) -> None:
     if labels.classes > MOSTLY_SINGLE * rows:
         text = (
             "{where} has {classes:,} classes in {rows:,} rows, about a class for each row; "
-            "if these are identifiers, name the labels with {option.labels}."
+            "if these are identifiers, name the labels with {option.labels}, and if measurements, give "
+            "{option.tolerance}."
         )
         raise InputError.of("class_for_each_row", text, where=where, classes=labels.classes, rows=rows)
 
@@ -73,15 +75,16 @@ def assemble(
             warnings.append(left_out(bad, "the features"))
         if len(zero):
             warnings.append(zeros_warning(zero, len(usable), skipped=True))
-        given = given.keeping(given.labels.count(usable) > 0, given.codes)
+        given = given.keeping(given.codes, usable)
     elif not any(warning.kind == "unwritten_rows" for warning in warnings):
         failed = failed_embeddings(whole, runner)
         if len(failed := failed[usable[failed]]):
             warnings.append(zeros_warning(failed, len(usable), skipped=False))
     everything = bool(usable.all())
     index = np.arange(len(usable), dtype=np.int32)
-    index, labels = (index, given.labels) if everything else (index[usable], Labels(given.codes[usable], given.names))
-    _check_classes(given.taken, labels, is_batch)
+    labels = given.judged
+    index, labels = (index, labels) if everything else (index[usable], Labels(labels.codes[usable], labels.names))
+    _check_classes(given.taken, labels, is_batch or given.target is not CLASSES)
     sizes = tuple((name, rows.shape[0]) for name, rows in parts)
     return Dataset(
         FiniteRows(whole, None if everything else index, sizes),

@@ -21,6 +21,7 @@ from spr_cli.data.join import find_join, texts
 from spr_cli.data.labels.classes import key_of
 from spr_cli.data.loader import SourceLoader, in_group, mismatch, with_rows
 from spr_cli.data.storage.files import InputFile, open_file
+from spr_cli.targets.target import OpenTarget, wanting_like
 
 Given = Dataset | StoredLabels
 Warn = Callable[..., None]  # takes any number of messages
@@ -120,7 +121,8 @@ def read_truth(source: str, given: Given, *, unlabelled: Sequence[str] | None = 
         if (container.file.path, entry.name) in judged:
             text = "{option.truth} names the very labels that are being judged, so all count as right."
             loader.warnings.append(Message("truth_is_labels", text))
-        loader.add_labels(container, entry)
+        with wanting_like(labels.target):
+            loader.add_labels(container, entry)
         (loader.track if container.file.path in features else loader.track_separate)(container)
     return match_truth(loader, labels, unlabelled)
 
@@ -129,11 +131,14 @@ def match_truth(loader: SourceLoader, given: StoredLabels, unlabelled: Sequence[
     if unlabelled is None and -1 in map(key_of, given.values):
         unlabelled = ["-100"]
     truth = loader.labels(unlabelled, (), "true labels")
-    table, names = given.codes_for(truth)
-    if not len(table):
+    if (truth.codes == UNLABELLED).all():
         text = "{where} holds no true label: every row is unlabelled. Check {option.truth} and {option.unlabelled}."
         raise InputError.of("no_true_labels", text, where=truth.taken)
     warnings = list(truth.warnings)
+    if isinstance(given.target, OpenTarget):
+        codes = np.append(given.target.codes_for(truth.target), UNLABELLED)[truth.codes]
+        return Truth(codes, given.names, truth.taken, truth.warnings, inputs=truth.inputs)
+    table, names = given.codes_for(truth)
     if table.min() >= len(given.names):
         text = "The true labels in {where} ({truth}) share no class with the labels ({labels}), so all count as wrong."
         true, ours = (each.labels.mention(range(min(3, len(each.names)))) for each in (truth, given))

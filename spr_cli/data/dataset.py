@@ -1,5 +1,6 @@
 """What the reading layer hands to the commands."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.core.arrays import Ids, Ints, Mask
-from spr_cli.core.labels import UNLABELLED, Labels
+from spr_cli.core.labels import NO_CLASS, UNLABELLED, Labels
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, encoding_of
 from spr_cli.data.formats.container import Cells
@@ -18,6 +19,7 @@ from spr_cli.data.id_index import IdIndex
 from spr_cli.data.labels.classes import key_of, number
 from spr_cli.data.labels.values import Value
 from spr_cli.data.storage.files import InputFile
+from spr_cli.targets.target import CLASSES, OpenTarget, Target
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class StoredLabels(FromFiles):
     partners: Ints | None = None  # after a join by identifiers, each row's line among those labels, or NOT_FOUND
     ids: Ids | None = None  # the user's identifiers, if they were named. Lists and sheets may then use them
     ids_name: str = ""  # of their column
+    target: Target = CLASSES  # with tags or numbers, each distinct label has a code, and `values` is empty
 
     @cached_property
     def id_index(self) -> IdIndex | None:
@@ -81,8 +84,20 @@ class StoredLabels(FromFiles):
         return self.labels.codes
 
     @property
-    def names(self) -> tuple[str, ...]:
+    def names(self) -> Sequence[str]:
         return self.labels.names
+
+    @property
+    def judged(self) -> Labels:
+        """As the guarantees see them: tags and numbers are one class, which an answer confirms or not."""
+        return self.labels if self.target is CLASSES else Labels(self.codes.clip(max=0), (f"all {self.target.kind}",))
+
+    def as_judged(self, rows: Ints | slice, answers: Ints) -> Ints:
+        """The true labels of some rows, in the codes of `judged`."""
+        if self.target is CLASSES:
+            return answers
+        right = self.target.confirms(self.codes[rows], answers)
+        return np.where(answers == UNLABELLED, UNLABELLED, np.where(right, 0, NO_CLASS))
 
     @cached_property
     def _codes_by_spelling(self) -> dict[Value, int]:
@@ -122,14 +137,19 @@ class StoredLabels(FromFiles):
             codes.append(code)
         return np.array(codes, np.int32), tuple(names)
 
-    def keeping(self, classes: Mask, codes: Ints) -> "StoredLabels":
-        """With these codes and only these classes, numbered anew. The rows of the others have no label."""
+    def keeping(self, codes: Ints, rows: Mask) -> "StoredLabels":
+        """With these codes, and only the classes that these rows have. The rows of the others have no label."""
+        if self.target is not CLASSES:
+            return replace(self, labels=Labels(codes, self.names))
+        classes = Labels(codes, self.names).count(rows) > 0
         renumbered = np.append(np.where(classes, classes.cumsum() - 1, UNLABELLED), UNLABELLED).astype(np.int32)
         labels = Labels(renumbered[codes], tuple(compress(self.names, classes)))
         return replace(self, labels=labels, values=tuple(compress(self.values, classes)))
 
     def as_stored(self, codes: Ints) -> NDArray[Any]:
         """Codes as the values that the file had for them. No label is -1, NaN beside a class -1, or empty text."""
+        if isinstance(self.target, OpenTarget):
+            return self.target.as_stored(codes)
         if not all(isinstance(value, int) and abs(value) < 2**63 for value in self.values):
             return np.array([*map(str, self.values), ""], object)[codes]
         if not (codes == UNLABELLED).any():
@@ -147,7 +167,7 @@ class Dataset(FromFiles):
     """The usable rows of an input. `index` leads from them back to the rows as stored."""
 
     rows: Rows  # labelled rows only; reading a NaN or an infinity raises InputError
-    labels: Labels
+    labels: Labels  # of `given.judged`
     index: Ints  # ascending: where each usable row stands in the input
     shards: tuple[Shard, ...]
     taken: str  # which features and labels were taken, in a phrase
@@ -159,6 +179,14 @@ class Dataset(FromFiles):
     def stored_labels(self) -> Ints:
         """A code for every stored row, UNLABELLED where it has none."""
         return self.given.codes
+
+    @property
+    def target(self) -> Target:
+        return self.given.target
+
+    def as_judged(self, rows: Ints | slice, answers: Ints) -> Ints:
+        """The true labels of some usable rows, in the codes of `labels`."""
+        return self.given.as_judged(self.index[rows], answers)
 
     @property
     def stored_rows(self) -> int:
@@ -177,6 +205,6 @@ class Truth(FromFiles):
     """True labels for every stored row, in the codes of the given labels."""
 
     codes: Ints  # UNLABELLED where unknown; past the given classes for a class that no given label has
-    names: tuple[str, ...]  # the given names, then those further classes
+    names: Sequence[str]  # the given names, then those further classes
     taken: str = ""
     warnings: tuple[Message, ...] = ()

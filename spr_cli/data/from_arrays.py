@@ -11,13 +11,15 @@ from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.assemble import assemble
 from spr_cli.data.checks.leaks import without_leaks
+from spr_cli.data.checks.measurements import not_measurements
 from spr_cli.data.columns import match_truth
-from spr_cli.data.dataset import Dataset, Truth
+from spr_cli.data.dataset import Dataset, StoredLabels, Truth
 from spr_cli.data.formats.container import TEXT, Entry
 from spr_cli.data.join import texts
-from spr_cli.data.labels.classes import read_column
+from spr_cli.data.labels.reading import read_labels_of
 from spr_cli.data.loader import SourceLoader, with_rows
-from spr_cli.data.storage.in_memory import ArrayStore, as_numpy, is_tensor
+from spr_cli.data.storage.in_memory import ArrayStore, as_lists, as_numpy, is_tensor
+from spr_cli.targets.target import wanting_like
 
 
 def _sliceable(name: str, array: Any) -> Any:
@@ -36,7 +38,7 @@ def _sliceable(name: str, array: Any) -> Any:
         # NumPy would turn a NaN or a number among names into text, and pad every name to the longest.
         return np.array(items, object if any(isinstance(item, str | bytes) for item in items) else None)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} is not an array, or its rows differ in length (multi-label data does).") from error
+        raise InputError(f"{name} is not an array, or its rows differ in length; pool each to one length.") from error
 
 
 def _holds_rows(array: Any) -> bool:
@@ -56,7 +58,11 @@ def array_entry(name: str, array: Any, numbers: bool = False) -> Entry:
 
 
 def _loader(name: str, labels: Any, rows: int) -> SourceLoader:
-    return SourceLoader(columns=[read_column(with_rows(array_entry(name, labels).as_column(), rows, "labels"))])
+    if (cells := as_lists(labels)) is None:
+        entry = array_entry(name, labels).as_column()
+    else:
+        entry = Entry(name, "", cells.shape, TEXT, ArrayStore(cells), layout="lists")
+    return SourceLoader(columns=[read_labels_of(with_rows(entry, rows, "labels"))])
 
 
 def rows_from_array(features: Any, name: str = "features") -> Rows:
@@ -91,11 +97,20 @@ def dataset_from_arrays(
         runner=runner,
         is_batch=is_batch,
     )
-    return dataset if is_batch else without_leaks(dataset, runner, list(map(str, getattr(features, "columns", ()))))
+    return (
+        dataset
+        if is_batch
+        else without_leaks(not_measurements(dataset), runner, list(map(str, getattr(features, "columns", ()))))
+    )
+
+
+def labels_from_texts(where: str, texts: Sequence[str]) -> StoredLabels:
+    return _loader(where, texts, len(texts)).labels(None, ())
 
 
 def truth_from_array(truth: Any, dataset: Dataset, *, unlabelled: Sequence[object] | None = None) -> Truth:
-    return match_truth(_loader("truth", truth, dataset.stored_rows), dataset.given, as_markers(unlabelled))
+    with wanting_like(dataset.target):
+        return match_truth(_loader("truth", truth, dataset.stored_rows), dataset.given, as_markers(unlabelled))
 
 
 def groups_from_array(groups: Any, rows: int) -> NDArray[Any]:

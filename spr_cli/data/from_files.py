@@ -15,6 +15,7 @@ from spr_cli.data import shards
 from spr_cli.data.address import Address, all_matches, is_pattern, one_for_each, parse_address
 from spr_cli.data.checks.finite import FiniteRows
 from spr_cli.data.checks.leaks import without_leaks
+from spr_cli.data.checks.measurements import not_measurements
 from spr_cli.data.columns import read_labels, with_ids
 from spr_cli.data.dataset import Dataset, FromFiles, StoredLabels
 from spr_cli.data.discovery.arrays import LABELS
@@ -135,7 +136,7 @@ def open_dataset(
     opened = _labelled_shards(_addresses(sources), parse_address(":" if labels is None else labels), ids, loader)
     given, runner = _given(loader, opened, unlabelled, ids), runner or Runner()
     dataset = shards.dataset_of(opened, given, "labels", skip_bad_rows, runner, is_batch, reading or Reading())
-    return dataset if is_batch else without_leaks(dataset, runner)
+    return dataset if is_batch else without_leaks(not_measurements(dataset), runner)
 
 
 @dataclass(frozen=True)

@@ -167,7 +167,7 @@ def inspect_sources(
         with suppress(InputError):
             found.listed.append(_list(apart, other.name, found.features.shape[:1] if found.features else ()))
     if found.labels:
-        found.suspect += _label_findings(found.labels.labels)
+        found.suspect += _label_findings(found.labels.judged)
     if found.features and not quick:
         _survey(found, found.features, runner)
     return found

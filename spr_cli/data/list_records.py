@@ -21,7 +21,7 @@ from spr_cli.data.formats.container import Container, Entry
 from spr_cli.data.formats.detect import open_container, uncompressed
 from spr_cli.data.id_index import STRINGS
 from spr_cli.data.join import texts
-from spr_cli.data.labels.classes import read_column
+from spr_cli.data.labels.values import encode
 from spr_cli.data.storage.files import InputFile
 
 SOURCE_LABELS = "source_labels"  # in a .h5 list: a code for each row of the data, listed or not
@@ -63,7 +63,7 @@ def _record(container: Container) -> Record | None:
     rows = _numbers(found["row"])
     order = np.argsort(rows)
     whole = "status" in found and np.array_equal(rows[order], np.arange(len(rows)))
-    labels = read_column(found["label"]).places[order]
+    labels = encode(found["label"].where, texts(found["label"]), free=True)[1][order]
     return Record("row", rows, _ids(found.get("id")), rows[order], labels, len(rows) if whole else None)
 
 

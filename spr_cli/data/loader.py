@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from spr_cli.core.errors import InputError
-from spr_cli.core.labels import UNLABELLED, Labels
+from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
 from spr_cli.data.address import Address
 from spr_cli.data.dataset import Origin, StoredLabels
@@ -14,7 +14,8 @@ from spr_cli.data.discovery import arrays, names
 from spr_cli.data.formats.container import Container, Entry
 from spr_cli.data.formats.detect import open_container
 from spr_cli.data.join import Join, id_columns, other_columns
-from spr_cli.data.labels.classes import LabelColumn, build_classes, key_of, read_column
+from spr_cli.data.labels.classes import key_of
+from spr_cli.data.labels.reading import Column, build_labels, read_labels_of
 from spr_cli.data.labels.values import as_value
 from spr_cli.data.storage.files import InputFile, open_file
 
@@ -27,7 +28,7 @@ class SourceLoader:
 
     inputs: list[InputFile] = field(default_factory=list)
     warnings: list[Message] = field(default_factory=list)
-    columns: list[LabelColumn] = field(default_factory=list)
+    columns: list[Column] = field(default_factory=list)
     label_origins: list[Origin] = field(default_factory=list)
     join: Join | None = None  # how the lines that are read go with the data's rows, if not by position
 
@@ -41,7 +42,7 @@ class SourceLoader:
         self.warnings += [] if self.join else _order_warnings(container)
 
     def add_labels(self, container: Container, entry: Entry) -> None:
-        self.columns.append(read_column(entry))
+        self.columns.append(read_labels_of(entry, self.columns))
         self.label_origins.append(origin_of(container, entry))
 
     def add_label_file(self, address: Address, rows: int | None) -> Origin:
@@ -54,7 +55,7 @@ class SourceLoader:
         return replace(self.label_origins[-1], columns=())
 
     def labels(self, unlabelled: Sequence[str] | None, origins: Sequence[Origin], noun: str = "labels") -> StoredLabels:
-        classes = build_classes(self.columns, unlabelled)
+        classes = build_labels(self.columns, unlabelled)
         stored = StoredLabels(
             classes.labels,
             classes.values,
@@ -64,6 +65,7 @@ class SourceLoader:
             tuple(origins),
             classes.markers,
             tuple(self.label_origins),
+            target=classes.target,
             inputs=tuple(dict.fromkeys(self.inputs)),
         )
         return _joined(stored, self.join, noun) if self.join else stored
@@ -87,7 +89,7 @@ def _joined(lines: StoredLabels, join: Join, noun: str) -> StoredLabels:
     partners = join.partners(lines.codes, lines.codes != UNLABELLED, noun, lines.names.__getitem__)
     codes = np.append(lines.codes, UNLABELLED)[partners]
     return replace(
-        lines.keeping(Labels(codes, lines.names).counts > 0, codes),
+        lines.keeping(codes, codes != UNLABELLED),
         taken=f"{lines.taken} ({join.phrase})",
         warnings=(*lines.warnings, *join.warnings(noun)),
         partners=partners,

@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from spr_cli.answers.sheets.marking import classes_of
-from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, key
+from spr_cli.answers.sheets.spelling import key
 from spr_cli.core.errors import InputError
-from spr_cli.core.labels import NO_CLASS, UNLABELLED
+from spr_cli.core.labels import NO_CLASS, NO_CLASS_ANSWER, UNLABELLED
 from spr_cli.core.runtime.passes import Progress
 from spr_cli.core.text import shorten
 from spr_cli.data.labels.values import as_text
 from spr_cli.fixing.sitting import Question, Sitting
 
 Ask = Callable[[list[dict[str, Any]]], Iterable[object]]
+ANSWERS = {"classes": "one of the classes", "tags": "some of the tags joined by |", "numbers": "a number"}
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Checker:
                 "row": each.row,
                 "id": None if given.ids is None else str(given.ids[each.row]),
                 "label": given.names[given.codes[each.row]],
-                "classes": list(classes.names),
+                "classes": classes.choices,
                 "shown": {column.name: column.cells[0] for column in each.shown},
             }
             for each in questions
@@ -53,7 +54,7 @@ class Checker:
         self.sitting.record((each.row, codes[0]) for each, codes in zip(questions[:clear], meant, strict=False))
         if clear < len(meant):
             fault = f"answered {shorten(answers[clear], 60)!r} for row {questions[clear].row}"
-            raise self._failure(f"{fault}; give one of the classes, {NO_CLASS_ANSWER}, or nothing to pass")
+            raise self._failure(f"{fault}; give {ANSWERS[given.target.kind]}, {NO_CLASS_ANSWER}, or nothing to pass")
 
     def wait(self, unanswered: int) -> bool:
         return True

@@ -27,6 +27,7 @@ from spr_cli.core.messages import Message
 from spr_cli.data import Dataset
 from spr_cli.fixing.learner import Learner
 from spr_cli.ranking.decision import Cut
+from spr_cli.targets.target import OpenTarget
 
 SOURCES = GIVEN, MODEL, ANSWER = "given", "model", "answer"
 REPORTED_CHANGES = 20
@@ -70,6 +71,10 @@ class FixRun:
         changed: Mask = self.codes != self.dataset.stored_labels
         return changed
 
+    def overruled(self, codes: Ints) -> Mask:
+        """Where the given label is wrong, if these are the true ones. A number may change and have been right."""
+        return ~self.dataset.target.confirms(self.dataset.stored_labels, codes)
+
     @property
     def sources(self) -> Ints:
         """Places in SOURCES."""
@@ -79,10 +84,14 @@ class FixRun:
     def changes(self) -> list[Change]:
         """What changed into what, the commonest first."""
         given, rows = self.dataset.given, np.flatnonzero(self.changed)
+        if isinstance(given.target, OpenTarget):
+            kinds = given.target.differences(given.codes[rows], self.codes[rows])
+            found = (Change(old, new, rows[places]) for old, new, places in kinds if len(places))
+            return sorted(found, key=lambda change: -len(change.rows))[:REPORTED_CHANGES]
         names = [*classes_of(given).names, None]
         pairs = given.codes[rows].astype(np.int64) * len(names) + self.codes[rows] % len(names)
-        kinds, counts = np.unique(pairs, return_counts=True)
-        commonest = kinds[np.argsort(-counts, kind="stable")[:REPORTED_CHANGES]].tolist()
+        distinct, counts = np.unique(pairs, return_counts=True)
+        commonest = distinct[np.argsort(-counts, kind="stable")[:REPORTED_CHANGES]].tolist()
         return [Change(given.names[k // len(names)], names[k % len(names)], rows[pairs == k]) for k in commonest]
 
 
@@ -100,7 +109,7 @@ def conclude(learner: Learner, history: History, guarantee: Guarantee, unchecked
     settled = answered & (codes != UNLABELLED)
     run = FixRun(dataset, guarantee, codes, p_clean, answered, settled, guarantee.kind, Claim(0, 0), Claim(0, 0))
     if not (labelled & ~answered).any():
-        return replace(run, given_error_rate=float(run.changed[labelled].mean()))
+        return replace(run, given_error_rate=float(run.overruled(codes)[labelled].mean()))
     if look is None:
         return _unproved(run, history, unchecked)
     return _proved(run, look, history, frozen, chance)
@@ -126,7 +135,7 @@ def _unproved(run: FixRun, history: History, unchecked: Cut) -> FixRun:
 
 def _sample(run: FixRun, look: Look, lines: Sequence[Line], frozen: Ints) -> Sample:
     rows = np.array([line.row for line in lines])
-    right = run.answered[rows] & (frozen[rows] == run.codes[rows])
+    right = run.answered[rows] & run.dataset.target.confirms(frozen[rows], run.codes[rows])
     outside = np.setdiff1d(np.arange(len(frozen)), look.pool, assume_unique=True)
     return Sample(rows, right, run.answered[rows] & ~right, run.codes[rows], outside, look.risk)
 
@@ -187,11 +196,9 @@ def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Flo
     everything = Claim(estimate / written, min(most - wrong + passed, unanswered) / written)
     # The changes, put right by how far the sample's answers differ from the model's: the difference estimator.
     heard_rows = rows[answered[rows]]
-    missed = run.changed[heard_rows].mean() - (frozen != given.codes)[heard_rows].mean()
-    before = (
-        np.clip(run.changed.sum() + missed * unanswered, (run.changed & answered).sum(), labelled.sum())
-        / labelled.sum()
-    )
+    faulty = run.overruled(run.codes)
+    missed = faulty[heard_rows].mean() - run.overruled(frozen)[heard_rows].mean()
+    before = np.clip(faulty.sum() + missed * unanswered, (faulty & answered).sum(), labelled.sum()) / labelled.sum()
     return replace(
         run,
         selected=selected,

@@ -16,12 +16,11 @@ from spr_cli.answers.priority import classes_digest, fresh_salt, keys_of, lowest
 from spr_cli.answers.sheets.drawn import check_covers, whole_sample
 from spr_cli.answers.sheets.marking import classes_of
 from spr_cli.answers.sheets.read import Line, Sheet, distinct_lines
-from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER
 from spr_cli.answers.sheets.stamp import Entry
 from spr_cli.answers.trusted import codes_of, read_trusted
 from spr_cli.core.arrays import Ints
 from spr_cli.core.errors import InputError
-from spr_cli.core.labels import NO_CLASS, UNLABELLED
+from spr_cli.core.labels import NO_CLASS, NO_CLASS_ANSWER, UNLABELLED
 from spr_cli.data.shown import Shown
 from spr_cli.fixing.learner import Learner
 

@@ -18,6 +18,7 @@ from spr_cli.data.checks.unwritten import failed_embeddings, faulty_rows, zeros_
 from spr_cli.neighbours.duplicates import WITHIN, Duplicates, find_duplicates, find_matches
 from spr_cli.neighbours.graph import Links
 from spr_cli.neighbours.outliers import FEWEST_ROWS, NEIGHBOURS, Outliers, find_outliers
+from spr_cli.targets.target import CLASSES, Target
 
 CLASS_ROWS = 20  # sets of this many rows, on average, may be classes
 MAY_BE_CLASSES = Message("may_be_classes", "With no labels, very tight classes look like copies; give {option.labels}.")
@@ -33,10 +34,11 @@ class Searched:
     taken: str
     ids: Ids | None = None  # likewise
     columns: tuple[str, ...] = ()  # their names, if they have any
+    target: Target = CLASSES
 
     @property
     def classes(self) -> int:
-        return max(self.labels.classes, 2)
+        return max(self.labels.classes, 2) if self.target is CLASSES else 2
 
     @classmethod
     def of_dataset(cls, dataset: Dataset, context: RunContext) -> "Searched":
@@ -47,7 +49,7 @@ class Searched:
             bad, zero = faulty_rows(whole, context.runner)
             index = np.union1d(index, unlabelled[~(bad | zero)[unlabelled]])
         rows = FiniteRows(whole, None if len(index) == dataset.stored_rows else index, shards)
-        return cls(rows, index, given.labels, dataset.taken, given.ids, dataset.columns)
+        return cls(rows, index, given.labels, dataset.taken, given.ids, dataset.columns, given.target)
 
     @classmethod
     def of_features(cls, features: Features, skip_bad_rows: bool, context: RunContext) -> "Searched":
@@ -87,7 +89,7 @@ class DuplicatesRun:
         """For each group, whether its rows have more than one label."""
         codes, group = self.searched.labels.codes[self.found.rows], self.found.group
         codes, group = codes[codes != UNLABELLED], group[codes != UNLABELLED]
-        differs = (group[1:] == group[:-1]) & (codes[1:] != codes[:-1])
+        differs = (group[1:] == group[:-1]) & ~self.searched.target.confirms(codes[1:], codes[:-1])
         return np.bincount(group[1:][differs], minlength=self.found.groups) > 0
 
 

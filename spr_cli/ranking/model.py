@@ -1,6 +1,6 @@
 """Fitting: all that is learnt from one set of rows and labels, before any row is judged."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +31,7 @@ FitScorer = Callable[[TrainingSample, Runner], Scorer]
 @dataclass(frozen=True)
 class Model:
     splitter: Splitter
-    names: tuple[str, ...]  # of all classes, as they were given
+    names: Sequence[str]  # of all classes, as they were given
     classes: Ints  # the codes of those large enough to learn; the scorer and the noise number them from 0
     scorer: Scorer
     noise: NoiseModel

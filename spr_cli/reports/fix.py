@@ -8,9 +8,9 @@ import numpy as np
 
 from spr_cli.answers.proof import percent
 from spr_cli.answers.sheets.read import ANSWER, ID, LABEL, ROW, STAMP, Line
-from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, as_text
+from spr_cli.answers.sheets.spelling import as_text
 from spr_cli.core.arrays import Ids
-from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.labels import NO_CLASS_ANSWER, UNLABELLED
 from spr_cli.core.text import shorten, unguard_cell
 from spr_cli.fixing.result import FixRun
 from spr_cli.reports.json_report import outcome

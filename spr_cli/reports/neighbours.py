@@ -68,7 +68,7 @@ def _table(searched: Searched, rows: Ints, columns: dict[str, Column]) -> dict[s
 
 
 def _labels(searched: Searched, rows: Ints) -> Named:
-    return Named(searched.labels.codes[rows], searched.labels.names)
+    return Named.of_few(searched.labels.codes[rows], searched.labels.names)
 
 
 def _rounded(values: Floats) -> Floats:

@@ -14,10 +14,10 @@ from spr_cli.selection.path import PathRun
 
 
 def path_table(run: PathRun) -> dict[str, Column]:
-    order, labels, ids = run.path.order, run.dataset.labels, run.dataset.given.ids
+    order, given, ids = run.path.order, run.dataset.given, run.dataset.given.ids
     columns: dict[str, Column] = {
         "row": run.dataset.index[order],
-        "label": Named(labels.codes[order], labels.names),
+        "label": Named.of_few(given.codes[run.dataset.index[order]], given.names),
         "entry_lambda": run.path.entry_lambda[order],
         "rank": np.arange(1, len(order) + 1),
     }

@@ -13,6 +13,7 @@ from spr_cli.core.text import printable
 from spr_cli.reports import hdf5
 from spr_cli.reports.tables import Column, Named, Shares, write_csv
 from spr_cli.selection.select import SelectionRun
+from spr_cli.targets.target import CLASSES, OpenTarget
 
 FORMATS = (".csv", ".parquet", *hdf5.SUFFIXES)
 STATUSES = ("rejected", "selected", "undecided", "skipped", "unlabelled", "outlier")
@@ -22,18 +23,18 @@ Block = dict[str, NDArray[Any]]
 
 
 def write_scores(file: IO[bytes], suffix: str, run: SelectionRun, progress: Progress) -> None:
-    names, files = run.dataset.labels.names, [shard.name for shard in run.dataset.shards]
+    files, names = [shard.name for shard in run.dataset.shards], run.dataset.labels.names
+    labelled = ("label", "suggested_label") if run.dataset.target is CLASSES else ()  # others have no short list
     if suffix in hdf5.SUFFIXES:
-        labels = hdf5.label_values(names)
-        values = {"label": labels, "suggested_label": labels}
+        values = dict.fromkeys(labelled, hdf5.label_values(names))
         values |= {"status": hdf5.fixed_text(STATUSES), "file": hdf5.fixed_text(files)}
         with hdf5.Hdf5Writer(file, run.dataset.stored_rows) as store:
             for start, block in _blocks(run, progress):
                 for name, column in block.items():
                     stored = values[name][column] if name in values else column
-                    store.put(name, start, hdf5.free_text(column.tolist()) if name == "id" else stored)
+                    store.put(name, start, _as_text(column) if column.dtype.kind in "OTU" else stored)
         return
-    texts = {"label": names, "suggested_label": names, "status": STATUSES, "file": files}
+    texts = dict.fromkeys(labelled, names) | {"status": STATUSES, "file": files}
     if suffix == ".parquet":
         _write_parquet(file, texts, (block for _, block in _blocks(run, progress)))
         return
@@ -44,6 +45,10 @@ def write_scores(file: IO[bytes], suffix: str, run: SelectionRun, progress: Prog
         write_csv(file, columns | {"p_clean": Shares(block["p_clean"])}, header=not start)
 
 
+def _as_text(column: NDArray[Any]) -> NDArray[Any]:
+    return hdf5.free_text([cell or "" for cell in column.tolist()])
+
+
 def _write_parquet(file: IO[bytes], texts: Mapping[str, Sequence[str]], blocks: Iterator[Block]) -> None:
     """Labels are whole numbers where the HDF5 table has them so. A missing value is a null."""
     import pyarrow as pa
@@ -52,13 +57,13 @@ def _write_parquet(file: IO[bytes], texts: Mapping[str, Sequence[str]], blocks: 
     values = {
         name: pa.array(map(printable, names) if name == "file" else names, pa.string()) for name, names in texts.items()
     }
-    if all(map(hdf5.PLAIN_INTEGER.fullmatch, texts["label"])):
+    if "label" in texts and all(map(hdf5.PLAIN_INTEGER.fullmatch, texts["label"])):
         values |= dict.fromkeys(("label", "suggested_label"), values["label"].cast(pa.int64()))
 
     def column(name: str, cells: NDArray[Any]) -> Any:
         if name in values:
             return values[name].take(pa.array(cells, mask=cells < 0))
-        return pa.array(cells.tolist(), pa.string()) if name == "id" else pa.array(cells, from_pandas=True)
+        return pa.array(cells.tolist(), pa.string()) if cells.dtype.kind in "OTU" else pa.array(cells, from_pandas=True)
 
     tables = (pa.table({name: column(name, cells) for name, cells in block.items()}) for block in blocks)
     first = next(tables)
@@ -88,8 +93,10 @@ def _block(run: SelectionRun, start: int, stop: int) -> Block:
     p_clean, suggested = np.full(len(rows), np.nan, np.float32), np.full(len(rows), UNLABELLED)
     if run.scores.p_clean is not None:
         p_clean[places] = run.scores.p_clean[used]
-    if run.scores.suggested is not None:
-        suggested[places] = np.where(undecided, UNLABELLED, run.scores.suggested[used])
+    if run.suggested is not None:
+        suggested[places] = run.suggested[used]
+    if isinstance(dataset.target, OpenTarget):
+        label, suggested = map(dataset.target.as_column, (label, suggested))
     block: Block = {
         "row": rows,
         "label": label,
@@ -97,6 +104,7 @@ def _block(run: SelectionRun, start: int, stop: int) -> Block:
         "p_clean": p_clean,
         "suggested_label": suggested,
         "status": status,
+        **run.notes(rows),
     }
     if len(dataset.shards) > 1:
         starts = np.cumsum([0, *(shard.rows for shard in dataset.shards)])

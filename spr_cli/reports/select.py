@@ -10,6 +10,7 @@ from spr_cli.reports.json_report import outcome
 from spr_cli.reports.summaries.columns import columns_report
 from spr_cli.reports.tables import Column, Named
 from spr_cli.selection.select import ClassFigures, SelectionRun
+from spr_cli.selection.targets import TagFigures
 from spr_cli.selection.votes import ConsensusDataset
 
 if TYPE_CHECKING:
@@ -38,6 +39,11 @@ def how_wrong(figures: ClassFigures) -> str:
     return f"about {figures.estimated_fsr:.0%} wrong in the list"
 
 
+def worst_tags(run: SelectionRun) -> list[TagFigures]:
+    """Those with the most faults first."""
+    return sorted(run.per_tag or [], key=lambda each: -(each.estimated_missing or 0) - (each.estimated_extra or 0))
+
+
 def select_report(run: SelectionRun, inputs: Mapping[str, object]) -> dict[str, object]:
     """Estimates are named estimated_*; the other rates are measured. `inputs` are the sources as they were given."""
     dataset = run.dataset
@@ -52,7 +58,9 @@ def select_report(run: SelectionRun, inputs: Mapping[str, object]) -> dict[str, 
         "labelled_rows": len(dataset.index),
         "undecided_rows": np.count_nonzero(run.scores.undecided_by_method),
         **({} if run.scores.outliers is None else {"outlier_rows": np.count_nonzero(run.scores.outliers)}),
-        "classes": len(run.per_class),
+        "target": dataset.target.kind,
+        "tolerance": dataset.target.tolerance,
+        "classes": len(run.per_class) or None,
         "selected": run.selected,
         "threshold": run.cut.threshold,
         "estimated_fsr": run.cut.estimated_fsr,
@@ -67,6 +75,7 @@ def select_report(run: SelectionRun, inputs: Mapping[str, object]) -> dict[str, 
         "confusions": run.confusions,
         "overlapping_classes": run.scores.overlaps,
         "per_class": [_class_report(figures) for figures in run.per_class],
+        "per_tag": run.per_tag,
         "per_file": run.per_file or None,
         "consensus": dataset.figures() if isinstance(dataset, ConsensusDataset) else None,
     }

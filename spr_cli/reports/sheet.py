@@ -1,6 +1,6 @@
 """Sheets for a person to fill in: a random sample, and a review queue."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -34,7 +34,11 @@ def queue_sheet(queue: Queue, shown: Sequence[Shown] = ()) -> Columns:
         **first_columns(queue.given, queue.rows, queue.given.codes[queue.rows]),
         SUGGESTED: _class_cells(queue.given, queue.suggested),
         P_CLEAN: ["" if np.isnan(chance) else f"{chance:.6f}" for chance in queue.p_clean.tolist()],
-        **_shown_columns(shown),
+        **{
+            name: ["" if cell is None or cell != cell else str(cell) for cell in cells]
+            for name, cells in queue.notes.items()
+        },
+        **_shown_columns(shown, queue.notes),
         ANSWER: [""] * len(queue.rows),
     }
 
@@ -50,10 +54,10 @@ def _class_cells(given: StoredLabels, codes: Ints) -> list[str]:
     return [cells[code] for code in codes.tolist()]
 
 
-def _shown_columns(shown: Sequence[Shown]) -> Columns:
+def _shown_columns(shown: Sequence[Shown], others: Iterable[str] = ()) -> Columns:
     """Each under its own name, unless the sheet's reader would take that for another column's."""
     columns: dict[str, Sequence[object]] = {}
-    taken = {ROW, LABEL, ID, SUGGESTED, P_CLEAN, ANSWER, STAMP, *SCORE_TABLE_ONLY}
+    taken = {ROW, LABEL, ID, SUGGESTED, P_CLEAN, ANSWER, STAMP, *SCORE_TABLE_ONLY, *others}
     for column in shown:
         name = column.name
         while (spelling := key(name).replace(" ", "_")) in taken:

@@ -32,6 +32,12 @@ class Named:
     def __len__(self) -> int:
         return len(self.codes)
 
+    @classmethod
+    def of_few(cls, codes: Ints, names: Sequence[str]) -> "Named":
+        """Where there may be far more names than these codes use."""
+        used, places = np.unique(codes, return_inverse=True)
+        return cls(np.where(codes < 0, -1, places), [names[max(code, 0)] if names else "" for code in used.tolist()])
+
     @cached_property
     def cells(self) -> Cells:
         return _text_cells([*self.names, ""])

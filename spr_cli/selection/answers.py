@@ -1,7 +1,7 @@
 """The step of `select` that reads the user's answers, and applies them to a method's decision."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class UserAnswers:
     checked: CheckedRows | None
     answered: Answered
     fixes: Trusted
+    truth: Ints  # for the answered rows, in the codes of the stored labels
 
     @classmethod
     def read(
@@ -38,25 +39,26 @@ class UserAnswers:
     ) -> "UserAnswers":
         checked = CheckedRows.read(verified, dataset, context.warn, per_class) if verified else None
         fixes = read_trusted(trusted, dataset.given, context.warn)
-        confirmed = fixes.rows[fixes.codes == dataset.given.codes[fixes.rows]]
+        confirmed = fixes.rows[dataset.target.confirms(dataset.stored_labels[fixes.rows], fixes.codes)]
         if len(lost := confirmed[~np.isin(confirmed, dataset.index)]):
             text = "{option.trusted} confirms rows that are left out all the same, as outliers or bad rows: {rows}."
             context.warn(Message("trusted_left_out", text, rows=mention_rows(lost.tolist())))
-        answered = gather_answers(checked.sample if checked else None, fixes, dataset.index, dataset.labels)
+        answered = gather_answers(checked.sample if checked else None, fixes, dataset)
         if hidden is not None:
             answered = answered.part(np.flatnonzero(~np.isin(dataset.index[answered.rows], hidden)))
-        return cls(checked, answered, fixes)
+        judged = replace(answered, truth=dataset.as_judged(answered.rows, answered.truth))
+        return cls(checked, judged, fixes, answered.truth)
 
     def applied_to(
         self, ranked: Decision, dataset: Dataset, settings: SelectSettings, context: RunContext
     ) -> tuple[Decision, Proof | None]:
         rows, labels, runner = dataset.rows, dataset.labels, context.runner
-        codes, kept = dataset.given.codes, np.zeros(dataset.stored_rows, bool)
+        given, kept = dataset.given, np.zeros(dataset.stored_rows, bool)
         kept[dataset.index] = ranked.cut.selected
-        self.fixes.check_aligned(codes, kept)
+        self.fixes.check_aligned(given, kept)
         if self.checked and not self.checked.anchored:
             sample = self.checked.sample
-            check_aligned(self.checked.name, dataset.index[sample.rows], sample.truth, codes, kept, may_be_wrong=True)
+            check_aligned(self.checked.name, dataset.index[sample.rows], sample.truth, given, kept, may_be_wrong=True)
         # A stream of its own, since the user may have drawn the sample with the same seed.
         rng = np.random.default_rng([context.seed, *b"teach"])
         if self.checked and settings.guarantee:

@@ -12,12 +12,14 @@ from spr_cli.core.messages import Message
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.dataset import Dataset
 from spr_cli.published.path.conditions import Conditions, guess_truth, recovery_conditions
+from spr_cli.published.path.design import Response
 from spr_cli.published.path.result import GammaPath
 from spr_cli.published.path.settings import PathSettings
 from spr_cli.published.path.solve import gamma_path
 from spr_cli.published.spr import SMALLEST_CLASS, dropped_counts, first_of_each_class, small_classes
 from spr_cli.selection.methods import Method
 from spr_cli.selection.select import warn_if_slow
+from spr_cli.targets.numbers import Numbers
 from spr_cli.tuning.measures import Measured, RankingQuality, measure, measure_ranking
 
 
@@ -61,6 +63,12 @@ def run_path(
 ) -> PathRun:
     """`method` is SPR with its options. `traced` lists the rows whose ‖γ‖ is recorded for a plot."""
     rows, labels, settings = dataset.rows, dataset.labels, method.settings.path
+    if isinstance(dataset.target, Numbers):
+        values = dataset.target.as_stored(dataset.stored_labels[dataset.index]).astype(np.float64)
+        labels = Response(
+            labels.codes, labels.names, (values - settings.intercept * values.mean()) / (values.std() or 1)
+        )
+    truth = None if truth is None else dataset.as_judged(slice(None), truth)
     warn_if_slow(dataset, method, context)
     path = gamma_path(rows, labels, settings, context.rng(), context.runner, traced=traced)
     context.warn(*path.warnings)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spr_cli.core.arrays import Answers, Floats, Ints
 from spr_cli.core.context import RunContext
 from spr_cli.core.errors import NothingSelected
-from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
 from spr_cli.data import Dataset, StoredLabels
 from spr_cli.neighbours.copies import common_values, find_copies
@@ -27,6 +27,7 @@ class Queue:
     suggested: Ints  # UNLABELLED where the row could not be judged
     p_clean: Floats  # NaN there
     copies: Ints  # the size of the row's set of copies
+    notes: dict[str, NDArray[Any]]  # further columns, for tags and numbers
     answered: int  # rows that have an answer already, or are of the sample
 
     @property
@@ -58,7 +59,7 @@ def run_review(
         hidden = answers.checked.sample.rows if answers.checked else hidden
         answered = np.union1d(answers.answered.rows, hidden)
     run = run_select(dataset, settings, context, trusted=trusted, hidden=dataset.index[hidden], **more)
-    if run.scores.p_clean is None or run.scores.suggested is None or run.scores.undecided.all():
+    if run.scores.p_clean is None or run.suggested is None or run.scores.undecided.all():
         text = (
             "The rows cannot be ranked, so there is no queue. {reason} spr audit draw gives a random sample to check."
         )
@@ -70,8 +71,8 @@ def run_review(
     rows = order[np.sort(np.unique(sets[order], return_index=True)[1])[:size]]
     if not len(rows):
         raise NothingSelected(Message("all_answered", "Every row, or a copy of it, is answered; there is no queue."))
-    suggested = np.where(run.scores.undecided[rows], UNLABELLED, run.scores.suggested[rows])
-    return Queue(dataset.given, dataset.index[rows], suggested, run.scores.p_clean[rows], sizes[rows], len(answered))
+    stored, chances = dataset.index[rows], run.scores.p_clean[rows]
+    return Queue(dataset.given, stored, run.suggested[rows], chances, sizes[rows], run.notes(stored), len(answered))
 
 
 def _most_suspect_first(run: SelectionRun) -> Ints:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spr_cli.answers.figures import Figures, follow_answers
 from spr_cli.answers.proof import Proof
@@ -22,7 +24,9 @@ from spr_cli.selection.per_file import FileFigures, file_figures, worse_files
 from spr_cli.selection.reference import LOSABLE_ROWS, judge_by
 from spr_cli.selection.select_rows import row_groups, with_outliers, without_outliers
 from spr_cli.selection.settings import SelectSettings
+from spr_cli.selection.targets import Hints, TagFigures, TagHints, judge_target
 from spr_cli.selection.votes import ConsensusDataset
+from spr_cli.targets.target import CLASSES
 from spr_cli.tuning.measures import Measured, measure
 
 REPORTED_CONFUSIONS = 20
@@ -66,10 +70,34 @@ class SelectionRun:
     cut: Cut
     proof: Proof | None
     seed: int
-    truth: Ints | None  # for the usable rows, in the labels' codes; UNLABELLED where not known
+    truth: Ints | None  # for the usable rows, in the codes of the stored labels; UNLABELLED where not known
     warnings: tuple[Message, ...]
     figures: Figures | None = None  # with answers
     answered: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # usable rows
+    answers: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # theirs, coded as `truth` is
+    hints: Hints | None = None  # for tags and numbers
+
+    @cached_property
+    def suggested(self) -> Ints | None:
+        """The likeliest label of each usable row, coded as the stored ones are. UNLABELLED where there is none."""
+        scores, index = self.scores, self.dataset.index
+        if self.hints and scores.p_clean is not None:
+            codes, doubted = self.dataset.stored_labels[index], np.flatnonzero(scores.p_clean < 0.5)
+            codes[doubted] = self.hints.likeliest(index[doubted])
+            codes[self.answered] = self.answers.clip(UNLABELLED)
+        elif scores.suggested is not None and self.dataset.target is CLASSES:
+            codes = scores.suggested.astype(np.int32)
+        else:
+            return None
+        return np.where(scores.undecided, UNLABELLED, codes)
+
+    def notes(self, rows: Ints) -> dict[str, NDArray[Any]]:
+        """What else the method knows of some stored rows, as columns. An answer leaves nothing to guess."""
+        return (
+            self.hints.columns(np.where(np.isin(rows, self.dataset.index[self.answered]), -1, rows))
+            if self.hints
+            else {}
+        )
 
     @cached_property
     def selected(self) -> int:
@@ -122,11 +150,16 @@ class SelectionRun:
 
     @cached_property
     def _measures(self) -> tuple[Measured, list[Measured]] | None:
-        return None if self.truth is None else measure(self.dataset.labels, self.truth, self.cut.selected)
+        if self.truth is None:
+            return None
+        truth = self.dataset.as_judged(slice(None), self.truth)
+        return measure(self.dataset.labels, truth, self.cut.selected)
 
     @cached_property
     def per_class(self) -> list[ClassFigures]:
         labels, scores, cut = self.dataset.labels, self.scores, self.cut
+        if self.dataset.target is not CLASSES:
+            return []
 
         def known(values: Floats | None) -> list[float | None]:
             return [None] * labels.classes if values is None else [None if x != x else x for x in values.tolist()]
@@ -143,6 +176,12 @@ class SelectionRun:
             self._measures[1] if self._measures else known(None),
         )
         return [ClassFigures(*figures) for figures in zip(*columns, strict=True) if figures[1]]
+
+    @cached_property
+    def per_tag(self) -> list[TagFigures] | None:
+        if not isinstance(self.hints, TagHints):
+            return None
+        return self.hints.figures(self.dataset.index, self.dataset.index[self.cut.selected])
 
     @cached_property
     def vague(self) -> Mask:
@@ -177,6 +216,8 @@ class SelectionRun:
         With a sample, they are the heaviest cells of the noise matrix, in the lines that have an estimate.
         """
         labels = self.dataset.labels
+        if self.dataset.target is not CLASSES:
+            return None
         if self.figures and self.proof:
             matrix = self.figures.by_label
             given, other = matrix.true, matrix.given  # it is turned round
@@ -234,7 +275,7 @@ def run_select(
     method = settings.method
     if probs:  # the data set may have lost rows since they were matched to it
         method = replace(method, filter=partial(method.filter, probs=replace(probs.rows, index=dataset.index)))
-    answers = proof = figures = None
+    answers = proof = figures = hints = None
     if verified or trusted:
         # Imported here, since teaching and the guarantees need SciPy, which is slow to load.
         from spr_cli.selection.answers import UserAnswers
@@ -246,6 +287,8 @@ def run_select(
     losable_rows = LOSABLE_ROWS if reference else FEWEST_CLEAN_ROWS
     if isinstance(dataset, ConsensusDataset):  # any groups, probabilities or reference have had their say in it
         decision = select_consensus(dataset.consensus, dataset.labels, method.settings, outliers)
+    elif dataset.target is not CLASSES:
+        decision, hints = judge_target(dataset, method.settings, context, grouped)
     elif reference:
         decision = judge_by(reference, dataset, method.settings, context.rng(), context.runner)
     else:
@@ -262,10 +305,12 @@ def run_select(
             doubt = np.full(len(outliers), np.nan)
             doubt[~outliers] = figures.doubt
             figures = replace(figures, doubt=doubt)
-    run = finish(whole, settings, decision, context, truth, losable_rows, proof, figures)
+    run = replace(finish(whole, settings, decision, context, truth, losable_rows, proof, figures), hints=hints)
     if not answers:
         return run
-    return replace(run, answered=np.searchsorted(whole.index, dataset.index[answers.answered.rows]))
+    return replace(
+        run, answered=np.searchsorted(whole.index, dataset.index[answers.answered.rows]), answers=answers.truth
+    )
 
 
 def finish(
@@ -280,7 +325,9 @@ def finish(
 ) -> SelectionRun:
     scores, cut = decision
     intervals = figures.class_intervals if figures else None
-    context.warn(*scores.warnings, *cut.warnings, *lost_classes(scores, cut, dataset.labels, losable_rows, intervals))
+    context.warn(*scores.warnings, *cut.warnings)
+    if dataset.target is CLASSES:
+        context.warn(*lost_classes(scores, cut, dataset.labels, losable_rows, intervals))
     context.warn(worse_files(file_figures(dataset, scores, cut)))
     return SelectionRun(dataset, settings, scores, cut, proof, context.seed, truth, tuple(context.warnings), figures)
 

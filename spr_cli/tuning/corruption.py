@@ -14,6 +14,7 @@ from spr_cli.core.linear.sums import class_sums
 from spr_cli.core.rows import ArrayRows, Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data import StoredLabels
+from spr_cli.targets.target import OpenTarget
 
 ARROWS = (":", "->")
 Noise = Literal["symmetric", "pair", "cyclic", "instance"]
@@ -50,6 +51,13 @@ def corrupt(
     moved = movable[np.argsort(keys)[: round(rate * len(movable))]]
     truth[moved] = wrong[moved]
     return truth
+
+
+def corrupt_open(target: OpenTarget, codes: Ints, rate: float, rng: np.random.Generator) -> Ints:
+    """The same for tags or numbers."""
+    noisy, moved = codes.copy(), rng.permutation(len(codes))[: round(rate * len(codes))]
+    noisy[moved] = target.wrong_labels(codes[moved], codes, rng)
+    return noisy
 
 
 def _class_means(rows: Rows, labels: Labels, runner: Runner) -> Floats:

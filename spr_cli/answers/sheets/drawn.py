@@ -9,10 +9,10 @@ from scipy.special import bdtrc
 from spr_cli.answers.priority import keys_of, unasked
 from spr_cli.answers.sheets.marking import classes_of, relabelled
 from spr_cli.answers.sheets.read import Line, Sheet, mention_rows
-from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, key
+from spr_cli.answers.sheets.spelling import key
 from spr_cli.answers.sheets.stamp import Pool, Stamp
 from spr_cli.core.errors import InputError
-from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.labels import NO_CLASS_ANSWER, UNLABELLED
 from spr_cli.core.messages import Message, as_flag
 from spr_cli.data import StoredLabels
 
@@ -149,13 +149,17 @@ def thinned_by_answers(lines: Sequence[Line], gone: Sequence[Line], given: Store
 
     A row that has lost its label is gone too, unless its whole class has been left out.
     """
-    classes = classes_of(given).read(line.label for line in lines)
-    gone = [*gone, *(line for line in lines if given.codes[line.row] == UNLABELLED and classes[line.label])]
+    meant = classes_of(given).read(text for line in (*lines, *gone) for text in (line.label, line.answer))
+    gone = [*gone, *(line for line in lines if given.codes[line.row] == UNLABELLED and meant[line.label])]
     drawn = [*gone, *(line for line in lines if given.codes[line.row] != UNLABELLED)]
 
+    def differs(line: Line) -> bool:
+        label, answer = (np.array(meant[text][:1], int) for text in (line.label, line.answer))
+        confirmed = len(label) and len(answer) and given.target.confirms(label, answer)[0]
+        return not confirmed and key(line.answer) not in ("", key(line.label))
+
     def faults(some: Sequence[Line]) -> np.ndarray:
-        answers = [(key(line.answer), key(line.label)) for line in some]
-        return np.array([(its not in ("", label), its == NO_CLASS_ANSWER, not its) for its, label in answers])
+        return np.array([(differs(line), key(line.answer) == NO_CLASS_ANSWER, not line.answer) for line in some])
 
     if not gone:
         return False

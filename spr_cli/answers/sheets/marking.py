@@ -8,14 +8,21 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from spr_cli.answers.sample import Sample
+from spr_cli.answers.sheets.open_spelling import NumberSpelling, TagSpelling
 from spr_cli.answers.sheets.read import Line, Sheet, distinct_lines, mention_rows
-from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER, Classes, bare, key, whole_number
+from spr_cli.answers.sheets.spelling import Classes, bare, key, whole_number
 from spr_cli.answers.sheets.stamp import line_check
 from spr_cli.core.errors import InputError
-from spr_cli.core.labels import NO_CLASS, UNLABELLED
+from spr_cli.core.labels import NO_CLASS, NO_CLASS_ANSWER, UNLABELLED
 from spr_cli.core.messages import Message
 from spr_cli.core.text import shorten, unguard_cell
 from spr_cli.data import StoredLabels
+from spr_cli.data.from_arrays import labels_from_texts
+from spr_cli.data.labels.classes import number
+from spr_cli.data.labels.values import continuous
+from spr_cli.targets.numbers import Numbers
+from spr_cli.targets.tags import Tags
+from spr_cli.targets.target import CLASSES, WANTED, Target
 
 TYPO_LIKENESS = 0.65
 NAMED_ANSWERS = 4
@@ -30,6 +37,10 @@ class Marks:
 
 def classes_of(given: StoredLabels) -> Classes:
     """The classes, then those that are named and have no row. Each answers to its stored value too."""
+    if isinstance(given.target, Tags):
+        return TagSpelling(given.target)
+    if isinstance(given.target, Numbers):
+        return NumberSpelling(given.target)
     return Classes([*given.names, *given.absent.values()], [str(value) for value in (*given.values, *given.absent)])
 
 
@@ -37,10 +48,10 @@ def mark(sheet: Sheet, given: StoredLabels | None) -> Marks:
     """Compare the answers with the data's labels or, without those, with the sheet's own."""
     lines, warnings = distinct_lines(sheet)
     if given is None:
-        classes, codes, doubts = _own_labels(sheet, lines)
+        classes, codes, target, doubts = _own_labels(sheet, lines)
         warnings += doubts
     else:
-        classes = classes_of(given)
+        classes, target = classes_of(given), given.target
         check_belongs(sheet, given)
         if left_out := [line.row for line in lines if given.codes[line.row] == UNLABELLED]:
             text = "{sheet} lists rows that have no label, which are left out: {rows}."
@@ -48,15 +59,15 @@ def mark(sheet: Sheet, given: StoredLabels | None) -> Marks:
             lines = [line for line in lines if given.codes[line.row] != UNLABELLED]
         codes = [int(given.codes[line.row]) for line in lines]
     if not any(line.answer for line in lines):
-        raise InputError(f"{sheet.name} has no answer for any labelled row; fill in true_label with each row's class.")
+        raise InputError(f"{sheet.name} has no answer for any labelled row; fill in true_label with each row's label.")
 
     meanings = classes.read(line.answer for line in lines if line.answer)
-    verdicts = [_verdict(line, code, classes, meanings) for line, code in zip(lines, codes, strict=True)]
+    verdicts = [_verdict(line, code, classes, target, meanings) for line, code in zip(lines, codes, strict=True)]
     if given is not None and sheet.ids is not None:
         # A label that was mended from its answer says nothing good of the rows that nobody looked at.
         mended = relabelled(lines, given)
         verdicts = ["mended" if was and its == "right" else its for was, its in zip(mended, verdicts, strict=True)]
-    if given is None:
+    if given is None and target is CLASSES:
         _check_comparable(sheet, classes, meanings)
     if given is None and np.bincount(codes).min() == 1:
         # Where some classes were drawn only once, others were probably missed, and an unknown name may be theirs.
@@ -76,12 +87,13 @@ def relabelled(lines: Sequence[Line], given: StoredLabels) -> list[bool]:
     return [bool(was := were[line.label]) and given.codes[line.row] not in (*was, UNLABELLED) for line in lines]
 
 
-def _verdict(line: Line, code: int, classes: Classes, meanings: dict[str, list[int]]) -> str:
+def _verdict(line: Line, code: int, classes: Classes, target: Target, meanings: dict[str, list[int]]) -> str:
     if not line.answer:
         return "blank"
     meant = meanings[line.answer]
     if meant:
-        return "wrong" if code not in meant else "right" if len(meant) == 1 else "unclear"
+        confirmed = target.confirms(np.array([code]), np.array(meant)).any()
+        return "wrong" if not confirmed else "right" if len(meant) == 1 else "unclear"
     if key(line.answer) == NO_CLASS_ANSWER:
         return "wrong"
     answer, label = key(line.answer)[:100], key(classes.names[code])[:100]
@@ -96,7 +108,7 @@ def _doubts(name: str, lines: list[Line], verdicts: list[str]) -> list[Message]:
         "blank": "no answer",
         "mended": "a label that was mended after the draw",
         "mistyped": "an answer that looks like a misspelling of the label",
-        "unknown": "an answer that names no class",
+        "unknown": "an answer that names no label",
         "unclear": "an answer that fits several classes (type it as the label column has it, in a column of text)",
     }
     warnings = []
@@ -112,7 +124,7 @@ def _doubts(name: str, lines: list[Line], verdicts: list[str]) -> list[Message]:
     return warnings
 
 
-def _own_labels(sheet: Sheet, lines: list[Line]) -> tuple[Classes, list[int], list[Message]]:
+def _own_labels(sheet: Sheet, lines: list[Line]) -> tuple[Classes, list[int], Target, list[Message]]:
     if missing := [line.row for line in lines if not line.label]:
         text = "{sheet} gives no label for {rows}; name the data with {option.labels}."
         raise InputError.of("bad_sheet", text, sheet=sheet.name, rows=mention_rows(missing))
@@ -122,12 +134,17 @@ def _own_labels(sheet: Sheet, lines: list[Line]) -> tuple[Classes, list[int], li
             "if a spreadsheet rewrote the labels, name the data with {option.labels}."
         )
         raise InputError.of("bad_sheet", text, sheet=sheet.name, rows=mention_rows(changed))
+    labels = [bare(line.label) for line in lines]
+    if WANTED.get().kind in ("tags", "numbers"):
+        given = labels_from_texts(sheet.name, labels)
+        return classes_of(given), given.codes.tolist(), given.target, []
+    if not WANTED.get().kind and None not in (values := list(map(number, labels))) and float in map(type, values):
+        raise continuous(sheet.name, next(x for x in values if isinstance(x, float)), np.array(values, float))
     # One class may come back in several spellings. The commonest stands for all, unless the draw set one apart.
     apart = {bare(line.label) for line in lines if _is_set_apart(line)}
     usual: dict[str, str] = {}
     for label, _ in Counter(bare(line.label) for line in lines).most_common():
         usual.setdefault(key(label), label)
-    labels = [bare(line.label) for line in lines]
     meant = [label if label in apart else usual[key(label)] for label in labels]
     place = {name: code for code, name in enumerate(sorted(set(meant)))}
     text = (
@@ -136,7 +153,7 @@ def _own_labels(sheet: Sheet, lines: list[Line]) -> tuple[Classes, list[int], li
     )
     merged = [(one, other) for one, other in zip(meant, labels, strict=True) if one != other][:1]
     doubts = [Message("labels_respelt", text, sheet=sheet.name, one=shorten(a), other=shorten(b)) for a, b in merged]
-    return Classes(list(place)), [place[name] for name in meant], doubts
+    return Classes(list(place)), [place[name] for name in meant], CLASSES, doubts
 
 
 def _is_set_apart(line: Line) -> bool:

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
+from difflib import get_close_matches
 
 from spr_cli.core.text import guard_cell, unguard_cell
 
-NO_CLASS_ANSWER = "(no class)"
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?", re.ASCII | re.IGNORECASE)
 PLAIN_NUMBER = re.compile(r"(0|-?[1-9]\d{0,10})([.,]\d*[1-9])?|-0[.,]\d*[1-9]", re.ASCII)
 GROUPED = re.compile(r"\d{1,3}([,' ]\d{3})+", re.ASCII)
@@ -109,6 +109,19 @@ class Classes:
         # One 007 shows that the column was kept as text. Without one, any 7 may have been typed as 007.
         intact = {key(cell) for cell in cells if cell.strip() in self._exact and _unusual_number(cell.strip())}
         return {cell: self._meanings(cell, key(cell) in intact) for cell in cells}
+
+    @property
+    def choices(self) -> list[str]:
+        """What an answer is made of."""
+        return list(self.names)
+
+    def nearest(self, cell: str) -> str:
+        names = {key(name): name for name in self.names}
+        return names[get_close_matches(key(cell)[:100], names, n=1, cutoff=0)[0]]
+
+    def fault(self, answer: str) -> str:
+        """Of an answer that means nothing."""
+        return f"is no class; the nearest is {self.nearest(answer)!r}"
 
     def _meanings(self, cell: str, intact: bool) -> list[int]:
         exact = self._exact.get(bare(cell), self._exact.get(cell))

@@ -5,12 +5,14 @@ from collections.abc import Container
 from enum import IntEnum
 from functools import lru_cache
 
+from spr_cli.targets.target import WANTED
+
 
 def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-CLASS_NAMES = ("class_names", "label_names", "target_names", "classnames", "classes", "categories")
+CLASS_NAMES = ("class_names", "label_names", "target_names", "classnames", "classes", "categories", "tag_names")
 FEATURES = _set(
     "feature features feat feats fea embedding embeddings embed embeds emb embs x xs vector vectors vec vecs "
     "representation representations reps activations latent latents encodings descriptors"
@@ -91,7 +93,7 @@ def as_labels(name: str) -> Match:
     found = words(name)
     if found & (TRUTH | GUESSES):
         return Match.NO
-    if found & LABELS and not found & (FEATURES | NOT_LABELS):
+    if found & (LABELS | {"tags"} if WANTED.get().kind == "tags" else LABELS) and not found & (FEATURES | NOT_LABELS):
         return Match.MAYBE if found & ABOUT or name == "given_label" else Match.USUAL
     if (found & MAYBE_LABELS and not found & NOT_LABELS) or found in ({"type"}, {"cell", "type"}, {"cat", "id"}):
         return Match.MAYBE

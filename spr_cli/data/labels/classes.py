@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from spr_cli.data.labels.values import (
     structured,
     too_many_classes,
 )
+from spr_cli.targets.target import CLASSES, WANTED, Target
 
 MARKERS = ("-1", "-100", "nan", "NaN", "<NA>")
 MISSING_NUMBERS = frozenset({"na", "n/a", "#n/a", "nan", "none", "null", "<na>", "?", "-", ".", "\\n"})
@@ -40,7 +41,7 @@ PLAIN_MARKS = str.maketrans("‘’“”‐–", "''\"\"--", "\u200b")
 LIST = re.compile(r"\[[^,]+,.+\]")
 QUOTED_ITEMS = re.compile(r"""["']\s*[,\s]\s*["']""")  # ['a', 'b']
 OBJECT = re.compile(r"""\[?\s*\{\s*["'].*["']\s*:""")
-JOINS = re.compile(r"\s*[|;,]\s*|(?<=[0-9])\s+(?=[0-9])")
+JOINS = re.compile(r"\s*[|;,#]\s*|(?<=[0-9])\s+(?=[0-9])")
 WRAPPED = (2**8 - 1, 2**16 - 1, 2**32 - 1, 2**64 - 1)  # what -1 becomes in an unsigned type
 
 
@@ -59,16 +60,19 @@ class LabelColumn:
 @dataclass(frozen=True)
 class Classes:
     labels: Labels  # a code for every stored row
-    values: tuple[Value, ...]  # what is stored for each class
-    absent: dict[Value, str]  # classes that are named and have no row
-    warnings: tuple[Message, ...]
-    markers: tuple[str, ...]  # the values that were found, and taken unasked to mean "no label"
+    values: tuple[Value, ...] = ()  # what is stored for each class
+    absent: dict[Value, str] = field(default_factory=dict)  # classes that are named and have no row
+    warnings: tuple[Message, ...] = ()
+    markers: tuple[str, ...] = ()  # the values that were found, and taken unasked to mean "no label"
+    target: Target = CLASSES
 
 
 def read_column(entry: Entry) -> LabelColumn:
     if not entry.shape:
         raise InputError(f"{entry.where} is a single value, not a label for each row; name other labels.")
     values, places = encode(entry.where, entry.values() if entry.width == 1 else _one_hot(entry))
+    if fractions := [value for value in values if isinstance(value, float)]:
+        raise continuous(entry.where, fractions[0], np.array(fractions))
     if entry.categories is not None:
         return LabelColumn(entry.where, [category(entry, code) for code in values], places)
     first = entry.first_class if entry.width == 1 else 0
@@ -125,7 +129,7 @@ def _numbers(where: str, texts: set[str], keep_missing: bool) -> dict[str, Value
     if (thousands := [text for text in found if THOUSANDS.fullmatch(text)]) and any(map(WHOLE.fullmatch, found)):
         raise InputError(f"{where} has {thousands[0]} beside whole numbers; write labels with no thousands separator.")
     if fractions := [text for text, value in found.items() if isinstance(value, float)]:
-        raise continuous(where, fractions[0])
+        raise continuous(where, fractions[0], np.array(list(found.values()), float))
     return found | {text: text if keep_missing and text.lower() != "nan" else None for text in missing}
 
 
@@ -185,12 +189,15 @@ def _naming(column: LabelColumn, markers: set[Value], warnings: list[Message]) -
     return {}
 
 
-def _check_names(where: str, names: Sequence[str]) -> None:
+def _check_names(where: str, names: Sequence[str], stated: bool) -> list[Message]:
+    """`stated` says that the kind of label is known, so that no name is taken for a set."""
     if len(names) > size_limits.MAX_CLASSES:
         raise too_many_classes(where)
     check_length(where, names)
     if objects := list(filter(OBJECT.match, names)):
         raise structured(where, objects[0])
+    if stated:
+        return []
     if names and all(name[0] == "[" for name in names) and (lists := list(filter(LIST.fullmatch, names))):
         raise several_labels(where, f"such as {lists[0][:40]}")
     known = set(names)
@@ -202,6 +209,14 @@ def _check_names(where: str, names: Sequence[str]) -> None:
     joined = [name for name in names if _is_joined(JOINS.split(name), known)]
     if len(joined) > 1:
         raise several_labels(where, f"such as {joined[0][:40]!r}")
+    parts = {part for name in names for part in JOINS.split(name)}
+    if example := joined or (len(parts) < len(names) and list(filter(JOINS.search, names))):
+        text = (
+            "{name!r} is taken as one class. If it joins several tags, say {option.target:tags}, "
+            "and otherwise {option.target:classes}."
+        )
+        return [Message("labels_may_be_tags", text, name=example[0][:40])]
+    return []
 
 
 def _is_joined(parts: list[str], known: set[str]) -> bool:
@@ -249,7 +264,7 @@ def _mixture_warnings(columns: list[LabelColumn], names_by_column: list[list[str
     return []
 
 
-def build_classes(columns: list[LabelColumn], unlabelled: Sequence[str] | None) -> Classes:
+def build_classes(columns: list[LabelColumn], unlabelled: Sequence[str] | None, of_tags: bool = False) -> Classes:
     """Classes for the labels of one or more files, matched across files by name."""
     warnings: list[Message] = []
     columns, spelling = _parse_numbers(_as_one_type(columns), unlabelled is not None)
@@ -273,7 +288,7 @@ def build_classes(columns: list[LabelColumn], unlabelled: Sequence[str] | None) 
             if not left_out:
                 stored.setdefault(name, value)
         names_by_column.append(found)
-    _check_names(columns[0].where, list(stored))
+    doubts = _check_names(columns[0].where, list(stored), of_tags or WANTED.get().kind == "classes")
     if renumbered:  # the files number their classes differently
         stored = {name: name for name in stored}
     if all(isinstance(value, int) for value in stored.values()):
@@ -283,7 +298,7 @@ def build_classes(columns: list[LabelColumn], unlabelled: Sequence[str] | None) 
     labels = Labels(_codes(columns, names_by_column, order), tuple(order))
     absent = {value: name for value, name in named.items() if name not in stored and not {value, name} & markers}
     values = tuple(stored[name] for name in order)
-    warnings = [*warnings[:1], *_look_alike_warnings(labels), *_mixture_warnings(columns, names_by_column)]
+    warnings = [*warnings[:1], *doubts, *_look_alike_warnings(labels), *_mixture_warnings(columns, names_by_column)]
     if unlabelled is not None:
         return Classes(labels, values, absent, tuple(warnings), ())
     met = {str(v) for column in columns for v in column.values if v is not None and key_of(v) in markers}

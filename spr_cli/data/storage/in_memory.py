@@ -1,16 +1,18 @@
 """Reading an array that is already in memory, whichever library it belongs to."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.core.arrays import Floats
+from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.errors import InputError
 from spr_cli.core.rows import ArrayRows, Rows, widen
-from spr_cli.data.formats.container import Entry
+from spr_cli.data.formats.container import TEXT, Entry
+from spr_cli.data.labels.values import LISTS, flattened
 
 BLOCK_VALUES = 1 << 19
 
@@ -29,6 +31,20 @@ def as_numpy(block: Any) -> NDArray[Any]:
     if np.ma.is_masked(block):
         return np.where(block.mask, np.nan if array.dtype.kind == "f" else None, array)  # type: ignore[arg-type]
     return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
+
+
+def as_lists(labels: Any) -> NDArray[Any] | None:
+    """A list of tags for each row. None for what makes a column, or a table of values from 0 to 1."""
+    if not (isinstance(labels, list | tuple) or (getattr(labels, "dtype", None) == TEXT and len(labels.shape) == 1)):
+        return None
+    if not any(issubclass(kind, LISTS) for kind in set(map(type, labels))):
+        return None
+    with suppress(TypeError, ValueError):
+        table = np.array(list(labels))
+        one_each = table.shape[1:] == (1,)
+        if one_each or table.dtype.kind in "bf" or (table.dtype.kind in "iu" and table.max() <= 1):
+            return None
+    return np.fromiter((list(cell) if isinstance(cell, LISTS) else cell for cell in labels), TEXT, len(labels))
 
 
 @dataclass(frozen=True)
@@ -68,3 +84,6 @@ class ArrayStore:
     def values(self, entry: Entry) -> Iterator[NDArray[Any]]:
         values = as_numpy(self.array[:]).reshape(-1)
         return (values[start : start + BLOCK_VALUES] for start in range(0, len(values), BLOCK_VALUES))
+
+    def lists(self, entry: Entry) -> Iterator[tuple[Ints, NDArray[Any]]]:
+        return map(flattened, self.values(entry))

@@ -177,8 +177,9 @@ def as_container(table: Table) -> Container:
         listed, dtype, sample = is_list(kind) or is_spark_vector(kind), dtype_of(kind), samples.get(name, [])
         shape = (table.rows, _list_width(table, name)) if listed and dtype != TEXT else (table.rows,)
         number = dtype if dtype == TEXT else np.promote_types(dtype, np.float16)
-        classes = features[name].get("names") if isinstance(features.get(name), dict) else None
-        whole = dtype.kind in "iu" and not listed
+        about = features[name] if isinstance(features.get(name), dict) else {}
+        classes = about["feature"].get("names") if isinstance(about.get("feature"), dict) else about.get("names")
+        whole = dtype.kind in "iu"
         entries.append(
             Entry(
                 table.file.name,

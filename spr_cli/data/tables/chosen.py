@@ -18,6 +18,7 @@ from spr_cli.data.tables.stack import Form, Stack, open_member
 from spr_cli.data.tables.table import BATCH_ROWS, Feed, unique_name
 from spr_cli.data.tables.values import (
     JSON,
+    MISFITS,
     convert,
     dtype_of,
     from_numpy,
@@ -26,6 +27,7 @@ from spr_cli.data.tables.values import (
     objects,
     take,
 )
+from spr_cli.targets.target import CLASSES, OpenTarget
 
 
 class ChosenRows:
@@ -48,12 +50,15 @@ class ChosenRows:
         self._lay_out()
         self.class_names = self._class_names()
         self._made: dict[str, Any] = {}  # whole columns that no file has
+        self._changed, self._cells = np.flatnonzero(codes != given.codes[rows]), dict[str, Any]()
+        if len(self._changed) and not self._from_codes:
+            cells = self._open_cells if isinstance(given.target, OpenTarget) else self._class_cells
+            self._cells = cells(np.unique(codes[self._changed]))
+            self._from_codes = not self._cells
         if self._from_codes:
             self._labels = self._labels if len(self._labels) == 1 else [unique_name("label", self._sources)]
             self._made[self._labels[0]] = self._spelt()
             self._sources.pop(self._labels[0], None)
-        self._changed = np.flatnonzero(codes != given.codes[rows]) if not self._from_codes else np.empty(0, int)
-        self._cells = self._class_cells(np.unique(codes[self._changed])) if len(self._changed) else {}
         self._make_room(added)
         if add_ids and given.ids is not None:
             added = {unique_name("id", [*self._order, *self._made, *added]): given.ids[rows], **added}
@@ -136,6 +141,8 @@ class ChosenRows:
     def _class_names(self) -> list[str] | None:
         """The stored names, if they are in use, each at the place of its number."""
         given, stored = self._given, list(next(iter(self._named), ()))
+        if isinstance(given.target, OpenTarget):
+            return stored if stored and not self._from_codes else None
         named = dict(zip(given.values, given.names, strict=True)) | given.absent
         if self._from_codes or not stored or all(name == str(value) for value, name in named.items()):
             return None
@@ -157,6 +164,8 @@ class ChosenRows:
         return stored if shown else [""] * first + stored
 
     def _spelt(self) -> Any:
+        if isinstance(self._given.target, OpenTarget):
+            return pa.array(self._given.target.as_column(self._codes), from_pandas=True)
         named = [*zip(self._given.values, self._given.names, strict=True), *self._given.absent.items()]
         plain = all(name == str(value) for value, name in named)
         spellings = from_objects([*(value if plain else name for value, name in named), None])
@@ -180,6 +189,24 @@ class ChosenRows:
                 number = None if codes[k] < 0 else numbers[codes[k] - classes]
                 pieces[k] = self._new_cell(pieces[k], number if len(names) == 1 else int(j == number))
             cells[name] = pa.concat_arrays(pieces)
+        return cells
+
+    def _open_cells(self, codes: Ints) -> dict[str, Any]:
+        """The same for tags or numbers, which no row need have. Empty if the column cannot hold them, as 0.5 among
+        whole numbers. It is then written anew.
+        """
+        given, names = self._given, [self._sources[name][1] for name in self._labels]
+        assert isinstance(given.target, OpenTarget)
+        first = np.array([(given.codes != UNLABELLED).argmax()])
+        likes, cells = Feed(self._home.in_order(names, self._lines(first))).next(1).columns, {}
+        examples = [objects(column)[0] for column in likes]
+        made = [None if code < 0 else given.target.cell(code, examples[0]) for code in codes.tolist()]
+        for j, (name, column, like) in enumerate(zip(self._labels, likes, examples, strict=True)):
+            values = made if len(names) == 1 else [flags and _as_flag(flags[j], like) for flags in made]
+            try:
+                cells[name] = convert(from_objects(values), column.type)
+            except MISFITS:
+                return {}
         return cells
 
     def _new_cell(self, like: Any, number: Any) -> Any:
@@ -219,15 +246,28 @@ class ChosenRows:
                 each = [noted.get(names.get(own, "")) for names, noted in described]
                 features |= {name: each[0]} if each[0] and each.count(each[0]) == len(each) else {}
         features = {name: about for name, about in features.items() if name not in self._labels or "names" not in about}
-        if self.class_names and not is_list(fields[self._labels[0]].type):
-            features[self._labels[0]] = {"names": self.class_names, "_type": "ClassLabel"}
+        named = {"names": self.class_names, "_type": "ClassLabel"}
+        if self.class_names and self._given.target is CLASSES and not is_list(fields[self._labels[0]].type):
+            features[self._labels[0]] = named
+        elif self.class_names and getattr(self._given.target, "form", "") == "list":
+            features[self._labels[0]] = {"feature": named, "_type": "Sequence"}
         if features != hugging_face_features(stored):
             metadata[b"huggingface"] = json.dumps({"info": {"features": features}})
         return metadata or None
 
     def dtype(self, name: str) -> np.dtype[Any] | None:
         """How the input stores a column, if it is a file of arrays."""
-        return self._sources[name][0].dtype(self._sources[name][1]) if name in self._sources else None
+        found = self._sources[name][0].dtype(self._sources[name][1]) if name in self._sources else None
+        if found is not None and found.kind in "SU" and name in self._cells:  # a new label may be longer
+            longest = max(
+                len(cell.encode() if isinstance(cell, str) else cell or "") for cell in objects(self._cells[name])
+            )
+            return (
+                found
+                if longest <= found.itemsize // (4 if found.kind == "U" else 1)
+                else np.dtype(f"{found.kind}{longest}")
+            )
+        return found
 
     def attributes(self) -> dict[str, dict[str, Any]]:
         """Those of HDF5 that are still true, by the path of their group or data set."""
@@ -269,3 +309,9 @@ class ChosenRows:
                 columns[name] = take(pa.concat_arrays([columns[name], self._cells[name]]), places)
             yield pa.record_batch([columns[name] for name in names], schema=pa.schema(map(self.schema.field, names)))
             start = stop
+
+
+def _as_flag(on: int, like: Any) -> Any:
+    """As its column spells it."""
+    worded = isinstance(like, str) and like.strip().lower() in ("true", "false")
+    return bool(on) if worded or isinstance(like, bool) else on

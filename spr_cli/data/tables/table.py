@@ -8,13 +8,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from spr_cli.core.arrays import Ints
 from spr_cli.core.errors import InputError
 from spr_cli.core.rows import Rows, widen
 from spr_cli.data.formats.container import TEXT, Entry
+from spr_cli.data.labels.values import flattened
 from spr_cli.data.storage.decoded import DecodedStream
 from spr_cli.data.storage.files import InputFile
 from spr_cli.data.storage.layouts import FlatRows, join, transpose
-from spr_cli.data.tables.values import dtype_of, is_list, is_number, is_text, levels, objects, plain, to_numpy
+from spr_cli.data.tables.values import dtype_of, is_list, is_number, is_text, levels, objects, plain, to_numpy, valid
 
 BATCH_ROWS = 1 << 16
 BATCH_VALUES = 1 << 19
@@ -90,6 +92,17 @@ class Columns:
                 cells = [c if not isinstance(c, list) else c[0] if len(c) == 1 else c or None for c in cells]
             yield np.fromiter(cells, TEXT, len(cells))
 
+    def lists(self, entry: Entry) -> Iterator[tuple[Ints, NDArray[Any]]]:
+        """The length of each row's list, or -1 for a missing one, and the items of all."""
+        for batch in self.table.batches(self.names):
+            column = plain(batch[0])
+            if is_list(column.type) and len((found := levels(column))[1]) == 1:
+                items = plain(found[0])
+                whole = is_number(items.type) and not items.null_count
+                yield np.where(valid(column), found[1][0], -1), to_numpy(items) if whole else _as_objects(items)
+            else:
+                yield flattened(objects(column))
+
     def rows(self, entry: Entry) -> Rows:
         if entry.flipped:
             raise InputError(f"{entry.where} has a column for each example; save it transposed, with a row for each.")
@@ -114,7 +127,7 @@ class Columns:
         if (odd := (sizes != self.width) & (sizes > 0)).any():
             raise InputError(
                 f"Row {row + odd.argmax()} of {self._where} has {sizes[odd][0]:,} values, and the first has "
-                f"{self.width:,}; pool each row to one length. Multi-label data cannot be read."
+                f"{self.width:,}; pool each row to one length."
             )
         if sizes.all():
             return to_numpy(values).astype(self.dtype, copy=False).reshape(-1, self.width)
@@ -144,6 +157,14 @@ class Columns:
                     f"Row {k} of {self._where} is not {self.width:,} numbers, as the first is; mend it."
                 ) from error
         return pa.array(cells if size > 1 else np.ravel(cells))
+
+
+def _as_objects(items: Any) -> NDArray[Any]:
+    """Python makes each distinct text once."""
+    if not is_text(items.type) or items.null_count:
+        return np.fromiter(objects(items), TEXT, len(items))
+    coded = items.dictionary_encode()
+    return np.array(objects(coded.dictionary), TEXT).take(to_numpy(coded.indices))
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class VotedRows:
         stored[dataset.index] = codes
         lost = {classes.values[k]: classes.names[k] for k in np.flatnonzero(~present).tolist()}
         given = replace(classes, taken=f"the consensus of {classes.taken}", absent=classes.absent | lost)
-        given = given.keeping(present, stored)
+        given = given.keeping(stored, stored != UNLABELLED)
         return replace(dataset, labels=Labels(given.codes[dataset.index], given.names), given=given)
 
 

@@ -98,10 +98,24 @@ def least_squares(rows: Rows, labels: Labels, settings: PathSettings, runner: Ru
     return design.mapped((sums @ design.axes + np.outer(labels.counts, design.offset)).T)
 
 
-def residuals_of(fitted: Floats, codes: Ints) -> Floats:
-    """One-hot labels minus `fitted`, as a new array."""
+@dataclass(frozen=True)
+class Response(Labels):
+    """Numbers in the place of one-hot labels: Y is then one column, and all rows are of one class."""
+
+    values: Floats
+
+
+def response_of(labels: Labels) -> Ints | Floats:
+    return labels.values if isinstance(labels, Response) else labels.codes
+
+
+def residuals_of(fitted: Floats, response: Ints | Floats) -> Floats:
+    """Y minus `fitted`, as a new array."""
     residuals = -fitted
-    residuals[np.arange(len(codes)), codes] += 1
+    if response.dtype.kind == "f":
+        residuals[:, 0] += response
+    else:
+        residuals[np.arange(len(response)), np.asarray(response, np.intp)] += 1
     return residuals
 
 

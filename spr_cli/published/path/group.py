@@ -15,7 +15,7 @@ from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.labels import Labels
 from spr_cli.core.rows import ArrayRows, Rows
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.published.path.design import INLINE_VALUES, Design, InlineRunner, residuals_of, row_norms
+from spr_cli.published.path.design import INLINE_VALUES, Design, InlineRunner, residuals_of, response_of, row_norms
 from spr_cli.published.path.result import Stage
 
 GAP_TOLERANCE = 1e-4
@@ -68,7 +68,7 @@ class HuberProblem:
             width = 2 * (self.rows.shape[1] + self.labels.classes)
         shrinkage = self.design.penalty[:, None] * coefficients
         step, parts = -shrinkage, []
-        for gradient, block_norms in self.runner.scan("Path", self.rows, work, self.labels.codes, width=width):
+        for gradient, block_norms in self.runner.scan("Path", self.rows, work, response_of(self.labels), width=width):
             step += gradient
             parts.append(block_norms)
         norms = np.concatenate(parts, dtype=np.float64)

@@ -16,7 +16,7 @@ from spr_cli.core.rows import ArrayRows, Rows
 from spr_cli.core.runtime.blas import blas_threads
 from spr_cli.core.runtime.passes import Progress, Runner
 from spr_cli.core.runtime.worker_process import call_in_worker
-from spr_cli.published.path.design import INLINE_VALUES, Design, InlineRunner, fit_design
+from spr_cli.published.path.design import INLINE_VALUES, Design, InlineRunner, Response, fit_design
 from spr_cli.published.path.group import HuberProblem, group_stages
 from spr_cli.published.path.pieces import PIECE_RUNNER, each_piece, make_pieces
 from spr_cli.published.path.result import GammaPath, Stage, Trace
@@ -161,7 +161,7 @@ def _warnings(design: Design, settings: PathSettings, unconverged: list[float], 
 
 
 def _stages(rows: Rows, labels: Labels, design: Design, settings: PathSettings, runner: Runner) -> Iterator[Stage]:
-    if settings.penalty == "group":
+    if settings.penalty == "group" or isinstance(labels, Response):  # in one column, the two are the same
         return group_stages(HuberProblem(rows, labels, design, runner))
     # Imported here, since only this solver needs SciPy.
     from spr_cli.published.path.homotopy import l1_stages

@@ -10,9 +10,9 @@ from typing import IO
 from spr_cli.answers.draw import Draw
 from spr_cli.answers.sheets.marking import classes_of
 from spr_cli.answers.sheets.read import ANSWER
-from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER
 from spr_cli.core.arrays import Ints
 from spr_cli.core.context import RunContext
+from spr_cli.core.labels import NO_CLASS_ANSWER
 from spr_cli.core.text import printable
 from spr_cli.data import StoredLabels
 from spr_cli.data.shown import Shown

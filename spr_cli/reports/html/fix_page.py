@@ -5,10 +5,9 @@ from typing import IO
 
 import numpy as np
 
-from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER
 from spr_cli.core.arrays import Ids, Ints
 from spr_cli.core.context import RunContext
-from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.labels import NO_CLASS_ANSWER, UNLABELLED
 from spr_cli.data.shown import Shown
 from spr_cli.fixing.result import SOURCES, FixRun
 from spr_cli.reports.fix import rounded_up

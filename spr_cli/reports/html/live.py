@@ -9,10 +9,9 @@ from typing import Self
 import numpy as np
 
 from spr_cli.answers.sheets.marking import classes_of
-from spr_cli.answers.sheets.spelling import NO_CLASS_ANSWER
 from spr_cli.core.context import RunContext
 from spr_cli.core.errors import SprError
-from spr_cli.core.labels import NO_CLASS, UNLABELLED
+from spr_cli.core.labels import NO_CLASS, NO_CLASS_ANSWER, UNLABELLED
 from spr_cli.core.messages import Message, Spelling
 from spr_cli.core.runtime.passes import Progress, Runner
 from spr_cli.core.text import printable

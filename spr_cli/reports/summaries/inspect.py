@@ -6,8 +6,11 @@ from spr_cli.core.messages import with_flags
 from spr_cli.core.text import printable, shorten
 from spr_cli.data import StoredLabels
 from spr_cli.data.inspection import Inspection, Listed
+from spr_cli.reports.summaries import describe_labels
 from spr_cli.reports.summaries.columns import column_facts
 from spr_cli.reports.summaries.layout import table
+from spr_cli.targets.numbers import Numbers
+from spr_cli.targets.tags import Tags
 
 SHOWN_LINES = 30
 
@@ -65,25 +68,30 @@ def _reading(found: Inspection) -> Iterator[str]:
         yield from (f"    {heading}: {names}" for heading, names in column_facts(found.judged or found.features))
     if found.labels:
         labels = found.labels.labels
-        yield f"  {labels.counts.sum():,} labelled rows in {labels.classes:,} class{'es' * (labels.classes != 1)}"
+        yield f"  {labels.counts.sum():,} labelled rows {describe_labels(found.labels, labels.classes)}".rstrip(",")
 
 
 def _classes(given: StoredLabels, everything: bool) -> list[str]:
-    counts = given.labels.counts.tolist()
-    total, order = sum(counts), list(range(len(counts)))
+    target, total = given.target, given.labels.counts.sum()
+    if isinstance(target, Numbers):
+        return [f"  The numbers run from {target[0]} to {target[-1]}."] if total else []
+    names, values, counts = given.names, given.values, given.labels.counts.tolist()
+    if isinstance(target, Tags):
+        names, values, counts = target.sets.names, tuple(target.values), target.counts(given.codes).tolist()
+    order = list(range(len(counts)))
     if len(order) > SHOWN_LINES + 1 and not everything:
         order.sort(key=lambda k: -counts[k])
-    named = any(name != str(value) for name, value in zip(given.names, given.values, strict=True))
+    named = any(name != str(value) for name, value in zip(names, values, strict=True))
     rows = [
         [
-            given.names[k] if everything else shorten(given.names[k], 48),
-            *([shorten(str(given.values[k]))] if named else []),
+            names[k] if everything else shorten(names[k], 48),
+            *([shorten(str(values[k]))] if named else []),
             f"{counts[k]:,}",
             f"{counts[k] / total:.1%}",
         ]
         for k in order
     ]
-    header = ["class", *(["stored"] if named else []), "rows", "share"]
+    header = ["tag" if isinstance(target, Tags) else "class", *(["stored"] if named else []), "rows", "share"]
     return _table(header, rows, 1, everything) if rows else []
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from spr_cli.core.text import printable, shorten
 from spr_cli.data import Dataset
-from spr_cli.reports.select import PER_CLASS, UNCHECKED, how_wrong, span
-from spr_cli.reports.summaries import describe_measured
+from spr_cli.reports.select import PER_CLASS, UNCHECKED, how_wrong, span, worst_tags
+from spr_cli.reports.summaries import describe_labels, describe_measured
 from spr_cli.reports.summaries.columns import column_facts
 from spr_cli.reports.summaries.layout import Summary, percent, table
 from spr_cli.selection.per_file import FileFigures, worst_first
@@ -19,19 +19,23 @@ NAME_WIDTH = 40
 
 
 def summarise(run: SelectionRun) -> Summary:
-    labelled, classes = len(run.dataset.index), len(run.per_class)
+    labelled = len(run.dataset.index)
     level = "" if run.settings.q is None else f" at q = {run.settings.q:g}"
     basis = "not checked" if run.cut.estimated_fsr is None else "an estimate, not checked"
     if run.proof:
         confidence = f"with {100 * run.proof.confidence:.10g}% confidence"
         basis = f"guaranteed {'on average' if run.basis == 'expected' else confidence}"
     kept = f"Kept {run.selected:,} of {labelled:,} labelled rows ({run.selected / labelled:.1%})"
-    tables = (*_worst_classes(run), *_file_lines(run.per_file), *_worst_annotators(run.dataset))
-    return Summary(f"{kept} in {classes:,} classes{level}: {basis}.", _facts(run), [f"  {line}" for line in tables])
+    tables = (*_worst_classes(run), *_worst_tags(run), *_file_lines(run.per_file), *_worst_annotators(run.dataset))
+    return Summary(
+        f"{kept} {describe_labels(run.dataset.given, len(run.per_class))}{level}: {basis}.",
+        _facts(run),
+        [f"  {line}" for line in tables],
+    )
 
 
 def _facts(run: SelectionRun) -> list[tuple[str, str | None]]:
-    undecided = sum(figures.undecided for figures in run.per_class)
+    undecided = int(run.scores.undecided_by_method.sum())
     fsr, noise, level = run.cut.estimated_fsr, run.scores.noise_rate, run.details.get("level_used")
     confusions = ", ".join(
         f"{shorten(pair.label)} -> {shorten(pair.suggested_label)} ({pair.rows:,})"
@@ -72,6 +76,8 @@ def _far_over_q(run: SelectionRun) -> str | None:
 
 def _worst_classes(run: SelectionRun) -> list[str]:
     """Those that keep the smallest share of their rows."""
+    if not run.per_class:
+        return []
     judged = [figures for figures in run.per_class if figures.rows > figures.undecided]
     worst = sorted(judged, key=lambda figures: figures.selected / figures.rows)[:WORST_CLASSES]
     columns = {
@@ -86,6 +92,21 @@ def _worst_classes(run: SelectionRun) -> list[str]:
     }
     shown = {name: cells for place, (name, cells) in enumerate(columns.items()) if not place or set(cells) != {"-"}}
     return table(list(shown), list(zip(*shown.values(), strict=True)))
+
+
+def _worst_tags(run: SelectionRun) -> list[str]:
+    worst = [each for each in worst_tags(run)[:WORST_CLASSES] if each.estimated_missing is not None]
+    lines = [
+        (
+            shorten(each.tag),
+            f"{each.rows:,}",
+            percent(each.selected / each.rows if each.rows else None),
+            f"{each.estimated_missing:,.0f}",
+            f"{each.estimated_extra:,.0f}",
+        )
+        for each in worst
+    ]
+    return table(["Worst tags", "rows", "kept", "est. missing", "est. extra"], lines) if lines else []
 
 
 def _file_lines(files: Sequence[FileFigures]) -> list[str]:

@@ -214,7 +214,7 @@ class _Lister:
             count = _stated_count(data) if len(shape) > 1 else None  # on labels, it may well count the classes
             entry = replace(entry, count=count, class_names=_stated_names(data))
         if (row_type := h5py.check_vlen_dtype(dtype)) not in (None, str, bytes) and len(shape) == 1 and shape[0]:
-            return replace(entry, stored_shape=(shape[0], len(data[0])), dtype=np.dtype(row_type))
+            return replace(entry, stored_shape=(shape[0], len(data[0])), dtype=np.dtype(row_type), layout="lists")
         if members := h5py.check_enum_dtype(dtype):
             return self._enum(entry, members)
         if isinstance(reference := _attribute(data, "categories"), h5py.Reference):  # AnnData before 0.8

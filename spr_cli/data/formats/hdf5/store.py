@@ -17,8 +17,9 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from spr_cli.core.arrays import Floats
+from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.errors import InputError, SprError
+from spr_cli.core.labels import slices
 from spr_cli.core.rows import Rows
 from spr_cli.data.checks import size_limits
 from spr_cli.data.formats.container import BLOCK_BYTES, Entry, FlatStore
@@ -189,6 +190,13 @@ class DatasetStore:
             # With no gap, -1 is left to the rules for labels, by which it may be a class.
             missing = marks and (gaps or fill != -1) and (block == fill).any()
             yield np.where(block == fill, np.array(None), block) if missing else block
+
+    def lists(self, entry: Entry) -> Iterator[tuple[Ints, NDArray[Any]]]:
+        with library_errors(entry.where, self.file):
+            self._check(entry, False)
+            for part in slices(entry.length):
+                cells = self.data[part.start : min(part.stop, entry.length)]
+                yield np.array(list(map(len, cells))), np.concatenate(list(cells))
 
     def _values(self, entry: Entry, gaps: bool) -> Iterator[NDArray[Any]]:
         data = self.data
