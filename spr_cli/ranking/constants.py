@@ -74,8 +74,10 @@ IMPURITY = 4.0  # a softmax has lighter tails than real features: anchors are up
 # Tags and numbers
 FEWEST_ROWS = 30  # fewer cannot agree with their predictions by SIGNIFICANT standard errors
 SLOPE_SPREAD = 1.0  # of the tags' slopes about their mean, which steadies rare tags
-MISSING_PULL = 20.0  # true rows' worth, toward the rate at which all tags are missed
+MISSING_PULL = 50.0  # true rows' worth, toward the rate at which all tags are missed
 EXTRA_PULL = 2.0  # extra rows' worth, toward the rate at which tags as common are added
+CLIPPED = 3.0  # spreads from the median: further values count as so far until the mixture can weigh them
+FINEST = 0.08  # of the tolerance, the least width of a true value's law: a closer fit could change no verdict
 WILD = 6.0  # times the usual scale, at least: narrower errors cannot be told from the true values' own spread
 MOST_WRONG = 0.6  # with more, the fit could follow any few rows and call the rest wrong
 UNFORESEEN = 1e-3  # the weight of heavy tails in a true value's law, so that no chance rounds to 0 or 1

@@ -4,7 +4,7 @@ The true value is logistic about an expected one, with a spread that varies by r
 or that of any other row, or wild. docs/method.md has the reasons.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -14,17 +14,18 @@ from numpy.typing import NDArray
 
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.errors import NothingSelected
-from spr_cli.core.linear.thin import thin_product
+from spr_cli.core.linear.thin import thin_affine
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.groups import Groups
-from spr_cli.ranking.constants import ALPHA, MOST_WRONG, UNFORESEEN, WEAK_NUMBERS, WILD
-from spr_cli.ranking.out_of_fold import STRATA, Design, Linear, Sample
+from spr_cli.ranking.constants import ALPHA, CLIPPED, FINEST, MOST_WRONG, UNFORESEEN, WEAK_NUMBERS, WILD
+from spr_cli.ranking.out_of_fold import STRATA, Blend, Design, Linear, Sample, Trees
 
-MIXTURE_ROWS, ROUNDS = 1 << 13, 30
+MIXTURE_ROWS, ROUNDS = 1 << 13, 25
 REFITS = 3  # at each of two penalties
 QUANTILES = 256
+TREES = {"max_iter": 40, "learning_rate": 0.2}, {"max_iter": 100, "learning_rate": 0.12}  # a trial, and the refit
 DEVIATION = np.pi / np.sqrt(3)  # of the standard logistic law
 
 
@@ -44,100 +45,104 @@ class NumberScores:
 class Scale:
     """The values as the model takes them: about 0, with a spread near 1, and perhaps as logarithms."""
 
-    centre: float
-    unit: float
-    knee: float = 0  # if positive, they are logarithms beyond this size, and linear within it
+    knee: float  # if positive, they are logarithms beyond this size, and linear within it
+    finest: float = 0  # the least spread, in the values' own unit
+    centre: float = 0
+    unit: float = 1
 
     @classmethod
-    def fit(cls, values: Floats, knee: float = 0) -> "Scale":
-        bent = cls(0, 1, knee)(values)
+    def fit(cls, values: Floats, knee: float, tolerance: float) -> "Scale":
+        bent = cls(knee)(values)
         sizes = np.abs(bent - (centre := float(np.median(bent))))
-        return cls(centre, 1.5 * float(np.median(sizes[sizes > 0])), knee)
+        # Otherwise ratings, or a value that half the rows have, would draw the spread to 0.
+        finest = max(float(np.median(np.diff(np.unique(values)))) / 4, FINEST * tolerance)
+        return cls(knee, finest, centre, 1.5 * float(np.median(sizes[sizes > 0])))
 
     def __call__(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
             scaled = ((np.arcsinh(values / self.knee) if self.knee else values) - self.centre) / self.unit
-        return np.clip(scaled, -1e12, 1e12)
+        return np.asarray(scaled.clip(-1e12, 1e12))
 
     def back(self, scaled: Floats) -> Floats:
         bent = scaled * self.unit + self.centre
-        return self.knee * np.sinh(bent.clip(-600, 600)) if self.knee else bent
+        return self.knee * np.sinh(bent.clip(-300, 300)) if self.knee else bent
 
-    def log_slope(self, values: Floats) -> float:
-        """Its mean makes likelihoods on different scales comparable."""
-        return -float(np.log(self.unit) + (np.log(np.hypot(values, self.knee)).mean() if self.knee else 0))
+    def step(self, scaled: Floats) -> Floats:
+        """What 1 stands for at these places."""
+        bent = np.cosh((scaled * self.unit + self.centre).clip(-300, 300)) if self.knee else np.ones_like(scaled)
+        return np.asarray((self.knee or 1) * self.unit * bent)
+
+    def least(self, scaled: Floats) -> Floats:
+        return np.asarray((self.finest / self.step(scaled)).clip(1e-4, 1))
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """The law of a scaled value, given a row's fits: one of the value, and one of the size of its residual."""
+    """The law of a scaled value, given a row's two fits: one of the value, and one of the size of its residual."""
 
-    line: Floats  # the expected value is a line in the first fit, which wrong values flatten
-    widths: Floats  # the log of the spread is linear in `_terms`
-    limits: Floats  # the least and the most of each fit that counts for the spread
-    least: float  # spread
+    scale: Scale
+    line: Floats  # the centre is a line in the first fit, which wrong values flatten
+    widths: Floats  # the log of the width is linear in `_terms`
+    limits: Floats  # the least and the most of each fit that counts for the width
     shares: Floats  # of values that are true, another row's, and wild
-    reach: float  # of the wild ones, which are Cauchy about the expected value
+    reach: float  # of the wild ones, which are Cauchy about the centre
     grid: Floats
     density: Floats  # of all values, on the grid
-    likelihood: float = -np.inf  # the mean of its log
+    likelihood: float = -np.inf  # the mean of its log, in the values' own unit
 
     def _terms(self, fits: Floats) -> Floats:
         value, size = np.moveaxis((fits.clip(*self.limits) - self.limits.mean(0)) / np.ptp(self.limits, axis=0), -1, 0)
         return np.stack([np.ones_like(value), value, value**2, size], axis=-1)
 
-    def law(self, fits: Floats) -> tuple[Floats, Floats]:
-        """The true value's centre and scale."""
-        return self.line[0] + self.line[1] * fits[..., 0], np.maximum(
-            np.exp(self._terms(fits) @ self.widths), self.least
-        )
-
-    def parts(self, values: Floats, centre: Floats, scale: Floats, usual: Floats) -> Floats:
-        """Each source's share times its density."""
-        tail = np.exp(-np.minimum(np.abs(values - centre) / scale, 600))
-        wild = 1 / (np.pi * self.reach * (1 + ((values - centre) / self.reach) ** 2))
-        return np.stack(
-            [self.shares[0] * tail / (scale * (1 + tail) ** 2), self.shares[1] * usual, self.shares[2] * wild]
-        )
+    def law(self, fits: Floats, terms: Floats | None = None) -> tuple[Floats, Floats]:
+        """The centre and the width of the true value's logistic law."""
+        centre, terms = self.line[0] + self.line[1] * fits[..., 0], self._terms(fits) if terms is None else terms
+        return centre, np.maximum(np.exp(terms @ self.widths), self.scale.least(centre))
 
     def usual(self, values: Floats) -> Floats:
-        return np.interp(values, self.grid, self.density, 0, 0)
+        return self.shares[1] * np.interp(values, self.grid, self.density, 0, 0)
 
-    def trust(self, values: Floats, centre: Floats, scale: Floats) -> Floats:
+    def wild(self, off: Floats) -> Floats:
+        return np.asarray(self.shares[2] * self.reach / (np.pi * (self.reach**2 + off**2)))
+
+    def trust(self, values: Floats, centre: Floats, width: Floats) -> Floats:
         """The chance that a value is the true one."""
-        parts = self.parts(values, centre, scale, np.broadcast_to(self.usual(values), centre.shape))
-        return np.asarray(parts[0] / parts.sum(axis=0))
+        true = self.shares[0] * _logistic(values - centre, width)
+        return np.asarray(true / (true + self.usual(values) + self.wild(values - centre)))
 
     @classmethod
-    def fit(cls, values: Floats, fits: Floats) -> "Mixture":
+    def fit(cls, scale: Scale, values: Floats, fits: Floats) -> "Mixture":
         """By EM, with one step of Fisher scoring in each round."""
-        distinct, limits = np.unique(values), np.quantile(fits, [0.01, 0.99], axis=0) + np.array([[-1e-3], [1e-3]])
-        # Ratings, or a value that half the rows have, must not draw the spread to 0.
-        least = max(float(np.median(np.diff(distinct))) / 4 if len(distinct) > 1 else 0, 1e-3)
-        start = max(float(np.median(np.abs(values - fits[:, 0]))), least)
-        points, width = np.quantile(values, (np.arange(QUANTILES) + 0.5) / QUANTILES), max(start / 2, least)
-        grid = np.unique(np.r_[points, points - 3 * width, points + 3 * width, points - 9 * width, points + 9 * width])
-        tails = np.exp(-np.minimum(np.abs(grid[:, None] - points) / width, 600))
-        density = (tails / (1 + tails) ** 2).mean(axis=1) / width
-        widths, shares = np.array([np.log(start), 0, 0, 0]), np.array([0.85, 0.1, 0.05])
-        model = cls(np.array([0.0, 1]), widths, limits, least, shares, WILD * start, grid, density)
-        terms, usual, lines = model._terms(fits), model.usual(values), np.c_[np.ones(len(values)), fits[:, 0]]
+        limits = np.quantile(fits, [0.01, 0.99], axis=0) + np.array([[-1e-3], [1e-3]])
+        start = float(np.median(np.maximum(np.abs(values - fits[:, 0]), scale.least(values))))
+        points = np.quantile(values, (np.arange(QUANTILES) + 0.5) / QUANTILES, method="lower")
+        blur = np.maximum(start / 2, scale.least(points))
+        grid = np.unique(points + np.array([[-9], [-3], [0], [3], [9]]) * blur)
+        density, shares = _logistic(grid[:, None] - points, blur).mean(axis=1), np.array([0.85, 0.1, 0.05])
+        model = cls(scale, np.r_[0.0, 1], np.r_[np.log(start), 0, 0, 0], limits, shares, WILD * start, grid, density)
+        terms, lines = model._terms(fits), np.c_[np.ones(len(values)), fits[:, 0]]
+        usual = model.usual(values) / shares[1]
         for _ in range(ROUNDS):
-            centre, scale = model.law(fits)
-            parts = model.parts(values, centre, scale, usual)
+            centre, width = model.law(fits, terms)
+            off = values - centre
+            parts = np.stack([shares[0] * _logistic(off, width), shares[1] * usual, model.wild(off)])
             true, _, wild = chances = parts / (total := parts.sum(axis=0))
-            pull = np.tanh((off := (values - centre) / scale) / 2)
-            line = model.line + _step(lines / scale[:, None], true / 3, true * pull, np.array([0, 1]) - model.line, 4)
-            free = true * (off * pull - 1) * ((scale > least) | (off * pull > 1))
-            widths = model.widths + _step(terms, 1.43 * true, free, -model.widths * [0, 1, 1, 1], 2).clip(-1, 1)
+            pull = np.tanh(off / width / 2)
+            line = model.line + _step(lines / width[:, None], true / 3, true * pull, np.r_[0, 1] - model.line, 4)
+            wider = off / width * pull - 1
+            wider *= (wider > 0) | (width > scale.least(centre))
+            widths = model.widths + _step(terms, 1.43 * true, true * wider, -model.widths * [0, 1, 1, 1], 2).clip(-1, 1)
             shares = (chances.sum(axis=1) + 1) / (len(values) + 3)
             shares[1:] *= min(1, MOST_WRONG / shares[1:].sum())
             shares[0] = 1 - shares[1:].sum()
-            squares = (values - centre) ** 2
-            reach = model.reach * np.sqrt((wild @ (2 * squares / (model.reach**2 + squares)) + 1) / (wild.sum() + 1))
-            reach, likelihood = max(float(reach), WILD * float(np.median(scale))), float(np.log(total).mean())
-            model = replace(model, line=line, widths=widths, shares=shares, reach=reach, likelihood=likelihood)
-        return model
+            reach = model.reach * np.sqrt((wild @ (2 * off**2 / (model.reach**2 + off**2)) + 1) / (wild.sum() + 1))
+            model = replace(model, line=line, widths=widths, shares=shares, reach=max(reach, WILD * np.median(width)))
+        return replace(model, likelihood=float(np.log(total).mean() - np.log(scale.step(values)).mean()))
+
+
+def _logistic(off: Floats, width: Floats) -> Floats:
+    tail = np.exp(-np.minimum(np.abs(off) / width, 600))
+    return np.asarray(tail / (width * (1 + tail) ** 2))
 
 
 def _step(terms: Floats, weights: Floats, slopes: Floats, to_prior: Floats, precision: float) -> Floats:
@@ -146,69 +151,90 @@ def _step(terms: Floats, weights: Floats, slopes: Floats, to_prior: Floats, prec
 
 
 def _products(block: Floats, targets: Floats) -> Floats:
-    return (targets.reshape(len(block), -1).astype(np.float32).T @ block).astype(np.float64)
+    return np.asarray(targets.reshape(len(block), -1).T @ block, np.float64)
 
 
-@dataclass(frozen=True)
 class _Fitting:
     """Fits are rows by folds by targets, since each fold's model must weigh the rows without its own fold's values."""
 
-    sample: Sample
-    design: Design
-    runner: Runner
+    def __init__(self, sample: Sample, runner: Runner) -> None:
+        self.sample, self.design, self.runner = sample, Design(sample, runner), runner
+        self.few = sample.some(MIXTURE_ROWS)
 
-    def solver(self, target: Floats) -> Callable[[Floats, Floats], Linear]:
-        products = self.runner.total("Fitting", self.design.rows, _products, target := target - target.mean())
-        return self.design.solver(self.design.penalty(products.T, float(target @ target)))
+    def choose_penalty(self, target: Floats) -> None:
+        target = (target - target.mean()).astype(np.float32)
+        products = self.runner.total("Fitting", self.design.rows, _products, target)
+        self.solve = self.design.solver(self.design.penalty(products.T, float(target @ target)))
 
-    def ridge(self, solve: Callable[[Floats, Floats], Linear], targets: Floats) -> tuple[Linear, Floats]:
+    def ridge(self, targets: Floats) -> tuple[Linear, Floats]:
         design, count = self.design, len(self.design.sizes)
-        targets = targets * (self.sample.folds[:, None] != np.arange(count))[:, :, None]
+        targets = (targets * (self.sample.folds[:, None] != np.arange(count))[:, :, None]).astype(np.float32)
         products = self.runner.total("Fitting", design.rows, _products, targets).reshape(count, targets.shape[2], -1)
-        linear = solve(products.transpose(0, 2, 1), targets.sum(axis=0))
-        work = partial(thin_product, matrix=np.concatenate(list(linear.weights), axis=1))
-        return linear, self.runner.gather("Fitting", design.rows, work).reshape(targets.shape) + linear.bias
+        linear = self.solve(products.transpose(0, 2, 1), targets.sum(axis=0, dtype=np.float64))
+        work = partial(thin_affine, matrix=np.concatenate(list(linear.weights), axis=1), bias=linear.bias.ravel())
+        return linear, self.runner.gather("Fitting", design.rows, work).reshape(targets.shape)
 
-    def own(self, fits: Floats) -> Floats:
-        return fits[np.arange(len(fits)), self.sample.folds]
+    def own(self, fits: Floats, rows: Ints) -> Floats:
+        return fits[rows, self.sample.folds[rows]].astype(np.float64)
 
-    def mixture(self, values: Floats, fits: Floats) -> Mixture:
-        some = self.sample.some(MIXTURE_ROWS)
-        return Mixture.fit(values[some], self.own(fits)[some].astype(np.float64))
+    def start(self, scales: list[Scale], values: Floats) -> tuple[Mixture, Floats]:
+        """Least squares on clipped values, on the scale where they are likeliest."""
+        scaled = np.stack([scale(values) for scale in scales], axis=1)
+        self.choose_penalty(scaled[:, 0].clip(-CLIPPED, CLIPPED))
+        both = self.ridge(scaled[:, None].clip(-CLIPPED, CLIPPED))[1]
+        starts = []
+        for k, scale in enumerate(scales):
+            fits = np.stack([both[..., k], 0 * both[..., k]], axis=-1)
+            starts.append((Mixture.fit(scale, scaled[self.few, k], self.own(fits, self.few)), fits))
+        return max(starts, key=lambda start: start[0].likelihood)
 
-    def robust(self, values: Floats, solve: Callable[[Floats, Floats], Linear], fits: Floats) -> tuple[Linear, Mixture]:
-        """Each refit moves the fit by the residuals that it trusts, so the sums of squares serve them all."""
+    def robust(self, values: Floats, mixture: Mixture, fits: Floats) -> tuple[Linear, Mixture, Floats]:
+        """Each refit moves the fit by the residuals that it trusts, so one table of products serves them all."""
         for refit in range(2 * REFITS):
-            mixture = self.mixture(values, fits)
-            centre, scale = mixture.law(fits)
-            off, trust = values[:, None] - centre, mixture.trust(values[:, None], centre, scale)
-            sizes = np.sqrt(np.abs(off) + mixture.least)
-            usual = (trust * sizes).sum(axis=0) / trust.sum(axis=0)
-            targets = np.stack([centre + trust * off / max(mixture.shares[0], 0.7), trust * (sizes - usual)], axis=-1)
-            solve = self.solver(self.own(targets)[:, 0]) if refit == REFITS else solve
-            linear, fits = self.ridge(solve, targets)
-        return linear, self.mixture(values, fits)
+            centre, width = mixture.law(fits)
+            off, trust = values[:, None] - centre, mixture.trust(values[:, None], centre, width)
+            sizes = np.sqrt(np.abs(off))
+            sizes -= (trust * sizes).sum(axis=0) / trust.sum(axis=0)
+            targets = np.stack([centre + trust * off / max(mixture.shares[0], 0.7), trust * sizes], axis=-1)
+            if refit == REFITS:
+                self.choose_penalty(self.own(targets, np.arange(len(values)))[:, 0])
+            linear, fits = self.ridge(targets)
+            mixture = Mixture.fit(mixture.scale, values[self.few], self.own(fits, self.few))
+        return linear, mixture, fits
+
+    def with_trees(self, values: Floats, linear: Linear, mixture: Mixture, fits: Floats) -> tuple[Blend, Mixture]:
+        """Trees fit the clipped values. If that helps, new ones fit the values that the first ones trust."""
+        best = Blend(linear), mixture
+        if not (trial := self.sample.for_trees()):
+            return best
+        some, block = trial
+        folds, values, own = self.sample.folds[some], values[some], self.own(fits, some)
+        few, target, weights = np.searchsorted(some, self.few), values.clip(-CLIPPED, CLIPPED), None
+        for settings in TREES:
+            trees = Trees.grow(block, folds, target, weights, self.runner, max_leaf_nodes=16, **settings)
+            change = np.c_[trees(block, folds) - own[:, 0], np.zeros(len(some))]
+            tried = {share: Mixture.fit(mixture.scale, values[few], (own + share * change)[few]) for share in (0.5, 1)}
+            if tried[share := max(tried, key=lambda k: tried[k].likelihood)].likelihood <= best[1].likelihood:
+                break
+            best, every = (Blend(linear, ((0, share, trees),)), tried[share]), trees.every(block)
+            law = tried[1].law(np.stack([every, np.zeros_like(every)], axis=-1))
+            target, weights = values, tried[1].trust(values[:, None], *law)
+        return best
 
 
-def _fit(sample: Sample, values: Floats, runner: Runner) -> tuple[Linear, Scale, Mixture]:
+def _fit(sample: Sample, values: Floats, tolerance: float, runner: Runner) -> tuple[Blend, Mixture]:
     if np.ptp(values) == 0:
         sample.require_agreement(np.zeros(1))
-    fitting, scales = _Fitting(sample, Design(sample, runner), runner), [Scale.fit(values)]
+    fitting, knees = _Fitting(sample, runner), [0.0]
     if np.mean(values >= 0) > 0.9 and (values > 0).any():
-        scales.append(Scale.fit(values, float(np.quantile(values[values > 0], 0.05))))
-    scaled = np.stack([scale(values) for scale in scales], axis=1)
-    clipped = scaled.clip(-3, 3)
-    fits = fitting.ridge(solve := fitting.solver(clipped[:, 0]), clipped[:, None])[1]
-    starts = [np.stack([fits[..., k], 0 * fits[..., k]], axis=-1) for k in range(len(scales))]
-    some = values[sample.some(MIXTURE_ROWS)]
-    best = max(
-        range(len(scales)),
-        key=lambda k: fitting.mixture(scaled[:, k], starts[k]).likelihood + scales[k].log_slope(some),
-    )
-    first = fitting.own(fits)[:, best]
-    sample.require_agreement((first - first.mean()) * (clipped[:, best] - clipped[:, best].mean()))
-    linear, mixture = fitting.robust(scaled[:, best], solve, starts[best])
-    return linear, scales[best], mixture
+        knees.append(max(float(np.quantile(values[values > 0], 0.05)), tolerance))
+    mixture, fits = fitting.start([Scale.fit(values, knee, tolerance) for knee in knees], values)
+    values = mixture.scale(values)
+    predict, mixture = fitting.with_trees(values, *fitting.robust(values, mixture, fits))
+    fit = runner.gather("Fitting", sample.rows, predict, sample.folds, width=2 * predict.width)[:, 0]
+    fit, values = fit.clip(-CLIPPED, CLIPPED), values.clip(-CLIPPED, CLIPPED)
+    sample.require_agreement((fit - fit.mean()) * (values - values.mean()))
+    return predict, mixture
 
 
 def within(low: Floats, high: Floats) -> Floats:
@@ -219,18 +245,18 @@ def within(low: Floats, high: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class _Judge:
-    predict: Callable[[Floats, Ints], Floats]
-    scale: Scale
+    predict: Blend
     mixture: Mixture
     tolerance: float
     alpha: float
 
     def __call__(self, block: Floats, folds: Ints, values: Floats) -> NDArray[Any]:
+        scale = self.mixture.scale
         centre, width = self.mixture.law(self.predict(block, folds).astype(np.float64))
-        low, high = ((self.scale(values + step) - centre) / width for step in (-self.tolerance, self.tolerance))
-        sure = self.mixture.trust(self.scale(values), centre, width) * (1 - self.alpha)
-        spread = (self.scale.back(centre + DEVIATION * width) - self.scale.back(centre - DEVIATION * width)) / 2
-        return np.stack([sure + (1 - sure) * within(low, high), self.scale.back(centre), spread], axis=1)
+        low, high = ((scale(values + step) - centre) / width for step in (-self.tolerance, self.tolerance))
+        sure = self.mixture.trust(scale(values), centre, width) * (1 - self.alpha)
+        spread = (scale.back(centre + DEVIATION * width) - scale.back(centre - DEVIATION * width)) / 2
+        return np.stack([sure + (1 - sure) * within(low, high), scale.back(centre), spread], axis=1)
 
 
 def score_numbers(
@@ -247,13 +273,13 @@ def score_numbers(
     edges = np.quantile(values[:: len(values) // MIXTURE_ROWS + 1], np.arange(1, STRATA) / STRATA, method="lower")
     try:
         sample = Sample.draw(rows, np.searchsorted(edges, values), rng, runner, groups)
-        predict, scale, mixture = _fit(sample, values[sample.index], runner)
+        predict, mixture = _fit(sample, values[sample.index], tolerance, runner)
     except NothingSelected as error:
         blank = np.full(len(values), np.nan)
         return NumberScores(blank, blank, blank, error.message)
-    placed, some = sample.placed(_Judge(predict, scale, mixture, tolerance, alpha)), sample.index
+    placed, some = sample.placed(_Judge(predict, mixture, tolerance, alpha)), sample.index
     del sample  # the pass needs its memory
-    p_clean, expected, spread = runner.gather("Judging", *placed, values).T
+    p_clean, expected, spread = runner.gather("Judging", *placed, values, width=2 * predict.width).T
     usual = float(np.median(spread[some]))
     text = (
         "The features are weak: they predict a value to about ±{spread:.3g}, so an error of {tolerance:g} does not "
@@ -262,5 +288,6 @@ def score_numbers(
     warnings = (Message("weak_features", text, spread=usual, tolerance=tolerance),) * bool(
         usual > WEAK_NUMBERS * tolerance
     )
-    details = {"sample_rows": len(some), "alpha": alpha, "logarithms": bool(scale.knee), "usual_spread": usual}
+    details = {"sample_rows": len(some), "alpha": alpha, "logarithms": bool(mixture.scale.knee), "usual_spread": usual}
+    details["share_of_trees"] = sum(share for _, share, _ in predict.trees)
     return NumberScores(p_clean, expected, spread, None, warnings, details)

@@ -26,6 +26,8 @@ STRATA = 16  # loose copies are known by sharing a label, so labels are cut into
 LANDMARKS = 64, 768  # fewer are not worth their cost
 LANDMARK_TERMS = 2e10  # the multiplications that they may add to a pass
 WIDEST = 1024  # with more columns, a linear fit has freedom enough
+FEW_COLUMNS = 32  # with more, trees seldom beat a ridge fit, unless the rows are a mixed table
+TREE_ROWS, TREE_FOLDS = 1 << 15, 5
 PENALTIES = np.geomspace(1e-3, 1e4, 29)  # for columns whose variances add up to about 1
 
 
@@ -61,6 +63,12 @@ class Sample:
     def some(self, size: int) -> Ints:
         """Places of at most so many rows, from all through the sample."""
         return np.sort(np.random.default_rng(0).permutation(len(self.index))[:size])
+
+    def for_trees(self) -> tuple[Ints, Floats] | None:
+        """Places of some rows, and those rows, if boosted trees are worth a trial."""
+        if self.rows.shape[1] > FEW_COLUMNS:
+            return None
+        return (some := self.some(TREE_ROWS)), take(self.rows, some)
 
     def require_agreement(self, terms: Floats) -> None:
         """Each row's term has a mean of 0 or less if the features say nothing of the labels."""
@@ -195,3 +203,64 @@ class Design:
             return Linear(self.landmarks, weights, bias.astype(np.float32))
 
         return solve
+
+
+@dataclass(frozen=True)
+class Trees:
+    """Boosted trees for one target. They are slow to grow, so folds share them in pairs where there are ten."""
+
+    models: tuple[Any, ...]
+
+    @classmethod
+    def grow(
+        cls, block: Floats, folds: Ints, target: Floats, weights: Floats | None, runner: Runner, **settings: Any
+    ) -> "Trees":
+        """The weights are rows by models."""
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
+        count = min(int(folds.max()) + 1, TREE_FOLDS)
+
+        def grown(fold: int) -> Any:
+            rest, model = folds % count != fold, HistGradientBoostingRegressor(early_stopping=False, **settings)
+            with _one_thread():
+                return model.fit(block[rest], target[rest], None if weights is None else weights[rest, fold])
+
+        return cls(tuple(runner.map(grown, range(count))))
+
+    def every(self, block: Floats) -> Floats:
+        """Rows by models."""
+        with _one_thread():
+            return np.stack([model.predict(block) for model in self.models], axis=1)
+
+    def __call__(self, block: Floats, folds: Ints) -> Floats:
+        found = np.empty(len(block), np.float32)
+        with _one_thread():
+            for fold, model in enumerate(self.models):
+                if len(rows := np.flatnonzero(folds % len(self.models) == fold)):
+                    found[rows] = model.predict(block[rows])
+        return found
+
+
+def _one_thread() -> Any:
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "openmp")
+
+
+@dataclass(frozen=True)
+class Blend:
+    """The linear maps, with a share of trees for some targets."""
+
+    linear: Linear
+    trees: tuple[tuple[int, float, Trees], ...] = ()  # the target, and their share of it
+
+    @property
+    def width(self) -> int:
+        """The columns that the landmarks add to a row."""
+        return len(self.linear.landmarks.points) if self.linear.landmarks else 0
+
+    def __call__(self, block: Floats, folds: Ints) -> Floats:
+        found = self.linear(block, folds)
+        for target, share, trees in self.trees:
+            found[:, target] += share * (trees(block, folds) - found[:, target])
+        return found

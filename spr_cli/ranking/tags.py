@@ -19,15 +19,18 @@ from spr_cli.core.rows import Rows, take
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.core.tags import TagSets
 from spr_cli.neighbours.groups import Groups
-from spr_cli.ranking.constants import ALPHA, EXTRA_PULL, MISSING_PULL, SLOPE_SPREAD, WEAK_TAGS
-from spr_cli.ranking.out_of_fold import STRATA, Design, Linear, Sample
+from spr_cli.ranking.constants import ALPHA, EXTRA_PULL, FAIR_SHARE, MISSING_PULL, SLOPE_SPREAD, WEAK_TAGS
+from spr_cli.ranking.out_of_fold import STRATA, Blend, Design, Linear, Sample, Trees
 
 FAULTS = 3  # kept for each row
-BINS, REACH = 96, 4.8  # of asinh(score), where a score's variance is 1
+BINS, LOWEST, HIGHEST = 128, -5, 13  # of the scores, whose variance is near 1
 ROUNDS = 60
 SIZES = 12  # larger sets count as this size
 SIZED_VALUES = 1 << 21
-SUREST = 30.0  # log-odds
+SUREST = 25.0  # log-odds
+STEEPEST = 6.0  # the most that a slope is pulled toward, since that of a flawless tag would grow for ever
+TREE_TAGS, TRIAL_TAGS = 12, 3  # each needs its own trees, so only the commonest get them, if one of the first gains
+TREES = {"max_iter": 40, "learning_rate": 0.2, "max_leaf_nodes": 8}
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class TagNoise:
             steps = np.array([bb * da - ab * db, aa * db - ab * da]) / (aa * bb - ab**2)
             steps /= np.maximum(np.abs(steps).max(axis=0), 1)
             slope, bias = np.maximum(slope + steps[0], 0), np.clip(bias + steps[1], -SUREST, SUREST)
-            usual = float(np.average(slope, weights=1 - SLOPE_SPREAD**-2 / aa + 1e-9))
+            usual = min(float(np.average(slope, weights=1 - SLOPE_SPREAD**-2 / aa + 1e-9)), STEEPEST)
             missed = (lost + MISSING_PULL * (lost.sum() + 1) / (true.sum() + 10)) / (true + MISSING_PULL)
             untrue = np.maximum(total - true, 1)
             parts *= ((parts / parts.sum(axis=0)) @ extra + 0.5)[:, None] / (parts @ untrue)[:, None]
@@ -100,46 +103,76 @@ def _products(sets: TagSets, count: int, block: Floats, folds: Ints, codes: Ints
     return sums
 
 
-def _fit_scores(sample: Sample, sets: TagSets, codes: Ints, runner: Runner) -> Linear:
-    """Ridge scores of all tags at once, each with a mean of 0 and a variance near 1."""
-    design, tags = Design(sample, runner), len(sets.names)
-    work = partial(_products, sets, len(design.sizes))
-    sums = runner.with_table(4096).total("Fitting", design.rows, work, sample.folds, codes, width=2 * tags)
-    whole = sums.sum(axis=0, dtype=np.float64)
-    counts = whole[-1]
-    penalty = design.penalty(whole[:-1] - np.outer(design.mean, counts), float(counts @ (1 - counts / len(codes))))
-    weights = design.solver(penalty)(whole[:-1] - sums[:, :-1], counts - sums[:, -1]).weights
-    scaled = weights.mean(axis=0) / np.where(design.scale, design.scale, 1)[:, None]
-    weights /= np.sqrt(np.vecdot(scaled.T, scaled.T @ design.gram).clip(0) / len(codes)) + 1e-12
-    # With no intercept, since a rare tag's would show which folds hold it.
-    return Linear(design.landmarks, weights, (-design.mean @ weights).astype(np.float32))
+@dataclass(frozen=True)
+class _Scorer:
+    """Scores with a mean of 0 and a variance near 1. Their tails are bent in, where log-odds grow slowly."""
+
+    predict: Blend
+    mean: Floats
+    factor: Floats
+
+    @classmethod
+    def fit(cls, sample: Sample, sets: TagSets, codes: Ints, runner: Runner) -> "_Scorer":
+        design, tags = Design(sample, runner), len(sets.names)
+        work = partial(_products, sets, len(design.sizes))
+        sums = runner.with_table(4096).total("Fitting", design.rows, work, sample.folds, codes, width=2 * tags)
+        whole = sums.sum(axis=0)
+        shares = (counts := whole[-1].astype(np.float64)) / len(codes)
+        penalty = design.penalty(whole[:-1] - np.outer(design.mean, counts), float(counts @ (1 - shares)))
+        weights = design.solver(penalty)(whole[:-1] - sums[:, :-1], counts - sums[:, -1]).weights
+        scaled = weights.mean(axis=0).T / np.where(design.scale, design.scale, 1)
+        spread = np.sqrt(np.vecdot(scaled, scaled @ design.gram).clip(0) / len(codes))
+        # All folds get one intercept, since a rare tag's own would show which folds hold it.
+        linear, blended = Linear(design.landmarks, weights, np.float32(shares - design.mean @ weights)), []
+        if trial := sample.for_trees():
+            (some, block), folds = trial, sample.folds[trial[0]]
+            (places, members), common = sets.entries(codes[some]), np.argsort(-counts)[:TREE_TAGS]
+            fits = replace(linear, weights=weights[:, :, common], bias=linear.bias[:, common])(block, folds)
+            for tag, fit in zip(common.tolist(), fits.T, strict=True):
+                given = np.bincount(places[members == tag], minlength=len(some))
+                change = (trees := Trees.grow(block, folds, given, None, runner, **TREES))(block, folds) - fit
+                if (share := min(round(4 * float(change @ (given - fit) / (change @ change + 1e-9))) / 4, 1)) > 0.25:
+                    blended.append((tag, share, trees))
+                    spread[tag] = (fit + share * change).std()
+                if not blended and tag in common[TRIAL_TAGS - 1 :]:
+                    break
+        return cls(Blend(linear, tuple(blended)), np.float32(shares), np.float32(1 / (spread + 1e-7)))
+
+    def __call__(self, block: Floats, folds: Ints) -> Floats:
+        scores = self.predict(block, folds)
+        scores -= self.mean
+        scores *= self.factor
+        bend = np.square(scores) * 0.25
+        bend += 1
+        scores /= np.sqrt(np.sqrt(bend, out=bend), out=bend)
+        return scores
 
 
-def _binned(scorer: Linear, sets: TagSets, shares: Floats, block: Floats, folds: Ints, codes: Ints) -> tuple[Any, ...]:
+def _binned(scorer: _Scorer, sets: TagSets, block: Floats, folds: Ints, codes: Ints) -> tuple[Floats, Floats]:
     """Each bin's sum of scores, rows, and rows with the tag; and how well each row's tags agree with its scores."""
-    scores, own = scorer(block, folds), sets.entries(codes)
-    bins = ((np.arcsinh(scores) + REACH) * (BINS / (2 * REACH))).clip(0, BINS - 1).astype(np.intp)
-    bins += BINS * np.arange(len(shares))
-    count = partial(np.bincount, minlength=BINS * len(shares))
+    scores, own, tags = scorer(block, folds), sets.entries(codes), len(sets.names)
+    bins = ((scores - LOWEST) * (BINS / (HIGHEST - LOWEST))).clip(0, BINS - 1).astype(np.intp)
+    bins += BINS * np.arange(tags)
+    count = partial(np.bincount, minlength=BINS * tags)
     sums = np.array([count(bins.ravel(), scores.ravel()), count(bins.ravel()), count(bins[own])])
-    return sums, np.bincount(own[0], scores[own], len(block)) - scores @ shares
+    return sums, np.bincount(own[0], scores[own], len(block)) - scores @ scorer.mean
 
 
 def _size_odds(p: Floats, noise: TagNoise, sizes: Ints) -> Floats:
-    """The log of how much commoner sets of each size are than independent tags would make them."""
+    """How many times rarer the sets of each size are than independent tags would make them."""
     rng, seen = np.random.default_rng(0), noise.added + (1 - noise.missed - noise.added) * p
     drawn = np.concatenate([(rng.random(p.shape, np.float32) < seen).sum(axis=1) for _ in range(4)])
     found, expected = (np.bincount(np.minimum(each, SIZES), minlength=SIZES + 1) for each in (sizes, drawn))
-    return np.log((found + 5) / (expected / 4 + 5))
+    return ((expected / 4 + 5) / (found + 5)).clip(0.25, 4).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class _Judge:
-    scorer: Linear
+    scorer: _Scorer
     noise: TagNoise
     size_odds: Floats
     sets: TagSets
-    alpha: float
+    allowance: float  # for errors on hard rows, which no rate can show
 
     def logits(self, block: Floats, folds: Ints) -> Floats:
         logits = self.scorer(block, folds)
@@ -150,19 +183,14 @@ class _Judge:
     def __call__(self, block: Floats, folds: Ints, codes: Ints) -> tuple[NDArray[Any], Floats]:
         """A record for each row, and each tag's sum of missing and of extra chances."""
         noise, own = self.noise, self.sets.entries(codes)
-        # The odds against each tag's being as it was given: by the features alone, and then knowing the labeller.
-        against = np.exp(self.logits(block, folds))
-        against[own] = 1 / against[own]
-        wrong = against * (noise.missed / (1 - noise.added))
-        wrong[own] = against[own] * (noise.added / (1 - noise.missed))[own[1]]
-        drawn = np.log1p(against).sum(axis=1, dtype=np.float64)
-        sizes = np.minimum(np.bincount(own[0], minlength=len(block)), SIZES)
-        drawn = np.log1p(np.expm1(np.minimum(drawn, 600)) * np.exp(-self.size_odds[sizes]))
-        found = np.empty(len(block), _record(len(noise.slope)))
-        found["p_clean"] = np.exp(
-            -(1 - self.alpha) * np.log1p(wrong).sum(axis=1, dtype=np.float64) - self.alpha * drawn
-        )
-        faults = -np.expm1(-(1 - self.alpha) * np.log1p(wrong) - self.alpha * np.log1p(against))
+        logits, sizes = self.logits(block, folds), np.minimum(np.bincount(own[0], minlength=len(block)), SIZES)
+        odds = np.exp(logits) * (noise.missed / (1 - noise.added) + self.allowance)  # of each tag's being wrong
+        odds[own] = np.exp(-logits[own]) * (noise.added / (1 - noise.missed) + self.allowance)[own[1]]
+        odds *= self.size_odds[sizes][:, None]
+        found, total = np.empty(len(block), _record(len(noise.slope))), odds.sum(axis=1, dtype=np.float64)
+        faults = np.divide(odds, ones := odds + 1, out=odds)
+        # Adding 1 rounds tiny odds away, and `log1p` is ten times slower.
+        found["p_clean"] = np.exp(-np.where(total < 1e-3, total, np.log(ones, out=ones).sum(axis=1)))
         extra = np.bincount(own[1], faults[own], len(noise.slope))
         sums, every = np.array([faults.sum(axis=0) - extra, extra]), np.arange(len(block))
         for place in range(found["tags"].shape[1]):
@@ -200,7 +228,7 @@ def score_tags(
         return replace(scores, refusal=error.message)
     placed, start, details = sample.placed(judge), 0, {"sample_rows": len(sample.index), "alpha": alpha}
     del sample  # the pass needs its memory
-    for part, more in runner.scan("Judging", *placed, codes, width=4 * tags):
+    for part, more in runner.scan("Judging", *placed, codes, width=4 * tags + 2 * judge.scorer.predict.width):
         found[start : (start := start + len(part))] = part
         sums += more
     text = (
@@ -213,17 +241,21 @@ def score_tags(
 
 def _fit(sample: Sample, sets: TagSets, codes: Ints, runner: Runner, alpha: float) -> tuple[_Judge, float]:
     tags = len(sets.names)
-    if not len(members := sets.entries(codes)[1]):
+    if not len(sets.entries(codes)[1]):
         sample.require_agreement(np.zeros(1))
-    scorer, sums, terms = _fit_scores(sample, sets, codes, runner), np.zeros((3, tags * BINS)), []
-    work = partial(_binned, scorer, sets, (np.bincount(members, minlength=tags) / len(codes)).astype(np.float32))
-    for more, agreement in runner.scan("Fitting", sample.rows, work, sample.folds, codes, width=4 * tags):
+    scorer, sums, terms = _Scorer.fit(sample, sets, codes, runner), np.zeros((3, tags * BINS)), []
+    work = partial(_binned, scorer, sets)
+    width = 6 * tags + 2 * scorer.predict.width
+    for more, agreement in runner.scan("Fitting", sample.rows, work, sample.folds, codes, width=width):
         sums += more
         terms.append(agreement)
     sample.require_agreement(np.concatenate(terms))
     totals, rows, given = sums.reshape(3, tags, BINS)
     noise, explained = TagNoise.fit(totals / np.maximum(rows, 1), rows, given)
-    judge = _Judge(scorer, noise, np.zeros(SIZES + 1), sets, alpha)
+    # As with classes, a label counts by how far it stands above chance: that of two rows' having the same set.
+    chance = (float((counts := np.bincount(codes)) @ (counts - 1)) + 1) / len(codes) ** 2
+    allowance = alpha * min(chance / (1 - chance) * (1 - FAIR_SHARE) / FAIR_SHARE, 1)
+    judge = _Judge(scorer, noise, np.ones(SIZES + 1), sets, allowance)
     some = sample.some(SIZED_VALUES // max(tags, sample.rows.shape[1]))
     p = _sigmoid(judge.logits(take(sample.rows, some), sample.folds[some]))
     return replace(judge, size_odds=_size_odds(p, noise, np.diff(sets.starts)[codes[some]])), explained
