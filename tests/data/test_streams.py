@@ -264,7 +264,7 @@ def test_labels_in_memory(make, labels):
     [
         ("x.npy", Y, "is a path"),
         (X, Y[1:], "119 labels"),
-        (X, [[0], [0, 1]] * 60, "multi-label"),
+        (X, [[0], [0, 0]] * 60, "multi-label"),
         (pd.DataFrame(X).assign(name="a"), Y, "not a number"),
         (X, None, "not an array"),
     ],

@@ -160,3 +160,15 @@ def test_inspect_lists_the_tags():
     assert "with 6 tags" in text
     assert "hot dog" in text
     assert "Nothing looks suspect" in text
+
+
+def test_a_column_made_from_the_labels_is_left_out(data):
+    if "tolerance" in data.options:
+        leaks = {"log_price": np.log(data.labels + 100), "band": np.round(data.labels / 4)}
+    else:
+        leaks = {"has_cat": ["cat" in each for each in data.labels], "summary": list(map("+".join, data.labels))}
+    frame = pd.DataFrame(data.features[:, :20].round(3)).set_axis(list("abcdefghijklmnopqrsu"), axis=1).add_prefix("m_")
+    fair = spr_cli.inspect(frame.assign(label=data.labels), **data.options).suspect
+    found = spr_cli.inspect(frame.assign(label=data.labels, **leaks), **data.options).suspect
+    assert not any("repeat" in each for each in fair)
+    assert any("columns {!r}, {!r} repeat the label".format(*leaks) in each for each in found)

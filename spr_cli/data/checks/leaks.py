@@ -17,8 +17,10 @@ from spr_cli.core.labels import Labels, slices
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, encoding_of, subset, take
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.data.checks.open_leaks import repeating
 from spr_cli.data.checks.refuted import MOST_SCORES, refuted
 from spr_cli.data.dataset import Dataset
+from spr_cli.targets.target import CLASSES
 
 if TYPE_CHECKING:
     from spr_cli.data.encoders.columns import Column
@@ -80,24 +82,18 @@ class Blanked:
 def without_leaks(dataset: Dataset, runner: Runner, names: Sequence[str] = ()) -> Dataset:
     """The data set without the columns that give its labels away, and with a warning that names them."""
     rows, labels = subset(dataset.stored_features, dataset.index), dataset.labels  # a NaN is for others to refuse
-    if rows.shape[0] < FEWEST_ROWS or labels.classes < 2:
+    if rows.shape[0] < FEWEST_ROWS or len(dataset.given.names) < 2:
         return dataset
     sources, names = np.arange(rows.shape[1]), names or dataset.columns
     names = names if len(names) == rows.shape[1] else ()
     if encoding := encoding_of(rows):
         sources, names = encoding.sources, [column.name for column in encoding.used]
-    rows, made_of = _with_implied(rows, labels, sources, runner)
-    columns, near, witnesses = _suspects(rows, labels)
-    if len(columns):
-        block, codes = _sample(rows, labels, GLANCE_ROWS, columns, runner)
-        exact = _exact_faults(block, codes, labels.counts, GLANCE_EXCEPTIONS) != FAIR
-        columns = columns[exact | near[columns] | (_scatter(block, codes) <= NEAR)]
-    if not len(columns):
-        return dataset
-    columns = np.union1d(columns, witnesses)
-    block, codes = _sample(rows, labels, max(SAMPLE_ROWS // labels.classes, CLASS_ROWS), columns, runner)
-    faults = _exact_faults(block, codes, labels.counts, EXCEPTIONS)
-    faults[faults == FAIR] = VOUCHES * _vouching(block[:, faults == FAIR], codes)
+    if dataset.target is CLASSES:
+        rows, made_of = _with_implied(rows, labels, sources, runner)
+        columns, faults = _faults(rows, labels, runner)
+    else:
+        made_of, columns = sources, repeating(rows, dataset.stored_labels[dataset.index], dataset.target)
+        faults = np.full(len(columns), REPEATS)
     # A table's column goes whole: the rest of its dummies would give away the one that was left out.
     columns, first = np.unique(made_of[columns[faults != FAIR]], return_index=True)
     if not len(faults := faults[faults != FAIR][first]):
@@ -105,6 +101,22 @@ def without_leaks(dataset: Dataset, runner: Runner, names: Sequence[str] = ()) -
     warnings = [_warning(columns[faults == fault], names, fault) for fault in FAULTS if fault in faults]
     blanked = Blanked(dataset.rows, np.flatnonzero(np.isin(sources, columns)), _mention(columns, names))
     return replace(dataset, rows=blanked, warnings=(*dataset.warnings, *warnings))
+
+
+def _faults(rows: Rows, labels: Labels, runner: Runner) -> tuple[Ints, Ints]:
+    """The columns that were worth a close look, and what that showed."""
+    columns, near, witnesses = _suspects(rows, labels)
+    if len(columns):
+        block, codes = _sample(rows, labels, GLANCE_ROWS, columns, runner)
+        exact = _exact_faults(block, codes, labels.counts, GLANCE_EXCEPTIONS) != FAIR
+        columns = columns[exact | near[columns] | (_scatter(block, codes) <= NEAR)]
+    if not len(columns):
+        return columns, columns
+    columns = np.union1d(columns, witnesses)
+    block, codes = _sample(rows, labels, max(SAMPLE_ROWS // labels.classes, CLASS_ROWS), columns, runner)
+    faults = _exact_faults(block, codes, labels.counts, EXCEPTIONS)
+    faults[faults == FAIR] = VOUCHES * _vouching(block[:, faults == FAIR], codes)
+    return columns, faults
 
 
 @dataclass(frozen=True)
