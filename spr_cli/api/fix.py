@@ -127,8 +127,7 @@ def fix(
     sitting = Sitting(history, write, partial(read_shown, show, dataset, warn=call.warn))
     sitting.copy_in(others)
     more: dict[str, Any] = {"groups": inputs.groups(call, dataset), "probs": inputs.probabilities(call, dataset)}
-    call.muted = ("lost_classes", "worse_files")  # these are about a list of the given labels
-    ranked = run_select(dataset, select_settings(call.options), call, reference=reference, **more)
+    ranked = run_select(dataset, select_settings(call.options), call, reference=reference, listing=False, **more)
     if ranked.scores.chances is None:
         text = "The method could not rank the rows, so only the answers teach. {reason}"
         call.warn(Message("not_ranked", text, reason=ranked.cut.refusal))

@@ -1,6 +1,5 @@
 """What every run is given beside its data."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,14 +16,12 @@ class RunContext:
     seed: int = 0
     warnings: list[Message] = field(default_factory=list)
 
-    muted: Collection[str] = ()  # kinds of warning that are beside the point of this run
-
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
 
     def warn(self, *messages: Message | None) -> None:
         for message in messages:
-            if message and message not in self.warnings and message.kind not in self.muted:
+            if message and message not in self.warnings:
                 self.warnings.append(message)
                 self.show(message)
 

@@ -10,7 +10,7 @@ from spr_cli.published import knockoffs as published
 from spr_cli.published.authors import AuthorsSettings, run_authors
 from spr_cli.published.knockoffs import Statistics
 from spr_cli.selection.methods import Method
-from spr_cli.selection.select import SelectionRun, finish, warn_if_slow
+from spr_cli.selection.select import SelectionRun, warn_if_slow, with_warnings
 from spr_cli.selection.settings import SelectSettings
 
 
@@ -41,6 +41,9 @@ def run_knockoffs(
         found = run_authors(rows, labels, context.rng(), context.runner, probs=chances)
     else:
         found = published.run_knockoffs(rows, labels, method.settings, context.rng(), context.runner, probs=chances)
-    run = finish(dataset, SelectSettings(method), found.decision, context, truth)
+    context.warn(*found.decision.scores.warnings, *found.decision.cut.warnings)
+    run = with_warnings(
+        SelectionRun(dataset, SelectSettings(method), *found.decision, None, context.seed, truth, ()), context
+    )
     level = method.settings.level_for(dataset.labels.classes)
     return KnockoffsRun(**vars(run), statistics=found.statistics, thresholds=found.thresholds, level=level)

@@ -58,7 +58,7 @@ def run_review(
         answers = UserAnswers.read(verified, trusted, dataset, context)
         hidden = answers.checked.sample.rows if answers.checked else hidden
         answered = np.union1d(answers.answered.rows, hidden)
-    run = run_select(dataset, settings, context, trusted=trusted, hidden=dataset.index[hidden], **more)
+    run = run_select(dataset, settings, context, trusted=trusted, hidden=dataset.index[hidden], listing=False, **more)
     if run.scores.p_clean is None or run.suggested is None or run.scores.undecided.all():
         text = (
             "The rows cannot be ranked, so there is no queue. {reason} spr audit draw gives a random sample to check."

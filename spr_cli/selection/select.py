@@ -18,13 +18,13 @@ from spr_cli.core.messages import Message, joined
 from spr_cli.data.dataset import Dataset
 from spr_cli.data.probabilities import Probabilities
 from spr_cli.ranking.consensus.selection import select_consensus
-from spr_cli.ranking.decision import Cut, Decision, Scores
+from spr_cli.ranking.decision import Cut, Scores
 from spr_cli.selection.methods import FEWEST_CLEAN_ROWS, Method, lost_classes
 from spr_cli.selection.per_file import FileFigures, file_figures, worse_files
 from spr_cli.selection.reference import LOSABLE_ROWS, judge_by
 from spr_cli.selection.select_rows import row_groups, with_outliers, without_outliers
 from spr_cli.selection.settings import SelectSettings
-from spr_cli.selection.targets import Hints, TagFigures, TagHints, judge_target
+from spr_cli.selection.targets import Hints, TagFigures, TagHints, judge_target, lost_tags
 from spr_cli.selection.votes import ConsensusDataset
 from spr_cli.targets.target import CLASSES
 from spr_cli.tuning.measures import Measured, measure
@@ -263,10 +263,11 @@ def run_select(
     reference: Dataset | None = None,
     probs: Probabilities | None = None,
     hidden: Ints | None = None,
+    listing: bool = True,
 ) -> SelectionRun:
     """The method ranks the rows. Answers teach that ranking, and those of `verified` also say where to cut it.
 
-    No answer for the `hidden` stored rows is used.
+    No answer for the `hidden` stored rows is used. Without `listing`, only the ranking is wanted.
     """
     whole, outliers = dataset, None
     if settings.drop_outliers:
@@ -284,7 +285,6 @@ def run_select(
         per_class = bool(settings.guarantee and settings.guarantee.per_class)
         answers = UserAnswers.read(verified, trusted, dataset, context, hidden, per_class)
     warn_if_slow(dataset, settings.method, context)
-    losable_rows = LOSABLE_ROWS if reference else FEWEST_CLEAN_ROWS
     if isinstance(dataset, ConsensusDataset):  # any groups, probabilities or reference have had their say in it
         decision = select_consensus(dataset.consensus, dataset.labels, method.settings, outliers)
     elif dataset.target is not CLASSES:
@@ -305,31 +305,21 @@ def run_select(
             doubt = np.full(len(outliers), np.nan)
             doubt[~outliers] = figures.doubt
             figures = replace(figures, doubt=doubt)
-    run = replace(finish(whole, settings, decision, context, truth, losable_rows, proof, figures), hints=hints)
-    if not answers:
-        return run
-    return replace(
-        run, answered=np.searchsorted(whole.index, dataset.index[answers.answered.rows]), answers=answers.truth
-    )
+    run = SelectionRun(whole, settings, *decision, proof, context.seed, truth, (), figures, hints=hints)
+    if answers:
+        answered = np.searchsorted(whole.index, dataset.index[answers.answered.rows])
+        run = replace(run, answered=answered, answers=answers.truth)
+    context.warn(*run.scores.warnings, *run.cut.warnings)
+    return with_warnings(run, context, LOSABLE_ROWS if reference else FEWEST_CLEAN_ROWS) if listing else run
 
 
-def finish(
-    dataset: Dataset,
-    settings: SelectSettings,
-    decision: Decision,
-    context: RunContext,
-    truth: Ints | None,
-    losable_rows: int = FEWEST_CLEAN_ROWS,
-    proof: Proof | None = None,
-    figures: Figures | None = None,
-) -> SelectionRun:
-    scores, cut = decision
-    intervals = figures.class_intervals if figures else None
-    context.warn(*scores.warnings, *cut.warnings)
-    if dataset.target is CLASSES:
-        context.warn(*lost_classes(scores, cut, dataset.labels, losable_rows, intervals))
-    context.warn(worse_files(file_figures(dataset, scores, cut)))
-    return SelectionRun(dataset, settings, scores, cut, proof, context.seed, truth, tuple(context.warnings), figures)
+def with_warnings(run: SelectionRun, context: RunContext, losable_rows: int = FEWEST_CLEAN_ROWS) -> SelectionRun:
+    """Of the classes, tags and files that the list serves badly."""
+    if run.dataset.target is CLASSES:
+        intervals = run.figures.class_intervals if run.figures else None
+        context.warn(*lost_classes(run.scores, run.cut, run.dataset.labels, losable_rows, intervals))
+    context.warn(lost_tags(run.per_tag or [], run.selected / len(run.dataset.index)), worse_files(run.per_file))
+    return replace(run, warnings=tuple(context.warnings))
 
 
 def warn_if_slow(dataset: Dataset, method: Method, context: RunContext) -> None:

@@ -1,5 +1,6 @@
 """Tags and numbers in `select`: their scores, and what those say of a row beyond whether it is right."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.context import RunContext
+from spr_cli.core.labels import Labels
+from spr_cli.core.messages import Message
 from spr_cli.data import Dataset
 from spr_cli.neighbours.groups import Groups
 from spr_cli.ranking import WeightedSettings
@@ -19,6 +22,7 @@ from spr_cli.ranking.threshold import cut_by_chances, unjudged
 from spr_cli.targets.numbers import Numbers
 from spr_cli.targets.tags import Tags
 
+FEWEST_ROWS = 10  # of a tag, for its loss to be more than chance
 ASSUMPTIONS = {
     "hard-rows": "Wrong labels are commoner where the features leave doubt, but do not otherwise follow them.",
     "class-noise": "Wrong labels do not follow the features.",
@@ -94,6 +98,20 @@ class TagHints(Hints):
         counts = (self.target.counts(self.dataset.stored_labels[rows]).tolist() for rows in (labelled, selected))
         faults = ([None if x != x else x for x in each.tolist()] for each in (self.scores.missing, self.scores.extra))
         return list(map(TagFigures, self.target.sets.names, *counts, *faults))
+
+
+def lost_tags(tags: Sequence[TagFigures], share_kept: float) -> Message | None:
+    """The easiest rows to vouch for have few tags, so a list can hold q and yet be of little use."""
+    lost = [each for each in tags if each.rows >= FEWEST_ROWS and each.selected < each.rows * share_kept / 2]
+    if not lost:
+        return None
+    lost.sort(key=lambda each: each.selected / each.rows)
+    text = (
+        "These tags lose most of their rows: {tags}. {worst!r} keeps {kept:,} of {rows:,}, so a model trained on the "
+        "list may neglect it. Correct the rows with spr fix, or try features that show these tags."
+    )
+    named = Labels(np.empty(0, np.int32), [each.tag for each in lost]).mention(range(len(lost)))
+    return Message("lost_tags", text, tags=named, worst=lost[0].tag, kept=lost[0].selected, rows=lost[0].rows)
 
 
 def judge_target(

@@ -172,3 +172,10 @@ def test_a_column_made_from_the_labels_is_left_out(data):
     found = spr_cli.inspect(frame.assign(label=data.labels, **leaks), **data.options).suspect
     assert not any("repeat" in each for each in fair)
     assert any("columns {!r}, {!r} repeat the label".format(*leaks) in each for each in found)
+
+
+def test_a_tag_that_the_list_loses_is_named():
+    features, given, _ = tag_tables(noise=0.05)
+    assert not spr_cli.select(features, given * 1, target="tags").warnings
+    given[:, 5] = np.arange(600) % 20 == 0  # nothing in the features shows it
+    assert "lose most of their rows: '5'." in spr_cli.select(features, given * 1, target="tags").warnings[0]
