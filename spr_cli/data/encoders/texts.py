@@ -16,7 +16,7 @@ from spr_cli.data.formats.container import Entry
 from spr_cli.data.shown import column_blocks
 
 BLOCK_ROWS = 4096
-BATCH_TOKENS = 512  # enough for a fast product, and few enough to stay in a core's cache
+BATCH_TOKENS = 256  # enough for a fast product, and few enough to stay in a core's cache
 TOKEN_CHARACTERS = 256  # of a very long text, only so many for each token are worth cutting into tokens
 ONNX = ("onnx/model.onnx", "model.onnx")
 # The same weights, for a mirror of the hub that leaves out the model's own ONNX file.
