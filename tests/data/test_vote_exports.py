@@ -156,6 +156,16 @@ def test_lines_with_no_annotator_all_count():
     assert tallies(cast(read(saved(LONG[["id", "said"]])))) == tallies(CAST)
 
 
+def test_responses_joined_in_one_cell():
+    assert tallies(cast(read(saved({"id": IDS, "said": ["; ".join(d.said) for d in BY_ROW]})))) == tallies(CAST)
+
+
+def test_an_array_of_workers_beside_one_of_labels():
+    np.savez("v.npz", workers=np.tile([7, 8, 9, 10], (ROWS, 1)), labels=FULL)
+    voted = read("v.npz")
+    assert (voted.annotators, voted.votes.labels.tolist()) == (("7", "8", "9", "10"), FULL.ravel().tolist())
+
+
 def test_a_record_of_annotators():
     votes = [dict(zip(d.who, d.said, strict=True)) for d in BY_ROW]
     found = cast(read(saved({"id": IDS, "by": votes}, "v.jsonl")))
@@ -172,7 +182,7 @@ def test_files_in_the_order_of_the_rows():
 
 
 def test_notes_are_no_annotators():
-    notes = {"split": ["train", "test"] * (ROWS // 2), "field": "animal", "kind": "animal", "majority_label": WORDS.bo}
+    notes = {"split": ["train", "test"] * (ROWS // 2), "field": "animal", "version": "ant", "majority_label": WORDS.bo}
     voted = read(saved(WORDS.assign(**notes)))
     assert (voted.annotators, voted.classes.names) == (tuple(PEOPLE), tuple(CLASSES))
     assert [warning.kind for warning in voted.dataset.warnings] == ["columns_not_votes"]
@@ -190,6 +200,7 @@ def test_rules_may_each_have_their_own_class():
 def test_counts_for_each_class():
     expected = Counter((row, CLASSES[label]) for row in range(ROWS) for label in FULL[row])
     assert tallies(cast(read(saved(COUNTS.assign(id=IDS)[::-1])))) == expected
+    assert tallies(cast(read(saved(COUNTS.assign(total=4, n=4, field="animal"))))) == expected
     np.savez("v.npz", counts=COUNTS, class_names=CLASSES)
     assert tallies(cast(read("v.npz"))) == expected
     Path("v.jsonl").write_text("".join(json.dumps({"n": Counter(row)}) + "\n" for row in WORDS.to_numpy().tolist()))
@@ -210,6 +221,8 @@ PAIRS = {"worker_1": FULL[:, 0], "label_1": FULL[:, 1], "worker_2": FULL[:, 2], 
         ({"up": FULL[:, 0], "down": 2 - FULL[:, 0]}, "votes_or_counts", "label=up,down", 2 * ROWS),
         (LONG[["id", "who", "said"]], "not_votes", "annotator=who,label=said", len(CAST)),
         (NUMBERED[["id", "who", "said"]], "not_votes", "annotator=who,label=said", len(CAST)),
+        ({"who": np.arange(ROWS) % 8, "stars": FULL[:, 0]}, "not_votes", "stars", ROWS),
+        ({"id": LONG.id, "worker": LONG.who}, "votes_not_named", "label=worker", len(CAST)),
         (PAIRS, "not_votes", "label_*", 2 * ROWS),
         (WORDS.assign(first=PEOPLE[FULL[:, 0]], second=PEOPLE[FULL[:, 1]]), "not_votes", "ann,bo", 2 * ROWS),
         (WORDS.assign(flag=["check"] + [""] * (ROWS - 1)), "not_votes", "ann,bo", 2 * ROWS),

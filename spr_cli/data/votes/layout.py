@@ -28,7 +28,7 @@ SUFFIXES = _set("id name")
 TOOLS_OWN = _set("annotation assignment session response view suite project server")  # as in AssignmentId
 NOTES = _set(
     "text comment comments note notes split fold batch time timestamp date at seconds duration confidence weight "
-    "majority consensus status cancelled"
+    "majority consensus total status cancelled"
 )
 ROLES = ("id", "row", "annotator", "label", "counts")
 GIVEN = re.compile(r"(input|data|meta|metadata|fields)[.:](?=.)", re.IGNORECASE)  # what the tool was given to show
@@ -93,7 +93,7 @@ def find_layout(
             parent = _parent(who[0]) if _is_inner(who[0]) else ""
             outer = [e for e in keys if e not in (*who, *layout.labels) and not (parent and _is_under(e, parent))]
             layout = keyed(replace(layout, stated=bool(stated)), outer)
-            if not layout.row and not layout.id and not beside_features:
+            if not layout.row and not layout.id and not beside_features and not is_listed(who[0]):
                 text = (
                     "{file} has annotators and labels, but no column named row or id to say which row each line is "
                     "for. Rename that column, or name it, as in {file}:id=NAME."
@@ -157,6 +157,9 @@ def _guessed(file: str, entries: Sequence[Entry]) -> Layout:
             "line for each vote, with id, annotator and label, or list the votes' columns, as in '{file}:label_*'."
         )
         raise InputError.of("not_votes", text, file=file, column=people[0].name)
+    if len(labels) == 1 and labels[0].vector and _is_called(labels[0], WHO):
+        text = "{file} has annotators in {column!r}, but no answers were found; name them, as in {file}:label=NAME."
+        raise InputError.of("votes_not_named", text, file=file, column=labels[0].name)
     return Layout(labels, guessed=True, unused=notes) if labels else Layout(entries, guessed=True)
 
 

@@ -55,10 +55,23 @@ def _nested_cells(entry: Entry) -> list[Any] | None:
     with suppress(InputError, ValueError, SyntaxError, TypeError, RecursionError, StopIteration):
         head = next(entry.store.values(entry)).tolist()
         spelt = entry.from_text and next(filter(None, head), "").startswith(("[", "{"))
-        if spelt or entry.layout == "lists" or {dict, *SEQUENCES} & set(map(type, head)):
+        mark = None if spelt else _joiner(head[:256])
+        if spelt or mark or entry.layout == "lists" or {dict, *SEQUENCES} & set(map(type, head)):
             cells = [cell for block in entry.store.values(entry) for cell in block.tolist()][: entry.length]
+            if mark:
+                return [cell.split(mark) if isinstance(cell, str) else cell for cell in cells]
             with warnings.catch_warnings(action="ignore"):  # of a backslash in a text
                 return list(map(_parsed, cells)) if spelt else cells
+    return None
+
+
+def _joiner(cells: list[Any]) -> str | None:
+    """The mark in cells such as cat|cat|dog. Neither a name nor a set of labels says the same thing twice."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    for mark in "|;,":
+        lists = ([item for item in map(str.strip, text.split(mark)) if item] for text in texts)
+        if 4 * sum(len(set(items)) < len(items) for items in lists) > len(texts):
+            return mark
     return None
 
 

@@ -21,7 +21,7 @@ from spr_cli.data.labels.values import Value, as_text, encode, several_labels, t
 from spr_cli.data.votes.ballots import Votes
 from spr_cli.data.votes.layout import Layout, key_name
 from spr_cli.data.votes.nesting import NESTED, RAGGED, blocks, is_listed, spread
-from spr_cli.data.votes.wide import constant_notes, looks_counted
+from spr_cli.data.votes.wide import check_shared, constant_columns, looks_counted
 
 ABSTENTIONS = (*MARKERS, "abstain", "Abstain", "ABSTAIN")
 WITHDRAWN = frozenset(["rejected", "reject", "ignore", "skipped", "expired", "discarded", "draft", "true"])  # cancelled
@@ -120,17 +120,18 @@ class VoteReader:
             raise several_labels(entries[0].where, "each is a list")
         cells, notes = list(map(self._cells, entries)), list(layout.unused)
         titles = [[entry.leaf or "0"] if entry.width == 1 else list(map(str, range(entry.width))) for entry in entries]
-        if self._add_counts(layout, rows, cells, titles):
-            return
-        if layout.guessed and len(entries) > 1:
-            used = [np.unique(values, return_counts=True) for _, _, values in cells]
-            for k in reversed(constant_notes(entries, used, len(rows))):
-                notes.append(entries[k])
+        if layout.guessed and len(entries) > 1 and not layout.counts:
+            for k in reversed(constant_columns([values for _, _, values in cells], len(rows))):
+                notes.append(entries.pop(k))
                 del cells[k], titles[k]
         if notes:
             text = "Took these columns of {file} for notes, and not for annotators: {columns}."
             columns = shorten(", ".join(entry.name for entry in notes), 200)
             self._notes.append(Message("columns_not_votes", text, file=notes[0].file, columns=columns))
+        if self._add_counts(replace(layout, labels=entries), rows, cells, titles):
+            return
+        if layout.guessed and len(entries) > 1:
+            check_shared(entries, [values for _, _, values in cells], len(rows))
         if sum(map(len, titles)) == 1:  # a row that is on many lines has the votes of many, who are not named
             titles = [[owner or (ANONYMOUS if _repeats(rows) > MOST_REPEATS * len(rows) else titles[0][0])]]
         for (lines, columns_of, values), own in zip(cells, titles, strict=True):

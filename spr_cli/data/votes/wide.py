@@ -11,6 +11,7 @@ from spr_cli.data.formats.container import Entry
 
 FULL = 0.9  # of the lines
 SHARED = 0.1  # of a column's votes
+OWN, OFTEN = 0.4, 5  # no annotator fills so many lines with classes that they name so often, and nobody else does
 
 
 def looks_counted(lines: Ints, columns: Ints, numbers: Ints, shape: tuple[int, int]) -> Literal["yes", "perhaps", "no"]:
@@ -33,30 +34,35 @@ def looks_counted(lines: Ints, columns: Ints, numbers: Ints, shape: tuple[int, i
     return "perhaps" if min(of_numbers, ratio(np.sign(numbers))) < least else "no"
 
 
-def constant_notes(entries: Sequence[Entry], used: Sequence[tuple[Ints, Ints]], lines: int) -> list[int]:
-    """The columns that are no annotators, and plainly so. `used` are each column's values and how often it has them.
+def constant_columns(columns: Sequence[Ints], lines: int) -> list[int]:
+    """Those that say the same on every line, and so are notes, unless all do. `columns` are the values of each."""
+    found = [k for k, values in enumerate(columns) if len(values) > FULL * lines and values.min() == values.max()]
+    return found if len(found) < sum(len(values) > 0 for values in columns) else []
 
-    Annotators share their values. Any other column would make up classes, and is an error unless it is constant.
+
+def check_shared(entries: Sequence[Entry], columns: Sequence[Ints], lines: int) -> None:
+    """Annotators share their values, and any other column would make up classes.
+
     Rules and a crowd's members may each have classes of their own, but they leave most lines empty.
     """
+    used = [np.unique(values, return_counts=True) for values in columns]
     users = np.bincount(np.concatenate([values for values, _ in used]))
-    full = [counts.sum() > FULL * lines for _, counts in used]
-    constant = [len(values) == 1 and full[k] for k, (values, _) in enumerate(used)]
+    full = [len(values) > FULL * lines for values in columns]
     prose = [2 * len(values) > counts.sum() > 10 for values, counts in used]
     sharing = [float(counts @ users[values]) / max(counts.sum(), 1) for values, counts in used]
-    first = max(range(len(used)), key=lambda k: (len(used[k][0]) > 0, not constant[k], not prose[k], sharing[k]))
+    first = max(range(len(used)), key=lambda k: (len(columns[k]) > 0, not prose[k], sharing[k]))
     known, strays, joining = np.zeros(len(users), bool), set(range(len(used))), [first]
     while joining:
         strays -= set(joining)
         known[np.concatenate([used[k][0] for k in joining])] = True
-        joining = [k for k in strays if used[k][1] @ known[used[k][0]] >= SHARED * used[k][1].sum()]
-    for k in sorted(strays):
-        if not constant[k] and (full[k] or full[first] or prose[k]):
+        joining = [k for k in strays if used[k][1] @ known[used[k][0]] >= SHARED * len(columns[k])]
+    for k, (values, counts) in enumerate(used):
+        # Numbers, such as those of workers, overlap with the classes by chance.
+        own = full[k] and full[first] and counts[(users[values] == 1) & (counts >= OFTEN)].sum() > OWN * lines
+        if own or (k in strays and (full[k] or full[first] or prose[k])):
             text = (
-                "{where} does not look like votes: it hardly shares its values with {other!r}. List the annotators' "
+                "{where} does not look like votes: the other columns hardly share its values. List the annotators' "
                 "columns, as in {file}:a,b,c or '{file}:rater_*'. If each line is one vote, name its parts, as in "
                 "{file}:annotator=NAME,label=NAME."
             )
-            entry = entries[k]
-            raise InputError.of("not_votes", text, where=entry.where, other=entries[first].name, file=entry.file)
-    return [k for k in sorted(strays) if constant[k]]
+            raise InputError.of("not_votes", text, where=entries[k].where, file=entries[k].file)
