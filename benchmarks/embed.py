@@ -1,7 +1,7 @@
 """Time `--text` beside sentence-transformers, with the default model, an empty cache and the same cores.
 
-Each run is a new process that goes from a CSV to its embeddings. The peer has the better of two batch sizes. It fails if
-spr is slower even without the imports, which cost the peer more, or if the embeddings differ by more than rounding.
+Each run is a new process that goes from a CSV to its embeddings. The peer has the better of two batch sizes. It fails
+if spr is slower even without the imports, which cost the peer more, or if the embeddings differ by more than rounding.
 """
 
 import argparse
