@@ -15,7 +15,7 @@ from spr_cli import compiled
 from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.labels import slices
 from spr_cli.core.linear.scaling import probe
-from spr_cli.core.rows import Rows
+from spr_cli.core.rows import Rows, is_mixed
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.graph import spanning_links
 from spr_cli.neighbours.near_copies import Screen, near_sets
@@ -180,7 +180,8 @@ def find_copies(
         keys[start : start + len(part)] = part
         counts += seen
         start += len(part)
-    if not screen.finds_copies(counts, rare):
+    # Rows that share their categories lie close together, and far from the rest, without being copies.
+    if is_mixed(rows) or not screen.finds_copies(counts, rare):
         return keys, maker
     fingerprints, distinct, inverse = np.unique(keys, return_index=True, return_inverse=True)
     points = kept("Finding near copies", rows, maker.points, some.shape[1], runner)

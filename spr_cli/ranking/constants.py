@@ -36,6 +36,17 @@ SHARED_UNIT = 10.0  # a column this many times wider than most is likely in anot
 WORTH_A_TRIAL = 0.03  # of the labels in doubt; a rival wins only a part of them, at several times a refit's cost
 CLEAR_GAIN = 3.0  # standard errors by which another scorer must beat the linear one, which is cheaper and steadier
 
+# Boosted trees, which must not learn the wrong labels
+TREE_DEPTH = 4
+LEARNING_RATE = 0.2
+TREE_ROUNDS = (
+    15,
+    60,
+)  # between these, a third of the root of the rows. Stopping early on a few noisy labels is less steady
+LEAF_PRIOR = 10.0  # the ridge on a leaf's value: about 40 rows' worth
+CATEGORY_PRIOR = 20  # rows with the usual labels that each category is given, so that a rare one stays in the middle
+CATEGORY_AXES = 3  # among many classes, the directions in which categories are put in order
+
 # The user's probabilities
 BLEND_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)  # the likelihood is flat near its top, so a few will do
 LEAST_PROBABILITY = 1e-12

@@ -32,14 +32,16 @@ class TrainingSample:
     all_rows: int
     units: Floats  # what 1 in each column stands for in the user's own numbers
 
-    def first(self, size: int) -> "TrainingSample":
-        """A uniform sample of at most this size, in which no label had a say."""
+    def first(self, size: int, *, topped_up: bool = False) -> "TrainingSample":
+        """A uniform sample of at most this size, in which no label had a say; or that and the rows of small classes."""
         limit = self.uniform_share
         if size < len(self.priority):
             limit = min(limit, float(np.partition(self.priority, size)[size]))
-        index = np.flatnonzero(self.priority < limit)
+        is_small = (np.bincount(self.labels) <= ROWS_PER_CLASS)[self.labels] if topped_up else False
+        index = np.flatnonzero((self.priority < limit) | is_small)
         labels, folds, priority = self.labels[index], self.folds[index], self.priority[index]
-        return replace(self, rows=mapped_subset(self.rows, index), labels=labels, folds=folds, priority=priority)
+        rows = mapped_subset(self.rows, index)
+        return replace(self, rows=rows, labels=labels, folds=folds, priority=priority, uniform_share=limit)
 
 
 def sample_size(width: int, classes: int) -> int:

@@ -1,7 +1,4 @@
-"""The user's own probabilities as a second opinion, blended with the scores from the features.
-
-The blend's weight is one more number of the calibration: like the scale and the biases, it is fitted to all labels.
-"""
+"""The user's own probabilities as a second opinion, blended with the scores from the features."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +10,6 @@ from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, subset
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking.constants import (
-    BLEND_SHARES,
     CLEARLY_BETTER,
     FEWEST_REFUTED,
     FLAWLESS,
@@ -29,6 +25,7 @@ from spr_cli.ranking.noise.model import CALIBRATION_ROUNDS, calibration_sample
 from spr_cli.ranking.sample import TrainingSample
 from spr_cli.ranking.scorers.choice import fit_best
 from spr_cli.ranking.scorers.features import MappedRows, mapped_subset
+from spr_cli.ranking.scorers.opinions import blended, likeliest_share
 from spr_cli.ranking.scorers.protocol import Scorer, out_of_fold
 
 
@@ -84,13 +81,8 @@ class Blend:
         logs = np.log(np.maximum(block[rows, self.width :].T, np.float32(self.floor)))
         return np.stack([self.scorer.scores(block[rows, : self.width], np.arange(len(rows)), fold), logs])
 
-    def blended(self, opinions: Floats) -> Floats:
-        weights = np.multiply(self.scales, (1 - self.share, self.share), dtype=np.float32)
-        scores: Floats = np.ascontiguousarray(weights[0] * opinions[0] + weights[1] * opinions[1])
-        return scores
-
     def scores(self, block: Floats, rows: Ints, fold: int) -> Floats:
-        return self.blended(self.opinions(block, rows, fold))
+        return blended(self.opinions(block, rows, fold), self.scales, self.share)
 
     def similar_classes(self) -> Ints:
         return self.scorer.similar_classes()
@@ -109,15 +101,11 @@ def fit_blend(sample: TrainingSample, runner: Runner) -> Blend:
     alone = [calibrate(scores, labels, neighbours, CALIBRATION_ROUNDS) for scores in opinions]
     blend = replace(blend, floor=float(np.exp(least)), scales=(alone[0].scale, alone[1].scale))
 
-    def likelihood(share: float) -> float:
-        scores = replace(blend, share=share).blended(opinions)
-        return calibrate(scores, labels, neighbours, CALIBRATION_ROUNDS).log_likelihood(scores, labels)
-
     if not _predicts(opinions[1], labels, alone[1], neighbours):
         return replace(blend, share=0.0, warnings=(_unused(),))
     if fitted := _fitted(opinions, labels, alone, neighbours):
         return replace(blend, share=0.0, warnings=(fitted,))
-    share = BLEND_SHARES[int(np.argmax(list(runner.map(likelihood, BLEND_SHARES))))]
+    share = likeliest_share(opinions, blend.scales, labels, neighbours, runner)
     return replace(blend, share=share, warnings=() if share else (_unused(),))
 
 

@@ -30,6 +30,8 @@ TRIAL_ROWS = 4096, 32_768
 TRIAL_WORK = 1 << 26  # columns² × classes; wider rows seldom need more than planes
 MOST_CLASSES = 128
 FEW_COLUMNS = 128
+TREE_CLASSES = 32  # each has trees of its own
+TREE_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,10 @@ class ByFold:
 
 
 def fit_best(sample: TrainingSample, runner: Runner) -> Scorer:
-    scorer = _best_linear(sample, runner)
-    return with_trees(scorer, sample, runner) if is_mixed(sample.rows) else scorer
+    if not is_mixed(sample.rows) or sample.classes > TREE_CLASSES:
+        return _best_linear(sample, runner)
+    some = sample.first(TREE_ROWS, topped_up=True)
+    return with_trees(_best_linear(some, runner), some, runner)
 
 
 def _best_linear(sample: TrainingSample, runner: Runner) -> Scorer:

@@ -1,79 +1,135 @@
-"""Boosted trees for a mixed table, blended with the best linear scorer as the labels are likeliest.
+"""Boosted trees for a mixed table, blended with the best linear scorer. Each fold's trees see only the other folds."""
 
-As in `blend`, the share is one more number of the calibration. Each fold's trees see only the other folds.
-"""
-
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.rows import encoding_of
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.ranking.constants import BLEND_SHARES, LEAST_PROBABILITY
+from spr_cli.ranking.constants import (
+    CATEGORY_AXES,
+    CATEGORY_PRIOR,
+    LEAF_PRIOR,
+    LEARNING_RATE,
+    LEAST_PROBABILITY,
+    TREE_DEPTH,
+    TREE_ROUNDS,
+)
 from spr_cli.ranking.noise.calibration import calibrate
 from spr_cli.ranking.noise.model import CALIBRATION_ROUNDS, calibration_sample
 from spr_cli.ranking.sample import TrainingSample
+from spr_cli.ranking.scorers.opinions import blended, likeliest_share
 from spr_cli.ranking.scorers.protocol import Scorer, out_of_fold
 
-MOST_CLASSES = 32
-TREE_ROWS = 1 << 15
-PARAMS = {"max_depth": 4, "learning_rate": 0.1, "max_iter": 60, "l2_regularization": 1.0, "early_stopping": False}
+
+@cache
+def _pools() -> Any:
+    return ThreadpoolController()
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """The runner's threads share the cores, so scikit-learn must start none. Import it first."""
+    limit: AbstractContextManager[object] = _pools().limit(limits=1, user_api="openmp")
+    return limit
+
+
+@dataclass(frozen=True)
+class Ordering:
+    """Each column of categories as a few numbers, which put those with like labels side by side.
+
+    One split can then part any number of them, where a dummy parts one. The trees grow three times as fast.
+    """
+
+    plain: Ints
+    dummies: Ints
+    middles: Floats  # between each dummy's two values, as they were scaled
+    values: Floats  # dummies by new columns
+
+    @classmethod
+    def fit(cls, block: Floats, targets: Floats, encoding: Any) -> "Ordering":
+        """`targets` has a line for each row, such as its one-hot label."""
+        wide = [k for k, column in enumerate(encoding.used) if len(column.levels) > 2]
+        is_dummy = np.isin(encoding.sources, wide)
+        sources, dummies = encoding.sources[is_dummy], np.flatnonzero(is_dummy)
+        middles = (block.min(axis=0) + block.max(axis=0))[dummies] / 2
+        sizes = (marked := block[:, dummies] > middles).sum(axis=0)[:, None]
+        effects = marked.T @ (targets - targets.mean(axis=0)) / (sizes + CATEGORY_PRIOR)
+        values, count = [np.empty((len(dummies), 0))], np.clip(targets.shape[1] - 1, 1, CATEGORY_AXES)
+        for own in (effects * (sources == k)[:, None] for k in np.unique(sources)):
+            values.append(own @ np.linalg.svd(own * np.sqrt(sizes), full_matrices=False)[2][:count].T)
+        return cls(np.setdiff1d(np.arange(block.shape[1]), dummies), dummies, middles, np.hstack(values, dtype="f4"))
+
+    def __call__(self, block: Floats) -> Floats:
+        return np.hstack([block[:, self.plain], (block[:, self.dummies] > self.middles) @ self.values], dtype=float)
+
+
+@dataclass(frozen=True)
+class Trees:
+    ordering: Ordering
+    model: Any
+
+    @classmethod
+    def fit(cls, block: Floats, labels: Ints, classes: int, encoding: Any) -> "Trees":
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        ordering = Ordering.fit(block, np.eye(classes, dtype=np.float32)[labels], encoding)
+        model = HistGradientBoostingClassifier(
+            learning_rate=LEARNING_RATE,
+            max_iter=int(np.clip(np.sqrt(len(block)) / 3, *TREE_ROUNDS)),
+            max_depth=TREE_DEPTH,
+            l2_regularization=LEAF_PRIOR,
+            early_stopping=False,
+            random_state=0,
+        )
+        with one_thread():
+            return cls(ordering, model.fit(ordering(block), labels))
+
+    def scores(self, block: Floats) -> Floats:
+        with one_thread():
+            chances = self.model.predict_proba(self.ordering(block)).T
+        scores: Floats = np.log(np.maximum(chances, LEAST_PROBABILITY), dtype=np.float32)
+        return scores
 
 
 @dataclass(frozen=True)
 class WithTrees:
     scorer: Scorer
-    trees: tuple[Any, ...]  # by fold
+    trees: tuple[Trees, ...]  # by fold
     share: float = 0.5
-    scales: tuple[float, float] = (1, 1)  # which calibrate each opinion alone
+    scales: tuple[float, float] = (1, 1)
 
     @property
     def name(self) -> str:
         return "boosted trees" if self.share == 1 else f"{self.scorer.name} and boosted trees ({self.share:.0%})"
 
     def opinions(self, block: Floats, rows: Ints, fold: int) -> Floats:
-        opinions = np.stack([own := self.scorer.scores(block, rows, fold), np.full_like(own, -20)])
-        with ThreadpoolController().limit(limits=1, user_api="openmp"):
-            chances = self.trees[fold].predict_proba(block[rows]).T
-        opinions[1, self.trees[fold].classes_] = np.log(np.maximum(chances, LEAST_PROBABILITY))
-        return opinions
-
-    def blended(self, opinions: Floats) -> Floats:
-        weights = np.multiply(self.scales, (1 - self.share, self.share), dtype=np.float32)
-        return np.ascontiguousarray(weights[0] * opinions[0] + weights[1] * opinions[1])
+        return np.stack([self.scorer.scores(block, rows, fold), self.trees[fold].scores(block[rows])])
 
     def scores(self, block: Floats, rows: Ints, fold: int) -> Floats:
-        return self.blended(self.opinions(block, rows, fold))
+        return blended(self.opinions(block, rows, fold), self.scales, self.share)
 
     def similar_classes(self) -> Ints:
         return self.scorer.similar_classes()
 
 
 def with_trees(scorer: Scorer, sample: TrainingSample, runner: Runner) -> Scorer:
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
-    some, few = sample.first(TREE_ROWS), calibration_sample(sample)
-    if sample.classes > MOST_CLASSES or any(len(set(some.labels[some.folds != k])) < 2 for k in range(some.fold_count)):
+    """The scorer as it is, unless the labels are likelier with a share for trees."""
+    few, encoding = calibration_sample(sample), encoding_of(sample.rows)
+    rests = [sample.folds != fold for fold in range(sample.fold_count)]
+    # A class that some fold's trees never saw would have no chance there.
+    seen = all(len(np.unique(sample.labels[rest])) == sample.classes for rest in rests)
+    if not seen or len(encoding.sources) != sample.rows.shape[1]:
         return scorer
-    block = runner.gather("Growing trees", some.rows, np.asarray)
-
-    def grown(fold: int) -> Any:
-        with ThreadpoolController().limit(limits=1, user_api="openmp"):
-            rest = some.folds != fold
-            return HistGradientBoostingClassifier(**PARAMS, random_state=0).fit(block[rest], some.labels[rest])
-
-    blend = WithTrees(scorer, tuple(runner.map(grown, range(sample.fold_count))))
-    parts = runner.scan("Blending", few.rows, partial(out_of_fold, blend.opinions), few.folds, width=3 * sample.classes)
-    opinions, labels, neighbours = np.concatenate(list(parts), axis=2), few.labels, scorer.similar_classes()
-    alone = [calibrate(scores, labels, neighbours, CALIBRATION_ROUNDS) for scores in opinions]
-    blend = replace(blend, scales=(alone[0].scale, alone[1].scale))
-
-    def likelihood(share: float) -> float:
-        scores = replace(blend, share=share).blended(opinions)
-        return calibrate(scores, labels, neighbours, CALIBRATION_ROUNDS).log_likelihood(scores, labels)
-
-    share = BLEND_SHARES[int(np.argmax(list(runner.map(likelihood, BLEND_SHARES))))]
-    return replace(blend, share=share) if share else scorer
+    block = runner.gather("Growing trees", sample.rows, np.asarray)
+    grown = runner.map(lambda rest: Trees.fit(block[rest], sample.labels[rest], sample.classes, encoding), rests)
+    both = WithTrees(scorer, tuple(grown))
+    parts = runner.scan("Blending", few.rows, partial(out_of_fold, both.opinions), few.folds, width=3 * sample.classes)
+    opinions, neighbours = np.concatenate(list(parts), axis=2), scorer.similar_classes()
+    own, theirs = (calibrate(scores, few.labels, neighbours, CALIBRATION_ROUNDS).scale for scores in opinions)
+    share = likeliest_share(opinions, (own, theirs), few.labels, neighbours, runner)
+    return replace(both, share=share, scales=(own, theirs)) if share else scorer
