@@ -5,7 +5,7 @@ margin of the label under a classifier of the true class, and how much more ofte
 same label were right. docs/method.md explains it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -24,6 +24,7 @@ CLASS_RIDGE, RESIDUAL_RIDGE = 0.2, 1.0
 SAME_LABEL = 0.5  # added to the kernel, so that a label that is often wrong loses on all its rows
 RESIDUAL_SCALE = 4.0  # from a chance to log-odds, at even odds
 FEW_ANSWERS = 50  # from fewer, the margin is mostly chance, and is shrunk in proportion
+SLIGHT = 0.05  # a change in a chance that is not worth comparing a row with every answered one
 NEWTON_STEPS, LONGEST_STEP = 40, 1.5
 
 
@@ -129,13 +130,29 @@ class TaughtModel:
     margin_sd: float
     residual: Residual
     coefficients: Floats
+    band: tuple[float, float] = (-np.inf, np.inf)  # of the plain log-odds; outside it, they stand as they are
+
+    def plain(self, untaught: Floats) -> Floats:
+        """The log-odds by the method's two figures alone, which need no features."""
+        intercept, by_odds, by_rank = self.coefficients[:3]
+        plain: Floats = intercept + by_odds * untaught[:, 0] + by_rank * untaught[:, 1]
+        return plain
+
+    def compares(self, plain: Floats) -> Mask:
+        return (self.band[0] <= plain) & (plain <= self.band[1])
 
     def log_odds(self, table: Table, margin: Floats | None = None) -> Floats:
         """`margin` is the classifier's, if it is at hand."""
         margin = self.classifier(table).margin if margin is None else margin
-        design = _design(table.untaught, (margin - self.margin_mean) / self.margin_sd, self.residual(table))
-        log_odds: Floats = design @ self.coefficients
-        return log_odds
+        plain, (by_margin, by_residual) = self.plain(table.untaught), self.coefficients[3:]
+        learnt = by_margin * (margin - self.margin_mean) / self.margin_sd + by_residual * self.residual(table)
+        return np.where(self.compares(plain), plain + learnt, plain)
+
+    def narrowed(self, *tables: Table) -> "TaughtModel":
+        """To the band that holds every one of these rows whose chance the learnt figures change more than slightly."""
+        plain = np.concatenate([self.plain(table.untaught) for table in tables])
+        moved = plain[np.abs(expit(np.concatenate([*map(self.log_odds, tables)])) - expit(plain)) > SLIGHT]
+        return replace(self, band=(float(moved.min(initial=0)), float(moved.max(initial=0))))
 
 
 def fit_taught(lessons: Lessons, known: Mask, reference: Table, remaining: Mask) -> TaughtModel:
@@ -159,7 +176,8 @@ def fit_taught(lessons: Lessons, known: Mask, reference: Table, remaining: Mask)
 
     chance = regress(0 * own, 0 * others)[1]
     residual, own_residual = Residual.fit(lessons, known, RESIDUAL_SCALE * (_believed(chance, right) - chance))
-    return TaughtModel(classifier, mean, spread, residual, regress(own_residual, residual(pool))[0])
+    model = TaughtModel(classifier, mean, spread, residual, regress(own_residual, residual(pool))[0])
+    return model.narrowed(reference, lessons.table.part(np.flatnonzero(known)))
 
 
 def _rivals(scores: Floats, own: Ints) -> Rivals:

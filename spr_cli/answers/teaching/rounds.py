@@ -29,6 +29,7 @@ LAST_SHARE = 0.1  # of the rows; so few are ranked in one last round
 FLOOR = 0.01  # no p_clean is taken to be surer than this of either answer
 JITTER = 1e-3  # breaks ties in the rank at random, by more than rounding does
 OWN_SUGGESTION = (np.inf, 1.0, 0.3, 0.1, 0.0)  # leads that the method's suggestion may be given over the classifier's
+FOUND = np.dtype([("round", "i1"), ("score", "f4"), ("log_odds", "f4"), ("other_class", "i4")])
 
 
 @dataclass(frozen=True)
@@ -134,16 +135,31 @@ class _Scorer:
     lead: float
 
     def __call__(self, block: Floats, labels: Ints, untaught: Floats, suggested: Ints) -> np.ndarray:
-        found = np.zeros(len(block), [("round", "i1"), ("score", "f4"), ("log_odds", "f4"), ("other_class", "i4")])
-        table = Table(self.kernel(block), labels, untaught)
-        rivals = self.final.classifier(table)
+        """Every row goes by its plain log-odds first. Only those for which that will not do meet the kernel."""
+        found, differs = np.zeros(len(block), FOUND), suggested != labels
+        found["log_odds"] = plain = self.final.plain(untaught)
+        found["other_class"] = np.where(differs, suggested, UNLABELLED)
+        needed = self.final.compares(plain) | ((plain < 0) & ~(differs & (self.lead == np.inf)))
+        staying = np.ones(len(block), bool)
+        for number, (model, limit) in enumerate(self.rounds):
+            plain = model.plain(untaught)
+            found["round"][staying], found["score"][staying] = number, plain[staying]
+            needed |= staying & model.compares(plain)
+            staying &= plain >= limit
+        if needed.any():
+            some = slice(None) if needed.all() else np.flatnonzero(needed)
+            found[some] = self._compared(Table(self.kernel(block[some]), labels[some], untaught[some]), suggested[some])
+        return found
+
+    def _compared(self, table: Table, suggested: Ints) -> np.ndarray:
+        found, rivals = np.zeros(len(suggested), FOUND), self.final.classifier(table)
         found["log_odds"] = self.final.log_odds(table, rivals.margin)
-        found["other_class"] = _other_class(self.final.classifier.classes, rivals, labels, suggested, self.lead)
+        found["other_class"] = _other_class(self.final.classifier.classes, rivals, table.labels, suggested, self.lead)
         # The margins cost the most, and depend only on which answers are known. That set only grows.
-        margins, rows = {self.final.classifier.known.sum(): rivals.margin}, np.arange(len(block))
+        margins, rows = {self.final.classifier.known.sum(): rivals.margin}, np.arange(len(found))
         for number, (model, limit) in enumerate(self.rounds):
             if (known := model.classifier.known.sum()) not in margins:
-                margins[known] = np.empty(len(block), np.float32)
+                margins[known] = np.empty(len(found), np.float32)
                 margins[known][rows] = model.classifier(table).margin
             scores = model.log_odds(table, margins[known][rows])
             found["round"][rows], found["score"][rows] = number, scores
