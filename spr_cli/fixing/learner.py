@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from spr_cli.answers.teaching.kernel import standardising
+from spr_cli.answers.teaching.model import SLIGHT
 from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.context import RunContext
 from spr_cli.core.labels import NO_CLASS
-from spr_cli.core.rows import Rows, subset
+from spr_cli.core.rows import Rows, subset, take
 from spr_cli.data import Dataset
 from spr_cli.fixing.model import Cases, Corrector, Prior
 from spr_cli.fixing.questions import choose
@@ -18,6 +19,7 @@ from spr_cli.ranking.decision import Scores
 
 POOL_ROWS = 2000, 12_000  # the questions come from so many rows, whatever the size of the data
 POOL_VALUES = 1 << 24
+POOL_BLOCK = 500  # rows, whose tables stay in the cache
 MOST_LESSONS = 2000
 FEWEST_LESSONS = 20  # fewer cannot show whether the method's guesses beat the labels
 
@@ -64,16 +66,20 @@ class Learner:
         chances = gather(self.scores.chances) if self.scores.chances else _shares(labels.counts, len(places))
         return Cases(gather(self.dataset.rows), labels.codes[places], chances)
 
+    def _taught(self, answers: Mapping[int, int]) -> Ints:
+        """The places of the answers that teach, with those in the pool first."""
+        rows, index = np.array(sorted(answers), np.int64), self.dataset.index
+        places = (near := np.searchsorted(index[:-1], rows))[index[near] == rows]
+        places = np.sort(np.random.default_rng(0).permutation(places[self.judged[places]])[:MOST_LESSONS])
+        return places[np.argsort(~np.isin(places, self._places), kind="stable")]
+
     def fit(self, answers: Mapping[int, int]) -> Corrector:
         """From the true class of some rows, or NO_CLASS."""
-        rows = np.array(sorted(answers), np.int64)
-        places = np.searchsorted(self.dataset.index, rows[np.isin(rows, self.dataset.index)])
-        places = np.sort(np.random.default_rng(0).permutation(places[self.judged[places]])[:MOST_LESSONS])
-        pooled = np.isin(places, self._places)
+        pooled = np.isin(places := self._taught(answers), self._places)
         parts = [self._pool.part(np.searchsorted(self._places, places[pooled]))]
         parts += [self._read(places[~pooled])] if not pooled.all() else []
         taught = Cases(*(np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])))
-        codes = np.array([answers[row] for row in self.dataset.index[np.r_[places[pooled], places[~pooled]]]], np.int64)
+        codes = np.array([answers[row] for row in self.dataset.index[places]], np.int64)
         return Corrector.fit(self._prior, taught, np.where(codes == NO_CLASS, self._outcomes - 1, codes))
 
     def questions(self, answers: Mapping[int, int], asked: Collection[int], count: int) -> list[tuple[int, int, float]]:
@@ -81,25 +87,36 @@ class Learner:
         if not len(left := np.flatnonzero(~np.isin(self.pool, list(asked)))):
             return []
         model, cases = self.fit(answers), self._pool.part(left)
-        chances, rng = model(cases), np.random.default_rng([self.context.seed, len(asked), *b"ask"])
+        chances, rng = self._on_pool(model)[left], np.random.default_rng([self.context.seed, len(asked), *b"ask"])
         return [
             (int(self.pool[left[k]]), int(chances[k, :-1].argmax()), float(chances[k, cases.labels[k]]))
             for k in choose(model, cases, chances, count, rng)
         ]
 
+    def _on_pool(self, model: Corrector) -> Floats:
+        parts = [self._pool.part(slice(start, start + POOL_BLOCK)) for start in range(0, len(self.pool), POOL_BLOCK)]
+        return np.concatenate(list(self.context.runner.map(model, parts)))
+
+    def _in_doubt(self, model: Corrector, taught: Ints) -> Ints:
+        """The places to correct: all but those surer than every pooled or taught row that the model marks down."""
+        if (p_clean := self.scores.p_clean) is None:
+            return np.flatnonzero(self.judged)
+        places, chances = np.r_[self._places, taught], np.r_[self._on_pool(model), model(model.taught)]
+        marked_down = chances[np.arange(len(places)), self.dataset.labels.codes[places]] < p_clean[places] - SLIGHT
+        return np.flatnonzero(self.judged & ~(p_clean > p_clean[places[marked_down]].max(initial=1 - SLIGHT)))
+
     def labels(self, answers: Mapping[int, int]) -> tuple[Ints, Floats]:
         """Each stored row's likeliest class and its chance, which is NaN where the model cannot tell."""
-        dataset, judged = self.dataset, self.judged
+        dataset = self.dataset
         codes, chance = dataset.stored_labels.astype(np.int32), np.full(dataset.stored_rows, np.nan, np.float32)
-        if len(answers) < FEWEST_LESSONS or len((model := self.fit(answers)).weights) < FEWEST_LESSONS:
-            chance[dataset.index] = 0.5 if self.scores.p_clean is None else self.scores.p_clean
+        chance[dataset.index] = 0.5 if self.scores.p_clean is None else self.scores.p_clean
+        if len(taught := self._taught(answers)) < FEWEST_LESSONS:
             return codes, chance
-        work = _Labeller(model, self.scores.chances, dataset.labels.counts)
-        columns = dataset.labels.codes, np.arange(len(judged), dtype=np.int32)
-        width = 5 * len(model.weights) + 6 * self._outcomes
-        found = self.context.runner.gather("Correcting", dataset.rows, work, *columns, width=width)
-        rows = dataset.index[judged]
-        codes[rows], chance[rows] = found["code"][judged], found["chance"][judged]
+        if len(places := self._in_doubt(model := self.fit(answers), taught)):
+            work = _Labeller(model, self.scores.chances, dataset.labels.counts)
+            columns, width = (dataset.labels.codes[places], places), 5 * len(taught) + 6 * self._outcomes
+            found = self.context.runner.gather("Correcting", subset(dataset.rows, places), work, *columns, width=width)
+            codes[dataset.index[places]], chance[dataset.index[places]] = found["code"], found["chance"]
         return codes, chance
 
 
@@ -114,9 +131,7 @@ class _Labeller:
     counts: Ints
 
     def __call__(self, block: Floats, labels: Ints, places: Ints) -> np.ndarray:
-        own = (
-            self.chances.read(int(places[0]), int(places[-1]) + 1) if self.chances else _shares(self.counts, len(block))
-        )
+        own = take(self.chances, places) if self.chances else _shares(self.counts, len(block))
         chances = self.model(Cases(block, labels, own))[:, :-1]  # only an answer takes a label away
         found = np.empty(len(block), [("code", "i4"), ("chance", "f4")])
         found["code"], found["chance"] = chances.argmax(axis=1), chances.max(axis=1)

@@ -7,7 +7,6 @@ and more so if they share a label. The fit is the mode of the posterior. docs/me
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.optimize import minimize
@@ -36,7 +35,7 @@ class Cases:
     labels: Ints
     chances: Floats  # rows by the data's classes
 
-    def part(self, rows: Ints) -> "Cases":
+    def part(self, rows: Ints | slice) -> "Cases":
         return Cases(self.features[rows], self.labels[rows], self.chances[rows])
 
 
@@ -85,13 +84,10 @@ class Covariance:
 class Corrector:
     prior: Prior
     taught: Cases  # the answered rows
+    covariance: Covariance  # with those
     coefficients: Floats
     fitted: Ints  # the outcomes that have an f
     weights: Floats  # answered rows by those
-
-    @cached_property
-    def covariance(self) -> Covariance:
-        return Covariance.around(self.prior, self.taught)
 
     def __call__(self, cases: Cases) -> Floats:
         """The chance of each outcome."""
@@ -104,13 +100,14 @@ class Corrector:
     @classmethod
     def fit(cls, prior: Prior, taught: Cases, answers: Ints) -> "Corrector":
         """Each answer is an outcome, and may be a slip."""
+        covariance = Covariance.around(prior, taught)
         if not len(answers):
-            return cls(prior, taught, prior.mean, answers, np.empty((0, 0), np.float32))
+            return cls(prior, taught, covariance, prior.mean, answers, np.empty((0, 0), np.float32))
         terms, rows = prior.terms(taught).astype(np.float64), np.arange(len(answers))
         likeliest = np.argsort(-taught.chances, axis=1)[:, :RIVALS]
         fitted = np.unique(np.r_[answers, taught.labels, likeliest.ravel()])
         # f = root @ z with z standard normal. The steps are in z / scale, in which the posterior is nearly round.
-        values, vectors = np.linalg.eigh(Covariance.around(prior, taught)(taught).astype(np.float64))
+        values, vectors = np.linalg.eigh(covariance(taught).astype(np.float64))
         values = values.clip(1e-3)[:, None]
         scale, own_scale = (1 + CURVATURE * values) ** -0.5, (1 + CURVATURE * len(answers) * PRIOR_SD**2) ** -0.5
         root = vectors * (np.sqrt(values) * scale).T
@@ -132,6 +129,5 @@ class Corrector:
 
         start = np.zeros(3 + len(rows) * len(fitted))
         coefficients, steps = unpacked(minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-6).x)
-        return cls(
-            prior, taught, coefficients, fitted, (vectors @ (steps * scale / np.sqrt(values))).astype(np.float32)
-        )
+        weights = (vectors @ (steps * scale / np.sqrt(values))).astype(np.float32)
+        return cls(prior, taught, covariance, coefficients, fitted, weights)

@@ -134,10 +134,10 @@ class Sitting:
         if last and not last.spent and len(last.missing) <= budget:
             left = last.entry.size - last.entry.place
             if left or len(last.missing) or budget < size:
-                others = np.setdiff1d(last.pool, [line.row for line in last.asked])
+                others = np.setdiff1d(last.pool, [line.row for line in last.asked], assume_unique=True)
                 rows = lowest(last.keys, last.entry.salt, others, max(left, len(last.missing)) or budget)
                 return self._go_on(replace(last.entry, classes=""), rows, asker, budget)
-        pool = np.setdiff1d(np.flatnonzero(history.given.codes != UNLABELLED), list(seen))
+        pool = np.setdiff1d(np.flatnonzero(history.given.codes != UNLABELLED), list(seen), assume_unique=True)
         size = min(size, budget, len(pool))
         since = max((entry.serial for entry in history.entries if entry.look), default=0)
         unproved = {x.row for x in history.sheet.lines if entry_of(x).serial > since and not entry_of(x).copied}
@@ -146,7 +146,7 @@ class Sitting:
         )
         if not self._teach(learner, asker, teaching, seen, teaching + size):
             return False
-        pool, ids = np.setdiff1d(pool, list(self._roles)), history.sheet.ids
+        pool, ids = np.setdiff1d(pool, list(self._roles), assume_unique=True), history.sheet.ids
         keys, look = keys_of(ids, len(history.given.codes)), self._next_look
         salt = fresh_salt(keys, history.given, pool, seed, look)
         entry = Entry(0, look, salt, "row" if ids is None else "id", 0, size)
