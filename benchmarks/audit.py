@@ -40,7 +40,7 @@ class Study:
         rows = np.searchsorted(index, shuffled(index, self.dataset.given, size, seed))
         right = self.truth[rows] == labels.codes[rows]
         sample = Sample(rows, right, ~right, self.truth[rows])
-        answered, rng = gather_answers(sample, None, index, labels), np.random.default_rng(seed)
+        answered, rng = gather_answers(sample, None, self.dataset), np.random.default_rng(seed)
         return with_guarantee(self.dataset.rows, labels, self.ranked, answered, sample, guarantee, rng, Runner())
 
     def score(self, selected: Mask) -> tuple[float, float]:

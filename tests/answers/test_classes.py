@@ -18,6 +18,7 @@ from spr_cli.answers.teaching import rounds
 from spr_cli.core.labels import Labels
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.data import dataset_from_arrays
 from spr_cli.ranking.decision import Cut, Decision, Scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::spr_cli.SprWarning")
@@ -94,11 +95,12 @@ def test_answers_may_teach_across_classes(monkeypatch):
     labels, wrong = world([240, 60], [0.03, 0.4])
     rows = ArrayRows(np.random.default_rng(1).standard_normal((300, 40), np.float32))
     scores = Scores("test", np.linspace(0, 1, 300), np.zeros(300, bool), np.linspace(0.95, 0.7, 300))
+    dataset = dataset_from_arrays(rows.array, labels.codes)
 
     def shares(runs):
         for seed in range(runs):
             sample = sampled(labels, wrong, 40, seed)
-            answered = gather_answers(sample, None, np.arange(300), labels)
+            answered = gather_answers(sample, None, dataset)
             ranked, promise = Decision(scores, Cut(~scores.undecided)), Guarantee("expected", Q, 0.9, 0)
             found, _ = with_guarantee(
                 rows, labels, ranked, answered, sample, promise, np.random.default_rng(seed), Runner(1)

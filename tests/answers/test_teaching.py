@@ -1,6 +1,7 @@
 """Answers teach the ranking, and both guarantees survive it. Broken variants show that these tests can fail."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,6 +20,7 @@ from spr_cli.answers.trusted import Trusted
 from spr_cli.core.labels import NO_CLASS, Labels
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.data import dataset_from_arrays
 from spr_cli.ranking.decision import Cut, Decision, Scores
 
 ROWS, Q, SAMPLES = 500, 0.1, 200
@@ -35,12 +37,16 @@ class World:
     def right(self):
         return self.labels.codes == self.truth
 
+    @cached_property
+    def dataset(self):
+        return dataset_from_arrays(self.features, self.labels.codes)
+
     def select(self, size, seed, kind="expected", trusted=None, confidence=0.9, rows=None, blank=(), floor=0.5):
         rows = draw_places(len(self.truth), size, seed, salt=1) if rows is None else rows
         given = ~np.isin(rows, blank)
         sample = Sample(rows, given & self.right[rows], given & ~self.right[rows], self.truth[rows])
         fixes = None if trusted is None else self.fixes(trusted(rows))
-        answered = gather_answers(sample, fixes, np.arange(len(self.truth)), self.labels)
+        answered = gather_answers(sample, fixes, self.dataset)
         data, guarantee = (ArrayRows(self.features), self.labels, self.ranked), Guarantee(kind, Q, confidence, floor)
         found, proof = with_guarantee(*data, answered, sample, guarantee, np.random.default_rng(seed), Runner(1))
         return SimpleNamespace(**found._asdict(), proof=proof)
@@ -166,7 +172,7 @@ def test_trusted_rows_beside_a_sample_keep_the_guarantee_and_are_final():
 def test_trusted_rows_change_which_rows_are_kept_but_not_how_many(chosen):
     data = world("rule", 3000)
     rows = np.flatnonzero({"any": data.right | True, "right": data.right, "wrong": ~data.right}[chosen])[:150]
-    answered = gather_answers(None, data.fixes(rows), np.arange(3000), data.labels)
+    answered = gather_answers(None, data.fixes(rows), data.dataset)
     taught = with_trusted(
         ArrayRows(data.features), data.labels, data.ranked, answered, False, np.random.default_rng(0), Runner(1)
     )
