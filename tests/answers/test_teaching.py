@@ -1,6 +1,6 @@
 """Answers teach the ranking, and both guarantees survive it. Broken variants show that these tests can fail."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import SimpleNamespace
 
@@ -69,7 +69,10 @@ def world(kind, rows=ROWS):
     if kind == "rule":  # it gives one label to a whole region, and the method sees nothing amiss
         labels = np.where(features[:, 5] > 0.3, 0, truth)
     else:
-        chance = {"useless": 0.16, "ties": 0.04 + 0.15 * np.floor(3 * doubt), "copies": 0.5 * doubt**2}[kind]
+        chances = {"useless": 0.16, "ties": 0.04 + 0.15 * np.floor(3 * doubt), "copies": 0.5 * doubt**2}
+        if kind == "sure":  # nearly every row is plainly right or plainly wrong, but a few of the first are not
+            doubt = 2 * expit(40 * (doubt - 0.8))
+        chance = chances.get(kind, 0.02 + 0.49 * doubt)
         labels = np.where(rng.random(rows) < chance, (truth + 1) % 3, truth)
     if kind == "ties":
         features, doubt = 0 * features, np.floor(3 * doubt) / 3
@@ -85,7 +88,9 @@ def errors_over_q(shares):
     return (np.mean(shares) - Q) / stats.sem(shares)
 
 
-@pytest.mark.parametrize(("kind", "floor"), [("rule", 0.5), ("ties", 0), ("copies", 0.5), ("useless", 0.5)])
+@pytest.mark.parametrize(
+    ("kind", "floor"), [("rule", 0.5), ("ties", 0), ("copies", 0.5), ("useless", 0.5), ("sure", 0)]
+)
 def test_the_mean_fsr_holds_and_so_does_the_bound_for_each_list(kind, floor):
     data = world(kind)
     lists = [data.select(30, seed, floor=floor) for seed in range(SAMPLES)]
@@ -274,20 +279,50 @@ def test_the_margin_and_the_residual_follow_their_definitions():
     np.testing.assert_allclose(model.Classifier.fit(lessons, known)[0](table).margin, margin, atol=1e-5)
 
 
-def test_rounds_that_share_margins_score_as_each_would_alone(monkeypatch):
+def scorer_of(monkeypatch, data, *sample, **more):
     scorers, real = [], rounds._Scorer
     monkeypatch.setattr(rounds, "_Scorer", lambda *parts: scorers.append(real(*parts)) or scorers[-1])
-    data = world("useless")
-    data.select(30, 0)
-    scorer, codes, untaught = (
-        scorers[0],
-        data.labels.codes,
-        rounds._untaught(data.ranked.scores, np.random.default_rng(0)),
+    data.select(*sample, **more)
+    return scorers[0], rounds._untaught(data.ranked.scores, np.random.default_rng(0))
+
+
+def test_rows_that_the_method_is_sure_of_are_not_compared_and_lose_little_by_it(monkeypatch):
+    data = world("sure", 6000)
+    scorer, untaught = scorer_of(
+        monkeypatch, data, 60, 0, rows=np.flatnonzero(data.right | (data.ranked.scores.p_clean < 0.5))[:60]
     )
-    assert 2 < len({each.classifier.known.sum() for each, _ in scorer.rounds}) < len(scorer.rounds)
+    table = model.Table(scorer.kernel(data.features), data.labels.codes, untaught)
+    assert scorer.final.compares(scorer.final.plain(untaught)).mean() < 0.3
+    change = expit(scorer.final.log_odds(table)) - expit(replace(scorer.final, band=(-np.inf, np.inf)).log_odds(table))
+    assert np.mean(abs(change) > model.SLIGHT) < 3 / rounds.REFERENCE_ROWS
+
+
+def test_which_rows_are_hidden_has_no_say_in_any_score_nor_in_which_rows_are_compared():
+    data = world("sure")
+    untaught = rounds._untaught(data.ranked.scores, np.random.default_rng(0))
+    right, wrong = np.flatnonzero(data.right), np.flatnonzero(~data.right)
+    wrong = wrong[np.argsort(untaught[wrong, 1])]
+
+    def fitted(some_wrong, known):
+        rows = np.r_[right[:50], some_wrong]
+        table = model.Table(Kernel.fit(data.features, data.features[rows])(data.features), data.labels.codes, untaught)
+        lessons = model.Lessons(table.part(rows), data.truth[rows], data.right[rows], rows < 0)
+        taught = model.fit_taught(lessons, np.arange(60) < known, table.part(np.arange(0, ROWS, 9)), np.ones(56, bool))
+        return np.r_[taught.band, taught.log_odds(table)]
+
+    np.testing.assert_allclose(fitted(wrong[:10], 50), fitted(wrong[-10:], 50), atol=1e-4)
+    assert fitted(wrong[:10], 60)[1] < fitted(wrong[-10:], 60)[1]
+
+
+@pytest.mark.parametrize("kind", ["useless", "sure"])
+def test_rounds_that_share_margins_and_pass_over_sure_rows_score_as_each_would_alone(monkeypatch, kind):
+    data = world(kind)
+    (scorer, untaught), codes = scorer_of(monkeypatch, data, 30, 0), data.labels.codes
+    assert kind == "sure" or 2 < len({each.classifier.known.sum() for each, _ in scorer.rounds}) < len(scorer.rounds)
     table = model.Table(scorer.kernel(data.features), codes, untaught)
     scores = np.array([each.log_odds(table) for each, _ in scorer.rounds])
     leaves = ([limit for _, limit in scorer.rounds] > scores.T).argmax(axis=1)
     found = scorer(data.features, codes, untaught, codes)
     np.testing.assert_array_equal(found["round"], leaves)
     np.testing.assert_allclose(found["score"], scores[leaves, np.arange(ROWS)], atol=1e-5)
+    np.testing.assert_allclose(found["log_odds"], scorer.final.log_odds(table), atol=1e-5)

@@ -7,8 +7,13 @@ from scipy.special import softmax
 
 from spr_cli.answers.bounds import most_in_pool
 from spr_cli.answers.teaching.kernel import standardising
-from spr_cli.fixing import model
+from spr_cli.core.context import RunContext
+from spr_cli.core.runtime.passes import Runner
+from spr_cli.data import dataset_from_arrays
+from spr_cli.fixing import learner, model
 from spr_cli.fixing.questions import choose
+from spr_cli.selection.select import run_select
+from spr_cli.selection.settings import select_settings
 
 
 def cases(rng, rows):
@@ -53,6 +58,21 @@ def test_questions_go_to_rows_in_doubt_and_not_twice_to_the_same_kind():
         model.Prior(standardising(every.features), None, 3), every.part(cluster < 0), cluster[:0]
     )
     assert sorted(cluster[choose(untaught, every, untaught(every), 3, rng)]) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("misled", [False, True])
+def test_passing_over_sure_rows_changes_hardly_any_label(make_noisy, monkeypatch, misled):
+    """If the answers show that the method is sure of a whole class in vain, its rows are corrected all the same."""
+    monkeypatch.setattr(learner, "POOL_ROWS", (1000, 1000))
+    data, context = make_noisy(rows=5000, dims=16, classes=4, noise=0.2), RunContext(Runner(1), 0)
+    dataset, truth = dataset_from_arrays(data.features, data.labels), data.true_labels.clip(int(misled))
+    student = learner.Learner(dataset, run_select(dataset, select_settings({}), context).scores, context)
+    codes, chance = student.labels(answers := dict(enumerate(truth[:100].tolist())))
+    whole = student.fit(answers)(student._read(np.arange(5000)))[:, :-1]
+    assert np.count_nonzero(codes != whole.argmax(axis=1)) <= 10
+    assert np.mean(abs(chance - whole.max(axis=1)) > learner.SLIGHT) < 0.003
+    assert np.mean(codes == truth) > 0.9
+    assert misled or np.mean(chance == student.scores.p_clean) > 0.3
 
 
 @pytest.mark.parametrize(("rows", "checked", "found"), [(1000, 100, 0), (1000, 100, 12), (50, 40, 7), (30, 10, 10)])
