@@ -110,7 +110,7 @@ class Call(RunContext):
 
             self.runner = stack.enter_context(on_cluster(self.options["scheduler"], self.runner))
         stack.enter_context(blas_threads(self.runner.jobs))  # for the work between passes
-        stack.enter_context(stating(Stated(get("delimiter"), get("encoding"), get("decimal"))))
+        stack.enter_context(stating(Stated(get("delimiter"), get("encoding"), get("decimal"), self.runner.jobs)))
         stack.enter_context(wanting(get("target"), get("tolerance")))
 
     def _given(self, *kinds: object) -> list[str]:

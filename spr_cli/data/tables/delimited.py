@@ -18,6 +18,7 @@ from pyarrow import csv as arrow_csv
 from spr_cli.core.arrays import Ints, Mask
 from spr_cli.core.errors import InputError
 from spr_cli.core.messages import Message
+from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.checks import size_limits
 from spr_cli.data.formats.container import TEXT, Container, Entry, is_counter, is_index
 from spr_cli.data.labels.classes import number
@@ -31,6 +32,7 @@ from spr_cli.data.tables.values import from_numpy, to_numpy
 FLOAT, INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 SAMPLE_CELLS = 1 << 15
 PROBED_BYTES = 16 << 20
+MOST_THREADS = 4  # each holds a few copies of a block, outside the budget
 NARROW = 8  # columns
 FORMATS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "text with bars", SPACES: "text with spaces"}
 Fit = tuple[Ints, list[Message]]  # one way to read a file: the records that are no rows, and what to say about it
@@ -100,9 +102,13 @@ def _blanks(layout: Layout, probes: list[int], batch: Any) -> Mask | None:
 def _census(layout: Layout) -> _Census:
     sizes, empty, headers, short = list[int](), list[int](), list[int](), list[int]()
     probes, probed, room = sorted({0, layout.width // 2, layout.width - 1}), {}, PROBED_BYTES
-    for part, span in enumerate(itertools.pairwise(layout.cuts)):
-        block, first = layout.text.read(*span), sum(sizes)
-        batch = _by_arrow(layout, block, probes)
+
+    def probe(span: tuple[int, int]) -> tuple[bytes, Any]:
+        return (block := layout.text.read(*span)), _by_arrow(layout, block, probes)
+
+    threads = Runner(min(layout.text.stated.jobs, MOST_THREADS)).map if len(layout.cuts) > 3 else map
+    for part, (block, batch) in enumerate(threads(probe, itertools.pairwise(layout.cuts))):
+        first = sum(sizes)
         if batch is not None and (room := room - batch.nbytes) > 0:
             probed[part] = batch
         if batch is not None and (blank := _blanks(layout, probes, batch)) is not None:

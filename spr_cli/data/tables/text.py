@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from spr_cli.core.errors import InputError
@@ -30,6 +30,7 @@ class Stated:
     delimiter: str | None = None
     encoding: str | None = None
     decimal: str | None = None
+    jobs: int = field(default=1, compare=False)  # threads that may look through a file as it is opened
 
 
 STATED = ContextVar("stated", default=Stated())  # noqa: B039 (it is frozen)
