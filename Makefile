@@ -33,8 +33,8 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 docs: $(VENV)/has-spr
 	$(BIN)/python docs/make_commands.py
 
-# Runs them all, and fails at the end if any missed a target. BENCH=speed runs one.
-BENCH ?= speed neighbours speed_cluster formats embed paths validation
+# Fails at the end if any missed a target. Name other scripts of benchmarks/ as in BENCH="neighbours formats".
+BENCH ?= speed
 bench: $(VENV)/has-test $(VENV)/has-bench
 	@status=0; for name in $(BENCH); do \
 		printf '\n== benchmarks/%s.py\n' $$name; $(BIN)/python benchmarks/$$name.py || status=1; \

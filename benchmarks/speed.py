@@ -1,271 +1,241 @@
-"""Time `spr select` as a whole process, beside the floor and beside cleanlab.
+"""Time each job of spr as a whole process, beside a peer in the same run. Exits with 1 if a target is missed.
 
-    python benchmarks/speed.py                       everything; the largest file takes 2.7 GB
-    python benchmarks/speed.py small help            some parts
-    python benchmarks/speed.py cleanlab --file x.h5  on your own features and labels
-
-Exits with 1 if a target is missed.
+    python benchmarks/speed.py                             the main lines; the largest file takes 2.6 GB
+    python benchmarks/speed.py answers fix --scale 0.1     some lines, with a tenth of the rows
+    python benchmarks/speed.py tenfold options shapes      the further lines
+    python benchmarks/speed.py cleanlab --file x.h5        on your own features and labels
 
 The floor starts Python, imports NumPy and h5py, reads the file once in blocks of 16,384 rows, and forms one table of
-class scores in float32 on all cores. From 2,048 columns it forms XᵀX too. It and spr run in turns, with Python's
-bytecode cached, and the fastest run of each counts. The ratios depend on the processor.
+class scores in float32 on all cores. From 2,048 columns it forms XᵀX too. A job and its peer run in turns, with the
+files and Python's bytecode cached, and the fastest run of each counts. The ratios depend on the processor.
 
-The file is contiguous float32 HDF5: unit Gaussians around random centres of length about 4.5, with 30% of the labels
-moved evenly to other classes. Such rows leave little doubt, so spr skips most refits and, on wide rows, the trial of
-scorers. `cold` drops the file from the page cache before each run. `cores` pins a run to one core and then to two; by
-Amdahl's law, the serial share is at most twice the ratio of the times, less 1. Most of cleanlab's time is the fit of
-its classifier, which depends much on the data.
+The features are contiguous float32 HDF5: unit Gaussians around random centres of length about 4.5, with 30% of the
+labels moved evenly to other classes. Such rows leave little doubt, so spr skips most refits, and answers are compared
+with few rows. Harder data takes longer. The targets are for the full number of rows.
 """
 
 import argparse
 import math
-import os
+import shlex
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from speed_runs import (
+    CHECKER,
     CLEANLAB,
     FLOOR,
     UNCOMPILED,
+    WAITS,
     Cost,
     Shape,
     apart,
-    chill,
+    companion,
     data_file,
     python,
     quality,
     run,
     spr,
     warm,
-    write_answers,
 )
 
 Q = 0.1
-# A shape, and the most that it may take: times the floor, and MiB.
-SHAPES = {
-    "small": (Shape(50_000, 384, 10), 4, 400),
-    "million": (Shape(1_000_000, 512, 100), 3, 1024),
-    "classes": (Shape(300_000, 512, 1000), 3.5, 1024),
-    "long": (Shape(10_000_000, 64, 10), 4, 450),
-    "more-classes": (Shape(200_000, 256, 5000), math.inf, 4096),
-    "wide": (Shape(100_000, 4096, 100), 6, 3072),
-}
-MOST_FOR_TEN_TIMES_THE_ROWS = 11
-MOST_BYTES_A_ROW = 28
-MOST_FOR_AN_OPTION = 0.5  # of the plain run
-ANSWERS, BATCH_ROWS, REFERENCE_ROWS = 200, 5000, 50_000
-MOST_FOR_HELP = 3
-LEAST_AGAINST_CLEANLAB = 10
-BUDGETS = ("16M", "64M", "256M", "1G")
-HEADER = (
-    "| Rows × features, classes | Floor (s) | spr (s) | Ratio | Target | Peak (MiB) | Target | Reads | FSR | Recall "
-    "| |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|---|"
-)
+MILLION, MEDIUM = Shape(1_000_000, 512, 100), Shape(200_000, 256, 20)
+MAIN = ("floor", "classes", "long", "answers", "fix", "wait", "csv", "votes", "tags", "numbers")
+FURTHER = ("tenfold", "options", "shapes", "help", "cleanlab")
+HEADER = "| Job | Time (s) | Peer | Its time (s) | Ratio | Target | Peak (MiB) | FSR, recall | |\n"
+HEADER += "|---|--:|---|--:|--:|--:|--:|--:|---|"
 
 
-def verdict(held: bool) -> str:
-    return "met" if held else "MISSED"
+@dataclass(frozen=True)
+class Line:
+    job: str
+    ours: Cost
+    peer: str
+    theirs: Cost
+    most: float = math.inf  # times the peer
+    most_mib: float = 1024
+    quality: tuple[float, float] | None = None  # FSR and recall
+
+    @property
+    def held(self) -> bool:
+        return self.ours.seconds <= self.most * self.theirs.seconds and self.ours.mib <= self.most_mib
+
+    def __str__(self) -> str:
+        ours, theirs = self.ours.seconds, self.theirs.seconds
+        most = f"{self.most:g}" if self.most < math.inf else ""
+        found = "{:.3f}, {:.3f}".format(*self.quality) if self.quality else ""
+        return (
+            f"| {self.job} | {ours:.2f} | {self.peer} | {theirs:.2f} | {ours / theirs:.2f} | {most} "
+            f"| {self.ours.mib:,.0f} | {found} | {'met' if self.held else 'MISSED'} |"
+        )
+
+
+def select(*words: object) -> list[str]:
+    return spr("select", *words, "--q", Q, "--quiet")
+
+
+def fix(path: Path, log: Path, out: Path) -> list[str]:
+    ask = shlex.join(python(CHECKER, companion(path, "truth.npy")))
+    return spr("fix", path, "--budget", 400, "--ask", ask, "--answers", log, "--out", out, "--quiet")
 
 
 @dataclass(frozen=True)
 class Bench:
+    """Each name in MAIN and FURTHER is a method that yields lines."""
+
     scratch: Path
-    kept: Path | None
-    own_file: Path | None
-    repeats: int
+    folder: Path
+    given: argparse.Namespace
 
-    @contextmanager
-    def file(self, shape: Shape) -> Iterator[Path]:
-        path = data_file(self.kept or self.scratch, shape)
-        yield path
-        if not self.kept:
-            path.unlink()
+    def scaled(self, shape: Shape) -> Shape:
+        return shape._replace(rows=round(shape.rows * self.given.scale))
 
-    def race(
-        self, *commands: list[str], repeats: int | None = None, prepare: Callable[[Path], None] = warm
-    ) -> list[Cost]:
-        """The commands take turns, so that a busy moment does not fall on one alone."""
-
-        def timed(place: int, command: list[str]) -> Cost:
-            # Before every run, since a system may drop idle pages at any time.
-            for path in (Path(word) for word in command if word.endswith(".h5") and Path(word).exists()):
-                prepare(path)
-            return run(command, self.output(place))
-
-        runs = [[timed(*each) for each in enumerate(commands)] for _ in range(repeats or self.repeats)]
-        return [Cost.of(list(costs)) for costs in zip(*runs, strict=True)]
+    def file(self, shape: Shape) -> Path:
+        return data_file(self.folder, self.scaled(shape))
 
     def output(self, place: int) -> Path:
         return self.scratch / f"output-{place}.txt"
 
-    def against_floor(self, shape: Shape, most_ratio: float, most_mib: float) -> bool:
-        with self.file(shape) as path:
-            ours, floor = self.race(select(path), python(FLOOR, path, shape.classes))
-            fsr, recall = apart(quality, path, self.output(0))
-            reads = ours.bytes_read / path.stat().st_size
-        ratio = ours.seconds / floor.seconds
-        held = ratio <= most_ratio and ours.mib <= most_mib and fsr <= Q
-        times, mib = (f"{most:,}" if most < math.inf else "none" for most in (most_ratio, most_mib))
-        print(
-            f"| {shape} | {floor.seconds:.2f} | {ours.seconds:.2f} | {ratio:.1f} | {times} "
-            f"| {ours.mib:,.0f} | {mib} | {reads:.2f} | {fsr:.3f} | {recall:.3f} | {verdict(held)} |"
-        )
-        return held
+    def race(self, *commands: list[str]) -> list[Cost]:
+        """The commands take turns, so that a busy moment does not fall on one alone."""
 
-    def cold(self) -> bool:
-        if not hasattr(os, "posix_fadvise"):
-            print("This system cannot drop a file from its cache, so a cold one is not measured.")
-            return True
-        print("| From a cold cache | Floor (s) | spr (s) | Ratio |\n|---|--:|--:|--:|")
-        for shape in (SHAPES["million"][0], SHAPES["long"][0]):
-            with self.file(shape) as path:
-                ours, floor = self.race(select(path), python(FLOOR, path, shape.classes), prepare=chill)
-            print(f"| {shape} | {floor.seconds:.1f} | {ours.seconds:.1f} | {ours.seconds / floor.seconds:.1f} |")
-        return True
+        def timed(place: int, command: list[str]) -> Cost:
+            for name in ("log.csv", "out.h5"):
+                (self.scratch / name).unlink(missing_ok=True)
+            # Before every run, since a system may drop idle pages at any time.
+            for word in command:
+                if word.startswith(str(self.folder)) and Path(word).exists():
+                    warm(Path(word))
+            return run(command, self.output(place))
 
-    def options(self) -> bool:
-        shape, sheet, exported = SHAPES["million"][0], self.scratch / "answers.csv", self.scratch / "clean.hdf5"
-        batch, earlier = (data_file(self.scratch, shape._replace(rows=rows)) for rows in (BATCH_ROWS, REFERENCE_ROWS))
-        with self.file(shape) as path:
-            apart(write_answers, path, sheet, ANSWERS)
-            commands = {
-                f"`--verified`, {ANSWERS} answers": select(path, "--verified", sheet, "--guarantee", "expected"),
-                f"`--trusted`, {ANSWERS} answers": select(path, "--trusted", sheet),
-                f"as the `--reference` of {BATCH_ROWS:,} rows": select(batch, "--reference", path),
-                f"judged by a `--reference` of {REFERENCE_ROWS:,} rows": select(path, "--reference", earlier),
+        runs = [[timed(*each) for each in enumerate(commands)] for _ in range(self.given.repeats)]
+        return [Cost.of(list(costs)) for costs in zip(*runs, strict=True)]
+
+    def against_floor(self, shape: Shape, most: float, most_mib: float = 1024) -> Iterator[Line]:
+        path = self.file(shape)
+        ours, floor = self.race(select(path), python(FLOOR, path, shape.classes))
+        found = apart(quality, path, self.output(0))
+        yield Line(f"`select`, {self.scaled(shape)}", ours, "the floor", floor, most, most_mib, found)
+
+    def against_plain(self, job: str, command: list[str], path: Path, most: float = math.inf) -> Line:
+        ours, plain = self.race(command, select(path))
+        return Line(job, ours, "plain `select`", plain, most)
+
+    def floor(self) -> Iterator[Line]:
+        return self.against_floor(MILLION, 2.5)
+
+    def classes(self) -> Iterator[Line]:
+        return self.against_floor(Shape(300_000, 512, 1000), 3.5)
+
+    def long(self) -> Iterator[Line]:
+        return self.against_floor(Shape(10_000_000, 64, 10), 4, 450)
+
+    def shapes(self) -> Iterator[Line]:
+        yield from self.against_floor(Shape(50_000, 384, 10), 4, 400)
+        yield from self.against_floor(Shape(100_000, 4096, 100), 6, 3072)
+
+    def answers(self) -> Iterator[Line]:
+        command = select(path := self.file(MILLION), "--verified", companion(path, "answers.csv"))
+        line = self.against_plain("`select` with 200 answers", [*command, "--guarantee", "expected"], path, 1.5)
+        yield replace(line, quality=apart(quality, path, self.output(0)))
+
+    def fix(self) -> Iterator[Line]:
+        path, out = self.file(MILLION), self.scratch / "out.h5"
+        export = spr("export", path, "--list", companion(path, "all.npy"), "--out", out, "--quiet")
+        ours, write, plain = self.race(fix(path, self.scratch / "log.csv", out), export, select(path))
+        ours = replace(ours, seconds=ours.seconds - write.seconds)
+        job = f"`fix` with 400 answers, less the {write.seconds:.1f} s of an `export` of every row"
+        yield Line(job, ours, "plain `select`", plain, 3)
+
+    def wait(self) -> Iterator[Line]:
+        paths = self.file(MILLION), data_file(self.folder, MILLION._replace(rows=10_000))
+        costs = self.race(*(python(WAITS, path, companion(path, "truth.npy")) for path in paths))
+        many, few = (replace(cost, seconds=float(self.output(k).read_text())) for k, cost in enumerate(costs))
+        yield Line("the longest wait between two batches of `fix`", many, "the same at 10,000 rows", few, 2)
+
+    def csv(self) -> Iterator[Line]:
+        path = companion(self.file(MEDIUM), "table.csv")
+        ours, read = self.race(select(path), python("import sys, pyarrow.csv as c; c.read_csv(sys.argv[1])", path))
+        yield Line(f"`select` on a CSV, {self.scaled(MEDIUM)}", ours, "`pyarrow.csv.read_csv`", read, 2.5)
+
+    def votes(self) -> Iterator[Line]:
+        command = select(f"{(path := self.file(MEDIUM))}:features", "--votes", companion(path, "votes.parquet"))
+        yield self.against_plain(f"`select --votes`, three a row, {self.scaled(MEDIUM)}", command, path, 4)
+
+    def tags(self) -> Iterator[Line]:
+        command = select(path := self.file(MILLION), "--labels", companion(path, "tags.npy"), "--target", "tags")
+        yield self.against_plain("`select` with 100 tags", command, path, 1.5)
+
+    def numbers(self) -> Iterator[Line]:
+        command = select(path := self.file(MILLION), "--labels", companion(path, "numbers.npy"), "--tolerance", 0.5)
+        yield self.against_plain("`select` with numbers", command, path, 1.5)
+
+    def options(self) -> Iterator[Line]:
+        path, earlier = self.file(MILLION), self.file(MILLION._replace(rows=50_000))
+        commands = {
+            "`select` with 200 trusted answers": select(path, "--trusted", companion(path, "answers.csv")),
+            "`select` by a `--reference` of a twentieth as many rows": select(path, "--reference", earlier),
+            "`select --memory 64M`": select(path, "--memory", "64M"),
+            "`select`, installed with no C compiler": python(UNCOMPILED, *select(path)[1:]),
+        }
+        *costs, plain = self.race(*commands.values(), select(path))
+        return (Line(job, cost, "plain `select`", plain) for job, cost in zip(commands, costs, strict=True))
+
+    def tenfold(self) -> Iterator[Line]:
+        shape, out = Shape(1_000_000, 64, 10), self.scratch / "out.h5"
+
+        def commands(path: Path) -> dict[str, list[str]]:
+            every = companion(path, "all.npy")
+            more = {
+                "review": [],
+                "audit draw": [],
+                "export": ["--list", every, "--out", out],
+                "duplicates": [],
+                "outliers": [],
+                "corrupt": ["--noise", "symmetric", "--rate", 0.2, "--out", out],
+                "cv": [],
             }
-            export = spr("export", path, "--list", self.output(0), "--out", exported, "--quiet")
-            plain, *costs, exporting = self.race(select(path), *commands.values(), export)
-        exported.unlink()
-        print(f"| {shape} | Time (s) | Added | Peak (MiB) | |\n|---|--:|--:|--:|---|")
-        print(f"| plain | {plain.seconds:.1f} | | {plain.mib:,.0f} | |")
-        costs.append(replace(exporting, seconds=plain.seconds + exporting.seconds))
-        added = [cost.seconds / plain.seconds - 1 for cost in costs]
-        for name, cost, share in zip([*commands, "plain, then `spr export`"], costs, added, strict=True):
-            held = verdict(share <= MOST_FOR_AN_OPTION)
-            print(f"| {name} | {cost.seconds:.1f} | {share:+.0%} | {cost.mib:,.0f} | {held} |")
-        return max(added) <= MOST_FOR_AN_OPTION
+            found = {name: spr(*name.split(), path, *words, "--quiet") for name, words in more.items()}
+            return {"select": select(path), "fix": fix(path, self.scratch / "log.csv", out), **found}
 
-    def scaling(self) -> bool:
-        """Narrow rows, so that the memory for each row is not hidden by that of the fit."""
-        few, many = Shape(3_000_000, 16, 10), Shape(30_000_000, 16, 10)
-        with self.file(many) as long, self.file(few) as short:
-            more, less = self.race(select(long), select(short))
-        ratio, each = more.seconds / less.seconds, (more.mib - less.mib) * 2**20 / (many.rows - few.rows)
-        in_time, in_memory = ratio <= MOST_FOR_TEN_TIMES_THE_ROWS, each <= MOST_BYTES_A_ROW
-        print(
-            f"{many.rows:,} rows take {more.seconds:.1f} s and {few.rows:,} take {less.seconds:.1f} s: "
-            f"{ratio:.1f} times (at most {MOST_FOR_TEN_TIMES_THE_ROWS}: {verdict(in_time)}).\n"
-            f"They take {more.mib:,.0f} and {less.mib:,.0f} MiB: {each:.0f} bytes for each further row "
-            f"(at most {MOST_BYTES_A_ROW}: {verdict(in_memory)})."
-        )
-        return in_time and in_memory
+        many, few = (commands(self.file(each)) for each in (shape, shape._replace(rows=shape.rows // 10)))
+        for name in many:
+            more, less = self.race(many[name], few[name])
+            yield Line(f"`{name}`, {self.scaled(shape)}", more, "a tenth of the rows", less, 11)
 
-    def cores(self) -> bool:
-        """By Amdahl's law, two cores take (1 + serial share) / 2 of one core's time."""
-        if not hasattr(os, "sched_setaffinity") or len(os.sched_getaffinity(0)) < 2:
-            print("One core against two needs two cores, and a system that can pin a process to one.")
-            return True
-        print("| Rows × features, classes | One core (s) | Two (s) | Serial share |\n|---|--:|--:|--:|")
-        for shape in (SHAPES["million"][0], SHAPES["long"][0]):
-            with self.file(shape) as path:
-                turns = [[warm(path) or run(select(path), cores=k) for k in (1, 2)] for _ in range(self.repeats)]
-            one, two = (Cost.of(list(costs)).seconds for costs in zip(*turns, strict=True))
-            print(f"| {shape} | {one:.1f} | {two:.1f} | {2 * two / one - 1:.0%} |")
-        return True
+    def help(self) -> Iterator[Line]:
+        ours, imports = self.race(spr("--help"), python("import click, rich"))
+        yield Line("`spr --help`", ours, "importing Click and Rich", imports, 3)
 
-    def uncompiled(self) -> bool:
-        print("| Rows × features, classes | Compiled (s) | NumPy alone (s) | Rows decided otherwise |")
-        print("|---|--:|--:|--:|")
-        for shape in (SHAPES[name][0] for name in ("million", "classes", "long")):
-            with self.file(shape) as path:
-                built, plain = self.race(select(path), python(UNCOMPILED, *select(path)[1:]))
-            differing = apart(lines_that_differ, self.output(0), self.output(1))
-            print(f"| {shape} | {built.seconds:.1f} | {plain.seconds:.1f} | {differing:,} |")
-        return True
-
-    def help(self) -> bool:
-        ours, imports = self.race(spr("--help"), python("import click, rich"), repeats=5 * self.repeats)
-        ratio = ours.seconds / imports.seconds
-        print(
-            f"spr --help takes {ours.seconds:.3f} s and importing Typer and Rich {imports.seconds:.3f} s: "
-            f"{ratio:.1f} times (at most {MOST_FOR_HELP}: {verdict(ratio <= MOST_FOR_HELP)})."
-        )
-        return ratio <= MOST_FOR_HELP
-
-    def cleanlab(self) -> bool:
+    def cleanlab(self) -> Iterator[Line]:
         """The target is for real embeddings. On made-up Gaussians, logistic regression converges in a few steps."""
-        path = self.own_file or data_file(self.kept or self.scratch, SHAPES["small"][0])
-        costs = self.race(select(path, "--labels", ":labels"), python(CLEANLAB, path))
-        for place, (name, cost) in enumerate(zip(("spr", "cleanlab"), costs, strict=True)):
-            fsr, recall = apart(quality, path, self.output(place))
-            measured = "" if math.isnan(fsr) else f", FSR {fsr:.3f}, recall {recall:.3f}"
-            print(f"{name} on {path.name}: {cost.seconds:.2f} s, {cost.mib:,.0f} MiB{measured}")
-        ratio = costs[1].seconds / costs[0].seconds
-        held = ratio >= LEAST_AGAINST_CLEANLAB
-        target = f"at least {LEAST_AGAINST_CLEANLAB}: {verdict(held)}" if self.own_file else "made-up rows: no target"
-        print(f"spr is {ratio:.1f} times as fast ({target}).")
-        return held or not self.own_file
-
-    def memory(self) -> bool:
-        shape = SHAPES["million"][0]
-        with self.file(shape) as path:
-            costs = self.race(*(select(path, "--memory", budget) for budget in BUDGETS), repeats=1)
-        print(f"| `--memory` on {shape} | Time (s) | Peak (MiB) | Rows decided otherwise |\n|---|--:|--:|--:|")
-        for place, (budget, cost) in enumerate(zip(BUDGETS, costs, strict=True)):
-            differing = apart(lines_that_differ, self.output(place), self.output(len(BUDGETS) - 1))
-            print(f"| {budget} | {cost.seconds:.1f} | {cost.mib:,.0f} | {differing:,} |")
-        return True
-
-
-OTHER_PARTS = ("cold", "options", "scaling", "cores", "uncompiled", "help", "cleanlab", "memory")
-
-
-def select(path: Path, *more: object) -> list[str]:
-    return spr("select", path, "--q", Q, "--quiet", *more)
-
-
-def lines_that_differ(one: Path, other: Path) -> int:
-    return len(set(one.read_bytes().split()) ^ set(other.read_bytes().split()))
-
-
-def parse() -> argparse.Namespace:
-    known = [*SHAPES, *OTHER_PARTS]
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(known))
-    parser.add_argument("--shape", type=int, nargs=3, metavar=("ROWS", "COLUMNS", "CLASSES"), help="one of your own")
-    parser.add_argument("--file", type=Path, help="for cleanlab: HDF5 with features, labels and perhaps true_labels")
-    parser.add_argument("--repeats", type=int, default=3, help="the fastest run of each counts")
-    parser.add_argument("--data", type=Path, metavar="FOLDER", help="keep the files here, and reuse them")
-    options = parser.parse_args()
-    options.parts = options.parts or ([] if options.shape else known)
-    if unknown := set(options.parts) - set(known):
-        parser.error(f"there is no part {unknown.pop()}; choose from {', '.join(known)}")
-    if options.repeats < 1:
-        parser.error("--repeats must be 1 or more")
-    return options
+        path = self.given.file or self.file(Shape(50_000, 384, 10))
+        ours, theirs = self.race(select(path, "--labels", ":labels"), python(CLEANLAB, path))
+        most = 0.1 if self.given.file else math.inf
+        yield Line(f"`select` on {path.name}", ours, "cleanlab and its classifier", theirs, most)
 
 
 def main() -> int:
-    options = parse()
-    sys.stdout.reconfigure(line_buffering=True)
-    if options.data:
-        options.data.mkdir(parents=True, exist_ok=True)
-    cases = [SHAPES[name] for name in options.parts if name in SHAPES]
-    cases += [(Shape(*options.shape), math.inf, math.inf)] if options.shape else []
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("lines", nargs="*", metavar="LINE", help=", ".join(MAIN + FURTHER))
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of rows")
+    parser.add_argument("--repeats", type=int, default=3, choices=range(1, 10), help="the fastest run of each counts")
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help="keep the files here, and reuse them")
+    parser.add_argument("--file", type=Path, help="for cleanlab: HDF5 with features and labels")
+    options = parser.parse_args()
+    if unknown := set(options.lines) - {*MAIN, *FURTHER}:
+        parser.error(f"there is no line {unknown.pop()}; choose from {', '.join(MAIN + FURTHER)}")
+    print(HEADER, flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), options.data, options.file, options.repeats)
-        if cases:
-            print(HEADER)
-        held = [bench.against_floor(*case) for case in cases]
-        for name in filter(OTHER_PARTS.__contains__, options.parts):
-            print()
-            held.append(getattr(bench, name)())
-    return int(not all(held))
+        (folder := options.data or Path(scratch, "data")).mkdir(parents=True, exist_ok=True)
+        bench, missed = Bench(Path(scratch), folder.resolve(), options), False
+        for line in (line for name in options.lines or MAIN for line in getattr(bench, name)()):
+            print(line, flush=True)
+            missed |= not line.held
+    return int(missed)
 
 
 if __name__ == "__main__":

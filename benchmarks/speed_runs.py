@@ -1,6 +1,5 @@
-"""The data, the peers and the stopwatch of speed.py."""
+"""The data, the peers and the stopwatch of the speed benchmarks."""
 
-import math
 import multiprocessing
 import os
 import subprocess
@@ -8,7 +7,6 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,6 +52,23 @@ compiled.BUILT = False
 cli.main()
 """
 
+CHECKER = """
+import json, sys, numpy
+truth = numpy.load(sys.argv[1])
+for line in sys.stdin:
+    print(truth[json.loads(line)["row"]])
+"""
+
+WAITS = """
+import sys, time, numpy, spr_cli
+truth, moments = numpy.load(sys.argv[2]), []
+def answer(questions):
+    moments.append(time.perf_counter())
+    return [truth[each["row"]] for each in questions]
+spr_cli.fix(sys.argv[1], budget=400, ask=answer)
+print(numpy.diff(moments).max())
+"""
+
 
 class Shape(NamedTuple):
     rows: int
@@ -69,13 +84,12 @@ class Cost:
     seconds: float
     cpu_seconds: float
     mib: float  # peak resident size
-    bytes_read: float  # asked of the system, from any file; NaN where it does not tell
 
     @classmethod
     def of(cls, runs: list["Cost"]) -> "Cost":
-        """The fastest time, and the most memory and reading."""
-        seconds, cpu_seconds, mib, bytes_read = zip(*map(astuple, runs), strict=True)
-        return cls(min(seconds), min(cpu_seconds), max(mib), max(bytes_read))
+        """The fastest time, and the most memory."""
+        seconds, cpu_seconds, mib = zip(*map(astuple, runs), strict=True)
+        return cls(min(seconds), min(cpu_seconds), max(mib))
 
 
 def python(code: str, *words: object) -> list[str]:
@@ -86,26 +100,19 @@ def spr(*words: object) -> list[str]:
     return [str(Path(sys.executable).with_name("spr")), *map(str, words)]
 
 
-def run(command: list[str], output: Path | str = os.devnull, cores: int | None = None) -> Cost:
+def run(command: list[str], output: Path | str = os.devnull) -> Cost:
     # An installed program has its bytecode at hand, so a checkout may keep its own.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    pin = partial(os.sched_setaffinity, 0, sorted(os.sched_getaffinity(0))[:cores]) if cores else None
     with open(output, "wb") as file:
-        began, read_before = time.perf_counter(), _bytes_read()
-        process = subprocess.Popen(command, stdout=file, env=environment, preexec_fn=pin)
+        began = time.perf_counter()
+        process = subprocess.Popen(command, stdout=file, env=environment)
         _, status, used = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     mib = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Cost(seconds, used.ru_utime + used.ru_stime, mib, _bytes_read() - read_before)
-
-
-def _bytes_read() -> float:
-    """By this process and the children that have ended."""
-    counters = Path("/proc/self/io")
-    return int(counters.read_text().split()[1]) if counters.exists() else math.nan
+    return Cost(seconds, used.ru_utime + used.ru_stime, mib)
 
 
 def warm(path: Path) -> None:
@@ -113,13 +120,6 @@ def warm(path: Path) -> None:
     with open(path, "rb") as file:
         while file.read(1 << 22):
             pass
-
-
-def chill(path: Path) -> None:
-    """Drop it from there."""
-    with open(path, "rb") as file:
-        os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def apart(function: Callable, *arguments: object):
@@ -137,14 +137,13 @@ def data_file(folder: Path, shape: Shape) -> Path:
 
 
 def _write(path: Path, shape: Shape) -> None:
-    """Unit Gaussians around random class centres. A wrong label is any other class, evenly."""
+    """Unit Gaussians around random class centres."""
     rng = np.random.default_rng(0)
     centres = rng.normal(0, CENTRE_LENGTH / shape.columns**0.5, (shape.classes, shape.columns)).astype(np.float32)
     rng = np.random.default_rng(shape.rows)  # files of other lengths share the classes, and no row
     true_labels = rng.integers(shape.classes, size=shape.rows)
-    shifts = (rng.random(shape.rows) < NOISE) * rng.integers(1, shape.classes, shape.rows)
     with h5py.File(path, "w") as file:
-        file["labels"], file["true_labels"] = (true_labels + shifts) % shape.classes, true_labels
+        file["labels"], file["true_labels"] = _noisy(true_labels, shape.classes, rng), true_labels
         features = file.create_dataset("features", shape[:2], "f4")
         for first in range(0, shape.rows, STEP):
             part = centres[true_labels[first : first + STEP]]
@@ -152,19 +151,52 @@ def _write(path: Path, shape: Shape) -> None:
             features[first : first + STEP] = part
 
 
-def write_answers(path: Path, sheet: Path, count: int) -> None:
-    """The true labels of a uniform sample."""
-    with h5py.File(path) as file:
-        true_labels = file["true_labels"][:]
-    rows = np.random.default_rng(1).choice(len(true_labels), count, replace=False)
-    np.savetxt(sheet, np.c_[rows, true_labels[rows]], "%d", ",", header="row,true_label", comments="")
+def companion(path: Path, name: str) -> Path:
+    """Another file about the rows of a data file, made on first use."""
+    if not (other := path.with_name(f"{path.stem}-{name}")).exists():
+        apart(_write_companion, path, name, unfinished := other.with_stem("unfinished"))
+        unfinished.rename(other)
+    return other
+
+
+def _write_companion(path: Path, name: str, other: Path) -> None:
+    import pyarrow as pa
+    from pyarrow import csv, parquet
+
+    file, rng = h5py.File(path), np.random.default_rng(1)
+    truth, labels = file["true_labels"][:], file["labels"][:]
+    rows, classes = np.arange(len(truth)), truth.max() + 1
+    match name:
+        case "truth.npy":
+            np.save(other, truth)
+        case "all.npy":
+            np.save(other, rows)
+        case "answers.csv":
+            rows = rng.choice(rows, 200, replace=False)
+            csv.write_csv(pa.table({"row": rows, "true_label": truth[rows]}), other)
+        case "table.csv":
+            columns = {f"f{k}": column for k, column in enumerate(file["features"][:].T)}
+            csv.write_csv(pa.table(columns | {"label": labels}), other)
+        case "votes.parquet":
+            rows = rows.repeat(3)
+            votes = {"row": rows, "annotator": np.arange(len(rows)) % 100, "label": _noisy(truth[rows], classes, rng)}
+            parquet.write_table(pa.table(votes), other)
+        case "tags.npy":  # a class has its own tag and about two more; a wrong row has one tag more or less
+            tags = (np.eye(classes, dtype=bool) | (rng.random((classes, classes)) < 2 / classes))[truth]
+            tags[rows, np.where(rng.random(len(rows)) < 0.5, truth, labels)] ^= labels != truth
+            np.save(other, tags.view(np.uint8))
+        case "numbers.npy":  # a class has a value, and a wrong row has that of another class
+            np.save(other, rng.standard_normal(classes)[labels] + rng.normal(0, 0.1, len(rows)))
+
+
+def _noisy(truth: np.ndarray, classes: int, rng: np.random.Generator) -> np.ndarray:
+    """A wrong label is any other class, evenly."""
+    return (truth + (rng.random(len(truth)) < NOISE) * rng.integers(1, classes, len(truth))) % classes
 
 
 def quality(path: Path, listed: Path) -> tuple[float, float]:
-    """FSR and recall of an index list, or NaN for a file without true labels."""
+    """FSR and recall of an index list."""
     with h5py.File(path) as file:
-        if "true_labels" not in file:
-            return np.nan, np.nan
         clean = file["labels"][:] == file["true_labels"][:]
     index = np.fromfile(listed, np.int64, sep="\n")
     right = np.count_nonzero(clean[index])
