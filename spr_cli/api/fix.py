@@ -32,7 +32,8 @@ from spr_cli.core.messages import Message
 from spr_cli.data import StoredLabels
 from spr_cli.data.shown import check_shown, read_shown
 from spr_cli.fixing.checker import Ask, Checker
-from spr_cli.fixing.learner import Learner
+from spr_cli.fixing.class_learner import ClassLearner
+from spr_cli.fixing.open_learner import OpenLearner
 from spr_cli.fixing.result import SOURCES, FixRun, conclude
 from spr_cli.fixing.sitting import Sitting
 from spr_cli.reports.fix import LOG_HEADER, fix_report, fix_summary, log_columns, log_text
@@ -128,10 +129,12 @@ def fix(
     sitting.copy_in(others)
     more: dict[str, Any] = {"groups": inputs.groups(call, dataset), "probs": inputs.probabilities(call, dataset)}
     ranked = run_select(dataset, select_settings(call.options), call, reference=reference, listing=False, **more)
-    if ranked.scores.chances is None:
+    if ranked.scores.p_clean is None:
         text = "The method could not rank the rows, so only the answers teach. {reason}"
         call.warn(Message("not_ranked", text, reason=ranked.cut.refusal))
-    learner, checker = Learner(dataset, ranked.scores, call), ask if isinstance(ask, str | None) else "a function"
+    known = dataset, ranked.scores, call
+    learner = OpenLearner(*known, ranked.hints) if ranked.hints else ClassLearner(*known)
+    checker = ask if isinstance(ask, str | None) else "a function"
     promise = Guarantee(guarantee, q, confidence, min_confidence, "per_class" in options)
     with ExitStack() as stack:
         page, kept = None, bool(out) or any(map(sources.is_path, call.all("answers")))

@@ -24,7 +24,7 @@ from spr_cli.selection.per_file import FileFigures, file_figures, worse_files
 from spr_cli.selection.reference import LOSABLE_ROWS, judge_by
 from spr_cli.selection.select_rows import row_groups, with_outliers, without_outliers
 from spr_cli.selection.settings import SelectSettings
-from spr_cli.selection.targets import Hints, TagFigures, TagHints, judge_target, lost_tags
+from spr_cli.selection.targets import NumberHints, TagFigures, TagHints, judge_target, lost_tags
 from spr_cli.selection.votes import ConsensusDataset
 from spr_cli.targets.target import CLASSES
 from spr_cli.tuning.measures import Measured, measure
@@ -75,7 +75,7 @@ class SelectionRun:
     figures: Figures | None = None  # with answers
     answered: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # usable rows
     answers: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # theirs, coded as `truth` is
-    hints: Hints | None = None  # for tags and numbers
+    hints: TagHints | NumberHints | None = None  # for tags and numbers
 
     @cached_property
     def suggested(self) -> Ints | None:

@@ -10,7 +10,7 @@ from spr_cli.answers.teaching.kernel import standardising
 from spr_cli.core.context import RunContext
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data import dataset_from_arrays
-from spr_cli.fixing import learner, model
+from spr_cli.fixing import class_learner, learner, model
 from spr_cli.fixing.questions import choose
 from spr_cli.selection.select import run_select
 from spr_cli.selection.settings import select_settings
@@ -66,11 +66,11 @@ def test_passing_over_sure_rows_changes_hardly_any_label(make_noisy, monkeypatch
     monkeypatch.setattr(learner, "POOL_ROWS", (1000, 1000))
     data, context = make_noisy(rows=5000, dims=16, classes=4, noise=0.2), RunContext(Runner(1), 0)
     dataset, truth = dataset_from_arrays(data.features, data.labels), data.true_labels.clip(int(misled))
-    student = learner.Learner(dataset, run_select(dataset, select_settings({}), context).scores, context)
+    student = class_learner.ClassLearner(dataset, run_select(dataset, select_settings({}), context).scores, context)
     codes, chance = student.labels(answers := dict(enumerate(truth[:100].tolist())))
     whole = student.fit(answers)(student._read(np.arange(5000)))[:, :-1]
     assert np.count_nonzero(codes != whole.argmax(axis=1)) <= 10
-    assert np.mean(abs(chance - whole.max(axis=1)) > learner.SLIGHT) < 0.003
+    assert np.mean(abs(chance - whole.max(axis=1)) > class_learner.SLIGHT) < 0.003
     assert np.mean(codes == truth) > 0.9
     assert misled or np.mean(chance == student.scores.p_clean) > 0.3
 

@@ -13,7 +13,7 @@ from spr_cli.core.context import RunContext
 from spr_cli.core.rows import ArrayRows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data import dataset_from_arrays
-from spr_cli.fixing.learner import Learner
+from spr_cli.fixing.class_learner import ClassLearner
 from spr_cli.fixing.result import conclude
 from spr_cli.fixing.sitting import Sitting
 from spr_cli.ranking.decision import Cut, Scores
@@ -53,7 +53,7 @@ class Oracle:
 class User:
     def __init__(self, world, seed):
         self.dataset, scores, self.truth = world
-        self.learner = Learner(self.dataset, scores, RunContext(Runner(1), seed))
+        self.learner = ClassLearner(self.dataset, scores, RunContext(Runner(1), seed))
         self.history = log.History.of(Sheet("log", [], is_log=True), self.dataset.given)
 
     def sit(self, budget):
@@ -97,7 +97,7 @@ def untaught(monkeypatch):
     def questions(self, answers, asked, count):
         return [(row, 0, 0.5) for row in range(ROWS) if row not in asked][:count]
 
-    monkeypatch.setattr(Learner, "questions", questions)
+    monkeypatch.setattr(ClassLearner, "questions", questions)
     monkeypatch.setattr("spr_cli.fixing.learner.FEWEST_LESSONS", ROWS)
 
 
@@ -127,12 +127,12 @@ def test_the_bounds_hold_wherever_a_sample_is_cut_short(world, untaught):
 
 
 def test_every_claim_fails_when_the_proving_answers_teach(world, monkeypatch):
-    honest = Learner.labels
+    honest = ClassLearner.labels
     users = [User(world, seed).sit(60) for seed in range(30)]
     confident, expected = [], []
     for user in users:
         leaked = {line.row: int(line.answer) for line in user.history.sheet.lines}
-        monkeypatch.setattr(Learner, "labels", lambda self, answers, leaked=leaked: honest(self, leaked))
+        monkeypatch.setattr(ClassLearner, "labels", lambda self, answers, leaked=leaked: honest(self, leaked))
         confident.append(broken(user.outcome()))
         expected.append(user.outcome("expected")[2])
     assert too_many(confident, 0.3).all()
