@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 TAGS = ["bird", "cat", "dog", "fish", "hot dog", "newt"]
 TOLERANCE = 1.0
@@ -44,3 +45,15 @@ def noisy_numbers(rows=600, noise=0.25, seed=0, signal=4.0):
     truth = (signal * features[:, :4].sum(axis=1) / 2 + 0.3 * rng.standard_normal(rows)).astype(float).round(2)
     given = np.where(rng.random(rows) < noise, rng.permutation(truth), truth + rng.uniform(-0.3, 0.3, rows)).round(2)
     return Noisy(features, given, truth, abs(given - truth) > TOLERANCE + 1e-9, {"tolerance": TOLERANCE})
+
+
+def write_table(data, path, names=TAGS):
+    """A Parquet file with each row's number as its text, and the options that read it. The tags take these names."""
+
+    def named(labels):
+        return [[names[TAGS.index(tag)] for tag in each] if isinstance(each, list) else each for each in labels]
+
+    columns = {"features": list(data.features), "label": named(data.labels), "truth": named(data.truth)}
+    pd.DataFrame(columns | {"text": [f"text {row}" for row in range(len(data.features))]}).to_parquet(path)
+    ((name, value),) = data.options.items()
+    return f"{path}:features", "--labels", ":label", f"--{name}", str(value)

@@ -23,6 +23,10 @@ class Numbers(OpenTarget):
         super().__init__(stored.dtype)
         self.tolerance, self.values, self._mark = tolerance, stored[:0], mark
         self._whole = not (stored % 1 > 0).any()
+        some = np.nan_to_num(abs(stored[:: len(stored) // 10_000 + 1]))
+        # Under this, an answer such as 2.500 may well mean 2500: that is within ten times the large labels.
+        self.doubt_below = float(np.percentile(some, 99)) / 100 if len(some) else 0.0
+        self.has_thousandths = not np.allclose(some, some.round(2), rtol=np.finfo(some.dtype).eps * ROUNDING, atol=0)
 
     def __len__(self) -> int:
         return len(self.values)

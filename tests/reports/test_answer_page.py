@@ -7,8 +7,12 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from browser_tools import chromium
+from target_tools import TAGS, noisy_numbers, noisy_tags, write_table
+
+import spr_cli
 
 NAMES = ["cat", "dog", '=owl, "barn"', "sea lion"]
 # Time passes on the page only when a test says so.
@@ -329,3 +333,125 @@ def test_the_next_command_reads_the_data_as_this_one_did(page, visit, spr, noisy
     selected = spr(*shlex.split(then)[1:-2], "--q", 0.3)
     assert selected.status == 0, selected.stderr
     assert set(rows) & set(selected.indices.tolist()) == {row for row in rows if noisy.clean[row]}
+
+
+def typed(page, *texts):
+    for text in texts:
+        page.keyboard.type(text)
+        press(page, "Enter")
+
+
+def certified(spr, *words):
+    outcome = spr("audit", "certify", "answers.csv", *words, "--report", "bound.json")
+    assert outcome.status == 0, outcome.stderr
+    assert "warning" not in outcome.stderr.lower()
+    return json.loads(Path("bound.json").read_text())["wrong"]
+
+
+def test_a_sample_of_tags_is_answered_by_switching_them(page, visit, spr):
+    data = noisy_tags()
+    source = write_table(data, "tags.parquet")
+    visit("audit", "draw", *source, "--size", 24, "--show", ":text")
+    rows = json.loads(page.locator("#data").text_content())["rows"]
+    assert {name for row in rows for name in row} == {"row", "id", "label", "contents", "cells", "answer"}
+    assert not page.locator("#suggestion, #hint").count()
+    rows = [row["row"] for row in rows]
+    for place, row in enumerate(rows):
+        if place == 12:
+            page.reload()
+        for tag in set(data.labels[row]) ^ set(data.truth[row]):
+            typed(page, tag) if place % 2 else press(page, str(TAGS.index(tag) + 1))
+        press(page, "Enter")
+    assert answers_of(page) == ["|".join(data.truth[row]) or "(no class)" for row in rows]
+    assert page.locator("#tally .right dd").inner_text() == str((~data.wrong[rows]).sum())
+    assert certified(spr, "--target", "tags") == data.wrong[rows].sum() > 2
+
+
+def test_switched_tags_are_put_back_before_an_answer_is_undone(page, visit):
+    Path("tags.csv").write_text("label\n" + "a|b\na|b\nb|c\n" * 9)
+    words = "audit", "draw", "tags.csv", "--labels", ":label", "--target", "tags", "--size", 27
+    visit(*words)
+    labels = [line["label"] for line in lines_of(save(page))]
+    press(page, "-", "2", "Backspace", "Enter", "2", "Escape", "Enter", "2", "ArrowRight", "2", "Enter")
+    assert answers_of(page)[:6] == ["(no class)", *labels[1:3], "", labels[4].replace("b", "").strip("|"), ""]
+    press(page, "ArrowLeft", "2", "Enter", "Backspace", "Backspace")  # amended, undone, and then cleared
+    assert (place_of(page), answers_of(page)[4]) == (5, "")
+    before = answers_of(page)
+    visit(*words, "--answers", "answers.csv")
+    assert (place_of(page), answers_of(page)) == (4, before)
+
+
+def test_a_thousand_tags_are_found_by_typing_and_their_sets_stay_off_the_page(page, visit, spr):
+    sets = np.random.default_rng(0).integers(1000, size=(20_000, 3))
+    Path("tags.csv").write_text("label\n" + "".join(f"kind_{a}|kind_{b}|kind_{c}\n" for a, b, c in sets))
+    visit("audit", "draw", "tags.csv", "--labels", ":label", "--target", "tags", "--size", 2)
+    assert Path("page.html").stat().st_size < 100_000
+    own = page.locator("#label .tag").all_inner_texts()
+    assert page.locator("#classes [aria-pressed=true]").all_inner_texts() == own
+    typed(page, "kind_7", "999", own[0], "")
+    assert set(answers_of(page)[0].split("|")) == {"kind_7", "kind_999", *own[1:]}
+
+
+def test_the_review_names_the_faulty_tag_as_text_and_spr_reads_any_name_back(page, visit):
+    data = noisy_tags()
+    names = ["</script><img src=x onerror=alert(1)>", "-2", '=owl, "barn"', "[deleted]", "{{ 7*7 }} &amp;", "1-2"]
+    visit("review", *write_table(data, "tags.parquet", names), "--size", 14, "--show", ":text")
+    assert sorted(page.locator("#classes bdi").all_inner_texts()) == sorted(names)
+    meant = {}
+    for _ in range(8):
+        row = shown_row(page)
+        (tag,) = set(data.labels[row]) ^ set(data.truth[row])
+        name, extra = names[TAGS.index(tag)], tag in data.labels[row]
+        assert f"{name} is {'extra' if extra else 'missing'}" in page.locator("#hint").inner_text()
+        assert page.locator(f"#suggested {'del' if extra else 'ins'} bdi").inner_text() == name
+        assert not page.locator("img").count()
+        meant[row] = {names[TAGS.index(tag)] for tag in data.truth[row]}
+        press(page, " ")
+    for name in names:
+        meant[row := shown_row(page)] = {name}
+        typed(page, *{names[TAGS.index(tag)] for tag in data.labels[row]} ^ {name}, "")
+    assert not [cell for cell in answers_of(page) if cell.startswith(("=", "-"))]
+    Path("rows.txt").write_text("".join(f"{row}\n" for row in sorted(meant)))
+    spr_cli.export("tags.parquet:features", ":label", list="rows.txt", answers="fixes.csv", out="out.parquet")
+    assert list(map(set, pd.read_parquet("out.parquet").label)) == [meant[row] for row in sorted(meant)]
+
+
+def test_numbers_are_confirmed_typed_or_taken_from_the_review(page, visit, spr):
+    data = noisy_numbers()
+    source = write_table(data, "numbers.parquet")
+    visit("audit", "draw", *source, "--size", 20, "--show", ":text")
+    assert json.loads(page.locator("#data").text_content())["choices"] == []
+    rows = []
+    for place in range(20):
+        rows.append(row := shown_row(page))
+        typed(page, str(data.truth[row]).replace(".", ".,"[place % 2]))
+    assert list(map(float, answers_of(page))) == data.truth[rows].tolist()
+    assert page.locator("#tally .right dd").inner_text() == str((~data.wrong[rows]).sum())
+    assert certified(spr, "--tolerance", 1) == data.wrong[rows].sum() > 2
+
+    visit("review", *source, "--size", 4, "--show", ":text")
+    row, hint = shown_row(page), page.locator("#hint").inner_text()
+    expected = float(hint.removeprefix("Expected value: "))
+    assert abs(expected - data.truth[row]) < 2 < abs(data.labels[row] - data.truth[row])
+    press(page, " ", "Enter", "Enter", "Backspace", "=")
+    lines = lines_of(save(page))
+    assert float(lines[0]["true_label"]) == expected
+    assert [line["true_label"] for line in lines[1:]] == [lines[1]["label"], "(no class)", ""]
+
+
+def test_a_number_that_can_be_read_in_two_ways_waits_for_a_choice(page, visit, spr):
+    np.save("prices.npy", np.arange(1000.0, 900_000, 1000))
+    visit("audit", "draw", "prices.npy", "--tolerance", 500, "--size", 12)
+    for text in ("250,000", "250.000", "-1,250", "1,2,3", "12,34.5", "1 23", "5 kg", "1e99", ".", "10²"):
+        typed(page, text)
+        assert place_of(page) == 1
+        assert page.locator("#unlisted").inner_text()
+        press(page, "Escape")
+    plain = {"1,250,000": 1250000, "1.250.000": 1250000, "1.250,5": 1250.5, "1,250.5": 1250.5, "12 500": 12500}
+    plain |= {"1'250": 1250, "0,125": 0.125, "−3,5": -3.5, ",5": 0.5, "2e3": 2000}
+    typed(page, *plain)
+    for downs in (1, 2):
+        page.keyboard.type("1.250" if downs == 2 else "1,251")
+        press(page, *["ArrowDown"] * downs, "Enter")
+    assert list(map(float, answers_of(page))) == [*plain.values(), 1.251, 1250]
+    assert certified(spr, "--labels", "prices.npy", "--tolerance", 500) == 12

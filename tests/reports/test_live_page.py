@@ -14,9 +14,11 @@ import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import pyarrow.parquet as pq
 import pytest
 from browser_tools import chromium
 from playwright.sync_api import expect
+from target_tools import TAGS, noisy_numbers, noisy_tags, write_table
 
 NAMES = ["</script><b>cat", '=owl, "barn"', "dog", "sea lion"]
 MARKUP = "<img src=x onerror=alert(1)> &amp; {{ 1 }}"
@@ -120,7 +122,7 @@ def page(browser):
 def row_at(page, place):
     """The row on show, once the page is at that question."""
     expect(page.locator("#question:visible #about")).to_have_text(re.compile(f"^{place} of "))
-    return int(page.locator("#contents p").inner_text().split()[0])
+    return int(page.locator("#contents p").inner_text().removeprefix("text").split()[0])
 
 
 def answer(page, noisy, place):
@@ -246,7 +248,7 @@ def test_only_the_link_is_served_and_ctrl_c_keeps_the_answers(start):
     running = start()
     link = urlsplit(running.link)
     assert link.hostname == "127.0.0.1"
-    first = {"known": 0, "at": 0, "answer": "1"}
+    first = {"known": 0, "at": 0, "answer": "dog"}
     for path, headers in [
         ("/", {}),
         (link.path[:-2] + "/", {}),
@@ -260,7 +262,7 @@ def test_only_the_link_is_served_and_ctrl_c_keeps_the_answers(start):
             running.request("POST", path + "stop", {"known": 0}, **headers),
         ):
             assert (status, text) == (403, "Open the whole link that spr fix printed.")
-    for at, cell in [(1, "1"), (-1, "1"), ("0", "1"), (0, "4"), (0, ["1"])]:  # the first is out of order
+    for at, cell in [(1, "dog"), (-1, "dog"), ("0", "dog"), (0, "4"), (0, ["dog"])]:  # the first is out of order
         assert running.post("answer", at=at, answer=cell) == 400
     assert logged() == []
 
@@ -269,9 +271,9 @@ def test_only_the_link_is_served_and_ctrl_c_keeps_the_answers(start):
     assert re.fullmatch(
         "default-src 'none'; script-src 'nonce-.*frame-ancestors 'none'", headers["Content-Security-Policy"]
     )
-    assert running.post("answer", **first)["answers"][:2] == ["1", None]
+    assert running.post("answer", **first)["answers"][:2] == ["dog", None]
     for at in range(1, 10):
-        state = running.post("answer", at=at, answer="1")
+        state = running.post("answer", at=at, answer="dog")
     # The next batch comes while half of this one is still open.
     assert any(len((state := running.post("state", after=state["version"]))["rows"]) == 40 for _ in range(30))
     os.write(running.screen, b"\x03")
@@ -284,7 +286,7 @@ def test_only_the_link_is_served_and_ctrl_c_keeps_the_answers(start):
 def test_python_gets_the_link_ends_with_no_tab_open_and_serves_nothing_without_a_question(start):
     call = "spr_cli.fix('pets.csv', ':label', ids=':id', show=':text', answers='fixed.answers.csv', budget=9, jobs=1)"
     running = start(code=f"import spr_cli; print('answered', ({call}.label_source == 'answer').sum())")
-    running.post("answer", at=0, answer="1")
+    running.post("answer", at=0, answer="dog")
     assert running.post("stop")["stopped"]
     assert running.finish() == 0
     assert "answered 1" in running.shown
@@ -294,3 +296,37 @@ def test_python_gets_the_link_ends_with_no_tab_open_and_serves_nothing_without_a
     running = start("--answers all.csv")
     assert running.finish() == 0
     assert "http" not in running.shown
+
+
+@pytest.mark.parametrize("make", [noisy_tags, noisy_numbers])
+def test_tags_and_numbers_are_answered_by_keyboard_and_written(start, page, make):
+    data = make()
+    words = ["fix", *write_table(data, "data.parquet"), "--show", ":text", "--out", "fixed.parquet", "--budget", "15"]
+    running = start(code=f"import sys, runpy; sys.argv[1:] = {words}; runpy.run_module('spr_cli', run_name='__main__')")
+    page.goto(running.link)
+    rows, sampled = [], 0
+    for place in [1, *range(1, 16)]:
+        row = row_at(page, place)
+        if "Random sample" in page.locator("#stage").inner_text():
+            sampled += 1
+            assert page.locator("#suggestion").is_hidden()
+            assert not page.locator("#hint").inner_text()
+        if not rows:
+            page.locator("#no-class").click()
+            row_at(page, 2)
+            page.keyboard.press("Backspace")
+        elif make is noisy_numbers:
+            page.keyboard.type(str(data.truth[row]).replace(".", ",") + "\n")
+        else:
+            page.keyboard.type("".join(str(TAGS.index(tag) + 1) for tag in {*data.labels[row]} ^ {*data.truth[row]}))
+            page.keyboard.press("Enter")
+        rows.append(row)
+    assert sampled
+    expect(page.locator("#tally .right dd")).to_have_text(str((~data.wrong[rows[1:]]).sum()))
+    assert running.post("answer", at=0, answer="cat|unicorn") == 400
+    page.keyboard.press("Enter")
+    expect(page.locator("#headline")).to_contain_text("Changed")
+    assert running.finish() == 0
+    written = pq.read_table("fixed.parquet")["label"].to_pylist()
+    assert [written[row] for row in rows] == [data.truth[row] for row in rows]
+    assert [answer for _, answer in logged()[:2]] == ["(no class)", ""]

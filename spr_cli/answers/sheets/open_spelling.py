@@ -1,16 +1,21 @@
 """Tags and numbers as people write them in a sheet. An answer may name a label that no row has."""
 
 import math
+import re
 from collections.abc import Iterable
 
 import numpy as np
 
 from spr_cli.answers.sheets.spelling import Classes, as_text, bare, key
 from spr_cli.core.labels import NO_CLASS_ANSWER
+from spr_cli.core.text import unguard_cell
 from spr_cli.data.labels.classes import number
 from spr_cli.targets.numbers import Numbers
 from spr_cli.targets.tags import JOINERS, Tags, split_tags
 from spr_cli.targets.target import OpenTarget
+
+EITHER = re.compile(r"[-+−]?[1-9][0-9]{0,2}([.,])[0-9]{3}")  # a fraction, or thousands
+FRACTION = re.compile(r"[-+−]?[0-9]*([.,])[0-9]+")
 
 
 class _OpenSpelling(Classes):
@@ -31,18 +36,37 @@ class NumberSpelling(_OpenSpelling):
     names: Numbers
 
     def read(self, column: Iterable[str]) -> dict[str, list[int]]:
-        cells = list(dict.fromkeys(column))
-        found = (number(bare(cell).lstrip("'")) for cell in cells)
+        cells = {cell: bare(cell).lstrip("'") for cell in column}
+        marks = {
+            match[1] for text in cells.values() if (match := FRACTION.fullmatch(text)) and not EITHER.fullmatch(text)
+        }
+        found = (self._number(text, marks) for text in cells.values())
         values = np.array([math.nan if value is None or abs(value) > 1e38 else value for value in found], float)
         return {
             cell: [code] * (code >= 0) for cell, code in zip(cells, self.names.codes_of(values).tolist(), strict=True)
         }
+
+    def _number(self, text: str, marks: set[str]) -> float | None:
+        """`marks` are the decimal marks of the cells that leave no doubt."""
+        if not (either := EITHER.fullmatch(text)):
+            return number(text)
+        value = number(text.replace(",", ".")) or 0
+        if either[1] == ",":
+            return value if marks == {","} else None
+        is_usual = self.names.has_thousandths or abs(value) >= self.names.doubt_below
+        return value if "." in marks or (is_usual and not marks) else None
+
+    def cell(self, code: int) -> str:
+        text = super().cell(code)
+        return text if not EITHER.fullmatch(text) or self._number(text, set()) else f"{text}0"
 
     @property
     def choices(self) -> list[str]:
         return []
 
     def fault(self, answer: str) -> str:
+        if either := EITHER.fullmatch(text := bare(answer)):
+            return f"can be read in two ways, as {text.replace(either[1], '')} or as {text}0; write one of those"
         return "is no plain number"
 
 
@@ -51,7 +75,7 @@ class TagSpelling(_OpenSpelling):
 
     def __init__(self, target: Tags) -> None:
         super().__init__(target)
-        self._tags = Classes(target.sets.names, list(map(str, target.values)))
+        self.tags = Classes(target.sets.names, list(map(str, target.values)))
 
     def read(self, column: Iterable[str]) -> dict[str, list[int]]:
         found = {cell: self._tags_in(cell) if cell.strip() else None for cell in column}
@@ -61,21 +85,26 @@ class TagSpelling(_OpenSpelling):
         return {cell: [] for cell in found} | {cell: [code] for cell, code in zip(sets, codes.tolist(), strict=True)}
 
     def _tags_in(self, cell: str) -> list[int] | None:
-        text = NO_CLASS_ANSWER if key(cell) == NO_CLASS_ANSWER else bare(cell)
+        text = NO_CLASS_ANSWER if key(cell) == NO_CLASS_ANSWER else unguard_cell(cell.strip())
+        if text != NO_CLASS_ANSWER and (tags := self._named(text.split("|"))):  # a name may look like a list
+            return tags
         for joiner in (*JOINERS, " "):
             parts = split_tags(text, joiner)
             if len(parts) == len(self.choices) > 1 and set(map(key, parts)) <= {"0", "1"} and text[0] == "[":
                 return [tag for tag, part in enumerate(parts) if key(part) == "1"]
-            meanings = self._tags.read(parts)
-            if all(len(meant) == 1 for meant in meanings.values()):
-                return [meant[0] for meant in meanings.values()]
+            if (tags := self._named(parts)) is not None:
+                return tags
         return None
+
+    def _named(self, parts: list[str]) -> list[int] | None:
+        meanings = self.tags.read(parts).values()
+        return [meant[0] for meant in meanings] if all(len(meant) == 1 for meant in meanings) else None
 
     @property
     def choices(self) -> list[str]:
-        return list(self._tags.names)
+        return list(self.tags.names)
 
     def fault(self, answer: str) -> str:
         parts = split_tags(bare(answer), "|")
-        part = next((part for part, meant in self._tags.read(parts).items() if len(meant) != 1), answer)
-        return f"names the unknown tag {part[:32]!r}; the nearest is {self._tags.nearest(part)!r}"
+        part = next((part for part, meant in self.tags.read(parts).items() if len(meant) != 1), answer)
+        return f"names the unknown tag {part[:32]!r}; the nearest is {self.tags.nearest(part)!r}"

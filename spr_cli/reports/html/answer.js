@@ -2,7 +2,7 @@
 
 const { rows } = data;
 const sheet = makeSheet(data, draw);
-const question = makeQuestion(classes, noClass, answer);
+const question = makeQuestion(labels, answer);
 
 let place = 0; // rows.length is the closing screen
 const trail = []; // the places seen before this one
@@ -63,7 +63,7 @@ function nextOpen(from) {
 
 function record(at, cell) {
   sheet.set(at, cell);
-  sayAnswer(question, rows[at], cell);
+  sayAnswer(rows[at], cell);
 }
 
 function answer(cell) {
@@ -75,7 +75,7 @@ function answer(cell) {
 
 // Clears the answer on show. Where there is none, it undoes the latest and shows its row.
 function takeBack(event) {
-  if ($("undo").disabled || !question.isMeant(event)) return;
+  if (question.dropDraft() || $("undo").disabled || !question.isMeant(event)) return;
   const { at, before } = answerAt(place) ? { at: place, before: "" } : changes.pop();
   if (!before) changes = changes.filter((change) => change.at !== at);
   record(at, before);

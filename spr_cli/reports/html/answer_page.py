@@ -8,15 +8,15 @@ from dataclasses import asdict
 from typing import IO
 
 from spr_cli.answers.draw import Draw
-from spr_cli.answers.sheets.marking import classes_of
 from spr_cli.answers.sheets.read import ANSWER
 from spr_cli.core.arrays import Ints
 from spr_cli.core.context import RunContext
-from spr_cli.core.labels import NO_CLASS_ANSWER
 from spr_cli.core.text import printable
 from spr_cli.data import StoredLabels
 from spr_cli.data.shown import Shown
 from spr_cli.reports.html.content import row_contents
+from spr_cli.reports.html.labels import PageLabels
+from spr_cli.reports.html.tables import hint_column
 from spr_cli.reports.html.templates import render
 from spr_cli.reports.html.words import share
 from spr_cli.reports.sheet import Columns, queue_sheet, sample_sheet
@@ -55,17 +55,22 @@ def write_queue_page(
     then: str,
 ) -> None:
     rows = page_rows(queue.given, queue.rows, shown, context)
-    for row, suggested, chance, copies in zip(rows, queue.suggested, queue.p_clean, queue.copies, strict=True):
-        row.update(suggested=int(suggested), chance=share(chance) if chance == chance else "", copies=int(copies))
+    suggestions = map(PageLabels(queue.given).cell, queue.suggested.tolist())
+    for row, suggested, chance, copies in zip(rows, suggestions, queue.p_clean, queue.copies, strict=True):
+        row.update(suggested=suggested, chance=share(chance) if chance == chance else "", copies=int(copies))
+    if hints := hint_column(queue.notes):
+        for row, hint in zip(rows, hints.cells, strict=True):
+            row.update(hint=printable(f"{hints.name}: {hint}"))
     _write(file, queue.given, queue_sheet(queue), rows, is_sample=False, saved_as=saved_as, then=then)
 
 
 def page_rows(given: StoredLabels, rows: Ints, shown: Sequence[Shown], context: RunContext) -> list[Record]:
+    labels = PageLabels(given)
     return [
         {
             "row": row,
             "id": "" if given.ids is None else printable(given.ids[row]),
-            "label": int(given.codes[row]),
+            "label": labels.cell(int(given.codes[row])),
             "contents": list(map(asdict, contents)),
         }
         for row, contents in zip(rows.tolist(), row_contents(shown, len(rows), IMAGE_SIDE, context), strict=True)
@@ -73,17 +78,12 @@ def page_rows(given: StoredLabels, rows: Ints, shown: Sequence[Shown], context: 
 
 
 def _write(file: IO[bytes], given: StoredLabels, sheet: Columns, rows: list[Record], **fields: object) -> None:
-    """The script gets every cell as CSV already, so that the rules for spelling and quoting stay in one place."""
-    classes = classes_of(given)
-    cells = [_csv(classes.cell(code)) for code in range(len(classes.names))]
-    earlier = [str(answer) for answer in sheet[ANSWER]]
-    meanings = classes.read(filter(None, earlier))
+    """The script gets every cell but the answer as CSV already."""
+    labels = PageLabels(given)
+    earlier = labels.respelt(list(map(str, sheet[ANSWER])))
     for row, line, answer in zip(rows, zip(*sheet.values(), strict=True), earlier, strict=True):
-        meant = meanings.get(answer, [])
-        row.update(cells=list(map(_csv, line)), answer=cells[meant[0]] if len(meant) == 1 else _csv(answer))
-    data = {
-        "classes": [{"name": printable(name), "cell": cell} for name, cell in zip(classes.names, cells, strict=True)],
-        "noClass": _csv(NO_CLASS_ANSWER),
+        row.update(cells=list(map(_csv, line)), answer=answer)
+    data = labels.fields | {
         "header": list(sheet),
         "answerColumn": list(sheet).index(ANSWER),
         "rows": rows,

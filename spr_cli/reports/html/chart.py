@@ -49,11 +49,11 @@ class Chart:
 
     @property
     def x_ticks(self) -> list[tuple[float, str]]:
-        return [(self.x(kept), count(kept)) for kept in range(0, self.rows + 1, max(int(_step(self.rows)), 1))]
+        return [(self.x(kept), count(kept)) for kept in range(0, self.rows + 1, max(int(tick_step(self.rows)), 1))]
 
     @property
     def y_ticks(self) -> list[tuple[float, str]]:
-        step = _step(self.top)
+        step = tick_step(self.top)
         return [(self.y(k * step), f"{100 * k * step:g}%") for k in range(int(self.top / step + 1e-9) + 1)]
 
     @property
@@ -77,10 +77,10 @@ def fsr_chart(run: SelectionRun) -> Chart | None:
     reach = max(float(curve.share[curve.kept >= curve.kept[-1] / 10].max()) for curve in curves)
     needed = max(q, run.measured.fsr if run.measured else 0, *(float(curve.share.min()) for curve in curves))
     top = min(max(min(reach, 4 * needed if q else 1), 1.25 * needed, 0.01), 1)
-    return Chart(curves, rows, min(math.ceil(top / _step(top) - 1e-9) * _step(top), 1))
+    return Chart(curves, rows, min(math.ceil(top / tick_step(top) - 1e-9) * tick_step(top), 1))
 
 
-def _step(span: float) -> float:
+def tick_step(span: float) -> float:
     """A round distance between ticks, for at most six of them."""
     unit = 10.0 ** math.floor(math.log10(span / 6))
     return next(unit * factor for factor in (1, 2, 5, 10) if span / (unit * factor) <= 6 + 1e-9)
@@ -116,7 +116,7 @@ def _measured(run: SelectionRun) -> Curve | None:
     if run.truth is None:
         return None
     order = _ranked(run)
-    truth = run.truth[order]
+    truth = run.dataset.as_judged(order, run.truth[order])
     known = truth != UNLABELLED
     seen, wrong = np.cumsum(known), np.cumsum(known & (truth != run.dataset.labels.codes[order]))
     return _thinned("measured", np.flatnonzero(seen) + 1, wrong[seen > 0] / seen[seen > 0])

@@ -17,6 +17,7 @@ from spr_cli.reports.html.tables import Column, Table, filled
 from spr_cli.reports.html.templates import render
 from spr_cli.reports.html.words import count, share
 from spr_cli.reports.summaries import Summary
+from spr_cli.targets.target import CLASSES
 
 EXAMPLES = 3  # of each change
 OPEN_CHANGES, OPEN_EXAMPLES = 10, 5
@@ -52,7 +53,7 @@ def write_fix_page(
         labelled=np.count_nonzero(run.dataset.stored_labels != UNLABELLED),
         rounded_up=rounded_up,
         changes=_change_table(run),
-        unlisted=run.changed.sum() - sum(len(change.rows) for change in run.changes),
+        unlisted=_unlisted(run),
         examples=examples,
         open_examples=OPEN_EXAMPLES,
         no_class=NO_CLASS_ANSWER,
@@ -60,6 +61,14 @@ def write_fix_page(
         command=command,
         seed=context.seed,
     )
+
+
+def _unlisted(run: FixRun) -> int:
+    """A row whose tags changed may be listed more than once."""
+    rows = run.changed.copy()
+    for change in run.changes:
+        rows[change.rows] = False
+    return int(rows.sum())
 
 
 def _spread(run: FixRun, rows: Ints) -> Ints:
@@ -71,23 +80,35 @@ def _spread(run: FixRun, rows: Ints) -> Ints:
 
 def _change_table(run: FixRun) -> Table:
     changes, given = run.changes, run.dataset.given
-    sizes = dict(zip(given.names, np.bincount(given.codes[given.codes != UNLABELLED]).tolist(), strict=False))
+    is_open = given.target is not CLASSES
     by_answer = [int(run.answered[each.rows].sum()) for each in changes]
     columns = [
-        Column("Given label", [each.label for each in changes], "text"),
-        Column("New label", [each.new_label or NO_CLASS_ANSWER for each in changes], "text"),
+        Column("Before" if is_open else "Given label", [each.label for each in changes], "text"),
+        Column("After" if is_open else "New label", [each.new_label or NO_CLASS_ANSWER for each in changes], "text"),
         Column("Rows", [count(len(each.rows)) for each in changes]),
         Column("By an answer", list(map(count, by_answer))),
         Column("By the model", [count(len(each.rows) - some) for each, some in zip(changes, by_answer, strict=True)]),
-        Column("Share of the given label", [len(each.rows) / sizes[each.label] for each in changes], "bar"),
     ]
+    if not is_open:
+        sizes = dict(zip(given.names, np.bincount(given.codes[given.codes != UNLABELLED]).tolist(), strict=False))
+        shares = [len(each.rows) / sizes[each.label] for each in changes]
+        columns.append(Column("Share of the given label", shares, "bar"))
     return Table(columns, len(changes), OPEN_CHANGES)
 
 
 def _example_table(run: FixRun, rows: Ints, ids: Ids | None, sources: Ints) -> Table:
+    given = run.dataset.given
+
+    def spelt(codes: Ints) -> list[str]:
+        """The heading has a class's name, but only the kind of change to tags or a number."""
+        some = [] if given.target is CLASSES else codes[rows].tolist()
+        return [NO_CLASS_ANSWER if code < 0 else given.names[code] for code in some]
+
     columns = [
         Column("Row", rows.tolist()),
         Column("Id", [] if ids is None else ids[rows].tolist(), "text"),
+        Column("Label", spelt(given.codes), "text"),
+        Column("New label", spelt(run.codes), "text"),
         Column("Changed by", [SOURCES[source] for source in sources[rows]], "text"),
         Column("Chance right", list(map(share, run.p_clean[rows].tolist()))),
     ]

@@ -2,12 +2,12 @@
 const PACE_ANSWERS = 30;
 
 const data = JSON.parse($("data").textContent);
-const { classes, noClass } = data;
+const labels = makeLabels(data);
 const answerTimes = [];
 
 function verdictOf(row, cell) {
   if (!cell) return "open";
-  return cell === classes[row.label].cell ? "right" : cell === noClass ? "no-class" : "changed";
+  return labels.confirms(row.label, cell) ? "right" : cell === labels.noClass ? "no-class" : "changed";
 }
 
 // From the median of the latest answers, which a pause does not move.
@@ -19,7 +19,7 @@ function timeLeft(open) {
 
 function drawTally(rows, cells) {
   const total = (verdict) => rows.filter((row, at) => verdictOf(row, cells[at]) === verdict).length;
-  const names = { right: "Right", changed: "Another class", "no-class": "No class", ...(total("open") && { open: "No answer" }) };
+  const names = { right: "Right", changed: labels.words.changed, "no-class": labels.words.none, ...(total("open") && { open: "No answer" }) };
   const tile = ([verdict, name]) => element("div", verdict, element("dt", "", name), element("dd", "", count(total(verdict))));
   $("tally").replaceChildren(...Object.entries(names).map(tile));
 }
@@ -28,10 +28,9 @@ function say(text, verdict) {
   Object.assign($("last"), { textContent: text, className: verdict });
 }
 
-function sayAnswer(question, row, cell) {
-  const verdict = verdictOf(row, cell);
-  const outcome = { open: "has no answer now", right: "is right" }[verdict] ?? `→ ${question.nameOf(cell)}`;
-  say(`Row ${row.row}: ${classes[row.label].name} ${outcome}`, verdict);
+function sayAnswer(row, cell) {
+  const outcome = !cell ? "has no answer now" : cell === row.label ? "is right" : `→ ${labels.nameOf(cell)}`;
+  say(`Row ${row.row}: ${labels.nameOf(row.label)} ${outcome}`, verdictOf(row, cell));
 }
 
 // `actionOf` gives what a key does on the page as a whole, or nothing to leave it to the question.

@@ -2,7 +2,7 @@
 const RETRY_MS = 1000;
 const GONE = "spr fix is not running, or cannot be reached. Your earlier answers are kept: run it again to resume.";
 
-const question = makeQuestion(classes, noClass, answer);
+const question = makeQuestion(labels, answer);
 const rows = [];
 let state = { version: -1, answers: [], total: Infinity };
 let visited; // the place that the user went back to; otherwise the page is at the first open question
@@ -123,7 +123,7 @@ function go(to) {
 
 function record(at, cell, done) {
   send("answer", { at, answer: cell }, () => {
-    sayAnswer(question, rows[at], cell);
+    sayAnswer(rows[at], cell);
     done();
   });
 }
@@ -145,7 +145,7 @@ function skip(event) {
 
 // Clears the answer on show. Where there is none, it undoes the latest, or after a reload reopens the question before.
 function takeBack(event) {
-  if ($("undo").disabled || !question.isMeant(event)) return;
+  if (question.dropDraft() || $("undo").disabled || !question.isMeant(event)) return;
   const latest = changes.at(-1) ?? { at: place() - 1, before: null };
   const { at, before } = isDone(place()) ? { at: place(), before: null } : latest;
   record(at, before, () => {

@@ -8,16 +8,16 @@ from typing import Self
 
 import numpy as np
 
-from spr_cli.answers.sheets.marking import classes_of
 from spr_cli.core.context import RunContext
 from spr_cli.core.errors import SprError
-from spr_cli.core.labels import NO_CLASS, NO_CLASS_ANSWER, UNLABELLED
+from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message, Spelling
 from spr_cli.core.runtime.passes import Progress, Runner
 from spr_cli.core.text import printable
 from spr_cli.data.shown import Shown
 from spr_cli.fixing.sitting import Question, Sitting
 from spr_cli.reports.html.answer_page import Record, page_rows
+from spr_cli.reports.html.labels import PageLabels
 from spr_cli.reports.html.server import Server, open_browser
 from spr_cli.reports.html.templates import render
 from spr_cli.reports.html.words import share
@@ -29,7 +29,7 @@ LONGEST_WAIT = 2  # seconds that a tab waits for news, and that the end waits fo
 class LivePage:
     """An `Asker` that serves its page from the first question on, and tells its link to `invite`.
 
-    An answer is a class's number as text, or NO_CLASS_ANSWER; "" is a pass, and None an open question.
+    An answer is a cell, as `PageLabels` spells it; "" is a pass, and None an open question.
     """
 
     ahead = 10
@@ -39,9 +39,7 @@ class LivePage:
     ) -> None:
         self._sitting, self._invite, self._progress, self._spell = sitting, invite, progress, spell
         self._given, self._writes = sitting.history.given, writes
-        self._names = classes_of(self._given).names
-        self._codes: dict[str | None, int] = {str(code): code for code in range(len(self._names))}
-        self._codes |= {NO_CLASS_ANSWER: NO_CLASS, "": UNLABELLED, None: UNLABELLED}
+        self._labels = PageLabels(self._given)
         self._server: Server | None = None
         self._news = threading.Condition()  # guards all below
         self._version = self._total = 0
@@ -61,7 +59,7 @@ class LivePage:
         # The page names a missing image, so the terminal need not do so for every batch.
         rows = page_rows(self._given, np.array(asked, np.int64), columns, RunContext(Runner()))
         for row, each in zip(rows, questions, strict=True):
-            row |= {"proves": True} if each.suggested is None else {"suggested": each.suggested}
+            row |= {"proves": True} if each.suggested is None else {"suggested": self._labels.cell(each.suggested)}
             row |= {} if each.p_clean is None else {"chance": share(each.p_clean)}
         with self._news:
             self._rows += rows
@@ -135,8 +133,7 @@ class LivePage:
     # What the page asks for, each on a thread of the server. `known` is how many rows the tab has already.
 
     def _page(self, nonce: str) -> bytes:
-        classes = [{"name": printable(name), "cell": str(code)} for code, name in enumerate(self._names)]
-        data = {"classes": classes, "noClass": NO_CLASS_ANSWER}
+        data = self._labels.fields
         render(file := io.BytesIO(), "live.html", data=data, source=self._given.taken, nonce=nonce, writes=self._writes)
         return file.getvalue()
 
@@ -160,7 +157,7 @@ class LivePage:
             # A sample proves something only if it is answered in its order.
             if not 0 <= at <= self._reached:
                 raise IndexError(at)
-            code = self._codes[answer]
+            code = self._labels.code(str(answer)) if answer else UNLABELLED
             if self._stopped:
                 return self._state(known) | {"problem": "The questions are over."}
             try:

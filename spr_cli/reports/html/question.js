@@ -1,7 +1,8 @@
 // Shows one row and takes an answer to it. It keeps no answers, and knows nothing of the other rows.
-// Users' text reaches the page through textContent alone. An answer is a class's cell of the CSV, or "" for none.
+// Users' text reaches the page through textContent alone. An answer is a cell of the sheet, or "" for none.
 const LISTED_CLASSES = 100;
 const SHORT_TEXT = 240;
+const KEYED_CLASSES = 10;
 const LONG_NAME = 22;
 const TINY_IMAGE = 64;
 const DOUBLE_CLICK_MS = 500; // the usual setting of a desktop
@@ -11,8 +12,6 @@ const NO_CLASS_KEYS = "-=#~";
 const $ = (id) => document.getElementById(id);
 const count = (number) => number.toLocaleString("en");
 const breakable = (name) => name.split(/(?<=_)/).flatMap((word) => [word, element("wbr", "")]);
-const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[\p{Pd}−]/gu, "-").toLowerCase().trim();
-const wordsOf = (text) => folded(text).split(/[^\p{L}\p{N}]+/u).filter(Boolean);
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -33,48 +32,34 @@ function figureOf(content, alone) {
   return element("figure", `text ${kind}`, element("figcaption", "", alone ? "" : content.name), body);
 }
 
-function find(classes, query) {
-  if (!query) return classes;
-  const text = folded(query);
-  const words = wordsOf(query);
-  const tests = [
-    (each) => each.name === query,
-    (each) => each.folded === text,
-    (each) => each.folded.startsWith(text),
-    (each) => words.length && words.every((word) => each.words.some((own) => own.startsWith(word))),
-    (each) => each.folded.includes(text),
-  ];
-  const ranked = classes.map((each) => [tests.findIndex((test) => test(each)), each]).filter(([rank]) => rank >= 0);
-  return ranked.sort(([a, one], [b, other]) => a - b || one.name.length - other.name.length).map(([, each]) => each);
-}
-
-// No shortcut is a key that starts a class's name, unless it is the whole name and every class is a digit.
-function shortcutsFor(classes) {
-  const free = (key) => !classes.some((each) => each.folded.startsWith(key));
+// No shortcut is a key that starts a name or a number, unless it is the whole name and every name is a digit.
+function shortcutsFor({ kind, choices: classes }) {
+  const free = (key) => (kind === "numbers" ? key !== "-" : !classes.some((each) => each.folded.startsWith(key)));
   const digits = new Map();
   if (classes.every((each) => /^\d$/.test(each.name))) {
     for (const each of classes) digits.set(each, each.name);
-  } else if (classes.length <= 10 && [..."0123456789"].every(free)) {
+  } else if (classes.length <= KEYED_CLASSES && [..."0123456789"].every(free)) {
     classes.forEach((each, at) => digits.set(each, String((at + 1) % 10)));
   }
   return { digits, noClassKey: [...NO_CLASS_KEYS].find(free), searchKey: ["/"].find(free) };
 }
 
 // `onAnswer` gets the cell of each answer to the row on show.
-function makeQuestion(named, noClass, onAnswer) {
-  const classes = named.map((each) => ({ ...each, folded: folded(each.name), words: wordsOf(each.name) }));
-  const classOfCell = new Map(classes.map((each) => [each.cell, each]));
-  const { digits, noClassKey, searchKey } = shortcutsFor(classes);
+function makeQuestion(labels, onAnswer) {
+  const { noClass, nameOf, words } = labels;
+  const { digits, noClassKey, searchKey } = shortcutsFor(labels);
+  const isKeyed = labels.kind !== "numbers" && labels.choices.length <= KEYED_CLASSES;
   let row; // none while the question is hidden
   let given = "";
+  let draft; // for tags, those that are switched on. They are no answer until Enter
   let matches = [];
   let active = 0;
   let calmSince = 0;
 
   const query = () => $("search").value.trim();
-  const nameOf = (cell) => classOfCell.get(cell)?.name ?? cell;
-  const label = () => classes[row.label];
-  const suggestion = () => (row.suggested === row.label ? undefined : classes[row.suggested]);
+  const drafted = () => (draft ? labels.cellOf(draft) : row.label);
+  const freshDraft = () => labels.tagsOf && new Set(labels.tagsOf(given || row.label));
+  const suggestion = () => (row.suggested !== row.label && row.suggested) || undefined;
 
   // Whether a click or key is meant for what is on show, and is not the tail of the gesture that brought it there.
   // Each attempt starts the wait anew, so a burst of any length counts once.
@@ -87,9 +72,28 @@ function makeQuestion(named, noClass, onAnswer) {
 
   const answer = (event, cell) => isMeant(event) && cell && onAnswer(cell);
 
+  function choose(event, choice) {
+    if (!draft) return answer(event, choice?.cell);
+    if (!choice || event.repeat) return;
+    if (!draft.delete(choice)) draft.add(choice);
+    drawLabel();
+    if (query()) leaveSearch();
+    else markChosen();
+  }
+
+  // Puts the tags back as they came on show, and tells whether any had been switched.
+  function dropDraft() {
+    if (!row || !draft || drafted() === labels.cellOf(freshDraft())) return false;
+    draft = freshDraft();
+    drawLabel();
+    drawClasses();
+    return true;
+  }
+
   // With no row, it hides the question.
   function show(next, answered, position) {
     [row, given] = [next, answered];
+    draft = row && freshDraft();
     $("question").hidden = !row;
     if (row) drawRow(position);
     leaveSearch();
@@ -117,33 +121,59 @@ function makeQuestion(named, noClass, onAnswer) {
       given && `you answered ${nameOf(given)}`,
     ];
     $("about").textContent = about.filter(Boolean).join(" · ");
-    $("label").replaceChildren(...breakable(label().name));
-    $("label").parentNode.classList.toggle("long", label().name.length > LONG_NAME);
-    $("right").ariaPressed = given === label().cell;
+    drawLabel();
     $("no-class").ariaPressed = given === noClass;
     if ($("suggestion")) {
       $("suggestion").disabled = !suggestion();
-      $("suggestion").ariaPressed = suggestion()?.cell === given;
-      $("suggested").replaceChildren(...breakable(suggestion()?.name ?? ""));
+      $("suggestion").ariaPressed = suggestion() === given;
+      $("suggested").replaceChildren(...(!suggestion() ? [] : draft ? changesTo(labels.tagsOf(suggestion())) : breakable(nameOf(suggestion()))));
     }
+    if ($("hint")) $("hint").textContent = $("hint").title = row.hint ?? "";
+  }
+
+  const chip = (tag, name) => (each) => element(tag, "tag", name, element("bdi", "", ...breakable(each.name)));
+
+  // How some tags differ from the row's own.
+  function changesTo(tags) {
+    const own = labels.tagsOf(row.label);
+    const lacking = (some, others) => some.filter((each) => !others.includes(each));
+    return [...lacking(tags, own).map(chip("ins", "+ ")), ...lacking(own, tags).map(chip("del", "− "))];
+  }
+
+  function drawLabel() {
+    const name = nameOf(row.label);
+    const chips = draft ? [...labels.tagsOf(row.label).filter((each) => draft.has(each)).map(chip("span", "")), ...changesTo([...draft])] : [];
+    $("label").replaceChildren(...(chips.length ? chips : breakable(name)));
+    $("label").parentNode.classList.toggle("long", !draft && name.length > LONG_NAME);
+    $("right").ariaPressed = given === drafted();
+    $("right").classList.toggle("changed", drafted() !== row.label);
+    $("right").lastChild.textContent = drafted() === row.label ? "Label is right" : "Use these tags";
+  }
+
+  function markChosen() {
+    matches.forEach((each, at) => ($("classes").children[at].ariaPressed = draft ? draft.has(each) : each.cell === given));
   }
 
   function drawClasses() {
-    const found = find(classes, query());
+    const first = draft && !isKeyed && !query() ? [...labels.tagsOf(row.label), ...draft] : [];
+    const found = [...new Set([...first, ...labels.matching(query())])];
+    const inDoubt = labels.kind === "numbers" && found.length > 1;
     matches = found.slice(0, LISTED_CLASSES);
-    active = 0;
+    active = -1;
     const buttons = matches.map((each) => {
       const digit = digits.has(each) && !query() ? [element("kbd", "", digits.get(each))] : [];
       const button = element("button", "", ...digit, element("bdi", "", ...breakable(each.name)));
-      button.onclick = (event) => answer(event, each.cell);
-      return Object.assign(button, { tabIndex: -1, ariaPressed: each.cell === given });
+      return Object.assign(button, { tabIndex: -1, onclick: (event) => choose(event, each) });
     });
     $("classes").replaceChildren(...buttons);
-    $("classes").classList.toggle("keyed", classes.length <= 10 && !query());
+    $("classes").classList.toggle("keyed", isKeyed && !query());
     $("classes").scrollTop = 0;
+    markChosen();
     const unlisted = found.length - matches.length;
-    $("unlisted").textContent = unlisted ? `${count(unlisted)} more: type to narrow the list.` : found.length ? "" : "No class has such a name. Esc clears the search.";
-    if (query()) highlight(0);
+    const note = unlisted ? `${count(unlisted)} more: type to narrow the list.` : found.length || !query() ? "" : words.unknown;
+    $("unlisted").textContent = inDoubt ? "That can be read in two ways. Choose one with ↓, and then press Enter." : note;
+    $("unlisted").classList.toggle("caution", inDoubt);
+    if (query() && !inDoubt) highlight(0);
   }
 
   function highlight(at) {
@@ -158,16 +188,17 @@ function makeQuestion(named, noClass, onAnswer) {
   function actionOf(event) {
     if (event.target === $("search") || query()) {
       return {
-        Enter: () => query() && answer(event, matches[active]?.cell),
+        Enter: () => query() && choose(event, matches[active]),
         Escape: leaveSearch,
         ArrowDown: () => query() && highlight(active + 1),
         ArrowUp: () => query() && highlight(active - 1),
       }[event.key];
     }
-    for (const [each, digit] of digits) if (digit === event.key) return () => answer(event, each.cell);
+    for (const [each, digit] of digits) if (digit === event.key) return () => choose(event, each);
     return {
-      Enter: () => answer(event, label().cell),
-      " ": () => answer(event, suggestion()?.cell),
+      Enter: () => answer(event, drafted()),
+      " ": () => answer(event, suggestion()),
+      Escape: dropDraft,
       [noClassKey]: () => answer(event, noClass),
       [searchKey]: () => $("search").focus(),
     }[event.key];
@@ -185,15 +216,16 @@ function makeQuestion(named, noClass, onAnswer) {
     }
   }
 
-  $("right").onclick = (event) => answer(event, label().cell);
+  $("right").onclick = (event) => answer(event, drafted());
   $("no-class").onclick = (event) => answer(event, noClass);
   Object.assign($("no-class").querySelector("kbd"), { textContent: noClassKey, hidden: !noClassKey });
-  $("suggestion")?.addEventListener("click", (event) => answer(event, suggestion().cell));
-  const invitation = $("search").placeholder;
+  $("suggestion")?.addEventListener("click", (event) => answer(event, suggestion()));
+  $("no-class").lastChild.textContent = words.none;
+  Object.assign($("search"), { placeholder: words.invitation, ariaLabel: words.invitation });
   $("search").oninput = drawClasses;
-  $("search").onfocus = () => ($("search").placeholder = "Type a class, or press Esc");
-  $("search").onblur = () => ($("search").placeholder = invitation);
+  $("search").onfocus = () => ($("search").placeholder = `Type a ${words.noun}, or press Esc`);
+  $("search").onblur = () => ($("search").placeholder = words.invitation);
   addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault()); // keeps the focus
 
-  return { show, onKey, isMeant, nameOf, isSearching: () => Boolean(query()) };
+  return { show, onKey, isMeant, dropDraft, isSearching: () => Boolean(query()) };
 }

@@ -14,7 +14,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 LOOPBACK = "127.0.0.1"
-LONGEST_REQUEST = 1024
+LONGEST_REQUEST = 1 << 20  # an answer may name every tag
 
 Action = Callable[..., object]  # from the fields of a request to its reply
 

@@ -27,7 +27,8 @@ function makeSheet({ rows, header, answerColumn, key }, onChange) {
   }
 
   function save(name) {
-    const lines = [header, ...rows.map((row, at) => row.cells.with(answerColumn, answers[at]))];
+    const quoted = (cell) => cell && `"${cell.replaceAll('"', '""')}"`;
+    const lines = [header, ...rows.map((row, at) => row.cells.with(answerColumn, quoted(answers[at])))];
     const file = new Blob(lines.map((cells) => `${cells.join(",")}\n`), { type: "text/csv" });
     Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: name }).click();
     saved = true;

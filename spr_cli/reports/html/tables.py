@@ -1,14 +1,16 @@
-"""The tables of classes, confusions and suspect rows. A column that the run cannot fill is left out."""
+"""The tables of classes, tags, confusions and suspect rows. A column that the run cannot fill is left out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spr_cli.core.arrays import Ints, Mask
 from spr_cli.core.labels import UNLABELLED
 from spr_cli.reports.html.words import count, share
-from spr_cli.reports.select import span
+from spr_cli.reports.select import span, worst_tags
 from spr_cli.selection.select import ClassFigures, SelectionRun
 
 MOST_CLASSES, OPEN_CLASSES = 1000, 20
@@ -68,6 +70,37 @@ def class_table(run: SelectionRun) -> Table:
     return Table(filled(columns), len(run.per_class), OPEN_CLASSES)
 
 
+def tag_table(run: SelectionRun) -> Table:
+    tags = worst_tags(run)[:MOST_CLASSES]
+
+    def about(rows: float | None) -> str:
+        return EMPTY if rows is None else count(round(rows))
+
+    kept = [
+        Column("Kept", [count(each.selected) for each in tags]),
+        Column("Share kept", [each.selected / max(each.rows, 1) for each in tags], "bar"),
+    ]
+    columns = [
+        Column("Tag", [each.tag for each in tags], "text"),
+        Column("Rows", [count(each.rows) for each in tags]),
+        *(kept if run.selected else ()),
+        Column("Likely missing from", [about(each.estimated_missing) for each in tags]),
+        Column("Likely extra on", [about(each.estimated_extra) for each in tags]),
+    ]
+    return Table(filled(columns), len(run.per_tag or []), OPEN_CLASSES)
+
+
+def hint_column(notes: Mapping[str, NDArray[Any]]) -> Column | None:
+    """What `SelectionRun.notes` says of rows with tags or numbers, in words."""
+    if "expected_value" in notes:
+        return Column("Expected value", [EMPTY if x != x else f"{x:.15g}" for x in notes["expected_value"]])
+    if "fault" in notes:
+        faults = zip(notes["suspect_tag"], notes["fault"], map(share, notes["p_fault"]), strict=True)
+        texts = [f"{tag} is {fault} ({chance})" if fault else EMPTY for tag, fault, chance in faults]
+        return Column("Likeliest fault", texts, "text")
+    return None
+
+
 def confusion_table(run: SelectionRun) -> Table:
     pairs = run.confusions or []
     columns = [
@@ -92,11 +125,11 @@ def worst_rows(run: SelectionRun) -> Ints:
 
 
 def suspect_table(run: SelectionRun, worst: Ints) -> Table:
-    dataset, names = run.dataset, run.dataset.labels.names
+    dataset, names = run.dataset, run.dataset.given.names
     stored = dataset.index[worst]
 
     def named(code: int) -> str:
-        return EMPTY if code == UNLABELLED else names[code] if code < len(names) else "(a class with no label)"
+        return EMPTY if code == UNLABELLED else names[code] if 0 <= code < len(names) else "(a label that no row has)"
 
     columns = [Column("Row", stored.tolist())]
     if len(dataset.shards) > 1:
@@ -106,11 +139,10 @@ def suspect_table(run: SelectionRun, worst: Ints) -> Table:
         columns.append(Column("Row in file", (stored - starts[files]).tolist()))
     if run.ids is not None:
         columns.append(Column("Id", run.ids[stored].tolist(), "text"))
-    for name, codes in (
-        ("Label", dataset.labels.codes),
-        ("Suggested", run.scores.suggested),
-        ("True label", run.truth),
-    ):
+    columns.append(Column("Label", list(map(named, dataset.stored_labels[stored].tolist())), "text"))
+    if hints := hint_column(run.notes(stored)):
+        columns.append(hints)
+    for name, codes in (("Suggested", None if hints else run.scores.suggested), ("True label", run.truth)):
         if codes is not None:
             columns.append(Column(name, [named(code) for code in codes[worst].tolist()], "text"))
     if run.scores.p_clean is not None:
