@@ -73,10 +73,16 @@ class Covariance:
         return cls(Kernel.around(prior.scaling, cases.features), cases.labels, np.sqrt(cases.chances))
 
     def __call__(self, cases: Cases) -> Floats:
-        near = np.sqrt(self.kernel(cases.features)) - np.float32(np.exp(-1))  # exp(cos − 1), less its value at 0
-        alike, same = np.sqrt(cases.chances) @ self.roots.T, cases.labels[:, None] == self.labels
-        table: Floats = near * BY_FEATURES[0] + alike * BY_CHANCES[0]
-        table += same * (near * BY_FEATURES[1] + alike * BY_CHANCES[1] + BY_LABEL)
+        """In place, since new tables of this size cost more than the products do."""
+        table = np.sqrt(near := self.kernel(cases.features), out=near)
+        table -= np.float32(np.exp(-1))  # exp(cos − 1), less its value at 0
+        table *= BY_FEATURES[0]
+        alike = np.sqrt(cases.chances) @ self.roots.T
+        same = np.flatnonzero(cases.labels[:, None] == self.labels)
+        more = table.take(same) * (BY_FEATURES[1] / BY_FEATURES[0]) + alike.take(same) * BY_CHANCES[1] + BY_LABEL
+        alike *= BY_CHANCES[0]
+        table += alike
+        table.put(same, table.take(same) + more)
         return table
 
 
@@ -128,6 +134,6 @@ class Corrector:
             return float(pull @ point / 2 - np.log(likelihood).sum()), slopes + pull
 
         start = np.zeros(3 + len(rows) * len(fitted))
-        coefficients, steps = unpacked(minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-6).x)
+        coefficients, steps = unpacked(minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-4).x)
         weights = (vectors @ (steps * scale / np.sqrt(values))).astype(np.float32)
         return cls(prior, taught, covariance, coefficients, fitted, weights)

@@ -25,9 +25,9 @@ def choose(model: Corrector, cases: Cases, chances: Floats, count: int, rng: np.
     stakes = doubt * (2 - doubt) / 3 + 1e-9  # the curvature at even odds, and growing beyond them
     # A sample by the stakes stands in for all rows.
     drawn = np.argsort(rng.exponential(size=len(stakes)) / stakes)[:CANDIDATES]
-    own, candidates = stakes[drawn], cases.part(drawn)
-    weight = own / np.minimum(1, CANDIDATES * own / stakes.sum())
-    covariance = Covariance.around(model.prior, candidates)(candidates).astype(np.float64)
+    own, candidates = stakes[drawn].astype(np.float32), cases.part(drawn)
+    weight = own / np.minimum(1, CANDIDATES * own / float(stakes.sum()))
+    covariance = Covariance.around(model.prior, candidates)(candidates)
     if len(model.weights):
         across, noise = model.covariance(candidates), 1 / (_curvature(model(model.taught)) + LEAST_CURVATURE)
         covariance -= across @ np.linalg.solve(model.covariance(model.taught) + np.diag(noise), across.T)
