@@ -28,9 +28,9 @@ WORDS = pd.DataFrame(CLASSES[FULL], columns=PEOPLE)
 COUNTS = pd.DataFrame((FULL[:, :, None] == np.arange(3)).sum(axis=1), columns=CLASSES)
 
 
-def read(source):
+def read(source, **options):
     pd.DataFrame({"id": IDS, "text": TEXTS, "embedding": list(FEATURES)}).to_parquet("x.parquet")
-    return open_votes(["x.parquet"], source, runner=Runner(1))
+    return open_votes(["x.parquet"], source, runner=Runner(1), **options)
 
 
 def cast(voted):
@@ -186,6 +186,45 @@ def test_notes_are_no_annotators():
     voted = read(saved(WORDS.assign(**notes)))
     assert (voted.annotators, voted.classes.names) == (tuple(PEOPLE), tuple(CLASSES))
     assert [warning.kind for warning in voted.dataset.warnings] == ["columns_not_votes"]
+
+
+def test_confidences_are_no_votes_among_numbers():
+    sure = {"confidence1": FULL[::-1, 0] + 1, "rater_confidence": FULL[::-1, 1] + 1}
+    voted = read(saved(pd.DataFrame(FULL, columns=PEOPLE).assign(**sure)))
+    assert (voted.annotators, voted.classes.names) == (tuple(PEOPLE), ("0", "1", "2"))
+
+
+def test_numbers_that_pandas_spells_as_fractions_where_a_column_has_gaps():
+    table = pd.DataFrame(FULL, columns=PEOPLE)
+    voted = read(saved(table.assign(bo=table.bo.where(table.index % 2 == 0))))
+    assert (len(voted.votes.labels), voted.classes.names) == (3.5 * ROWS, ("0", "1", "2"))
+
+
+@pytest.mark.parametrize("mark", ["NA", "-"])
+def test_a_mark_for_no_vote_is_not_a_class_unasked(mark):
+    table = LONG.pivot(index="row", columns="who", values="said").fillna(mark)
+    with pytest.raises(InputError, match="If it means no vote"):
+        read(saved(table))
+    assert cast(read("v.csv", unlabelled=[mark])) == sorted(CAST)
+    assert mark in read("v.csv", unlabelled=["abstain"]).classes.names
+    table.iloc[0, 0] = ""  # so that is how this table says it
+    assert mark in read(saved(table)).classes.names
+
+
+def test_files_whose_tools_all_call_their_user_1():
+    for who, d in LONG.groupby("who"):
+        saved({"id": d.id, "annotator": 1, "label": d.said}, f"{who}.csv")
+    with pytest.raises(InputError, match="the same annotator for the same rows"):
+        read("*.csv")
+    for k in range(2):  # one person's batches
+        saved({"id": IDS[k::2], "annotator": 1, "label": WORDS.bo[k::2]}, f"{k}.tsv")
+    assert len(read("*.tsv").votes.labels) == ROWS
+
+
+@pytest.mark.parametrize("name", ["v.csv", "v.parquet"])
+def test_shares_are_not_told_of_an_option_that_votes_exclude(name):
+    with pytest.raises(InputError, match=r"continuous values.*how many votes each class got"):
+        read(saved(COUNTS / 4, name))
 
 
 def test_an_annotator_with_the_name_of_a_role():

@@ -27,9 +27,10 @@ ITEM = _set("task item example sample")
 SUFFIXES = _set("id name")
 TOOLS_OWN = _set("annotation assignment session response view suite project server")  # as in AssignmentId
 NOTES = _set(
-    "text comment comments note notes split fold batch time timestamp date at seconds duration confidence weight "
-    "majority consensus total status cancelled"
+    "text comment comments note notes split fold batch time timestamp date at seconds duration weight "
+    "total status cancelled"
 )
+ABOUT_VOTES = _set("majority consensus agreement confidence")  # even beside a number, or the word rater
 ROLES = ("id", "row", "annotator", "label", "counts")
 GIVEN = re.compile(r"(input|data|meta|metadata|fields)[.:](?=.)", re.IGNORECASE)  # what the tool was given to show
 ANSWERED = re.compile(r"(answer|output)[.:].", re.IGNORECASE)  # Mechanical Turk and Toloka
@@ -237,7 +238,7 @@ def _is_called(entry: Entry, words: frozenset[str], plural: bool = False) -> boo
 def _is_note(entry: Entry) -> bool:
     found = names.words(_tail(entry))
     aside = bool(found & NOTES) and not found & (WHO | WHAT) and not re.search(r"\d", _tail(entry))
-    return aside or bool(found & {"majority", "consensus"})
+    return aside or bool(found & ABOUT_VOTES)
 
 
 def _is_unnamed(entry: Entry) -> bool:
@@ -285,7 +286,7 @@ def _one(file: str, found: Sequence[Entry], role: str) -> Entry:
     if len(found) > 1:
         text = (
             "{file} has several columns that could be the {role} of a vote: {columns}. "
-            "Keep one, or name it, as in {file}:{role}={first}."
+            "Keep one, or name it, as in {file}:{role}=NAME."
         )
-        raise InputError.of("ambiguous_array", text, file=file, role=role, columns=listing(found), first=found[0].name)
+        raise InputError.of("ambiguous_array", text, file=file, role=role, columns=listing(found))
     return found[0]

@@ -1,6 +1,7 @@
 """Reading tables of votes a block at a time, keeping only the votes that were cast."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -25,6 +26,7 @@ from spr_cli.data.votes.wide import check_shared, constant_columns, looks_counte
 
 ABSTENTIONS = (*MARKERS, "abstain", "Abstain", "ABSTAIN")
 WITHDRAWN = frozenset(["rejected", "reject", "ignore", "skipped", "expired", "discarded", "draft", "true"])  # cancelled
+GAPS = frozenset(["NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N", "?", "-", "."])
 ANONYMOUS = "(unnamed)"  # stands for all annotators who are not named, so it may vote often on a row
 MOST_REPEATS = 0.1  # of the votes may be corrections of earlier ones
 FEWEST_REPEATS = 30
@@ -40,6 +42,19 @@ class VoteTable:
     warnings: tuple[Message, ...]
 
 
+@contextmanager
+def _one_class_each() -> Iterator[None]:
+    """Labels may be numbers or tags, and the errors about those say how. Votes may not."""
+    try:
+        yield
+    except InputError as error:
+        if error.kind not in ("continuous_labels", "several_labels"):
+            raise
+        text = "{where} {what}. Write one class for each vote, or how many votes each class got."
+        what = error.fields.get("what") or f"has several labels a vote ({error.fields['detail']})"
+        raise InputError.of(error.kind, text, where=error.fields["where"], what=what) from error
+
+
 class VoteReader:
     """Collects the votes of one or more tables. `ids` finds the rows' identifiers that go with a column's name."""
 
@@ -53,14 +68,19 @@ class VoteReader:
         self._entries: list[Entry] = []
         self._by_position = 0  # the lines so far of tables that name no rows
         self._notes: list[Message] = []
+        self._lone_files = 0  # of several, those that name just one annotator
         self._in_doubt = False  # some table was taken to have a column for each of several annotators
 
+    @_one_class_each()
     def add(self, where: str, layout: Layout, owner: str | None = None) -> None:
         """`owner` names the file, if it is one of several. It is the annotator of a table that has one vote a line."""
         one = layout.labels[0].as_column()
         alone = len(layout.labels) == 1 and not (layout.annotator or layout.counts)
         # In a file for each annotator, a list under the name of one label holds several labels.
-        owner = owner if alone and (not is_listed(one) or one.leaf.lower() in ("label", "accept")) else None
+        several, owner = (
+            owner is not None,
+            owner if alone and (not is_listed(one) or one.leaf.lower() in ("label", "accept")) else None,
+        )
         if owner and not (layout.row or layout.id) and one.length == self._rows:
             rows: Ints = np.arange(self._rows, dtype=np.int32)
         else:
@@ -68,6 +88,7 @@ class VoteReader:
         self._entries += layout.labels
         if layout.annotator:
             self._add_long(layout, layout.annotator, rows)
+            self._lone_files += several and len(np.unique(self._cast[-1][1])) == 1
         elif owner or not alone or one.layout != RAGGED:
             self._add_wide(layout, rows, owner)
         else:
@@ -130,13 +151,29 @@ class VoteReader:
             self._notes.append(Message("columns_not_votes", text, file=notes[0].file, columns=columns))
         if self._add_counts(replace(layout, labels=entries), rows, cells, titles):
             return
+        if sum(map(len, titles)) > 1:
+            self._check_gaps(entries, cells, len(rows))
         if layout.guessed and len(entries) > 1:
-            check_shared(entries, [values for _, _, values in cells], len(rows))
+            keys: dict[Value, int] = {}  # pandas writes 1.0 in a column with gaps, and 1 in the others
+            same = np.array([keys.setdefault(key_of(value), len(keys)) for value in self._values], np.int32)
+            check_shared(entries, [same[values] for _, _, values in cells], len(rows))
         if sum(map(len, titles)) == 1:  # a row that is on many lines has the votes of many, who are not named
             titles = [[owner or (ANONYMOUS if _repeats(rows) > MOST_REPEATS * len(rows) else titles[0][0])]]
         for (lines, columns_of, values), own in zip(cells, titles, strict=True):
             self._cast.append((rows[lines], self._numbered(own)[columns_of], values))
         self._in_doubt |= len(cells) > 1 and not layout.stated
+
+    def _check_gaps(self, entries: Sequence[Entry], cells: Sequence[Cells], lines: int) -> None:
+        """R writes NA where an annotator did not vote. Among numbers that is plain, and among names it may be one."""
+        words = [value for value in self._values if isinstance(key_of(value), str)]
+        marks = [word for word in words if word in GAPS]
+        full = sum(len(values) for _, _, values in cells) == lines * sum(entry.width for entry in entries)
+        if self._unlabelled is None and full and marks and (marks != words or not entries[0].from_text):
+            text = (
+                "{file} has {mark!r} in some cells, and no empty ones. If it means no vote, give "
+                "{option.unlabelled:{mark}}. If it is a class, give {option.unlabelled:abstain}."
+            )
+            raise InputError.of("votes_or_gaps", text, file=entries[0].file, mark=marks[0])
 
     def _add_counts(self, layout: Layout, rows: Ints, cells: Sequence[Cells], titles: Sequence[list[str]]) -> bool:
         """False if the cells are votes."""
@@ -173,6 +210,7 @@ class VoteReader:
             self._cast.append((rows[lines].repeat(numbers), who, places[columns].repeat(numbers)))
         return verdict == "yes"
 
+    @_one_class_each()
     def finish(self, where: str) -> VoteTable:
         if self._by_position not in (0, self._rows):
             text = (
@@ -213,6 +251,12 @@ class VoteReader:
                 "them, as in FILE:annotator=NAME,label=NAME; if each file is one annotator's, FILE:label=NAME will do."
             )
             raise InputError.of("not_votes", text, where=where, row=again[0])
+        if self._lone_files > len(annotators) and len(again) > MOST_REPEATS * len(rows):
+            text = (
+                "{where} name the same annotator for the same rows, as when each person has their own copy of a tool. "
+                "Give each a name of their own, or remove that column, so that the files' names are used."
+            )
+            raise InputError.of("not_votes", text, where=where)
         if len(again):
             text = (
                 "{count:,} vote(s) in {where} repeat an annotator and a row, first for row {row}; the last one counts."
