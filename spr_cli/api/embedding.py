@@ -31,14 +31,20 @@ def settle(options: dict[str, Any], declared: Collection[str], context: RunConte
     if file:
         _take_as_features(options, kind, file)
     if "features" not in options:
-        text = "{name} names no file; give the data first, or write it as FILE{source}."
-        raise InputError.of("no_data", text, name=option(kind), source=source)
+        text = "There is no file or folder {column!r}. If it is a column, give the data first, or write FILE{source}."
+        raise InputError.of("no_data", text, column=column, source=source)
     if kind == "images" and _list_folders(options, context):
-        column = column or "path"
+        column, table = column or "path", options["features"][0].file.table
+        if "votes" in declared and not options.keys() & {"labels", "votes"} and table["label"].null_count == len(table):
+            text = (
+                "{folder} has no subfolder of images for each class. Name the folder that has, or give a table of "
+                "paths and labels, as in labels.csv {option.images::COLUMN}."
+            )
+            raise InputError.of("no_labels", text, folder=str(options["features"][0]))
         options |= {"ids": options.get("ids", ":path")} if "ids" in declared else {}
     elif not column and os.path.isdir(file):
-        what = "images" if kind == "images" else "column that is named"
-        text = "{folder} is a folder with no {what}; if it holds a table, name the column, as in {example}."
+        what = " with no images" if kind == "images" else ", and texts are read from a table with a row for each"
+        text = "{folder} is a folder{what}; if it holds a table, name the column, as in {example}."
         raise InputError.of("no_images", text, folder=file, what=what, example=option(kind, f"{file}:NAME"))
     options[kind] = f":{column or ''}"
     pages = any(PurePath(report).suffix != ".json" for report in options.get("report", ()))
@@ -91,7 +97,7 @@ def folder_paths(options: dict[str, Any]) -> Any:
     if not folders or not all(isinstance(folder, FolderName) for folder in folders):
         return None
     paths = [path for folder in folders for path in folder.file.table["path"].to_pylist()]
-    return import_module("pandas").Index(paths, name="path") if find_spec("pandas") else None
+    return import_module("pandas").Index(paths, name="path") if getattr(find_spec("pandas"), "origin", None) else None
 
 
 def _model(options: dict[str, Any]) -> str | None:

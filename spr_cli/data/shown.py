@@ -13,7 +13,7 @@ from spr_cli.core.errors import InputError
 from spr_cli.core.text import shorten
 from spr_cli.data.columns import Given, Warn, matched_entries
 from spr_cli.data.discovery.arrays import Role
-from spr_cli.data.discovery.names import Match, words
+from spr_cli.data.discovery.names import IMAGES, TEXTS, Match, words
 from spr_cli.data.formats.container import Entry
 from spr_cli.data.join import texts
 from spr_cli.data.labels.values import decode
@@ -22,8 +22,7 @@ from spr_cli.data.loader import SourceLoader
 UNNAMED_IMAGE = "(image)"
 IMAGE_ROWS = 32  # to hold at once
 LONGEST_TEXT = 10_000  # a spreadsheet's cell holds 32,767 characters
-USUAL_NAMES = {"text", "texts", "sentence", "sentences", "path", "paths", "image", "images", "file", "filename"}
-SHOWN = Role("texts or image paths", "show", lambda name: Match.USUAL if words(name) & USUAL_NAMES else Match.NO)
+SHOWN = Role("texts or image paths", "show", lambda name: Match.USUAL if words(name) & (TEXTS | IMAGES) else Match.NO)
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,9 @@ def test_files_that_only_lie_near_a_log_are_read():
     check("p/data")
 
 
-@pytest.mark.parametrize("names", ["split=a split=b", "set=Train set=test", "is_train=false is_train=true"])
+@pytest.mark.parametrize(
+    "names", ["split=a split=b", "set=Train set=test", "set=train set=dev", "is_train=false is_train=true"]
+)
 def test_splits_are_joined_only_when_asked(names):
     write(*(f"t/year=2026/{name}/part-0.parquet" for name in names.split()))
     refused("several splits.*quoted pattern 't/year=2026/\\w+=\\*'", "t")

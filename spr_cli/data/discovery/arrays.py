@@ -179,6 +179,7 @@ def _feature_candidates(container: Container, name: str | None, labels: Entry | 
             size_limits.check_rows(container.file.name, max((entry.length for entry in entries), default=0))
         texts = [entry for entry in entries if _may_be_text(entry) and not (labels and entry.name == labels.name)]
         texts.sort(key=lambda entry: names.as_ids(entry.leaf))
+        texts += [entry for entry in entries if not entry.numeric and names.as_images(entry.leaf)]
         raise no_features(container.file.name, listing(entries), [entry.name for entry in texts])
     return found
 

@@ -99,9 +99,9 @@ def no_features(file: str, held: str, texts: Sequence[str]) -> InputError:
     """`texts` are the columns that may be worth embedding."""
     text = "{file} holds no table of features, only {held}. "
     if texts:
-        text += (
-            "To judge the rows by their text, give {option.text::{name}}. Otherwise give the file of features first."
-        )
+        images = names.as_images(texts[0])
+        hint = "images, give {option.images::{name}}" if images else "text, give {option.text::{name}}"
+        text += f"To judge the rows by their {hint}. Otherwise give the file of features first."
     else:
         text += "Give the file of features first, or name them as {file}:NAME."
     return InputError.of("no_features", text, file=file, held=held, name=texts[0] if texts else "")

@@ -1,7 +1,7 @@
 """What the usual names say about an array or a column."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from enum import IntEnum
 from functools import lru_cache
 
@@ -29,6 +29,8 @@ IDS = _set(
     "filename filenames fname fnames url urls uri barcode barcodes"
 )
 MAYBE_IDS = _set("name names image images img sample samples")
+IMAGES = _set("image images img photo picture path paths filepath file filename")
+TEXTS = _set("text texts sentence sentences")
 GROUPS = _set("group groups patient subject speaker user donor")
 GUESSES = _set(
     "pred preds predicted prediction predictions hat suggested logit logits prob probs proba probabilities "
@@ -43,6 +45,7 @@ OTHER_LABELS = _set("true truth gold pred preds predicted prediction suggested n
 IDENTIFIER = "names or identifiers"
 OWN = _set("given_label label_source p_clean selected")  # the columns that spr fix adds
 SPLITS = {"train": "train", "training": "train", "test": "test", "val": "val", "valid": "val", "validation": "val"}
+OTHER_SPLITS = _set("testing dev eval evaluation holdout heldout")
 ABOUT = _set("name names text str mean std")  # label_text and feature_names describe the array, and are not it
 
 
@@ -73,6 +76,12 @@ def in_other_splits(one: str, other: str) -> bool:
     """Whether two arrays are of different rows, as X_test and y_train are."""
     first, second = ({SPLITS[word] for word in words(name) if word in SPLITS} for name in (one, other))
     return bool(first and second) and first.isdisjoint(second)
+
+
+def are_splits(folders: Sequence[str]) -> bool:
+    """As seg_train and seg_test are. Among many classes, a bullet train and a test tube are not."""
+    found = [words(name) & {*SPLITS, *OTHER_SPLITS} for name in folders]
+    return len(set().union(*found)) > 1 and 3 * sum(map(bool, found)) >= len(found)
 
 
 def is_coordinate(name: str, vectors: Container[str]) -> bool:
@@ -129,6 +138,14 @@ def as_groups(name: str) -> Match:
     if found & GROUPS:
         return Match.USUAL
     return Match.NO if found & (LABELS | TRUTH) else Match.SHAPE
+
+
+def as_texts(name: str) -> Match:
+    return Match.USUAL if name.lower() in TEXTS else Match.NO  # label_text would give the label away
+
+
+def as_images(name: str) -> Match:
+    return Match.USUAL if words(name) & IMAGES and words(name) <= IMAGES | {"name", "bytes"} else Match.NO
 
 
 def is_known(name: str) -> bool:

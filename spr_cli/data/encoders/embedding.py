@@ -21,7 +21,7 @@ from spr_cli.core.rows import ArrayRows, Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.checks.finite import NAMED_ROWS, SKIP_THEM
 from spr_cli.data.discovery import arrays
-from spr_cli.data.discovery.names import Match
+from spr_cli.data.discovery.names import as_images, as_texts
 from spr_cli.data.formats.container import Container, Entry
 from spr_cli.data.formats.detect import open_container
 from spr_cli.data.storage.files import CopiedFile, InputFile, StatSignature
@@ -29,7 +29,7 @@ from spr_cli.data.storage.layouts import FlatRows
 from spr_cli.data.storage.scratch import new_scratch
 
 MODELS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "images": "facebook/dinov2-small"}
-CONTENTS = arrays.Role("texts or images", "", lambda name: Match.NO)
+ROLES = {"text": arrays.Role("texts", "text", as_texts), "images": arrays.Role("images", "images", as_images)}
 FLOAT = np.dtype("<f4")
 
 
@@ -49,6 +49,9 @@ class Encoder(Protocol):
 
     def embed(self, contents: Sequence[bytes]) -> Iterator[tuple[int, Floats | str]]:
         """Each one's place, and its embedding or its fault, in any order."""
+
+    def warnings(self) -> list[Message]:
+        """What the model may have missed in all that was read."""
 
 
 @dataclass(frozen=True)
@@ -96,11 +99,16 @@ def open_for_features(file: InputFile, name: str | None) -> Iterator[tuple[Conta
         name = name or asked.column or None
     with open_container(file, name) as container:
         if asked:
-            entry = arrays.choose_array(container, name, CONTENTS)
+            entry = arrays.choose_array(container, name, ROLES[asked.kind])
             if entry.numeric or entry.width > 1:
                 text = "{where} holds numbers, not {what}; name another column with {name}."
                 what = "texts" if asked.kind == "text" else "images or their paths"
                 raise InputError.of("not_embeddable", text, where=entry.where, what=what, name=option(asked.kind))
+            table = getattr(entry.store, "table", None)
+            if asked.kind == "text" and table is not None and table.schema.field(entry.name).type.num_fields:
+                # Their other fields may give the label away.
+                text = "{where} holds lists or records, not texts; write each row's text in a column of its own."
+                raise InputError.of("not_embeddable", text, where=entry.where)
             shape, name = (entry.length, 2), entry.name or None
             store = Unembedded(np.broadcast_to(FLOAT.type(np.nan), shape), file=file, name=entry.name)
             stand_in = Entry(entry.file, entry.name, shape, FLOAT, store)
@@ -121,7 +129,7 @@ def embed(asked: Embedding, parts: Sequence[Rows], needed: Mask | None = None) -
     encoder, total, stage = _encoder(asked), sum(part.shape[0] for part in parts), f"Embedding {asked.kind}"
     scratch, row, width, faulty, named = new_scratch(stage), 0, 0, list[int](), list[str]()
     with Cache(encoder.digest) as cache:
-        for where, first, block in _blocks(encoder, parts):
+        for where, first, block in _blocks(encoder, parts, ROLES[asked.kind]):
             asked.runner.progress(stage, row, total)
             results = cache.through(
                 [content.data for content in block],
@@ -138,6 +146,8 @@ def embed(asked: Embedding, parts: Sequence[Rows], needed: Mask | None = None) -
                     )
             if named and not asked.skip_bad_rows:
                 text = "Some rows cannot be embedded: {rows}; {remedy}."
+                lost = any(each.fault == "not found" for each in block)
+                text += " A relative path starts beside the table, or else in the current folder." * lost
                 raise InputError.of("bad_rows", text, rows=_some(named), remedy=SKIP_THEM)
             if vectors:
                 width = len(next(iter(vectors.values())))
@@ -157,7 +167,7 @@ def embed(asked: Embedding, parts: Sequence[Rows], needed: Mask | None = None) -
     ]
     text = "Left out {count:,} row(s) that cannot be embedded: {rows}."
     skipped = [Message("bad_rows_skipped", text, count=len(named), rows=_some(named))] if named else []
-    return Embedded(rows, faulty, [*cache.warnings, *skipped])
+    return Embedded(rows, faulty, [*cache.warnings, *skipped, *encoder.warnings()])
 
 
 def _some(named: Sequence[str]) -> str:
@@ -174,13 +184,13 @@ def _encoder(asked: Embedding) -> Encoder:
     return ImageEncoder(asked.model, asked.runner)
 
 
-def _blocks(encoder: Encoder, parts: Sequence[Rows]) -> Iterator[tuple[str, int, list[Content]]]:
+def _blocks(encoder: Encoder, parts: Sequence[Rows], role: arrays.Role) -> Iterator[tuple[str, int, list[Content]]]:
     """Each with its column's name, and its first row there."""
     for part in parts:
         assert isinstance(part, Unembedded)
         assert part.file
         with open_container(part.file, part.name or None) as container:
-            entry, row = arrays.choose_array(container, part.name or None, CONTENTS), 0
+            entry, row = arrays.choose_array(container, part.name or None, role), 0
             for block in encoder.read(entry, part.file.folder):
                 yield entry.where, row, block
                 row += len(block)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from spr_cli.core.arrays import Floats
+from spr_cli.core.messages import Message
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.core.text import shorten
 from spr_cli.data.encoders.embedding import Content
@@ -44,6 +45,9 @@ class ImageEncoder:
                 return Content(b"", str(error), shorten(name, 200))
 
         return (list(itertools.starmap(content, block)) for block in column_blocks(entry, BLOCK_ROWS))
+
+    def warnings(self) -> list[Message]:
+        return []
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:

@@ -22,7 +22,7 @@ SAFETENSORS = ["model.safetensors", "model.safetensors.index.json", "model-*-of-
 def require(extra: str, purpose: str, *modules: str) -> None:
     """Before a download, and without the seconds that importing them takes."""
     for module in modules:
-        if not importlib.util.find_spec(module):
+        if not getattr(importlib.util.find_spec(module), "origin", None):  # a mere folder of that name has none
             import_extra(module, extra, purpose)
 
 

@@ -1,6 +1,8 @@
 """Texts, embedded as sentence-transformers would: with the model's own length, prompt, pooling and normalising."""
 
+import heapq
 import itertools
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from spr_cli.core.arrays import Floats
+from spr_cli.core.messages import Message
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.encoders.embedding import MODELS, Content
 from spr_cli.data.encoders.models import SAFETENSORS, Model, require
@@ -18,6 +21,9 @@ from spr_cli.data.shown import column_blocks
 BLOCK_ROWS = 4096
 BATCH_TOKENS = 256  # enough for a fast product, and few enough to stay in a core's cache
 TOKEN_CHARACTERS = 256  # of a very long text, only so many for each token are worth cutting into tokens
+SAMPLE_TEXTS = 200
+MANY_LONG, MANY_FOREIGN = 0.25, 0.02  # of the sample
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ONNX = ("onnx/model.onnx", "model.onnx")
 # The same weights, for a mirror of the hub that leaves out the model's own ONNX file.
 EXPORTS = {MODELS["text"]: "Xenova/all-MiniLM-L6-v2"}
@@ -37,7 +43,7 @@ class TextEncoder:
     def __init__(self, name: str, runner: Runner) -> None:
         require("text", "Embedding texts", "onnxruntime", "tokenizers", "huggingface_hub", "platformdirs")
         model = self._model = Model(name, runner.progress)
-        self._runner = runner
+        self._runner, self._sample = runner, list[bytes]()
         with model.blamed():
             self._read_settings(model)
             home = Model(EXPORTS[name], runner.progress) if name in EXPORTS and not model.find(ONNX) else model
@@ -84,10 +90,33 @@ class TextEncoder:
         most = self._length * TOKEN_CHARACTERS
         kept = slice(most) if self._side == "right" else slice(-most, None)
         for block in column_blocks(entry, BLOCK_ROWS):
-            yield [
+            contents = [
                 Content(b"", "bytes, and no text") if data else Content(text.strip()[kept].encode(errors="replace"))
                 for text, data in block
             ]
+            filled = {*self._sample, *(each.data for each in contents if each.data)}
+            self._sample = heapq.nsmallest(SAMPLE_TEXTS, filled, key=zlib.crc32)  # as good as random, in any order
+            yield contents
+
+    def warnings(self) -> list[Message]:
+        """Texts that differ only where the model cannot see would pass for copies, or for wrongly labelled."""
+        texts, found = [each.decode() for each in self._sample], []
+        with self._model.blamed():
+            starts = (self._prompt + text[: 16 * self._length] for text in texts)
+            share = np.mean([bool(self._tokenizer.encode(start).overflowing) for start in starts])
+        if share >= MANY_LONG:
+            text = (
+                "About {share:.0%} of the texts are longer than the {tokens:,} tokens that the model reads, and the "
+                "rest is cut off. Remove any boilerplate, or choose a {option.model} that reads more."
+            )
+            found.append(Message("texts_cut", text, share=float(share), tokens=self._length))
+        if self._model.name == MODELS["text"] and (share := np.mean(list(map(_is_foreign, texts)))) >= MANY_FOREIGN:
+            text = (
+                "About {share:.0%} of the texts are not in the Latin alphabet, and the default model reads only "
+                "English. Try {option.model:{name}}."
+            )
+            found.append(Message("texts_not_english", text, share=float(share), name=MULTILINGUAL))
+        return found
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -150,3 +179,8 @@ class TextEncoder:
         if self._normalise:
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return vectors[:, : self._width]
+
+
+def _is_foreign(text: str) -> bool:
+    letters = list(filter(str.isalpha, text[:1000]))
+    return 2 * sum(letter > "\u024f" for letter in letters) > len(letters)  # where the Latin blocks end

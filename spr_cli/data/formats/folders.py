@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from spr_cli.core.errors import InputError
-from spr_cli.data.discovery.names import SPLITS, natural, words
+from spr_cli.data.discovery.names import SPLITS, are_splits, natural, words
 from spr_cli.data.formats import refusals
 from spr_cli.data.formats.container import TEXT, Container, Entry
 from spr_cli.data.storage.in_memory import ArrayStore
@@ -78,7 +78,7 @@ def _check_one_split(folder: str, partitions: Sequence[str]) -> None:
     """Rows that are held out must not be cleaned, or learnt from, unasked."""
     pairs = [name.lower().split("=", 1) for name in partitions]
     named = len(pairs) > 1 and any(words(key) & {"split", *SPLITS} for key, _ in pairs)
-    if named or len({SPLITS[value] for _, value in pairs if value in SPLITS}) > 1:
+    if named or are_splits([value for _, value in pairs]):
         one = next((name for name in partitions if "=train" in name.lower()), partitions[0])
         every = os.path.join(folder, one.partition("=")[0] + "=*")
         raise InputError(

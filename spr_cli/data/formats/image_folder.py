@@ -7,7 +7,7 @@ from pathlib import Path
 
 from spr_cli.core.errors import InputError
 from spr_cli.core.messages import Message
-from spr_cli.data.discovery.names import SPLITS, natural
+from spr_cli.data.discovery.names import SPLITS, are_splits, natural
 from spr_cli.data.frames import FrameFile, FrameName
 from spr_cli.data.storage.files import StatSignature
 
@@ -44,7 +44,7 @@ def _files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 
 def image_folder(folder: str, warn: Callable[[Message], None]) -> str | None:
-    """A source for the table, or None if the folder is mostly other files. An image in no subfolder has no label."""
+    """A source for the table, or None if the folder is itself one. An image in no subfolder has no label."""
     import pyarrow as pa
 
     try:
@@ -52,9 +52,10 @@ def image_folder(folder: str, warn: Callable[[Message], None]) -> str | None:
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}); check its permissions.") from error
     images = [file for file in files if file.suffix.lower() in SUFFIXES]
-    if not images or any(file.suffix in (".parquet", ".arrow") for file in files):
-        return None
     places = [file.relative_to(folder).parts[:-1] for file in images]
+    classes = {place[0] for place in places if place}
+    if not images or (len(classes) < 2 and any(file.suffix in (".parquet", ".arrow") for file in files)):
+        return None
     _refuse_splits(folder, places)
     if others := [file for file in files if file.suffix.lower() not in SUFFIXES]:
         text = "{count:,} file(s) in {folder} are left out, since they are not named as images are, such as {file}."
@@ -71,9 +72,11 @@ def image_folder(folder: str, warn: Callable[[Message], None]) -> str | None:
 def _refuse_splits(folder: str, places: list[tuple[str, ...]]) -> None:
     """In photos/train/cat/1.jpg, the class is not `train`."""
     tops = sorted({place[0] for place in places if place})
-    inner = Counter(name for _, name in {place[:2] for place in places if len(place) > 1})
-    shared = [name for name, count in inner.items() if count > 1]
-    if len(shared) > 1 or (inner and len(tops) == 1) or (tops and all(top.lower() in SPLITS for top in tops)):
+    inner = {(place[0], place[-1]) for place in places if len(place) > 1}
+    shared = [name for name, count in Counter(name for _, name in inner).items() if count > 1]
+    parents = {top for top, _ in inner}
+    lone = len(parents) == 1 and (len(tops) == 1 or (len(inner) > 1 and min(parents).lower() in SPLITS))
+    if len(shared) > 1 or lone or are_splits(tops) or (tops and all(top.lower() in SPLITS for top in tops)):
         example = Path(folder, "train" if "train" in tops else tops[0])
         raise InputError(
             f"The folders in {folder}, such as {example}, look like splits or sources, and not like classes. "

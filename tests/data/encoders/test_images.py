@@ -61,12 +61,45 @@ def test_a_folder_is_a_table_of_paths_and_labels(spr):
         assert pd.read_csv("clean.csv").equals(table.loc[[3, 20]].reset_index(drop=True))
 
 
-@pytest.mark.parametrize("folders", [("all/train", "all/test"), ("all/monday", "all/tuesday"), ("all/only",)])
+@pytest.mark.parametrize("folders", ["train test", "monday tuesday", "only", "seg_train/a seg_test/b", "x/x y/y"])
 def test_splits_are_not_classes(spr, folders):
-    for folder in folders:
-        draw_shapes(2, folder)
+    for folder in folders.split():
+        draw_shapes(2, f"all/{folder}")
     outcome = spr("select", "--images", "all")
     assert (outcome.status, "look like splits or sources" in outcome.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("folders", "refused"),
+    [
+        ("train_images test_images", True),
+        ("train/cat train/dog more", True),
+        ("bus car train", False),
+        ("ant bee bullet_train cat dog eel test_tube", False),
+    ],
+)
+def test_splits_are_known_by_name(spr, folders, refused):
+    for folder in folders.split():
+        Path("all", folder).mkdir(parents=True)
+        Path("all", folder, "1.png").touch()
+    outcome = spr("audit", "draw", "--images", "all")
+    assert (outcome.status, "look like splits" in outcome.stderr) == (2 * refused, refused), outcome.stderr
+
+
+def test_a_table_that_is_written_into_the_folder_changes_nothing(spr):
+    table = draw_shapes()
+    table.to_parquet("photos/fixed.parquet")
+    assert {line["id"] for line in lines(spr("audit", "draw", "--images", "photos"))} == set(table.path)
+
+
+def test_images_with_no_features_are_told_of_the_option(spr):
+    table = draw_shapes()
+    table.to_csv("a.csv", index=False)
+    as_hugging_face(table).to_parquet("a.parquet")
+    assert "--images :path" in spr("select", "a.csv").stderr
+    assert "--images :image" in spr("select", "a.parquet").stderr
+    assert "no subfolder of images for each class" in spr("select", "--images", "photos/disc").stderr
+    assert "no file or folder 'fotos'" in spr("select", "--images", "fotos").stderr
 
 
 def test_labels_go_with_a_folder_by_path_and_never_by_position(spr):
@@ -176,6 +209,7 @@ def test_bad_images_are_refused_or_left_out(spr):
     words = ("path", "a.csv", "--images", ":path", "--model", "tiny")
     refused, skipped = spr(*words), spr(*words, "--skip-bad-rows")
     assert (refused.status, "--skip-bad-rows" in refused.stderr) == (2, True)
+    assert "starts beside the table" in refused.stderr
     for row, fault in {2: "not readable as an image", 5: "not found", 7: "too narrow"}.items():
         for outcome in (refused, skipped):
             assert f"row {row} of a.csv:path ({table.path[row]!r}: {fault}" in outcome.stderr

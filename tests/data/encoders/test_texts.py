@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import shlex
 import socket
 import subprocess
@@ -21,6 +22,7 @@ from model_tools import embeddings_of, noisy_texts, token_vectors, write_model
 
 import spr_cli
 from spr_cli.data.encoders import texts as text_module
+from spr_cli.data.encoders.models import require
 
 pytestmark = pytest.mark.usefixtures("own_folder")
 TEXTS, LABELS, TRUTH = noisy_texts()
@@ -191,6 +193,7 @@ def unit(vector):
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*tokens that the model reads")
 def test_a_models_own_settings_hold(settings, rule):
     write_model("words", **settings)
     wanted = np.array([rule(token_vectors(text)) for text in TEXTS])
@@ -236,6 +239,34 @@ def test_mistakes(spr, words, cause):
     assert (outcome.status, cause in outcome.stderr) == (2, True), outcome.stderr
 
 
+def test_a_column_named_text_needs_no_naming():
+    FRAME.rename(columns={"body": "text"}).assign(label_text=LABELS).to_csv("b.csv", index=False)
+    assert embeddings_of(text="b.csv", model="words") == pytest.approx(MEANS, abs=1e-6)
+
+
+@pytest.mark.parametrize("cell", [str.split, lambda text: {"text": text}, lambda text: [{"content": text}]])
+def test_lists_and_records_are_not_embedded_as_their_spelling(spr, cell):
+    frame = FRAME.assign(body=list(map(cell, TEXTS)))
+    frame.to_parquet("a.parquet")
+    frame.to_json("a.jsonl", orient="records", lines=True)
+    for file in ("a.parquet", "a.jsonl"):
+        assert "holds lists or records" in spr("select", file, *EMBED).stderr
+
+
+def test_texts_that_are_cut_short_bring_a_warning_from_the_cache_too(spr):
+    write_model("words", own={"max_seq_length": 6})
+    share = np.mean([len(text.split()) > 6 for text in TEXTS])
+    for _ in range(2):
+        said = re.search(r"About (\d+)% of the texts are longer than the 6", spr("select", "a.csv", *EMBED).stderr)
+        assert int(said[1]) / 100 == pytest.approx(share, abs=0.05)
+
+
+def test_the_default_model_warns_of_other_alphabets(spr):
+    texts = ["พัสดุยังมาไม่ถึง", "Где моя посылка?", "Ça déçoit 😞", "Where is it?"]
+    pd.DataFrame({"text": texts}).to_csv("a.csv", index=False)
+    assert "About 50% of the texts are not in the Latin" in spr("duplicates", "a.csv", "--text", ":text").stderr
+
+
 def test_empty_texts_are_refused_or_left_out(spr, monkeypatch):
     monkeypatch.setattr(text_module, "BLOCK_ROWS", 2)  # the first block has nothing else
     frame = FRAME.copy()
@@ -264,6 +295,7 @@ def test_only_what_is_new_is_embedded(embedded):
 
 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"own": {"max_seq_length": 3}}, {"pooling": {"pooling_mode": "max"}}])
+@pytest.mark.filterwarnings("ignore:.*tokens that the model reads")
 def test_a_model_that_changes_under_its_name_gets_no_old_embeddings(change):
     before = embeddings_of("a.csv", **HOW)
     write_model("words", **change)
@@ -308,6 +340,13 @@ def test_runs_at_once_share_the_cache(spr, embedded):
 def test_a_missing_extra_is_named():
     status, _, message = in_a_process("select", "a.csv", *EMBED, first="sys.modules['onnxruntime'] = None")
     assert (status, 'pip install ".[text]"' in message) == (2, True), message
+
+
+def test_a_folder_beside_the_script_is_no_extra(monkeypatch):
+    os.mkdir("absent_library")
+    monkeypatch.syspath_prepend(".")
+    with pytest.raises(spr_cli.InputError, match="needs absent_library"):
+        require("text", "Embedding", "absent_library")
 
 
 @pytest.mark.parametrize("offline", ["1", "0"])
