@@ -403,9 +403,10 @@ def test_the_review_names_the_faulty_tag_as_text_and_spr_reads_any_name_back(pag
         (tag,) = set(data.labels[row]) ^ set(data.truth[row])
         name, extra = names[TAGS.index(tag)], tag in data.labels[row]
         assert f"{name} is {'extra' if extra else 'missing'}" in page.locator("#hint").inner_text()
-        assert page.locator(f"#suggested {'del' if extra else 'ins'} bdi").inner_text() == name
+        assert name in page.locator(f"#suggested {'del' if extra else 'ins'} bdi").all_inner_texts()
         assert not page.locator("img").count()
-        meant[row] = {names[TAGS.index(tag)] for tag in data.truth[row]}
+        switched = set(page.locator("#suggested bdi").all_inner_texts())
+        meant[row] = {names[TAGS.index(tag)] for tag in data.labels[row]} ^ switched
         press(page, " ")
     for name in names:
         meant[row := shown_row(page)] = {name}

@@ -25,7 +25,7 @@ def report(spr, tmp_path, monkeypatch):
         assert outcome.status == 0, outcome.stderr
         html = Path("report.html").read_text("utf-8")
         assert not re.search("<script|<img", html)
-        text = re.sub("<[^>]*>", " ", html[html.index("<main>") :]).replace("(no class)", "")
+        text = re.sub("<[^>]*>", " ", html[html.index("<main>") :])
         assert not re.search(r"\b([Cc]lass(es)?|matrix|nan|None)\b", text)
         return outcome, html, json.loads(Path("report.json").read_text())
 
@@ -56,7 +56,7 @@ def test_each_tag_has_its_figures_and_each_suspect_its_fault(report):
     for row, label, fault, truth, _ in lines(html, "suspects")[:12]:
         (tag,) = set(data.labels[int(row)]) ^ set(data.truth[int(row)])
         assert fault.startswith(f"{NAMES[TAGS.index(tag)]} is {'extra' if tag in data.labels[int(row)] else 'missing'}")
-        assert set(label.split("|")) ^ set(truth.split("|")) <= {NAMES[TAGS.index(tag)], "(no class)"}
+        assert set(label.split(" | ")) ^ set(truth.split(" | ")) <= {NAMES[TAGS.index(tag)], "(no tags)"}
 
 
 def test_the_plot_has_each_number_where_its_axes_say_and_marks_the_rejected(report):
@@ -88,7 +88,9 @@ def test_the_report_of_fix_lists_the_kinds_of_change_with_examples(report, make)
     write_table(data, "data.parquet", NAMES)
     table = pd.read_parquet("data.parquet")
     given, truth = ([spelt(each) for each in table[name]] for name in ("label", "truth"))
-    pd.DataFrame({"row": rows, "true_label": [truth[row] for row in rows]}).to_csv("known.csv", index=False)
+    pd.DataFrame({"row": rows, "true_label": [truth[row] for row in rows]}).replace("(no tags)", "(no class)").to_csv(
+        "known.csv", index=False
+    )
     html = report("fix", data, "--answers", "known.csv", "--budget", 0, "--out", "fixed.parquet")[1]
     fixed = list(map(spelt, pd.read_parquet("fixed.parquet").label))
     changes = {(before, after): int(count) for before, after, count, *_ in lines(html, "changes")}
@@ -103,4 +105,4 @@ def test_the_report_of_fix_lists_the_kinds_of_change_with_examples(report, make)
 
 
 def spelt(label):
-    return f"{label:g}" if isinstance(label, float) else "|".join(sorted(label)) or "(no class)"
+    return f"{label:g}" if isinstance(label, float) else " | ".join(sorted(label)) or "(no tags)"

@@ -13,7 +13,7 @@ from spr_cli.fixing.result import SOURCES, FixRun
 from spr_cli.reports.fix import rounded_up
 from spr_cli.reports.html import IMAGE_SIDE
 from spr_cli.reports.html.content import row_contents
-from spr_cli.reports.html.tables import Column, Table, filled
+from spr_cli.reports.html.tables import Column, Table, filled, named
 from spr_cli.reports.html.templates import render
 from spr_cli.reports.html.words import count, share
 from spr_cli.reports.summaries import Summary
@@ -98,17 +98,12 @@ def _change_table(run: FixRun) -> Table:
 
 def _example_table(run: FixRun, rows: Ints, ids: Ids | None, sources: Ints) -> Table:
     given = run.dataset.given
-
-    def spelt(codes: Ints) -> list[str]:
-        """The heading has a class's name, but only the kind of change to tags or a number."""
-        some = [] if given.target is CLASSES else codes[rows].tolist()
-        return [NO_CLASS_ANSWER if code < 0 else given.names[code] for code in some]
-
+    spelt = rows[:0] if given.target is CLASSES else rows  # a change of class has both in its heading
     columns = [
         Column("Row", rows.tolist()),
         Column("Id", [] if ids is None else ids[rows].tolist(), "text"),
-        Column("Label", spelt(given.codes), "text"),
-        Column("New label", spelt(run.codes), "text"),
+        Column("Label", named(given, given.codes[spelt]), "text"),
+        Column("New label", named(given, run.codes[spelt]), "text"),
         Column("Changed by", [SOURCES[source] for source in sources[rows]], "text"),
         Column("Chance right", list(map(share, run.p_clean[rows].tolist()))),
     ]

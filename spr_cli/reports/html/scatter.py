@@ -15,7 +15,7 @@ CELLS, CELL = 125, 4  # along an axis, and the side of one
 SAMPLE_ROWS = 100_000  # for the axes
 MARGIN = 0.12
 SKEWED = 10  # the largest value over the median, for logarithmic axes
-OPACITIES = (0.4, 0.6, 0.8, 1.0)
+OPACITIES = (0.55, 0.7, 0.85, 1.0)
 DOT, CROSS = "M{} {}h0", "M{} {}m-2-2 4 4m0-4-4 4"
 
 

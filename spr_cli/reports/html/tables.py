@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spr_cli.core.arrays import Ints, Mask
-from spr_cli.core.labels import UNLABELLED
+from spr_cli.core.labels import NO_CLASS_ANSWER, UNLABELLED
+from spr_cli.data import StoredLabels
 from spr_cli.reports.html.words import count, share
 from spr_cli.reports.select import span, worst_tags
 from spr_cli.selection.select import ClassFigures, SelectionRun
@@ -39,6 +40,16 @@ class Table:
 
 def filled(columns: list[Column]) -> list[Column]:
     return [column for column in columns if any(cell != EMPTY for cell in column.cells)]
+
+
+def named(given: StoredLabels, codes: Ints) -> list[str]:
+    def name(code: int) -> str:
+        if not 0 <= code < len(given.names):
+            return EMPTY if code == UNLABELLED else "(a label that no row has)"
+        text = given.names[code]
+        return text.replace("|", " | ").replace(NO_CLASS_ANSWER, "(no tags)") if given.target.kind == "tags" else text
+
+    return list(map(name, codes.tolist()))
 
 
 def _noise(figures: ClassFigures) -> float:
@@ -95,7 +106,7 @@ def hint_column(notes: Mapping[str, NDArray[Any]]) -> Column | None:
     if "expected_value" in notes:
         return Column("Expected value", [EMPTY if x != x else f"{x:.15g}" for x in notes["expected_value"]])
     if "fault" in notes:
-        faults = zip(notes["suspect_tag"], notes["fault"], map(share, notes["p_fault"]), strict=True)
+        faults = zip(notes["suspect_tag"], notes["fault"], map(share, notes["p_fault"].clip(max=0.9999)), strict=True)
         texts = [f"{tag} is {fault} ({chance})" if fault else EMPTY for tag, fault, chance in faults]
         return Column("Likeliest fault", texts, "text")
     return None
@@ -125,12 +136,8 @@ def worst_rows(run: SelectionRun) -> Ints:
 
 
 def suspect_table(run: SelectionRun, worst: Ints) -> Table:
-    dataset, names = run.dataset, run.dataset.given.names
+    dataset = run.dataset
     stored = dataset.index[worst]
-
-    def named(code: int) -> str:
-        return EMPTY if code == UNLABELLED else names[code] if 0 <= code < len(names) else "(a label that no row has)"
-
     columns = [Column("Row", stored.tolist())]
     if len(dataset.shards) > 1:
         starts = np.cumsum([0, *(shard.rows for shard in dataset.shards)])
@@ -139,12 +146,12 @@ def suspect_table(run: SelectionRun, worst: Ints) -> Table:
         columns.append(Column("Row in file", (stored - starts[files]).tolist()))
     if run.ids is not None:
         columns.append(Column("Id", run.ids[stored].tolist(), "text"))
-    columns.append(Column("Label", list(map(named, dataset.stored_labels[stored].tolist())), "text"))
+    columns.append(Column("Label", named(dataset.given, dataset.stored_labels[stored]), "text"))
     if hints := hint_column(run.notes(stored)):
         columns.append(hints)
     for name, codes in (("Suggested", None if hints else run.scores.suggested), ("True label", run.truth)):
         if codes is not None:
-            columns.append(Column(name, [named(code) for code in codes[worst].tolist()], "text"))
+            columns.append(Column(name, named(dataset.given, codes[worst]), "text"))
     if run.scores.p_clean is not None:
         columns.append(
             Column("Chance label is right", [share(chance) for chance in run.scores.p_clean[worst].tolist()])
