@@ -174,7 +174,9 @@ def _learn(votes: Votes, listed: Shortlist, classes: int, runner: Runner) -> tup
     """Take turns: the annotators from the posterior, then the features' power and the posterior from them."""
     annotators, power = Annotators.empty(votes, listed, classes), 1.0
     cells, prior_at = annotators.cells(votes, listed), lru_cache(len(POWER_STEPS))(listed.prior)
-    posterior: Floats = prior_at(power) + _by_row(votes, cells.voted) / votes.counts[:, None].astype(np.float32)
+    posterior = _by_row(votes, cells.voted)
+    posterior /= votes.counts[:, None]
+    posterior += prior_at(power)
     posterior /= posterior.sum(axis=1, keepdims=True)
     for done in range(ROUNDS):
         runner.progress("Learning the annotators", done, ROUNDS)
