@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing, get_tags, indexable  # all three are i
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from spr_cli.api.options import Data as Array
 from spr_cli.api.select import Selection, select
@@ -20,6 +20,7 @@ from spr_cli.core.errors import InputError, NothingSelected, SprWarning
 from spr_cli.core.labels import Labels
 from spr_cli.core.messages import Message
 from spr_cli.core.runtime.limits import available_cores
+from spr_cli.data.frames import is_frame
 
 FALLBACKS = ("warn", "raise")
 
@@ -71,7 +72,10 @@ class CleanClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         if self.if_none_selected not in FALLBACKS:
             text = "{option.if_none_selected} must be warn or raise, not {value!r}."
             raise InputError.of("bad_option", text, value=self.if_none_selected)
-        features, labels = validate_data(self, X, y, accept_sparse="csr", ensure_min_samples=2)
+        if is_frame(X):  # it stays one, with its categories and gaps, and for estimators that pick columns by name
+            features, labels = validate_data(self, X, y, skip_check_array=True)[0], column_or_1d(y, warn=True)
+        else:
+            features, labels = validate_data(self, X, y, accept_sparse="csr", ensure_min_samples=2)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
         selection, reason = self._select(features, labels)
@@ -85,10 +89,8 @@ class CleanClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
             shape = getattr(values, "shape", (len(values),) if isinstance(values, list | tuple) else ())
             return _safe_indexing(indexable(values)[0], trained_on) if shape[:1] == codes.shape else values
 
-        # A data frame stays one, for estimators that pick their columns by name.
-        rows = kept(X if hasattr(X, "columns") else features)
         params = {name: kept(values) for name, values in fit_params.items()}
-        self.estimator_ = clone(self.estimator).fit(rows, labels[trained_on], **params)
+        self.estimator_ = clone(self.estimator).fit(kept(features), labels[trained_on], **params)
         self.classes_, self.unfiltered_classes_ = classes, classes[unfiltered]
         self.selection_, self.trained_on_ = selection, trained_on
         return self
@@ -124,8 +126,8 @@ class CleanClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
 
     def _call(self, method: str, X: Array) -> Any:
         check_is_fitted(self, "estimator_")
-        features = validate_data(self, X, accept_sparse="csr", reset=False)
-        return getattr(self.estimator_, method)(X if hasattr(X, "columns") else features)
+        features = validate_data(self, X, accept_sparse="csr", reset=False, skip_check_array=is_frame(X))
+        return getattr(self.estimator_, method)(features)
 
     def predict(self, X: Array) -> Any:
         return self._call("predict", X)

@@ -114,8 +114,8 @@ def fix(
     It asks about the rows that teach most, and then about a random sample. Every row is written, with its best label
     and four more columns: given_label, label_source, p_clean and selected. Run it again to resume, or to go on.
     """
-    (dataset, reference), show = inputs.open_judged(call), call.sources("show")
-    check_shown(show, dataset)
+    dataset, reference = inputs.open_judged(call)
+    check_shown(show := inputs.shown(call, dataset), dataset)
     given = with_own_ids(dataset.given)
     history, others, path = _open_log(call, given)
     ids, log = history.sheet.ids, LogFile(path, LOG_HEADER)

@@ -21,16 +21,20 @@ from spr_cli.data import Dataset, StoredLabels, from_files
 from spr_cli.data.address import parse_address
 from spr_cli.data.assemble import MOSTLY_SINGLE, unlabelled_warnings
 from spr_cli.data.checks.column_order import check_column_order
+from spr_cli.data.checks.leaks import LEAK, table_columns
 from spr_cli.data.columns import with_ids
 from spr_cli.data.encoders.embedding import EMBEDDING
 from spr_cli.data.frames import is_frame
 from spr_cli.data.from_arrays import as_markers
 from spr_cli.data.probabilities import Probabilities, probabilities_from_array, read_probabilities
 from spr_cli.data.shards import Reading
+from spr_cli.data.shown import check_shown
 from spr_cli.data.votes.opening import open_votes, votes_from_arrays
 from spr_cli.selection.reference import as_reference, with_classes_of
 from spr_cli.selection.votes import SEED, ConsensusDataset, by_majority, with_consensus
 from spr_cli.targets.target import CLASSES
+
+MOST_SHOWN = 32  # columns
 
 
 def markers(call: Call) -> list[str] | None:
@@ -129,6 +133,23 @@ def _matched(call: Call, reference: Dataset | None, batch: Dataset) -> Dataset |
     ours, theirs = column_names(call.all("features")[0], batch), column_names(call.all("reference")[0], reference)
     check_column_order(ours, theirs, "reference")
     return call.watch(as_reference(reference))
+
+
+def shown(call: Call, read: Dataset | StoredLabels) -> list[str]:
+    """What a person judges a row by: unless it is named, the columns of an ordinary table."""
+    given = read.given if isinstance(read, Dataset) else read
+    if "show" in call.options or not given.origins or not (cells := given.origins[0].cells):
+        return call.sources("show")
+    hidden = {*dict(cells.left_out), *dict(cells.constants), *cells.serial, *reading(call).aside}
+    hidden |= (
+        {each.name for each in table_columns(read.rows) if each.kind == LEAK} if isinstance(read, Dataset) else set()
+    )
+    names, found = [name for name in cells.names if name not in hidden], []
+    for name in names if len(names) <= MOST_SHOWN else ():
+        with suppress(InputError):  # as where two columns have one name
+            check_shown([f":{name}"], given)
+            found.append(f":{name}")
+    return found
 
 
 def column_names(features: Data, dataset: Dataset | None = None) -> Sequence[str]:

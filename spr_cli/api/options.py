@@ -107,7 +107,7 @@ OPTIONS = {
     "out": Option(FILE, "Write here, and not to standard output."),
     "report": Option(FILE, "Write a .json report.", many=True, formats=(".json",)),
     "plot": Option(FILE, "Draw the result, as .png, .svg or .pdf.", formats=(".png", ".svg", ".pdf")),
-    "show": Option(SOURCE, "Texts or images to display. Default: the column that is embedded.", many=True),
+    "show": Option(SOURCE, "Texts or images to display. Default: what is embedded, or a table's columns.", many=True),
     "size": Option(whole(1), "The number of rows.", short="-n"),
     "answers": Option(SHEET, "A filled sheet or a log that spr wrote. It knows what it proves.", ANSWERS, many=True),
     "verified": Option(

@@ -70,8 +70,8 @@ def review(
 
     Their answers correct those rows and teach the ranking. They prove nothing about the others: that takes a sample.
     """
-    (dataset, reference), show = inputs.open_judged(call), call.sources("show")
-    check_shown(show, dataset)
+    dataset, reference = inputs.open_judged(call)
+    check_shown(show := inputs.shown(call, dataset), dataset)
     verified, trusted = inputs.answers(call, dataset.given)
     queue = run_review(
         dataset,
@@ -139,7 +139,8 @@ def draw(
     **options: Unpack[DrawOptions],
 ) -> Later[Listing]:
     """Draw a random sample of rows, as a sheet to fill in or a page to answer."""
-    given, listed, show = inputs.open_labels(call), call.source("list"), call.sources("show")
+    given, listed = inputs.open_labels(call), call.source("list")
+    show = inputs.shown(call, given)
     earlier = [read_sheet(source, "answers", given) for source in call.sheets("answers")]
     run = run_draw(
         given, size, options.get("seed"), call, listed=listed, earlier=earlier, per_class="per_class" in options

@@ -20,7 +20,7 @@ from spr_cli.core.rows import Rows, subset
 from spr_cli.data import Features, inspection, open_features, read_ids, rows_from_array
 from spr_cli.data.frames import is_frame
 from spr_cli.neighbours import search
-from spr_cli.neighbours.duplicates import WITHIN
+from spr_cli.neighbours.duplicates import WITHIN, usual_within
 from spr_cli.neighbours.search import Searched
 from spr_cli.reports import neighbours as reports
 from spr_cli.reports.summaries.inspect import describe
@@ -40,7 +40,8 @@ class SearchOptions(Working, total=False):
     against=Option(SOURCE, "List the rows that have a copy in this other data set.", many=True),
     within=Option(
         number("X", "a distance from 0 to 1", lambda x: 0 <= x <= 1),
-        f"How close copies are, as a share of the usual distance to a neighbour; 0 is exact. Default: {WITHIN}.",
+        f"How close copies are, as a share of the usual distance to a neighbour; 0 is exact. Default: {WITHIN}, or 0 "
+        "in a table with categories, counts or gaps.",
     ),
 )
 def duplicates(
@@ -49,7 +50,7 @@ def duplicates(
     labels: Data = None,
     *,
     against: Data = None,
-    within: float = WITHIN,
+    within: float | None = None,
     **options: Unpack[SearchOptions],
 ) -> Later[Listing]:
     """List the rows that are copies of each other, or nearly.
@@ -57,6 +58,7 @@ def duplicates(
     The table has row, group, label, distance and labels_disagree. Against other data it has row, match and distance.
     """
     searched = _searched(call)
+    within = usual_within(searched.rows) if within is None else within
     if against:
         other = _unlabelled(call, "against", searched.rows)
         links = search.run_matches(searched, other, call, within)
@@ -180,9 +182,9 @@ def _strays(found: inspection.Inspection, call: Call) -> Iterator[Message]:
     usable[found.values.bad] = False
     index = np.flatnonzero(usable)
     searched = Searched(subset(found.features, index), index, labels, found.taken)
-    run = search.run_duplicates(searched, call)
+    run = search.run_duplicates(searched, call, within := usual_within(searched.rows))
     if copies := len(run.found.rows):
-        text = "{count:,} of {total:,} rows have a copy or a near copy, in {groups:,} group(s)"
+        text = "{count:,} of {total:,} rows have a copy" + " or a near copy" * bool(within) + ", in {groups:,} group(s)"
         text += "; labels disagree in {mixed:,}" if (mixed := int(run.disagrees.sum())) else ""
         text += ". spr duplicates lists them."
         yield Message("near_copies", text, count=copies, total=total, groups=run.found.groups, mixed=mixed)

@@ -201,9 +201,9 @@ def encoded(opened: Sequence[OpenShard], reading: Reading) -> tuple[Sequence[Ope
     tables, encoding = [shard.origin.cells for shard in opened if shard.origin.cells], encoding_of(reading.like)
     if len(tables) < len(opened) or (reading.like and not encoding and opened[0].origin.columns):
         return opened, []
-    from spr_cli.data.encoders.columns import learn  # loads PyArrow
+    from spr_cli.data.encoders.columns import carried_over, learn  # loads PyArrow
 
-    encoding, warnings = (encoding, []) if encoding else learn(tables, reading.aside)
+    encoding, warnings = carried_over(encoding, tables) if encoding else learn(tables, reading.aside)
     return [replace(shard, rows=encoding.rows(cells)) for shard, cells in zip(opened, tables, strict=True)], warnings
 
 

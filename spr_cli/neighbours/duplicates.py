@@ -11,7 +11,7 @@ import numpy as np
 
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.linear.scaling import Scaling, probe
-from spr_cli.core.rows import READ_VALUES, Rows, subset
+from spr_cli.core.rows import READ_VALUES, Rows, is_mixed, subset
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.copies import find_copies
 from spr_cli.neighbours.graph import STEP, Links, components, nearest, spanning_links
@@ -37,6 +37,11 @@ class Duplicates:
         return int(self.group.max(initial=-1)) + 1
 
 
+def usual_within(rows: Rows) -> float:
+    """Rows that share their categories lie close together, and far from the rest, without being copies."""
+    return 0 if is_mixed(rows) else WITHIN
+
+
 def find_duplicates(
     rows: Rows, rng: np.random.Generator, runner: Runner, *, within: float = WITHIN, classes: int = 2
 ) -> Duplicates:
@@ -58,7 +63,7 @@ def find_duplicates(
 
 
 def find_matches(
-    rows: Rows, other: Rows, rng: np.random.Generator, runner: Runner, *, within: float = WITHIN, classes: int = 2
+    rows: Rows, other: Rows, rng: np.random.Generator, runner: Runner, *, within: float | None = None, classes: int = 2
 ) -> Links:
     """A link from each row that has a copy in `other` to the nearest one. `other` sets the scaling and the unit."""
     keys, maker = find_copies(other, rng, runner, classes=classes)
@@ -67,7 +72,7 @@ def find_matches(
     unit = _unit(other, sketch.scaling, theirs, distinct, rng, runner)
     ours = sketch.of_all(rows, runner)
     links = nearest(theirs, np.arange(len(theirs)), rng, runner, asked=ours)
-    return _close(links, rows, other, sketch.scaling, unit, within, runner)
+    return _close(links, rows, other, sketch.scaling, unit, usual_within(other) if within is None else within, runner)
 
 
 def _close(

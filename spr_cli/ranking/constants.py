@@ -39,10 +39,7 @@ CLEAR_GAIN = 3.0  # standard errors by which another scorer must beat the linear
 # Boosted trees, which must not learn the wrong labels
 TREE_DEPTH = 4
 LEARNING_RATE = 0.2
-TREE_ROUNDS = (
-    15,
-    60,
-)  # between these, a third of the root of the rows. Stopping early on a few noisy labels is less steady
+TREE_ROUNDS = 15, 60  # between these, a third of the root of the rows: stopping early on noisy labels is less steady
 LEAF_PRIOR = 10.0  # the ridge on a leaf's value: about 40 rows' worth
 CATEGORY_PRIOR = 20  # rows with the usual labels that each category is given, so that a rare one stays in the middle
 CATEGORY_AXES = 3  # among many classes, the directions in which categories are put in order

@@ -35,12 +35,12 @@ def duplicates_summary(run: DuplicatesRun, within: float) -> Summary:
         facts.append(("Groups", f"{found.groups:,}; the largest has {np.bincount(found.group).max():,} rows"))
     if found.groups and searched.labels.classes:
         facts.append(("Labels", f"disagree in {np.count_nonzero(run.disagrees):,} of the groups"))
-    headline = f"{_share(len(found.rows), searched)} have a copy within a distance of {within:g}."
+    headline = f"{_share(len(found.rows), searched)} have a copy {_how_close(within)}."
     return Summary(headline, [*facts, ("Read", searched.taken), *column_facts(searched.rows)])
 
 
 def matches_summary(searched: Searched, other: Searched, links: Links, within: float) -> Summary:
-    where = f"among the {len(other.index):,} other rows, within a distance of {within:g}"
+    where = f"among the {len(other.index):,} other rows, {_how_close(within)}"
     facts = [("Read", searched.taken), *column_facts(searched.rows), ("Against", other.taken)]
     return Summary(f"{_share(len(links.one), searched)} have a copy {where}.", facts)
 
@@ -57,6 +57,10 @@ def outliers_summary(searched: Searched, found: Outliers) -> Summary:
         f"{_share(len(found.rows), searched)} are unlike the rest.",
         [*facts, ("Read", searched.taken), *column_facts(searched.rows)],
     )
+
+
+def _how_close(within: float) -> str:
+    return f"within a distance of {within:g}" if within else "with the very same features"
 
 
 def _share(count: int, searched: Searched) -> str:

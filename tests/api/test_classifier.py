@@ -27,7 +27,7 @@ def test_the_estimator_checks_pass(monkeypatch):
 
     def once(self, features, labels):
         """Most checks fit the same few tables, and a selection takes far longer than they do."""
-        table = features.toarray() if hasattr(features, "toarray") else features
+        table = features.toarray() if hasattr(features, "toarray") else np.asarray(features)
         key = (type(features), table.shape, table.tobytes(), repr(labels.tolist()))
         if key not in known:
             known[key] = select(self, features, labels)

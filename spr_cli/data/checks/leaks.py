@@ -25,6 +25,7 @@ from spr_cli.targets.target import CLASSES
 if TYPE_CHECKING:
     from spr_cli.data.encoders.columns import Column
 
+LEAK = "gives the label away"
 FEWEST_ROWS = 32
 FEWEST_REPEATS = 8  # rows that bear a pattern out, beyond the first of each class
 EXCEPTIONS = 0.01  # of those rows: labels that were mended after the column was made
@@ -164,7 +165,7 @@ def table_columns(rows: Rows) -> list["Column"]:
     if not (encoding := encoding_of(rows)):
         return []
     leaks = [encoding.used[k] for k in encoding.sources[rows.columns]] if isinstance(rows, Blanked) else []
-    return [replace(each, kind="gives the label away") if each in leaks else each for each in encoding.columns]
+    return [replace(each, kind=LEAK) if each in leaks else each for each in encoding.columns]
 
 
 def blanked_like(other: Rows, rows: Rows) -> Rows:

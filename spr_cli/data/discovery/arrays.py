@@ -10,6 +10,7 @@ from pathlib import Path
 
 from spr_cli.core.errors import InputError
 from spr_cli.core.messages import option
+from spr_cli.core.text import shorten
 from spr_cli.data.checks import size_limits
 from spr_cli.data.discovery import names
 from spr_cli.data.discovery.columns import listed_features, no_features, one_hot_columns, table_features
@@ -258,8 +259,8 @@ def choose_pair(container: Container, name: str | None) -> tuple[Entry, Entry]:
         )
         raise InputError.of("no_matching_pair", text, file=file, features=listing(features), labels=listing(labels))
     if features[0].cells:
-        text = "{file} has no column with a usual name for labels. Name one of {columns}, as in {option.labels::{y}}."
-        raise InputError.of("no_labels", text, file=file, columns=listing(labels), y=labels[-1].name)
+        text = "{file} has no column with a usual name for labels. Give {option.labels::NAME}, with one of: {names}."
+        raise InputError.of("no_labels", text, file=file, names=shorten(", ".join(y.name for y in labels), 400))
     shown = "; ".join(f"{x.name or 'its columns'} with {y.name}" for x, y in pairs[:8])
     more = f"; and {len(pairs) - 8:,} more" if len(pairs) > 8 else ""
     text = "{file} holds several pairs of features and labels: {pairs}. Name one, as in {x} {option.labels::{y}}."

@@ -35,6 +35,7 @@ MOST_DUMMIES = 512  # in all; the commonest categories get them
 FEW_VALUES = 32  # numbers among words are then categories, as in 0, 1, 2 and 3+
 STRAYS = 0.05  # of a column of numbers or dates may be neither
 GAP_WORDS = 3  # more different words among numbers are no spellings of a missing one
+DRIFT = 0.25  # of a column's cells: so many more unusable ones than earlier rows had are worth a warning
 SENTENCE = 5  # words
 NUMBER, CATEGORY, DATE = "number", "category", "date"
 FREE_TEXT = "free text"
@@ -47,6 +48,7 @@ class Column:
     levels: tuple[str, ...] = ()  # the categories that have a dummy. The missing one is empty
     fill: float = 0  # the median, which stands in for a missing number or date
     gaps: float = 0  # the share of missing cells
+    rare: float = 0  # the share of cells whose category has no dummy
     flagged: bool = False  # it has a dummy for them
     form: str = ""  # of a date
     timed: bool = False  # its dates have a time of day
@@ -68,7 +70,7 @@ class Column:
         """A number for each cell: its value, its day, or the place of its category. NaN where it has none."""
         if self.kind == CATEGORY:
             (found, places), codes = distinct(as_text(column)), {each: k for k, each in enumerate(self.levels)}
-            return np.array([codes.get(level(cell), np.nan) for cell in found])[places]
+            return np.array([codes.get(level(cell), np.nan) for cell in found], float)[places]
         if self.kind == DATE:
             texts = as_text(column)  # another file may write its dates in ISO's way, as typed ones are
             days = as_days(texts, self.form)
@@ -133,9 +135,6 @@ class Encoding:
     def rows(self, cells: Cells) -> "EncodedRows":
         """Columns go by their names, so another file may have them in any order."""
         table, width = cells.table, len(self.used)
-        if lacking := [column.name for column in self.used if column.name not in _present(cells)]:
-            text = "{file} has no column {name!r}, which the other rows have as a feature; give both the same columns."
-            raise InputError.of("column_missing", text, file=table.file.name, name=lacking[0])
         parts = [_Part(self, cells, part) for part, rows in enumerate(table.parts) if rows]
         if isinstance(table.file, FrameFile):
             return EncodedRows(ArrayRows(np.concatenate([block for part in parts for block in part()])), self)
@@ -176,10 +175,6 @@ class EncodedRows:
 
     def take(self, index: Ints) -> Floats:
         return self.encoding(take(self.decoded, index))
-
-
-def _present(cells: Cells) -> set[str]:
-    return {*cells.table.schema.names, *dict(cells.constants)}
 
 
 def _batches(cells: Cells, wanted: Sequence[str], parts: range | None = None) -> Iterator[dict[str, Any]]:
@@ -237,11 +232,47 @@ def learn(shards: Sequence[Cells], aside: Collection[str] = ()) -> tuple[Encodin
     return encoding, warnings
 
 
+def carried_over(encoding: Encoding, shards: Sequence[Cells]) -> tuple[Encoding, list[Message]]:
+    """The features of earlier rows, as they describe another table: with its own gaps, and its other columns."""
+    wanted, used, warnings = [column.name for column in encoding.used], [], []
+    for cells in shards:
+        if lacking := set(wanted).difference(cells.table.schema.names, dict(cells.constants)):
+            text = "{file} has no column {name!r}, which the other rows have as a feature; give both the same columns."
+            raise InputError.of("column_missing", text, file=cells.table.file.name, name=min(lacking))
+    sample = _sample(shards, wanted)
+    for column in encoding.used:
+        found, places = distinct(pa.concat_arrays(pieces := sample[column.name]))
+        if column.kind == NUMBER:
+            gaps = lost = np.isnan(_numbers(pieces, shards))
+        else:
+            lost = np.isnan(column.decoded(pa.concat_arrays(pieces), shards[0], 0))
+            gaps = np.array([not cell for cell in found])[places] if column.kind == CATEGORY else lost
+        if (lost := lost | gaps).sum() >= FEWEST_ROWS and lost.mean() > column.gaps + column.rare + DRIFT:
+            text = (
+                "In {share:.0%} of the rows of {file}, the column {name!r} says nothing: it mostly holds {cell}, "
+                "unlike the other rows. Check that both files write it in the same way."
+            )
+            file, cell = shards[0].table.file.name, found[np.bincount(places[lost]).argmax()][:40]
+            cell = repr(cell) if cell else "no value"
+            warnings.append(Message("column_changed", text, share=lost.mean(), file=file, name=column.name, cell=cell))
+        used.append(replace(column, gaps=float(gaps.mean())))
+    reasons = {column.name: column.kind for column in encoding.columns} | dict(shards[0].left_out)
+    others = [
+        Column(name, reasons.get(name, "not in the other rows")) for name in shards[0].names if name not in wanted
+    ]
+    return Encoding((*used, *others)), warnings
+
+
+def _numbers(pieces: list[Any], shards: Sequence[Cells]) -> Floats:
+    return np.concatenate([as_numbers(p, each.decimal, each.stated)[0] for p, each in zip(pieces, shards, strict=True)])
+
+
 def _with_levels(column: Column, counts: Counter[str], least: int) -> Column:
     if column.kind != CATEGORY:
         return column
     levels = tuple(sorted(each for each, count in counts.items() if count >= least))
-    return replace(column, levels=levels) if any(levels) else Column(column.name, "too few rows for each value")
+    rare = 1 - sum(counts[each] for each in levels) / counts.total()
+    return replace(column, levels=levels, rare=rare) if any(levels) else Column(column.name, "rare values")
 
 
 def _column(
@@ -254,11 +285,8 @@ def _column(
         return Column(name, "empty"), Counter()
     if len(cells) == 1 and name in dict(first.constants):
         return Column(name, "constant"), Counter()
-    values = np.concatenate(
-        [as_numbers(p, each.decimal, each.stated)[0] for p, each in zip(pieces, shards, strict=True)]
-    )
     form = date_format(texts, (1 - STRAYS) * count)
-    values = as_days(texts, form) if form else values
+    values = as_days(texts, form) if form else _numbers(pieces, shards)
     known, unread = values[~np.isnan(values)], np.unique(places[np.isnan(values) & filled[places]]).tolist()
     strays, different = [k for k in unread if any(map(str.isdigit, cells[k]))], len(np.unique(known))
     numeric = different > FEW_VALUES or bool(form) or not unread
@@ -274,10 +302,9 @@ def _column(
             kind, cell = DATE if form else NUMBER, cells[strays[0]][:40]
             warnings.append(Message("stray_cells", text, name=name, kind=kind, cell=cell))
         gaps, fill = len(values) - len(known), float(np.median(known[np.isfinite(known)].tolist() or 0))
-        column = Column(name, NUMBER, (), fill, gaps / len(values), gaps >= FEWEST_ROWS, values=different + bool(gaps))
-        return replace(column, kind=DATE, form=form, timed=not whole) if form else replace(
-            column, whole=whole
-        ), Counter()
+        column = Column(name, NUMBER, fill=fill, gaps=gaps / len(values), flagged=gaps >= FEWEST_ROWS, whole=whole)
+        column = replace(column, values=different + bool(gaps))
+        return replace(column, kind=DATE, form=form, timed=not whole) if form else column, Counter()
     levels = Counter[str]()
     for cell, size in zip(cells, sizes.tolist(), strict=True):
         levels[level(cell)] += size
