@@ -22,7 +22,7 @@ NEEDS = {
     "": {"reference_labels": "reference"},
 }
 FOR_CLASSES = ("per_class", "probs", "votes", "reference", "map", "pieces", "conditions")
-FOR_ALL_KINDS = {"method": "weighted", "noise": "symmetric"}  # their other values are for classes
+FOR_ALL_KINDS = {"method": "weighted", "noise": "symmetric", "assume": "hard-rows"}  # other values are for classes
 EXCLUDES = {
     "votes": ("labels",),
     "text": ("images", "scheduler"),  # the embeddings lie in a temporary file, which no worker sees

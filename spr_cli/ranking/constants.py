@@ -87,6 +87,7 @@ EXTRA_PULL = 2.0  # extra rows' worth, toward the rate at which tags as common a
 CLIPPED = 3.0  # spreads from the median: further values count as so far until the mixture can weigh them
 FINEST = 0.08  # of the tolerance, the least width of a true value's law: a closer fit could change no verdict
 WILD = 6.0  # times the usual scale, at least: narrower errors cannot be told from the true values' own spread
+STIFF = 3.0  # from knot to knot, a true value's slope and log-width change by about one part in so many
 MOST_WRONG = 0.6  # with more, the fit could follow any few rows and call the rest wrong
 UNFORESEEN = 1e-3  # the weight of heavy tails in a true value's law, so that no chance rounds to 0 or 1
 
@@ -98,5 +99,6 @@ TELLING_ANCHORS = 40  # with fewer, that ratio is mostly chance
 SUSPECTED_NAMES = 3  # the classes most like a class, which may be other names for it
 APART = 0.6  # the area under the ROC curve that two distinct classes keep if they swap 40% of their labels
 PAIR_STANDS_OUT = 2 / 3  # how much oftener a pair of labels is predicted on its own rows than on the others
-WEAK_TAGS = 0.25  # of the tags' log-loss: with less explained, few tags are ever likelier than not
+WEAK_TAGS = 0.25  # of a tag's entropy: with less explained, the features seldom contradict it
+NOTABLE_TAGS = 0.1  # the share of all given tags that weak ones must make up, since rare tags always are
 WEAK_NUMBERS = 0.75  # of the tolerance: with a wider spread, a fifth of the right values look wrong

@@ -7,10 +7,8 @@ or that of any other row, or wild. docs/method.md has the reasons.
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.errors import NothingSelected
@@ -19,14 +17,16 @@ from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.groups import Groups
-from spr_cli.ranking.constants import ALPHA, CLIPPED, FINEST, MOST_WRONG, UNFORESEEN, WEAK_NUMBERS, WILD
-from spr_cli.ranking.out_of_fold import STRATA, Blend, Design, Linear, Sample, Trees
+from spr_cli.ranking.constants import ALPHA, CLIPPED, FINEST, MOST_WRONG, STIFF, UNFORESEEN, WEAK_NUMBERS, WILD
+from spr_cli.ranking.out_of_fold import STRATA, Blend, Design, Linear, Sample, require_variety
 
 MIXTURE_ROWS, ROUNDS = 1 << 13, 25
 REFITS = 3  # at each of two penalties
 QUANTILES = 256
+KNOTS = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])  # quantiles of the fit
 TREES = {"max_iter": 40, "learning_rate": 0.2}, {"max_iter": 100, "learning_rate": 0.12}  # a trial, and the refit
 DEVIATION = np.pi / np.sqrt(3)  # of the standard logistic law
+ROUNDING = 1 / np.sqrt(12) / DEVIATION  # the width of the error in rounding to whole numbers
 
 
 @dataclass(frozen=True)
@@ -46,17 +46,16 @@ class Scale:
     """The values as the model takes them: about 0, with a spread near 1, and perhaps as logarithms."""
 
     knee: float  # if positive, they are logarithms beyond this size, and linear within it
-    finest: float = 0  # the least spread, in the values' own unit
+    tolerance: float = 0
+    gap: float = 0  # between neighbouring values, such as 1 for ratings
     centre: float = 0
     unit: float = 1
 
     @classmethod
     def fit(cls, values: Floats, knee: float, tolerance: float) -> "Scale":
-        bent = cls(knee)(values)
+        bent, gap = np.arcsinh(values / knee) if knee else values, float(np.median(np.diff(np.unique(values))))
         sizes = np.abs(bent - (centre := float(np.median(bent))))
-        # Otherwise ratings, or a value that half the rows have, would draw the spread to 0.
-        finest = max(float(np.median(np.diff(np.unique(values)))) / 4, FINEST * tolerance)
-        return cls(knee, finest, centre, 1.5 * float(np.median(sizes[sizes > 0])))
+        return cls(knee, tolerance, gap, centre, 1.5 * float(np.median(sizes[sizes > 0])))
 
     def __call__(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -73,7 +72,17 @@ class Scale:
         return np.asarray((self.knee or 1) * self.unit * bent)
 
     def least(self, scaled: Floats) -> Floats:
-        return np.asarray((self.finest / self.step(scaled)).clip(1e-4, 1))
+        """Of a width, which ratings, or a value that half the rows have, would otherwise draw to 0."""
+        return np.asarray((np.hypot(FINEST * self.tolerance, ROUNDING * self.gap) / self.step(scaled)).clip(1e-4, 1))
+
+    def unrounded(self, centre: Floats, width: Floats) -> Floats:
+        """The width without what rounding adds to it (Sheppard's correction)."""
+        return np.asarray(np.sqrt(np.maximum(width**2 - (ROUNDING * self.gap / self.step(centre)) ** 2, width**2 / 16)))
+
+    @property
+    def reach(self) -> float:
+        """How far from a value the unrounded truth may lie, whether or not the truth is rounded as the values are."""
+        return min(self.tolerance, ((self.tolerance / self.gap + 1e-6) // 1 + 0.5) * self.gap)
 
 
 @dataclass(frozen=True)
@@ -81,23 +90,24 @@ class Mixture:
     """The law of a scaled value, given a row's two fits: one of the value, and one of the size of its residual."""
 
     scale: Scale
-    line: Floats  # the centre is a line in the first fit, which wrong values flatten
-    widths: Floats  # the log of the width is linear in `_terms`
-    limits: Floats  # the least and the most of each fit that counts for the width
+    knots: Floats  # of the first fit
+    centres: Floats  # at the knots, and straight beyond: wrong values flatten the fit, and a floor bends it
+    widths: Floats  # their logs at the knots, and then a slope in the second fit
+    sizes: Floats  # the least and the most of that
     shares: Floats  # of values that are true, another row's, and wild
     reach: float  # of the wild ones, which are Cauchy about the centre
     grid: Floats
     density: Floats  # of all values, on the grid
     likelihood: float = -np.inf  # the mean of its log, in the values' own unit
 
-    def _terms(self, fits: Floats) -> Floats:
-        value, size = np.moveaxis((fits.clip(*self.limits) - self.limits.mean(0)) / np.ptp(self.limits, axis=0), -1, 0)
-        return np.stack([np.ones_like(value), value, value**2, size], axis=-1)
+    def _size(self, fits: Floats) -> Floats:
+        return np.asarray(np.interp(fits[..., 1], self.sizes, [-0.5, 0.5]))
 
-    def law(self, fits: Floats, terms: Floats | None = None) -> tuple[Floats, Floats]:
+    def law(self, fits: Floats) -> tuple[Floats, Floats]:
         """The centre and the width of the true value's logistic law."""
-        centre, terms = self.line[0] + self.line[1] * fits[..., 0], self._terms(fits) if terms is None else terms
-        return centre, np.maximum(np.exp(terms @ self.widths), self.scale.least(centre))
+        centre = _broken_line(fits[..., 0], self.knots, self.centres)
+        logs = np.interp(fits[..., 0], self.knots, self.widths[:-1]) + self.widths[-1] * self._size(fits)
+        return centre, np.maximum(np.exp(logs), self.scale.least(centre))
 
     def usual(self, values: Floats) -> Floats:
         return self.shares[1] * np.interp(values, self.grid, self.density, 0, 0)
@@ -113,30 +123,38 @@ class Mixture:
     @classmethod
     def fit(cls, scale: Scale, values: Floats, fits: Floats) -> "Mixture":
         """By EM, with one step of Fisher scoring in each round."""
-        limits = np.quantile(fits, [0.01, 0.99], axis=0) + np.array([[-1e-3], [1e-3]])
+        knots = np.quantile(fits[:, 0], KNOTS) + 1e-3 * KNOTS
+        sizes = np.quantile(fits[:, 1], KNOTS[[0, -1]]) + np.array([-1e-3, 1e-3])
         start = float(np.median(np.maximum(np.abs(values - fits[:, 0]), scale.least(values))))
         points = np.quantile(values, (np.arange(QUANTILES) + 0.5) / QUANTILES, method="lower")
         blur = np.maximum(start / 2, scale.least(points))
         grid = np.unique(points + np.array([[-9], [-3], [0], [3], [9]]) * blur)
         density, shares = _logistic(grid[:, None] - points, blur).mean(axis=1), np.array([0.85, 0.1, 0.05])
-        model = cls(scale, np.r_[0.0, 1], np.r_[np.log(start), 0, 0, 0], limits, shares, WILD * start, grid, density)
-        terms, lines = model._terms(fits), np.c_[np.ones(len(values)), fits[:, 0]]
+        widths, each = np.r_[np.full(len(knots), np.log(start)), 0], np.eye(len(knots))
+        model = cls(scale, knots, knots, widths, sizes, shares, WILD * start, grid, density)
+        lines = np.stack([_broken_line(fits[:, 0], knots, one) for one in each], axis=1)
+        terms = np.stack([*(np.interp(fits[:, 0], knots, one) for one in each), model._size(fits)], axis=1)
+        # The priors: a line with a slope near 1, and widths that change slowly.
+        slopes, changes = np.diff(each, axis=0) / np.diff(knots)[:, None], np.diff(np.eye(len(widths)), axis=0)
+        bends, changes[-1, -2] = np.r_[STIFF * np.diff(slopes, axis=0), slopes], 0
+        changes[:-1] *= STIFF
         usual = model.usual(values) / shares[1]
         for _ in range(ROUNDS):
-            centre, width = model.law(fits, terms)
+            centre, width = model.law(fits)
             off = values - centre
             parts = np.stack([shares[0] * _logistic(off, width), shares[1] * usual, model.wild(off)])
             true, _, wild = chances = parts / (total := parts.sum(axis=0))
             pull = np.tanh(off / width / 2)
-            line = model.line + _step(lines / width[:, None], true / 3, true * pull, np.r_[0, 1] - model.line, 4)
+            centres = model.centres + _step(lines / width[:, None], true / 3, true * pull, knots - model.centres, bends)
             wider = off / width * pull - 1
             wider *= (wider > 0) | (width > scale.least(centre))
-            widths = model.widths + _step(terms, 1.43 * true, true * wider, -model.widths * [0, 1, 1, 1], 2).clip(-1, 1)
+            widths = model.widths + _step(terms, 1.43 * true, true * wider, -model.widths, changes).clip(-1, 1)
             shares = (chances.sum(axis=1) + 1) / (len(values) + 3)
             shares[1:] *= min(1, MOST_WRONG / shares[1:].sum())
             shares[0] = 1 - shares[1:].sum()
             reach = model.reach * np.sqrt((wild @ (2 * off**2 / (model.reach**2 + off**2)) + 1) / (wild.sum() + 1))
-            model = replace(model, line=line, widths=widths, shares=shares, reach=max(reach, WILD * np.median(width)))
+            reach = max(reach, WILD * np.median(width))
+            model = replace(model, centres=centres, widths=widths, shares=shares, reach=reach)
         return replace(model, likelihood=float(np.log(total).mean() - np.log(scale.step(values)).mean()))
 
 
@@ -145,9 +163,15 @@ def _logistic(off: Floats, width: Floats) -> Floats:
     return np.asarray(tail / (width * (1 + tail) ** 2))
 
 
-def _step(terms: Floats, weights: Floats, slopes: Floats, to_prior: Floats, precision: float) -> Floats:
-    curvature = (terms.T * weights) @ terms + precision * np.eye(terms.shape[1])
-    return np.linalg.solve(curvature, slopes @ terms + precision * to_prior)
+def _step(terms: Floats, weights: Floats, slopes: Floats, to_prior: Floats, root: Floats) -> Floats:
+    precision = root.T @ root + 1e-3 * np.eye(len(to_prior))
+    return np.linalg.solve((terms.T * weights) @ terms + precision, slopes @ terms + precision @ to_prior)
+
+
+def _broken_line(at: Floats, knots: Floats, heights: Floats) -> Floats:
+    first, last = (np.diff(heights) / np.diff(knots))[[0, -1]]
+    beyond = at - at.clip(knots[0], knots[-1])
+    return np.asarray(np.interp(at, knots, heights) + beyond * np.where(beyond < 0, first, last))
 
 
 def _products(block: Floats, targets: Floats) -> Floats:
@@ -205,26 +229,26 @@ class _Fitting:
     def with_trees(self, values: Floats, linear: Linear, mixture: Mixture, fits: Floats) -> tuple[Blend, Mixture]:
         """Trees fit the clipped values. If that helps, new ones fit the values that the first ones trust."""
         best = Blend(linear), mixture
-        if not (trial := self.sample.for_trees()):
+        if not (forest := self.sample.for_trees()):
             return best
-        some, block = trial
-        folds, values, own = self.sample.folds[some], values[some], self.own(fits, some)
+        some, block, folds = forest.places, forest.block, forest.folds
+        values, own = values[some], self.own(fits, some)
         few, target, weights = np.searchsorted(some, self.few), values.clip(-CLIPPED, CLIPPED), None
         for settings in TREES:
-            trees = Trees.grow(block, folds, target, weights, self.runner, max_leaf_nodes=16, **settings)
+            trees = forest.grow(target, weights, self.runner, max_leaf_nodes=16, **settings)
             change = np.c_[trees(block, folds) - own[:, 0], np.zeros(len(some))]
             tried = {share: Mixture.fit(mixture.scale, values[few], (own + share * change)[few]) for share in (0.5, 1)}
             if tried[share := max(tried, key=lambda k: tried[k].likelihood)].likelihood <= best[1].likelihood:
                 break
-            best, every = (Blend(linear, ((0, share, trees),)), tried[share]), trees.every(block)
+            best = Blend(linear, ((0, share, trees),)), tried[share]
+            every = np.stack([trees.by_model(block, model) for model in range(len(trees.models))], axis=1)
             law = tried[1].law(np.stack([every, np.zeros_like(every)], axis=-1))
             target, weights = values, tried[1].trust(values[:, None], *law)
         return best
 
 
 def _fit(sample: Sample, values: Floats, tolerance: float, runner: Runner) -> tuple[Blend, Mixture]:
-    if np.ptp(values) == 0:
-        sample.require_agreement(np.zeros(1))
+    require_variety(values)
     fitting, knees = _Fitting(sample, runner), [0.0]
     if np.mean(values >= 0) > 0.9 and (values > 0).any():
         knees.append(max(float(np.quantile(values[values > 0], 0.05)), tolerance))
@@ -243,32 +267,19 @@ def within(low: Floats, high: Floats) -> Floats:
     return np.asarray((1 - UNFORESEEN) * (np.tanh(high / 2) - np.tanh(low / 2)) / 2 + UNFORESEEN * far)
 
 
-@dataclass(frozen=True)
-class _Judge:
-    predict: Blend
-    mixture: Mixture
-    tolerance: float
-    alpha: float
-
-    def __call__(self, block: Floats, folds: Ints, values: Floats) -> NDArray[Any]:
-        scale = self.mixture.scale
-        centre, width = self.mixture.law(self.predict(block, folds).astype(np.float64))
-        low, high = ((scale(values + step) - centre) / width for step in (-self.tolerance, self.tolerance))
-        sure = self.mixture.trust(scale(values), centre, width) * (1 - self.alpha)
-        spread = (scale.back(centre + DEVIATION * width) - scale.back(centre - DEVIATION * width)) / 2
-        return np.stack([sure + (1 - sure) * within(low, high), scale.back(centre), spread], axis=1)
+def _judge(predict: Blend, mixture: Mixture, block: Floats, folds: Ints, values: Floats) -> Floats:
+    """The columns of `NumberScores`."""
+    scale, (centre, width) = mixture.scale, mixture.law(predict(block, folds).astype(np.float64))
+    sure, narrow = mixture.trust(scale(values), centre, width) * (1 - ALPHA), scale.unrounded(centre, width)
+    low, high = ((scale(values + step) - centre) / narrow for step in (-scale.reach, scale.reach))
+    spread = (scale.back(centre + DEVIATION * width) - scale.back(centre - DEVIATION * width)) / 2
+    return np.stack([sure + (1 - sure) * within(low, high), scale.back(centre), spread], axis=1)
 
 
 def score_numbers(
-    rows: Rows,
-    values: Floats,
-    tolerance: float,
-    rng: np.random.Generator,
-    runner: Runner,
-    groups: Groups | None = None,
-    alpha: float = ALPHA,
+    rows: Rows, values: Floats, tolerance: float, rng: np.random.Generator, runner: Runner, groups: Groups | None = None
 ) -> NumberScores:
-    """The values are finite. `alpha` is 0 where a program made the errors, so that hard rows have no more."""
+    """The values are finite."""
     values = np.asarray(values, np.float64)
     edges = np.quantile(values[:: len(values) // MIXTURE_ROWS + 1], np.arange(1, STRATA) / STRATA, method="lower")
     try:
@@ -277,17 +288,15 @@ def score_numbers(
     except NothingSelected as error:
         blank = np.full(len(values), np.nan)
         return NumberScores(blank, blank, blank, error.message)
-    placed, some = sample.placed(_Judge(predict, mixture, tolerance, alpha)), sample.index
+    placed, some = sample.placed(partial(_judge, predict, mixture)), sample.index
     del sample  # the pass needs its memory
     p_clean, expected, spread = runner.gather("Judging", *placed, values, width=2 * predict.width).T
-    usual = float(np.median(spread[some]))
+    is_weak = (usual := float(np.median(spread[some]))) > WEAK_NUMBERS * tolerance
     text = (
         "The features are weak: they predict a value to about ±{spread:.3g}, so an error of {tolerance:g} does not "
         "stand out. The estimates are rough and good rows are lost; try better features, or check with spr audit."
     )
-    warnings = (Message("weak_features", text, spread=usual, tolerance=tolerance),) * bool(
-        usual > WEAK_NUMBERS * tolerance
-    )
-    details = {"sample_rows": len(some), "alpha": alpha, "logarithms": bool(mixture.scale.knee), "usual_spread": usual}
+    warnings = (Message("weak_features", text, spread=usual, tolerance=tolerance),) if is_weak else ()
+    details = {"sample_rows": len(some), "alpha": ALPHA, "logarithms": bool(mixture.scale.knee), "usual_spread": usual}
     details["share_of_trees"] = sum(share for _, share, _ in predict.trees)
     return NumberScores(p_clean, expected, spread, None, warnings, details)

@@ -13,14 +13,15 @@ from spr_cli.core.errors import NothingSelected
 from spr_cli.core.labels import Labels
 from spr_cli.core.linear.sums import Moments
 from spr_cli.core.linear.thin import thin_affine
-from spr_cli.core.rows import ArrayRows, Rows, Subset, take
+from spr_cli.core.rows import ArrayRows, Rows, Subset, encoding_of, is_mixed, take
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.neighbours.copies import fold_of
 from spr_cli.neighbours.groups import Groups
-from spr_cli.ranking.constants import FEWEST_ROWS, SIGNIFICANT
+from spr_cli.ranking.constants import CLIPPED, FEWEST_ROWS, SIGNIFICANT
 from spr_cli.ranking.folds import Splitter
 from spr_cli.ranking.sample import draw, sample_size
 from spr_cli.ranking.scorers.features import MappedRows, mapped_subset
+from spr_cli.ranking.scorers.trees import Ordering, one_thread
 
 STRATA = 16  # loose copies are known by sharing a label, so labels are cut into so many classes for that search
 LANDMARKS = 64, 768  # fewer are not worth their cost
@@ -64,11 +65,13 @@ class Sample:
         """Places of at most so many rows, from all through the sample."""
         return np.sort(np.random.default_rng(0).permutation(len(self.index))[:size])
 
-    def for_trees(self) -> tuple[Ints, Floats] | None:
-        """Places of some rows, and those rows, if boosted trees are worth a trial."""
-        if self.rows.shape[1] > FEW_COLUMNS:
+    def for_trees(self) -> "Forest | None":
+        """If boosted trees are worth a trial."""
+        mixed = is_mixed(self.whole) and self.whole.shape[1] == self.rows.shape[1]
+        if self.rows.shape[1] > FEW_COLUMNS and not mixed:
             return None
-        return (some := self.some(TREE_ROWS)), take(self.rows, some)
+        some = self.some(TREE_ROWS)
+        return Forest(some, take(self.rows, some), self.folds[some], encoding_of(self.whole) if mixed else None)
 
     def require_agreement(self, terms: Floats) -> None:
         """Each row's term has a mean of 0 or less if the features say nothing of the labels."""
@@ -83,6 +86,12 @@ class Sample:
         """The rows, the work and the first column of a pass that calls `work(scaled block, folds, *columns)`."""
         folds = np.zeros(self.whole.shape[0], np.uint8) if self.all_folds is None else self.all_folds
         return self.whole, partial(_in_folds, self.splitter, self.all_folds is None, work), folds
+
+
+def require_variety(labels: NDArray[Any]) -> None:
+    if (labels == labels[0]).all():
+        text = "All or nearly all rows have the same label, so the features cannot tell a wrong one: check the column."
+        raise NothingSelected.of("one_label", text)
 
 
 def _in_folds(
@@ -209,42 +218,44 @@ class Design:
 class Trees:
     """Boosted trees for one target. They are slow to grow, so folds share them in pairs where there are ten."""
 
-    models: tuple[Any, ...]
+    models: tuple[tuple[Callable[[Floats], Floats], Any], ...]  # each with the map to its columns
 
-    @classmethod
-    def grow(
-        cls, block: Floats, folds: Ints, target: Floats, weights: Floats | None, runner: Runner, **settings: Any
-    ) -> "Trees":
-        """The weights are rows by models."""
-        from sklearn.ensemble import HistGradientBoostingRegressor
-
-        count = min(int(folds.max()) + 1, TREE_FOLDS)
-
-        def grown(fold: int) -> Any:
-            rest, model = folds % count != fold, HistGradientBoostingRegressor(early_stopping=False, **settings)
-            with _one_thread():
-                return model.fit(block[rest], target[rest], None if weights is None else weights[rest, fold])
-
-        return cls(tuple(runner.map(grown, range(count))))
-
-    def every(self, block: Floats) -> Floats:
-        """Rows by models."""
-        with _one_thread():
-            return np.stack([model.predict(block) for model in self.models], axis=1)
+    def by_model(self, block: Floats, model: int) -> Floats:
+        columns, trees = self.models[model]
+        with one_thread():
+            return np.asarray(trees.predict(columns(block)))
 
     def __call__(self, block: Floats, folds: Ints) -> Floats:
-        found = np.empty(len(block), np.float32)
-        with _one_thread():
-            for fold, model in enumerate(self.models):
-                if len(rows := np.flatnonzero(folds % len(self.models) == fold)):
-                    found[rows] = model.predict(block[rows])
+        found, models = np.empty(len(block), np.float32), folds % len(self.models)
+        for model in np.unique(models):
+            found[models == model] = self.by_model(block[models == model], model)
         return found
 
 
-def _one_thread() -> Any:
-    from threadpoolctl import threadpool_limits
+@dataclass(frozen=True)
+class Forest:
+    """The rows on which trees grow."""
 
-    return threadpool_limits(1, "openmp")
+    places: Ints  # in the sample
+    block: Floats
+    folds: Ints
+    encoding: Any  # of a mixed table
+
+    def grow(self, target: Floats, weights: Floats | None, runner: Runner, **settings: Any) -> Trees:
+        """The weights are rows by models."""
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
+        count = min(int(self.folds.max()) + 1, TREE_FOLDS)
+
+        def grown(fold: int) -> tuple[Callable[[Floats], Floats], Any]:
+            block, own = self.block[rest := self.folds % count != fold], target[rest]
+            bounded = own.clip(-CLIPPED, CLIPPED)[:, None]
+            columns = Ordering.fit(block, bounded, self.encoding) if self.encoding else np.asarray
+            model = HistGradientBoostingRegressor(early_stopping=False, **settings)
+            with one_thread():
+                return columns, model.fit(columns(block), own, None if weights is None else weights[rest, fold])
+
+        return Trees(tuple(runner.map(grown, range(count))))
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.errors import NothingSelected
+from spr_cli.core.labels import Labels
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, take
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.core.tags import TagSets
 from spr_cli.neighbours.groups import Groups
-from spr_cli.ranking.constants import ALPHA, EXTRA_PULL, FAIR_SHARE, MISSING_PULL, SLOPE_SPREAD, WEAK_TAGS
-from spr_cli.ranking.out_of_fold import STRATA, Blend, Design, Linear, Sample, Trees
+from spr_cli.ranking.constants import ALPHA, EXTRA_PULL, FAIR_SHARE, MISSING_PULL, NOTABLE_TAGS, SLOPE_SPREAD, WEAK_TAGS
+from spr_cli.ranking.out_of_fold import STRATA, Blend, Design, Linear, Sample, require_variety
 
 FAULTS = 3  # kept for each row
 BINS, LOWEST, HIGHEST = 128, -5, 13  # of the scores, whose variance is near 1
@@ -56,10 +57,11 @@ class TagNoise:
     bias: Floats
     missed: Floats
     added: Floats
+    explained: Floats  # the share of its entropy that the scores take away
 
     @classmethod
-    def fit(cls, scores: Floats, rows: Floats, given: Floats) -> tuple["TagNoise", float]:
-        """By EM, from tags by bins: the mean score, the rows, and those with the tag. Also the log-loss explained."""
+    def fit(cls, scores: Floats, rows: Floats, given: Floats) -> "TagNoise":
+        """By EM, from tags by bins: the mean score, the rows, and those with the tag."""
         total, tagged = rows.sum(axis=1), given.sum(axis=1)
         share = (tagged + 0.5) / (total + 1)
         slope, bias = np.zeros(len(rows)), np.log(share / (1 - share))
@@ -85,9 +87,12 @@ class TagNoise:
             parts *= ((parts / parts.sum(axis=0)) @ extra + 0.5)[:, None] / (parts @ untrue)[:, None]
             added = (extra + EXTRA_PULL) / (untrue + EXTRA_PULL / parts.sum(axis=0))
             missed, added = np.minimum(missed, 0.5), np.minimum(added, 0.4)
-        loss = given * np.log(seen) + (rows - given) * np.log1p(-seen)
-        blind = tagged * np.log(share) + (total - tagged) * np.log1p(-share)
-        return cls(*np.float32([slope, bias, missed, added])), float(1 - loss.sum() / blind.sum())
+        left, blind = (rows * _entropy(p)).sum(axis=1) / total, _entropy((rows * p).sum(axis=1) / total)
+        return cls(*np.array([slope, bias, missed, added, 1 - left / blind], np.float32))
+
+
+def _entropy(p: Floats) -> Floats:
+    return np.asarray(-p * np.log(p) - (1 - p) * np.log1p(-p))
 
 
 def _sigmoid(logits: Floats) -> Floats:
@@ -124,13 +129,13 @@ class _Scorer:
         spread = np.sqrt(np.vecdot(scaled, scaled @ design.gram).clip(0) / len(codes))
         # All folds get one intercept, since a rare tag's own would show which folds hold it.
         linear, blended = Linear(design.landmarks, weights, np.float32(shares - design.mean @ weights)), []
-        if trial := sample.for_trees():
-            (some, block), folds = trial, sample.folds[trial[0]]
+        if forest := sample.for_trees():
+            some, block, folds = forest.places, forest.block, forest.folds
             (places, members), common = sets.entries(codes[some]), np.argsort(-counts)[:TREE_TAGS]
             fits = replace(linear, weights=weights[:, :, common], bias=linear.bias[:, common])(block, folds)
             for tag, fit in zip(common.tolist(), fits.T, strict=True):
                 given = np.bincount(places[members == tag], minlength=len(some))
-                change = (trees := Trees.grow(block, folds, given, None, runner, **TREES))(block, folds) - fit
+                change = (trees := forest.grow(given, None, runner, **TREES))(block, folds) - fit
                 if (share := min(round(4 * float(change @ (given - fit) / (change @ change + 1e-9))) / 4, 1)) > 0.25:
                     blended.append((tag, share, trees))
                     spread[tag] = (fit + share * change).std()
@@ -205,15 +210,9 @@ def _record(tags: int) -> np.dtype[Any]:
 
 
 def score_tags(
-    rows: Rows,
-    sets: TagSets,
-    codes: Ints,
-    rng: np.random.Generator,
-    runner: Runner,
-    groups: Groups | None = None,
-    alpha: float = ALPHA,
+    rows: Rows, sets: TagSets, codes: Ints, rng: np.random.Generator, runner: Runner, groups: Groups | None = None
 ) -> TagScores:
-    """`codes` has each row's set. `alpha` is 0 where a program made the errors, so that hard rows have no more."""
+    """`codes` has each row's set."""
     tags = len(sets.names)
     places, members = sets.entries(np.arange(len(sets)))
     tag_rows = np.bincount(members, np.bincount(codes, minlength=len(sets))[places], tags).astype(np.int64)
@@ -222,27 +221,34 @@ def score_tags(
     try:
         strata = (np.bincount(places, members + 1, len(sets)) % STRATA).astype(np.int8)
         sample = Sample.draw(rows, strata[codes], rng, runner, groups)
-        judge, explained = _fit(sample, sets, codes[sample.index], runner, alpha)
+        judge = _fit(sample, sets, codes[sample.index], runner)
     except NothingSelected as error:
         found["p_clean"] = found["chances"] = sums[:] = np.nan
         return replace(scores, refusal=error.message)
-    placed, start, details = sample.placed(judge), 0, {"sample_rows": len(sample.index), "alpha": alpha}
+    placed, start, details = sample.placed(judge), 0, {"sample_rows": len(sample.index), "alpha": ALPHA}
     del sample  # the pass needs its memory
     for part, more in runner.scan("Judging", *placed, codes, width=4 * tags + 2 * judge.scorer.predict.width):
         found[start : (start := start + len(part))] = part
         sums += more
+    return replace(scores, warnings=_weak(judge.noise, tag_rows, sets), details=details)
+
+
+def _weak(noise: TagNoise, tag_rows: Ints, sets: TagSets) -> tuple[Message, ...]:
+    """One such tag is enough: its errors cannot be seen, and each makes a whole row wrong."""
+    weak = np.flatnonzero((noise.explained < WEAK_TAGS) & (tag_rows > 0))
+    if tag_rows[weak].sum() < NOTABLE_TAGS * tag_rows.sum():
+        return ()
     text = (
-        "The features are weak: they explain about {share:.0%} of what there is to know about the tags. The estimates "
-        "are rough and good rows are lost; try better features, or check with spr audit."
+        "The features say little about these tags: {tags}. Their errors may go unseen, and good rows are lost; try "
+        "better features, or check with spr audit."
     )
-    warnings = (Message("weak_features", text, share=max(explained, 0)),) * (explained < WEAK_TAGS)
-    return replace(scores, warnings=warnings, details=details | {"explained": explained})
+    named = Labels(tag_rows[:0], sets.names).mention(weak[np.argsort(-tag_rows[weak], kind="stable")].tolist())
+    return (Message("weak_features", text, tags=named),)
 
 
-def _fit(sample: Sample, sets: TagSets, codes: Ints, runner: Runner, alpha: float) -> tuple[_Judge, float]:
+def _fit(sample: Sample, sets: TagSets, codes: Ints, runner: Runner) -> _Judge:
     tags = len(sets.names)
-    if not len(sets.entries(codes)[1]):
-        sample.require_agreement(np.zeros(1))
+    require_variety(codes)
     scorer, sums, terms = _Scorer.fit(sample, sets, codes, runner), np.zeros((3, tags * BINS)), []
     work = partial(_binned, scorer, sets)
     width = 6 * tags + 2 * scorer.predict.width
@@ -251,11 +257,12 @@ def _fit(sample: Sample, sets: TagSets, codes: Ints, runner: Runner, alpha: floa
         terms.append(agreement)
     sample.require_agreement(np.concatenate(terms))
     totals, rows, given = sums.reshape(3, tags, BINS)
-    noise, explained = TagNoise.fit(totals / np.maximum(rows, 1), rows, given)
+    noise = TagNoise.fit(totals / np.maximum(rows, 1), rows, given)
     # As with classes, a label counts by how far it stands above chance: that of two rows' having the same set.
     chance = (float((counts := np.bincount(codes)) @ (counts - 1)) + 1) / len(codes) ** 2
-    allowance = alpha * min(chance / (1 - chance) * (1 - FAIR_SHARE) / FAIR_SHARE, 1)
+    # Where sets seldom repeat, a hard row still has one tag in doubt.
+    allowance = ALPHA * float(np.clip(chance / (1 - chance) * (1 - FAIR_SHARE) / FAIR_SHARE, 1 / tags, 1))
     judge = _Judge(scorer, noise, np.ones(SIZES + 1), sets, allowance)
     some = sample.some(SIZED_VALUES // max(tags, sample.rows.shape[1]))
     p = _sigmoid(judge.logits(take(sample.rows, some), sample.folds[some]))
-    return replace(judge, size_odds=_size_odds(p, noise, np.diff(sets.starts)[codes[some]])), explained
+    return replace(judge, size_odds=_size_odds(p, noise, np.diff(sets.starts)[codes[some]]))

@@ -71,19 +71,15 @@ def cut_at_q(count: Count, labels: Labels, copies: float, settings: WeightedSett
     return Decision(scores, replace(cut, estimated_fsr=level, class_fsr=levels))
 
 
-def cut_by_chances(
-    p_clean: Floats, q: float, min_confidence: float, refusal: Message | None = None, assumption: str = UNFOLLOWING
-) -> Cut:
+def cut_by_chances(p_clean: Floats, q: float, min_confidence: float) -> Cut:
     """For labels with no knockoffs, such as tags and numbers: the sum of 1 − p_clean, and one row more."""
-    cut = Cut(np.zeros(len(p_clean), bool), assumption, refusal=refusal)
-    if refusal:
-        return cut
     ordered = np.sort(p_clean[p_clean >= min_confidence])[::-1]
     wrong = 1 + np.cumsum(1 - ordered, dtype=np.float64)
     ends = np.flatnonzero(np.diff(ordered, append=-1))  # rows of equal chance go together
     holding = ends[wrong[ends] <= q * (ends + 1)]
     shown = np.unique(np.r_[ends[:: len(ends) // CURVE_POINTS + 1], ends[-1:], holding[-1:]])
-    cut = replace(cut, curve=(curve := _curve(ordered[shown], shown + 1.0, wrong[shown])))
+    curve = _curve(ordered[shown], shown + 1.0, wrong[shown])
+    cut = Cut(np.zeros(len(p_clean), bool), UNFOLLOWING, curve=curve)
     if not len(holding):
         return _refused(cut, [curve], WeightedSettings(q, min_confidence))
     threshold, level = float(ordered[last := holding[-1]]), float(wrong[last] / (last + 1))

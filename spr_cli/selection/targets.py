@@ -1,7 +1,7 @@
 """Tags and numbers in `select`: their scores, and what those say of a row beyond whether it is right."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from spr_cli.core.messages import Message
 from spr_cli.data import Dataset
 from spr_cli.neighbours.groups import Groups
 from spr_cli.ranking import WeightedSettings
-from spr_cli.ranking.constants import ALPHA
 from spr_cli.ranking.decision import Decision, Scores
 from spr_cli.ranking.numbers import NumberScores, score_numbers
 from spr_cli.ranking.tags import TagScores, score_tags
@@ -23,10 +22,6 @@ from spr_cli.targets.numbers import Numbers
 from spr_cli.targets.tags import Tags
 
 FEWEST_ROWS = 10  # of a tag, for its loss to be more than chance
-ASSUMPTIONS = {
-    "hard-rows": "Wrong labels are commoner where the features leave doubt, but do not otherwise follow them.",
-    "class-noise": "Wrong labels do not follow the features.",
-}
 
 
 @dataclass(frozen=True)
@@ -118,7 +113,7 @@ def judge_target(
     dataset: Dataset, settings: WeightedSettings, context: RunContext, groups: Groups | None
 ) -> tuple[Decision, Hints]:
     target, codes = dataset.target, dataset.stored_labels[dataset.index]
-    how = context.rng(), context.runner, groups, ALPHA if settings.assume == "hard-rows" else 0.0
+    how = context.rng(), context.runner, groups
     hints: TagHints | NumberHints
     if isinstance(target, Tags):
         hints = TagHints(dataset, target, score_tags(dataset.rows, target.sets, codes, *how))
@@ -133,5 +128,4 @@ def judge_target(
     scores = Scores(
         "weighted", -p_clean, undecided, p_clean, noise_rate=noise, warnings=found.warnings, details=found.details
     )
-    cut = cut_by_chances(p_clean, settings.q, settings.min_confidence)
-    return Decision(scores, replace(cut, assumption=ASSUMPTIONS[settings.assume])), hints
+    return Decision(scores, cut_by_chances(p_clean, settings.q, settings.min_confidence)), hints

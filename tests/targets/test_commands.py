@@ -122,7 +122,7 @@ def test_the_table_of_scores_serves_as_a_list(data, suffix, tmp_path):
 
 def test_the_report_counts_each_tags_faults(tmp_path):
     features, given, truth = tag_tables(rows=3000)
-    spr_cli.select(features, given * 1, target="tags", assume="class-noise", report=tmp_path / "report.json")
+    spr_cli.select(features, given * 1, target="tags", report=tmp_path / "report.json")
     tags = pd.DataFrame(json.loads((tmp_path / "report.json").read_text())["per_tag"])
     assert tags.rows.tolist() == given.sum(axis=0).tolist()
     assert tags.estimated_missing.to_numpy() == pytest.approx((truth & ~given).sum(axis=0), abs=25)
