@@ -110,7 +110,7 @@ class Mixture:
         return centre, np.maximum(np.exp(logs), self.scale.least(centre))
 
     def usual(self, values: Floats) -> Floats:
-        return self.shares[1] * np.interp(values, self.grid, self.density, 0, 0)
+        return np.asarray(self.shares[1] * np.interp(values, self.grid, self.density, 0, 0))
 
     def wild(self, off: Floats) -> Floats:
         return np.asarray(self.shares[2] * self.reach / (np.pi * (self.reach**2 + off**2)))
@@ -153,7 +153,7 @@ class Mixture:
             shares[1:] *= min(1, MOST_WRONG / shares[1:].sum())
             shares[0] = 1 - shares[1:].sum()
             reach = model.reach * np.sqrt((wild @ (2 * off**2 / (model.reach**2 + off**2)) + 1) / (wild.sum() + 1))
-            reach = max(reach, WILD * np.median(width))
+            reach = max(reach, WILD * float(np.median(width)))
             model = replace(model, centres=centres, widths=widths, shares=shares, reach=reach)
         return replace(model, likelihood=float(np.log(total).mean() - np.log(scale.step(values)).mean()))
 

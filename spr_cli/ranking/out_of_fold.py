@@ -169,7 +169,7 @@ class Design:
         self.sizes = np.bincount(sample.folds, minlength=count)
         grams, totals = np.zeros((count, width, width), np.float32), np.zeros((count, width))
         gram = np.zeros((width, width))
-        for fold in np.flatnonzero(self.sizes):
+        for fold in np.flatnonzero(self.sizes).tolist():
             own = mapped_subset(self.rows, np.flatnonzero(sample.folds == fold))
             moments = runner.total("Fitting", own, Moments.of).completed()
             grams[fold], totals[fold] = moments.gram, moments.total

@@ -96,7 +96,7 @@ def _entropy(p: Floats) -> Floats:
 
 
 def _sigmoid(logits: Floats) -> Floats:
-    return 1 / (1 + np.exp(-logits.clip(-SUREST, SUREST)))
+    return np.asarray(1 / (1 + np.exp(-logits.clip(-SUREST, SUREST))))
 
 
 def _products(sets: TagSets, count: int, block: Floats, folds: Ints, codes: Ints) -> Floats:
@@ -128,20 +128,20 @@ class _Scorer:
         scaled = weights.mean(axis=0).T / np.where(design.scale, design.scale, 1)
         spread = np.sqrt(np.vecdot(scaled, scaled @ design.gram).clip(0) / len(codes))
         # All folds get one intercept, since a rare tag's own would show which folds hold it.
-        linear, blended = Linear(design.landmarks, weights, np.float32(shares - design.mean @ weights)), []
+        linear, blended = Linear(design.landmarks, weights, (shares - design.mean @ weights).astype("f4")), []
         if forest := sample.for_trees():
             some, block, folds = forest.places, forest.block, forest.folds
             (places, members), common = sets.entries(codes[some]), np.argsort(-counts)[:TREE_TAGS]
             fits = replace(linear, weights=weights[:, :, common], bias=linear.bias[:, common])(block, folds)
             for tag, fit in zip(common.tolist(), fits.T, strict=True):
-                given = np.bincount(places[members == tag], minlength=len(some))
+                given = np.bincount(places[members == tag], minlength=len(some)).astype(float)
                 change = (trees := forest.grow(given, None, runner, **TREES))(block, folds) - fit
                 if (share := min(round(4 * float(change @ (given - fit) / (change @ change + 1e-9))) / 4, 1)) > 0.25:
                     blended.append((tag, share, trees))
                     spread[tag] = (fit + share * change).std()
                 if not blended and tag in common[TRIAL_TAGS - 1 :]:
                     break
-        return cls(Blend(linear, tuple(blended)), np.float32(shares), np.float32(1 / (spread + 1e-7)))
+        return cls(Blend(linear, tuple(blended)), shares.astype("f4"), 1 / (spread + 1e-7).astype("f4"))
 
     def __call__(self, block: Floats, folds: Ints) -> Floats:
         scores = self.predict(block, folds)
@@ -159,7 +159,7 @@ def _binned(scorer: _Scorer, sets: TagSets, block: Floats, folds: Ints, codes: I
     bins = ((scores - LOWEST) * (BINS / (HIGHEST - LOWEST))).clip(0, BINS - 1).astype(np.intp)
     bins += BINS * np.arange(tags)
     count = partial(np.bincount, minlength=BINS * tags)
-    sums = np.array([count(bins.ravel(), scores.ravel()), count(bins.ravel()), count(bins[own])])
+    sums = np.array([count(bins.ravel(), scores.ravel()), count(bins.ravel()), count(bins[own])], float)
     return sums, np.bincount(own[0], scores[own], len(block)) - scores @ scorer.mean
 
 

@@ -111,7 +111,7 @@ def lost_tags(tags: Sequence[TagFigures], share_kept: float) -> Message | None:
 
 def judge_target(
     dataset: Dataset, settings: WeightedSettings, context: RunContext, groups: Groups | None
-) -> tuple[Decision, Hints]:
+) -> tuple[Decision, TagHints | NumberHints]:
     target, codes = dataset.target, dataset.stored_labels[dataset.index]
     how = context.rng(), context.runner, groups
     hints: TagHints | NumberHints
