@@ -149,7 +149,10 @@ def draw(
     columns, is_page = sample_sheet(run, shown), output and output.suffix in PAGE_SUFFIXES
     saved_as = SAVED_SAMPLE if is_page else _sheet_name(out)
     then = _select_line(call, True, answers=[saved_as], **_with_features(call, given))
-    then = shlex.join(["spr", "audit", "certify", saved_as]) if listed else then
+    if listed:
+        target = given.target
+        kind = {"tags": ["--target", "tags"], "numbers": ["--tolerance", f"{target.tolerance}"]}.get(target.kind, [])
+        then = shlex.join(["spr", "audit", "certify", saved_as, *kind])
     if output:
         with output.binary() as file:
             if is_page:

@@ -14,23 +14,28 @@ from spr_cli.core.labels import NO_CLASS, NO_CLASS_ANSWER
 from spr_cli.core.tags import TagSets
 from spr_cli.targets.target import OpenTarget
 
-JOINERS = "|;,#"  # where a column has several, the first parts its tags, and the others are within them
-BRACKETS = re.compile(r"[\[{(](.*)[\]})]", re.DOTALL)
+JOINERS = "|;,\n\t；，、#"  # where a column has several, the first parts its tags, and the others are within them
+BRACKETS = re.compile(r"(?:c(?=\())?[\[{(](.*)[\]})]", re.DOTALL)
 QUOTED = re.compile(r""" "((?:[^"\\]|\\.)*)" | '((?:[^'\\]|\\.)*)' """, re.VERBOSE)
+BETWEEN_QUOTED = re.compile(r"(?:[\s,()]|np\.str_|None|nan|null|NA)*")
+SCALAR = re.compile(r"np\.u?int\d+\((-?\d+)\)")  # as NumPy 2 prints it
 ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\(.)")
 
 
-def split_tags(text: str, joiner: str) -> list[str]:
-    """The tags in joined text, or in a list as Python, NumPy, JSON or PostgreSQL prints it."""
-    if text == NO_CLASS_ANSWER or text == "set()":
+def split_tags(text: str, joiner: str, lists: bool = True) -> list[str]:
+    """The tags in joined text, or in a list as Python, NumPy, R, JSON or PostgreSQL prints it.
+
+    Without `lists`, brackets around a plain word are part of a name, as in [deleted].
+    """
+    if text in (NO_CLASS_ANSWER, "set()", "character(0)"):
         return []
-    if listed := BRACKETS.fullmatch(text):
-        inner = listed[1]
-        if not QUOTED.sub("", inner).strip(", \n"):
-            items = [ESCAPE.sub(_unescaped, one or other) for one, other in QUOTED.findall(inner)]
-            return list(filter(None, map(str.strip, items)))
-        if not set(inner) & set("[]{}()"):  # as in (a)|(b)
-            text, joiner = inner.replace('"', ""), "," if "," in inner or not inner[-1:].isdigit() else " "
+    listed = BRACKETS.fullmatch(text)
+    inner = SCALAR.sub(r"\1", listed[1]) if listed else text
+    if (QUOTED.search(inner) or not inner.strip()) and BETWEEN_QUOTED.fullmatch(QUOTED.sub("", inner)):
+        items = [ESCAPE.sub(_unescaped, one or other) for one, other in QUOTED.findall(inner)]
+        return list(filter(None, map(str.strip, items)))
+    if listed and (lists or re.fullmatch(r"[\d,\s]+", inner)) and not set(inner) & set("[]{}()"):  # as in (a)|(b)
+        text, joiner = inner.replace('"', ""), "," if "," in inner or not inner[-1:].isdigit() else " "
     return list(filter(None, map(str.strip, text.split(joiner))))
 
 
@@ -42,12 +47,16 @@ class Tags(OpenTarget):
     """`sets` has the set of each code, and `values` what the data stores for each tag: 3, where its name is "dress".
 
     `form` is how the data holds a set: "table" for 0 and 1 by tag, "list", or the text between two tags.
+    `ends` stand around that text, as in <cat><dog>.
     """
 
     kind = "tags"
 
-    def __init__(self, names: Sequence[str], values: Sequence[Any], form: str) -> None:
+    def __init__(
+        self, names: Sequence[str], values: Sequence[Any], form: str, ends: tuple[str, str] = ("", "")
+    ) -> None:
         super().__init__(np.dtype(np.uint64))
+        self._ends = ends
         self.sets, self.values, self.form = (
             TagSets(np.zeros(1, np.int64), np.empty(0, np.int32), tuple(names)),
             values,
@@ -141,10 +150,12 @@ class Tags(OpenTarget):
     def cell(self, code: int, like: Any) -> Any:
         tags = self.tags_of(code)
         if self.form == "table":
-            return [int(tag in tags) for tag in range(len(self.values))]
+            flags = [int(tag in tags) for tag in range(len(self.values))]
+            joined = isinstance(like, str) and re.match("[01]([^01]+)[01]", like)
+            return joined[1].join(map(str, flags)) if joined else flags
         values = [self.values[tag] for tag in tags]
         if self.form != "list":
-            return self.form.join(map(str, values))
+            return self.form.join(map(str, values)).join(self._ends) if values else ""
         return str(values) if isinstance(like, str) and "'" in like else values  # any other text gets JSON
 
     def fingerprints(self) -> NDArray[np.uint64]:

@@ -61,6 +61,17 @@ def test_a_drawn_sheet_certifies_with_or_without_the_data(data):
     assert spr_cli.certify(sheet, data.labels, **data.options).wrong == wrong
 
 
+def test_the_command_that_a_draw_from_a_list_advises_knows_the_kind_of_label(data, spr, tmp_path):
+    sheet = tmp_path / "sheet.csv"
+    drawn = spr_cli.draw(data.features, data.labels, list=np.arange(300), size=50, out=sheet, **data.options)
+    filled(drawn, data).to_csv(sheet, index=False)
+    then = drawn.summary.partition("Then run")[2]
+    assert "--t" in then
+    outcome = spr(*then.split()[1:], "--report", tmp_path / "bound.json")
+    assert outcome.status == 0, outcome.stderr
+    assert json.loads((tmp_path / "bound.json").read_text())["wrong"] == data.wrong[drawn.rows].sum()
+
+
 def test_a_sheet_of_numbers_needs_its_tolerance():
     data = noisy_numbers()
     with pytest.raises(InputError, match="tolerance="):

@@ -1,6 +1,8 @@
 """Tags and numbers as people store them: read, refused, and written back."""
 
 import json
+from contextlib import nullcontext
+from decimal import Decimal
 
 import h5py
 import numpy as np
@@ -59,8 +61,22 @@ STORED_TAGS = {
     "JSON in a cell": lambda: (table("a.csv", tags=list(map(json.dumps, LISTS))), None),
     **{
         f"joined by {mark!r}": lambda mark=mark: (table("a.csv", tags=list(map(mark.join, LISTS))), None)
-        for mark in ("|", ",", ", ", ";", "#")
+        for mark in ("|", ",", ", ", ";", "#", "\n", "\t", "、")
     },
+    **{
+        f"as {form!r}": lambda form=form, mark=mark: (
+            table("a.csv", tags=[form.format(mark.join(each)) if each else "" for each in LISTS]),
+            None,
+        )
+        for form, mark in [
+            ("<{}>", "><"),
+            ("#{}", " #"),
+            ('c("{}")', '", "'),
+            ('"{}"', '","'),
+            ("['{}', None]", "', '"),
+        ]
+    },
+    "lists of NumPy's strings": lambda: (table("a.csv", tags=[str(list(np.array(each))) for each in LISTS]), None),
     "joined in Parquet": lambda: (table("a.parquet", tags=["|".join(each) or None for each in LISTS]), None),
     "joined in HDF5": lambda: (h5(labels=np.array(list(map("|".join, LISTS)), "S")), None),
     "a table in HDF5": lambda: (h5(labels=GIVEN.astype(np.uint8), tag_names=NAMES), None),
@@ -133,6 +149,33 @@ def test_a_tag_keeps_a_mark_that_joins_nothing():
     assert spelt(table("a.csv", tags=["C#|a, b", "C#", "F#|C#"] * 40))[:3] == ["a, b|C#", "C#", "C#|F#"]
 
 
+@pytest.mark.parametrize(
+    ("cells", "meant", "answer", "written"),
+    [
+        (["C# Java", "F# Java", "Java", "C#"], ["C#|Java", "F#|Java"], ["C#", "F#"], "C# F#"),
+        (["cat", "[deleted]", "[deleted]|cat"], ["cat", "[deleted]"], "[deleted]", "[deleted]"),
+        (["<c#><java>", "<java>"], ["c#|java", "java"], ["c#"], "<c#>"),
+        (["#cat", "#dog"], ["cat", "dog"], ["cat", "dog"], "#cat #dog"),
+        (["#cat, #dog", "#dog"], ["#cat|#dog", "#dog"], ["#cat"], "#cat"),
+        (["0 1 1", "0 0 0", ""], ["1|2", "(no class)", None], [0, 2], "1 0 1"),
+        (["1,1", "0,1"], ["0|1", "1"], "1,0", "1,0"),
+        (["[np.int64(0), np.int64(1)]", "[np.int64(1)]", "[]"], ["0|1", "1"], [0], "[0]"),
+        (["0", "1", "0|1"], ["0", "1", "0|1"], [0, 1], "0|1"),
+        (["1", "2", "0,1"], ["1", "2", "0|1"], "2,0", "0,2"),
+    ],
+)
+def test_text_that_could_be_misread_gives_its_tags_and_keeps_its_form(cells, meant, answer, written):
+    file = table("a.csv", tags=(cells * 60)[:120])
+    assert spelt(file)[: len(meant)] == meant
+    spr_cli.export(file, list=np.arange(1, 120, 6), trusted={0: answer}, target="tags", out="b.csv")
+    assert pd.read_csv("b.csv", dtype=str).tags[0] == written
+
+
+def test_chances_are_no_tags():
+    with pytest.raises(InputError, match="round them"):
+        spelt(table("a.parquet", tags=[[0.2, 0.8]] * 120))
+
+
 def test_a_table_with_other_values_is_refused():
     counts = GIVEN * 1
     counts[100, 2] = 3
@@ -174,6 +217,35 @@ def test_a_fraction_among_whole_numbers_is_not_cut(file):
     name = file(np.arange(120))
     spr_cli.export(name, list=np.arange(120), trusted={0: 0.5}, tolerance=2, out=f"b.{name[2:]}")
     assert spelt(f"b.{name[2:]}", tolerance=2)[:2] == ["0.5", "1"]
+
+
+@pytest.mark.parametrize(
+    "file", [lambda: h5(labels=np.arange(120, dtype="f2")), lambda: table("a.parquet", label=[Decimal("1.25")] * 120)]
+)
+def test_an_answer_is_not_rounded_to_fit_a_narrow_column(file):
+    name = file()
+    spr_cli.export(name, list=np.arange(120), trusted={0: 3.7512}, tolerance=2, out=f"b.{name[2:]}")
+    assert spelt(f"b.{name[2:]}", tolerance=2)[0] == "3.7512"
+
+
+@pytest.mark.parametrize(
+    ("scale", "answers", "meant"),
+    [
+        (5000, ["250.000", "7"], None),
+        (5000, ["250,000", "7"], None),
+        (0.01, ["1.250", "7,5"], None),
+        (5000, ["1.250", "7.5"], "1.25"),
+        (5000, ["1,250", "7,5"], "1.25"),
+        (5000, ["1.2500", "7"], "1.25"),
+        (0.01, ["1.250", "7"], "1.25"),
+        (1.001, ["1.250", "7"], "1.25"),
+    ],
+)
+def test_an_answer_that_may_set_thousands_apart_is_not_guessed_at(scale, answers, meant):
+    file = h5(labels=np.arange(120.0) * scale)
+    with nullcontext() if meant else pytest.raises(InputError, match="two ways"):
+        spr_cli.export(file, list=np.arange(120), trusted=dict(enumerate(answers)), tolerance=1, out="b.h5")
+        assert spelt("b.h5", tolerance=1)[0] == meant
 
 
 def test_decimals_without_a_tolerance_get_one_to_try():

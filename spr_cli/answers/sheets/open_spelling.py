@@ -14,6 +14,7 @@ from spr_cli.targets.numbers import Numbers
 from spr_cli.targets.tags import JOINERS, Tags, split_tags
 from spr_cli.targets.target import OpenTarget
 
+FLAGS = {"0": False, "1": True, "false": False, "true": True}
 EITHER = re.compile(r"[-+−]?[1-9][0-9]{0,2}([.,])[0-9]{3}")  # a fraction, or thousands
 FRACTION = re.compile(r"[-+−]?[0-9]*([.,])[0-9]+")
 
@@ -66,7 +67,7 @@ class NumberSpelling(_OpenSpelling):
 
     def fault(self, answer: str) -> str:
         if either := EITHER.fullmatch(text := bare(answer)):
-            return f"can be read in two ways, as {text.replace(either[1], '')} or as {text}0; write one of those"
+            return f"can be read in two ways, as {text.replace(either[1], '')} or as {text}0"
         return "is no plain number"
 
 
@@ -86,17 +87,22 @@ class TagSpelling(_OpenSpelling):
 
     def _tags_in(self, cell: str) -> list[int] | None:
         text = NO_CLASS_ANSWER if key(cell) == NO_CLASS_ANSWER else unguard_cell(cell.strip())
-        if text != NO_CLASS_ANSWER and (tags := self._named(text.split("|"))):  # a name may look like a list
+        if text != NO_CLASS_ANSWER and (tags := self._named(text.split("|"))):  # first, as a name may look like a list
             return tags
         for joiner in (*JOINERS, " "):
             parts = split_tags(text, joiner)
-            if len(parts) == len(self.choices) > 1 and set(map(key, parts)) <= {"0", "1"} and text[0] == "[":
-                return [tag for tag, part in enumerate(parts) if key(part) == "1"]
+            flags = [FLAGS.get(key(part)) for part in parts]
+            # Of two tags, [0, 1] may name both. It is a line of a table only where the data is one.
+            is_line = self.names.form == "table" or len(set(flags)) < len(flags) or not self._named(parts)
+            if len(flags) == len(self.choices) > 1 and None not in flags and is_line:
+                return [tag for tag, flag in enumerate(flags) if flag]
             if (tags := self._named(parts)) is not None:
                 return tags
         return None
 
     def _named(self, parts: list[str]) -> list[int] | None:
+        if any("," in part and FRACTION.fullmatch(part) and part not in self.tags.names for part in parts):
+            return None  # 2,0 is two tags, and not a way to write 2
         meanings = self.tags.read(parts).values()
         return [meant[0] for meant in meanings] if all(len(meant) == 1 for meant in meanings) else None
 

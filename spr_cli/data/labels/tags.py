@@ -19,6 +19,7 @@ from spr_cli.data.labels.values import as_text, encode, several_labels
 from spr_cli.targets.tags import BRACKETS, JOINERS, Tags, split_tags
 
 FIRST_ROWS = 256
+ENDS = {("<", ">"): "><", ("#", ""): " #", ("|", "|"): "|"}  # around every cell, and the joiner that goes with them
 Lists = tuple[Ints, NDArray[Any]]  # the length of each, or -1 for a missing one, and the items of all
 
 
@@ -28,6 +29,7 @@ class TagColumn:
     sizes: Ints  # of the lists, with -1 for a missing one
     form: str  # as `Tags` has it
     lists: Ints | None = None  # each row's, if some share one
+    ends: tuple[str, str] = ("", "")
 
     @property
     def where(self) -> str:
@@ -36,10 +38,7 @@ class TagColumn:
 
 def read_tags(entry: Entry) -> TagColumn:
     if _is_table(entry):
-        sizes, tags = map(np.concatenate, zip(*_ones(entry), strict=True))
-        return TagColumn(
-            LabelColumn(entry.where, list(range(entry.width)), tags, False, entry.class_names), sizes, "table"
-        )
+        return _of_table(entry, entry.width, *map(np.concatenate, zip(*_ones(entry), strict=True)))
     if entry.layout == "lists":
         return _of_lists(entry, entry.store.lists(entry))  # type: ignore[attr-defined]
     if not entry.shape or (entry.width > 1 and not entry.from_text):
@@ -48,11 +47,34 @@ def read_tags(entry: Entry) -> TagColumn:
         )
     values, rows = encode(entry.where, entry.values(), free=True)
     cells = [as_text(category(entry, value) if entry.categories else value) for value in values]
-    joiner = _joiner(cells)
-    lists = _parted([split_tags(cell, joiner.strip() or joiner) for cell in cells])
-    items = np.array([item for each in lists for item in each], object)
-    column = _of_lists(replace(entry, from_text=True), [(np.array(list(map(len, lists))), items)])
-    return replace(column, form="list" if all(map(BRACKETS.fullmatch, filter(None, cells))) else joiner, lists=rows)
+    return replace(_of_texts(entry, cells), lists=rows)
+
+
+def _of_texts(entry: Entry, cells: list[str]) -> TagColumn:
+    filled = list(filter(None, cells))
+    listed = 2 * sum(map(bool, map(BRACKETS.fullmatch, filled))) > len(filled)
+    ends = next(((a, b) for a, b in ENDS if all(cell.startswith(a) and cell.endswith(b) for cell in filled)), ("", ""))
+    if ends[0] != "|" and re.search("[|;,]", "".join(filled)):  # in #cat, #dog, each mark is part of a name
+        ends = "", ""
+    cells = [cell.removeprefix(ends[0]).removesuffix(ends[1]) for cell in cells]
+    joiner = "><" if ends[0] == "<" else _joiner(cells, ENDS.get(ends))
+    lists = _parted([split_tags(cell, joiner.strip(" ") or joiner, listed) for cell in cells])
+    sizes, items = np.array(list(map(len, lists))), np.array([item for each in lists for item in each], object)
+    if (
+        set(items) <= {"0", "1"}
+        and set(sizes) <= {0, width := sizes.max()}
+        and any(len(set(x)) < len(x) for x in lists)
+    ):
+        lines, tags = np.nonzero((items == "1").reshape(-1, width))  # a line of a table in each cell
+        sizes[sizes == 0] = -1
+        sizes[sizes > 0] = np.bincount(lines, minlength=len(items) // width)
+        return _of_table(entry, width, sizes, tags)
+    column = _of_lists(replace(entry, from_text=True), [(sizes, items)])
+    return replace(column, form="list" if listed else joiner, ends=ends)
+
+
+def _of_table(entry: Entry, width: int, sizes: Ints, tags: Ints) -> TagColumn:
+    return TagColumn(LabelColumn(entry.where, list(range(width)), tags, False, entry.class_names), sizes, "table")
 
 
 def read_plain_tags(entry: Entry) -> TagColumn | None:
@@ -97,6 +119,10 @@ def _of_lists(entry: Entry, blocks: Iterable[Lists]) -> TagColumn:
     def items() -> Iterator[NDArray[Any]]:
         for lengths, some in blocks:
             sizes.append(lengths)
+            if some.dtype.kind == "f" and (soft := some[some % 1 > 0]).size:
+                raise InputError(
+                    f"{entry.where} has {soft[0]:g} among its tags; if it holds chances, round them to 0 and 1."
+                )
             yield from [some] if len(some) else ()
 
     values, places = encode(entry.where, items())
@@ -105,13 +131,16 @@ def _of_lists(entry: Entry, blocks: Iterable[Lists]) -> TagColumn:
     )
 
 
-def _joiner(cells: Sequence[str]) -> str:
-    """With its spaces. Spaces alone join tags only if the words recur, as those of names would not."""
-    text = "\n".join(cells)
+def _joiner(cells: Sequence[str], otherwise: str | None) -> str:
+    """With its spaces. Spaces alone join tags only if the words are numbers or recur, unlike those of names."""
+    text = "\0".join(cells)
     for mark in JOINERS:
-        if found := re.search(f" ?[{mark}] ?(?=.)", text):
+        ending = r"(?!(?<=\w#) )" * (mark == "#")  # as in C# Java
+        if found := re.search(f" ?[{mark}]{ending} ?(?=[^\0])", text):
             return found[0]
-    return " " if len(set(text.split())) < len(set(filter(None, cells))) else "|"
+    words = set(" ".join(cells).split())
+    spaced = len(words) < len(set(filter(None, cells))) or (" " in text and all(map(str.isdigit, words)))
+    return otherwise or (" " if spaced else "|")
 
 
 def _parted(lists: list[list[str]]) -> list[list[str]]:
@@ -131,7 +160,7 @@ def build_tags(columns: Sequence[TagColumn], unlabelled: Sequence[str] | None) -
             f"has the tag {joined[0]!r}, but | joins tags in a sheet; rename it" if names else "has no tag in any row"
         )
         raise InputError(f"{columns[0].where} {fault}.")
-    target, parts, start = Tags(names, values, columns[0].form), [], 0
+    target, parts, start = Tags(names, values, columns[0].form, columns[0].ends), [], 0
     for column in columns:
         places = np.repeat(np.arange(len(column.sizes), dtype=np.int32), column.sizes.clip(0))
         tags, start = named.labels.codes[start : start + len(places)], start + len(places)

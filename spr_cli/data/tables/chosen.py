@@ -207,6 +207,9 @@ class ChosenRows:
                 cells[name] = convert(from_objects(values), column.type)
             except MISFITS:
                 return {}
+            rounds = pa.types.is_decimal(column.type) or column.type == pa.float16()  # and in silence
+            if rounds and not np.array_equal(*np.array([objects(cells[name]), values], float), equal_nan=True):
+                return {}
         return cells
 
     def _new_cell(self, like: Any, number: Any) -> Any:
