@@ -171,16 +171,16 @@ class _FirstRecords:
         self.width = usual_width(records)[0]
         self._padded = sum(is_empty(record[1:]) for record in self.records) < len(self.records) // 2
 
-    def _below(self, k: int, j: int) -> list[str]:
+    def _below(self, k: int, j: int) -> Iterator[str]:
         """Column j under record k, without whole copies of that record, which a header has in joined files."""
         later = (record for record in self.records[k + 1 :] if self.width == 1 or record != self.records[k])
-        return [record[j].strip() for record in later if j < len(record)]
+        return (record[j].strip() for record in later if j < len(record))
 
     def is_unique(self, k: int, j: int) -> bool:
         return self.records[k][j].strip() not in self._below(k, j)
 
     def _over_numbers(self, k: int, j: int) -> bool:
-        below = [cell for cell in self._below(k, j)[:50] if cell]
+        below = [cell for cell in itertools.islice(self._below(k, j), 50) if cell]
         return bool(below) and not is_word(below[0]) and 2 * sum(map(is_number, below)) > len(below)
 
     def evidence(self, k: int) -> int:
@@ -209,7 +209,8 @@ class _FirstRecords:
         if len(cells) < 2 or not all(COLUMN_NAME.fullmatch(cell) for cell in cells[:16]):
             return False
         usual = any(max(names.as_labels(cell), names.as_ids(cell)) >= names.Match.MAYBE for cell in cells)
-        coded = (self._below(k, j)[:50] for j, cell in enumerate(cells[:16]) if not DIGIT.search(cell))
+        plain = (j for j, cell in enumerate(cells[:16]) if not DIGIT.search(cell))
+        coded = (list(itertools.islice(self._below(k, j), 50)) for j in plain)
         return usual or any(len(below) > 8 and all(map(DIGIT.search, below)) for below in coded)
 
     def is_units(self, k: int) -> bool:
