@@ -34,7 +34,7 @@ docs: $(VENV)/has-spr
 	$(BIN)/python docs/make_commands.py
 
 # Fails at the end if any missed a target. Name other scripts of benchmarks/ as in BENCH="neighbours formats".
-BENCH ?= speed
+BENCH ?= speed tables
 bench: $(VENV)/has-test $(VENV)/has-bench
 	@status=0; for name in $(BENCH); do \
 		printf '\n== benchmarks/%s.py\n' $$name; $(BIN)/python benchmarks/$$name.py || status=1; \
