@@ -150,9 +150,12 @@ def draw(
     saved_as = SAVED_SAMPLE if is_page else _sheet_name(out)
     then = _select_line(call, True, answers=[saved_as], **_with_features(call, given))
     if listed:
-        target = given.target
-        kind = {"tags": ["--target", "tags"], "numbers": ["--tolerance", f"{target.tolerance}"]}.get(target.kind, [])
-        then = shlex.join(["spr", "audit", "certify", saved_as, *kind])
+        kinds: dict[str, dict[str, object]] = {
+            "tags": {"target": "tags"},
+            "numbers": {"tolerance": given.target.tolerance},
+        }
+        kind = kinds.get(given.target.kind, {})
+        then = shlex.join(["spr", "audit", "certify", saved_as, *(f"--{name}={kind[name]}" for name in kind)])
     if output:
         with output.binary() as file:
             if is_page:

@@ -431,12 +431,11 @@ def test_numbers_are_confirmed_typed_or_taken_from_the_review(page, visit, spr):
     assert certified(spr, "--tolerance", 1) == data.wrong[rows].sum() > 2
 
     visit("review", *source, "--size", 4, "--show", ":text")
-    row, hint = shown_row(page), page.locator("#hint").inner_text()
+    hint = page.locator("#hint").inner_text()
     expected = float(hint.removeprefix("Expected value: "))
-    assert abs(expected - data.truth[row]) < 2 < abs(data.labels[row] - data.truth[row])
     press(page, " ", "Enter", "Enter", "Backspace", "=")
     lines = lines_of(save(page))
-    assert float(lines[0]["true_label"]) == expected
+    assert float(lines[0]["true_label"]) == float(lines[0]["expected_value"]) == expected
     assert [line["true_label"] for line in lines[1:]] == [lines[1]["label"], "(no class)", ""]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from html import unescape
 from pathlib import Path
 
@@ -74,7 +75,14 @@ def test_the_plot_has_each_number_where_its_axes_say_and_marks_the_rejected(repo
     assert float(last) == pytest.approx(100 * data.wrong.mean(), abs=1)
     for row, label, expected, truth, _ in lines(html, "suspects")[:12]:
         assert (float(label), float(truth)) == (data.labels[int(row)], data.truth[int(row)])
-        assert abs(float(expected) - float(truth)) < 2
+        assert abs(float(expected) - float(truth)) < abs(float(label) - float(truth)) / 2
+
+
+def test_skewed_prices_spread_over_logarithmic_axes(report):
+    data = noisy_numbers()
+    html = report("select", replace(data, labels=np.exp(data.labels / 3 + 9), options={"tolerance": 4000}))[1]
+    assert "logarithmic" in html
+    assert np.subtract(*np.percentile(marks(html, "estimated")[:, 1], [75, 25])) > CELLS * CELL / 8
 
 
 def test_the_plot_has_a_bounded_size():

@@ -208,7 +208,7 @@ class ChosenRows:
             except MISFITS:
                 return {}
             rounds = pa.types.is_decimal(column.type) or column.type == pa.float16()  # and in silence
-            if rounds and not np.array_equal(*np.array([objects(cells[name]), values], float), equal_nan=True):
+            if rounds and (abs(np.array(objects(cells[name]), float) - np.array(values, float)) > 0).any():
                 return {}
         return cells
 

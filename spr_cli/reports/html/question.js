@@ -173,7 +173,8 @@ function makeQuestion(labels, onAnswer) {
     const note = unlisted ? `${count(unlisted)} more: type to narrow the list.` : found.length || !query() ? "" : words.unknown;
     $("unlisted").textContent = inDoubt ? "That can be read in two ways. Choose one with ↓, and then press Enter." : note;
     $("unlisted").classList.toggle("caution", inDoubt);
-    if (query() && !inDoubt) highlight(0);
+    if (inDoubt) $("classes").scrollIntoView({ block: "nearest" });
+    else if (query()) highlight(0);
   }
 
   function highlight(at) {

@@ -52,7 +52,7 @@ class Scatter:
     def ticks(self) -> list[tuple[float, float, str]]:
         if self.logarithmic:
             powers = 10.0 ** np.arange(math.floor(math.log10(self.low)), math.log10(self.high))
-            values = np.outer(powers, [1, 3]).ravel() if len(powers) < 4 else powers[:: len(powers) // 6 + 1]
+            values = np.outer(powers, [1, 3]).ravel() if len(powers) < 4 else powers[:: len(powers) // 8 + 1]
         else:
             step = tick_step(self.high - self.low)
             values = step * np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1)
@@ -92,8 +92,10 @@ def given_against_expected(run: SelectionRun) -> Scatter | None:
     some = slice(None, None, len(index) // SAMPLE_ROWS + 1)
     likely = np.r_[expected[some], given(index[some][kept[index[some]]])].astype(np.float64)
     low, median, high = np.nanpercentile(likely, [0.05, 50, 99.95]).tolist()
-    tolerance, logarithmic = hints.target.tolerance, low > 0 and high > SKEWED * median
+    least = float(np.percentile(given(index[some]), 0.05))
+    tolerance, logarithmic = hints.target.tolerance, least > 0 and high > SKEWED * max(median, least)
     if logarithmic:
+        low = max(low, least)  # an expected value may be under 0
         low, high = low / (high / low) ** MARGIN, high * (high / low) ** MARGIN
     else:
         low, high = low - (margin := max(MARGIN * (high - low), tolerance)), high + margin
