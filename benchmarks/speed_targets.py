@@ -1,4 +1,4 @@
-"""Time, memory and reading of `select` for tags and numbers, beside 100 classes on the same features.
+"""Time and memory of `select` for tags and numbers, beside 100 classes on the same features.
 
 A row has a tag where it lies far along that tag's direction, which makes about three tags a row. Its number is its
 place along another direction. 30% of the rows have one tag switched, or another row's number.
@@ -52,10 +52,9 @@ def main() -> None:
             name: Cost.of([run(spr("select", features, "--q", 0.5, *words)) for _ in range(args.repeats)])
             for name, words in cases.items()
         }
-        print("| Labels | Time (s) | Ratio | Peak (MiB) | Read, over the features' size |\n|---|--:|--:|--:|--:|")
-        for name, cost in costs.items():
-            ratio, read = cost.seconds / costs["100 classes"].seconds, cost.bytes_read / features.stat().st_size
-            print(f"| {name} | {cost.seconds:.1f} | {ratio:.2f} | {cost.mib:.0f} | {read:.1f} |")
+    print("| Labels | Time (s) | Ratio | Peak (MiB) |\n|---|--:|--:|--:|")
+    for name, cost in costs.items():
+        print(f"| {name} | {cost.seconds:.1f} | {cost.seconds / costs['100 classes'].seconds:.2f} | {cost.mib:.0f} |")
 
 
 if __name__ == "__main__":

@@ -113,7 +113,8 @@ class Landmarks:
     @classmethod
     def fit(cls, sample: Sample) -> "Landmarks | None":
         total, width = sample.whole.shape[0], sample.rows.shape[1]
-        count = min(int(np.sqrt(width**2 / 4 + LANDMARK_TERMS / total) - width / 2), LANDMARKS[1])
+        affordable = int(np.sqrt(width**2 / 4 + LANDMARK_TERMS / total) - width / 2)
+        count = min(affordable, len(sample.index) // 2, LANDMARKS[1])
         if count < LANDMARKS[0] or width > WIDEST:
             return None
         some = take(sample.rows, sample.some(count))

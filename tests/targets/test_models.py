@@ -1,5 +1,7 @@
 """The models of tags and numbers: their mathematics, their folds, their estimates, and input that defeats them."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -221,6 +223,29 @@ def test_what_cannot_be_judged_is_refused(rng, make, spoil, kind):
     scores = score(*spoil(*make(rng, rows=300)[:2]))
     assert scores.refusal.kind == kind
     assert np.isnan(scores.p_clean).all()
+
+
+def test_many_tags_take_no_more_reads_and_no_whole_table(rng):
+    features, given, _ = tagged(rng, count=8, rows=12_000)
+    sizes = []
+
+    class Counted:
+        shape, grain = features.shape, 1
+
+        def read(self, start, stop):
+            sizes[-1] += len(block := features[start:stop].astype(np.float32))
+            return block
+
+    for count in (8, 1000):
+        table, codes = np.unique(given, axis=0, return_inverse=True)
+        sets = TagSets.of_table(np.pad(table, ((0, 0), (0, count - 8))), ("",) * count)
+        sizes.append(0)
+        tracemalloc.start()
+        assert not tags.score_tags(Counted(), sets, codes.ravel(), rng, Runner(jobs=1, memory=64 << 20)).refusal
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert sizes[1] <= sizes[0]
+    assert peak < 4 * 1000 * len(features)
 
 
 def test_class_noise_is_for_classes(rng):
