@@ -35,7 +35,7 @@ def test_trees_win_on_an_interaction(monkeypatch):
     assert ours.selected[~wrong].mean() > 0.9
 
 
-def test_no_label_reaches_the_trees_of_its_own_fold():
+def test_no_label_reaches_the_trees_of_its_own_fold(own_folder):
     table_with_an_interaction(600)[0].to_csv("a.csv", index=False)
     dataset, runner = open_dataset(["a.csv"]), Runner()
     sample = take_sample(

@@ -227,7 +227,8 @@ def _steps(block: Floats, codes: Ints) -> Floats:
 
 def _scatter(block: Floats, codes: Ints, steps: Floats | None = None) -> Floats:
     """How far two rows of one class differ, against any two rows: 0 if the label fixes a column, NaN if constant."""
-    within, overall = _steps(block, codes) if steps is None else steps, _steps(block, np.zeros_like(codes))
+    paired = np.bincount(codes)[codes] > 1  # a far row that is alone in its class, as a total is, would dwarf the rest
+    within, overall = _steps(block, codes) if steps is None else steps, _steps(block[paired], 0 * codes[paired])
     with np.errstate(all="ignore"):
         return np.asarray(within.sum(axis=0) / len(within) / (overall.sum(axis=0) / len(overall)))
 

@@ -1,6 +1,7 @@
 """The cells of an ordinary table's column, read as numbers, as dates or as the names of categories."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from typing import Any
 
@@ -39,7 +40,7 @@ def distinct(texts: Any) -> tuple[list[str], Ints]:
 
 def level(cell: str) -> str:
     """A category, whatever its case, and whether or not a program took it for a number."""
-    return cell.lstrip("0") or "0" if cell.isdecimal() else cell.casefold()
+    return cell.lstrip("0") or "0" if cell.isdecimal() else unicodedata.normalize("NFKC", cell).casefold()
 
 
 def as_numbers(column: Any, mark: str | None, stated: bool) -> tuple[Floats, numbers.NotANumber | None]:

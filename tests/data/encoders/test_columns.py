@@ -13,6 +13,7 @@ from spr_cli.data import open_dataset
 from spr_cli.data.shards import Reading
 
 PENGUINS = Path(__file__).parents[3] / "sample_data" / "penguins.csv"
+pytestmark = pytest.mark.usefixtures("own_folder")
 
 
 def features(source, **options):
@@ -90,8 +91,13 @@ def test_the_summary_names_every_column(spr, penguins):
     assert fact(outcome, "Left out") == (
         "ring (serial number), nickname (names or identifiers), notes (free text), latin (gives the label away)"
     )
-    assert all(f'"name": "{name}"' in json.dumps(json.loads(Path("r.json").read_text())) for name in table.columns[1:])
+    assert [each["name"] for each in json.loads(Path("r.json").read_text())["inputs"]["columns"]] == list(table)[1:]
     np.testing.assert_array_equal(outcome.indices, spr_cli.select(table, "species").indices)
+
+
+def test_a_row_of_totals_makes_no_column_a_leak(penguins):
+    penguins.loc[len(penguins)] = penguins.sum(numeric_only=True).to_dict() | {"species": "Total"}
+    assert not open_dataset([saved(penguins.drop(columns="year"))]).warnings
 
 
 def test_a_batch_is_encoded_as_its_reference(penguins):
