@@ -88,7 +88,7 @@ def with_consensus(
     names = majority.labels.names
     consensus = find_consensus(votes, majority.labels, judged, majority.rows.shape[1], rng, runner)
     dataset = replace(voted, dataset=majority, classes=majority.given).labelled(consensus.labels)
-    annotators = annotator_quality(votes, consensus, voted.annotators, names)
+    annotators = annotator_quality(votes, consensus, voted.annotators, tuple(names))
     backing = [
         np.add.reduceat(votes.labels == np.repeat(labels, votes.counts), votes.starts[:-1], dtype=np.int32)
         for labels in (consensus.labels, consensus.majority)

@@ -23,6 +23,7 @@ class Numbers(OpenTarget):
         super().__init__(stored.dtype)
         self.tolerance, self.values, self._mark = tolerance, stored[:0], mark
         self._whole = not (stored % 1 > 0).any()
+        self._range = np.nanmin(stored, initial=np.inf), np.nanmax(stored, initial=-np.inf)
         some = np.nan_to_num(abs(stored[:: len(stored) // 10_000 + 1]))
         # Under this, an answer such as 2.500 may well mean 2500: that is within ten times the large labels.
         self.doubt_below = float(np.percentile(some, 99)) / 100 if len(some) else 0.0
@@ -56,8 +57,8 @@ class Numbers(OpenTarget):
         return near
 
     def rounded(self, values: Floats) -> Floats:
-        """Guesses, with no more digits than the tolerance calls for, and whole if the data's numbers are."""
-        digits = 1 - int(np.floor(np.log10(self.tolerance)))
+        """Guesses within the data's range, with the digits that the tolerance calls for, and whole if the data is."""
+        digits, values = 1 - int(np.floor(np.log10(self.tolerance))), values.clip(*self._range)
         return np.round(values.astype(np.float64), min(digits, 0) if self._whole and self.tolerance >= 0.5 else digits)
 
     def differences(self, old: Ints, new: Ints) -> Iterator[tuple[str, str, Ints]]:

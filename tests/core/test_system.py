@@ -65,7 +65,8 @@ def test_every_module_loads_without_them():
     code = """
 import importlib, pkgutil, spr_cli
 for module in pkgutil.walk_packages(spr_cli.__path__, "spr_cli."):
-    importlib.import_module(module.name)
+    if not module.name.endswith(".pytorch"):  # PyTorch is an extra, and is not deceived about the system
+        importlib.import_module(module.name)
 print(spr_cli.select.__name__)
 """
     done = python(WITHOUT_POSIX + code)

@@ -1,6 +1,7 @@
 """`fix` on tags and numbers."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -108,6 +109,12 @@ def test_a_mistyped_answer_and_one_of_no_number_do_no_harm():
     labels, own = result.to_frame()["label"].to_numpy(), result.label_source != "answer"
     assert np.isnan(labels[1::40][~own[1::40]]).all()
     assert (abs(labels - data.truth)[own] > TOLERANCE).mean() < data.wrong.mean() / 2
+
+
+def test_no_guess_lies_outside_the_range_of_the_labels():
+    data = noisy_numbers(rows=ROWS)
+    labels = fixed(replace(data, labels=data.labels.clip(0, 5), truth=data.truth.clip(0, 5)))[0].to_frame()["label"]
+    assert (labels.min(), labels.max()) == (0, 5)
 
 
 @pytest.mark.parametrize("make", [noisy_tags, noisy_numbers])
