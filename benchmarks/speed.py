@@ -152,7 +152,9 @@ class Bench:
 
     def wait(self) -> Iterator[Line]:
         paths = self.file(MILLION), data_file(self.folder, MILLION._replace(rows=10_000))
-        costs = self.race(*(python(WAITS, path, companion(path, "truth.npy")) for path in paths))
+        costs = self.race(
+            *(python(WAITS, path, companion(path, "truth.npy"), self.scratch / "log.csv") for path in paths)
+        )
         many, few = (replace(cost, seconds=float(self.output(k).read_text())) for k, cost in enumerate(costs))
         yield Line("the longest wait between two batches of `fix`", many, "the same at 10,000 rows", few, 2)
 

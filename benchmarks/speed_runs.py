@@ -59,14 +59,17 @@ for line in sys.stdin:
     print(truth[json.loads(line)["row"]])
 """
 
+# It ends at the last batch, since nothing after that is a wait between two.
 WAITS = """
-import sys, time, numpy, spr_cli
+import os, sys, time, numpy, spr_cli
 truth, moments = numpy.load(sys.argv[2]), []
 def answer(questions):
     moments.append(time.perf_counter())
+    if len(moments) == 400 // 20:
+        print(numpy.diff(moments).max(), flush=True)
+        os._exit(0)
     return [truth[each["row"]] for each in questions]
-spr_cli.fix(sys.argv[1], budget=400, ask=answer)
-print(numpy.diff(moments).max())
+spr_cli.fix(sys.argv[1], budget=400, ask=answer, answers=sys.argv[3])
 """
 
 

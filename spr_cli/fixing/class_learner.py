@@ -14,6 +14,7 @@ from spr_cli.core.rows import Rows, subset, take
 from spr_cli.fixing.learner import Learner
 from spr_cli.fixing.model import Cases, Corrector, Prior
 from spr_cli.fixing.questions import choose
+from spr_cli.ranking.chances import Chances
 
 POOL_BLOCK = 500  # rows, whose tables stay in the cache
 
@@ -70,7 +71,7 @@ class ClassLearner(Learner):
     def _correct(self, answers: Mapping[int, int], taught: Ints) -> tuple[Ints, Ints, Floats]:
         if not len(places := self._in_doubt(model := self.fit(answers), taught)):
             return places, places, np.empty(0)
-        work = _Labeller(model, self.scores.chances, self.dataset.labels.counts)
+        work = _Labeller(model, self.dataset.rows, self.scores.chances, self.dataset.labels.counts)
         columns, width = (self.dataset.labels.codes[places], places), 5 * len(taught) + 6 * self._outcomes
         found = self.context.runner.gather("Correcting", subset(self.dataset.rows, places), work, *columns, width=width)
         return places, found["code"], found["chance"]
@@ -83,11 +84,15 @@ def _shares(counts: Ints, rows: int) -> Floats:
 @dataclass(frozen=True)
 class _Labeller:
     model: Corrector
+    rows: Rows
     chances: Rows | None
     counts: Ints
 
     def __call__(self, block: Floats, labels: Ints, places: Ints) -> np.ndarray:
-        own = take(self.chances, places) if self.chances else _shares(self.counts, len(block))
+        if isinstance(self.chances, Chances):
+            own = self.chances.beside(self.rows, block, places)
+        else:
+            own = take(self.chances, places) if self.chances else _shares(self.counts, len(block))
         chances = self.model(Cases(block, labels, own))[:, :-1]  # only an answer takes a label away
         found = np.empty(len(block), [("code", "i4"), ("chance", "f4")])
         found["code"], found["chance"] = chances.argmax(axis=1), chances.max(axis=1)

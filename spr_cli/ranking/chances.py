@@ -7,7 +7,7 @@ import numpy as np
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.rows import Rows, take
 from spr_cli.ranking.noise.calibration import Calibration
-from spr_cli.ranking.scorers.features import mapped_subset
+from spr_cli.ranking.scorers.features import MappedRows, mapped_subset
 from spr_cli.ranking.scorers.protocol import Scorer, out_of_fold
 
 
@@ -33,6 +33,12 @@ class Chances:
 
     def take(self, index: Ints) -> Floats:
         return self._of(mapped_subset(self.rows, index).read(0, len(index)), self.folds[index])
+
+    def beside(self, rows: Rows, block: Floats, index: Ints) -> Floats:
+        """`take`, where `block` has this index of some rows. If they are the scorer's, they are not read again."""
+        if isinstance(self.rows, MappedRows) and self.rows.rows is rows:
+            return self._of(self.rows.features(block), self.folds[index])
+        return self.take(index)
 
     def _of(self, block: Floats, folds: Ints) -> Floats:
         chances = np.zeros((len(block), self.classes), np.float32)
