@@ -6,15 +6,13 @@ Prints a Markdown table. Needs PyArrow and safetensors: pip install ".[test]"
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from speed_runs import Cost, apart, python, run, spr
 
 SHARDS = 1000
 READ_HDF5 = "import h5py\nfor name in files:\n    with h5py.File(name) as file: file['features'][:]"
@@ -116,22 +114,13 @@ def write_case(name: str, folder: Path, rows: int, dims: int, classes: int) -> N
     CASES[name].write(folder / "data", features, labels)
 
 
-def run(command: list[str]) -> tuple[float, float]:
-    """Seconds and peak resident MiB."""
-    start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        sys.exit(f"{' '.join(command[:5])} exited with {os.waitstatus_to_exitcode(status)}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
-
-
 def measure(case: Case, folder: Path, repeats: int) -> str:
     files = sorted(map(str, folder.glob("data*")))
     labels = [word for path in folder.glob("labels.npy") for word in ("--labels", str(path))]
-    read = [sys.executable, "-c", f"import sys; files = sys.argv[1:]\n{case.read}", *files]
-    select = [sys.executable, "-m", "spr_cli", "select", "--quiet", *files, *labels]
-    runs = np.array([(run(read)[0], *run(select)) for _ in range(repeats)])
-    plain, whole, memory = runs[:, 0].min(), runs[:, 1].min(), runs[:, 2].max()
+    read = python(f"import sys; files = sys.argv[1:]\n{case.read}", *files)
+    runs = [(run(read), run(spr("select", "--quiet", *files, *labels))) for _ in range(repeats)]
+    theirs, ours = (Cost.of(list(costs)) for costs in zip(*runs, strict=True))
+    plain, whole, memory = theirs.seconds, ours.seconds, ours.mib
     size = sum(map(os.path.getsize, files)) / 2**20
     return f"| {case.title} | {size:.0f} | {plain:.2f} | {whole:.2f} | {whole / plain:.1f} | {memory:.0f} |"
 
@@ -142,11 +131,7 @@ def main() -> None:
     parser.add_argument("--shape", type=int, nargs=3, default=[200_000, 256, 20], metavar=("ROWS", "DIMS", "CLASSES"))
     parser.add_argument("--repeats", type=int, default=2, help="the fastest run counts; 0 only writes the files")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the files here, and reuse them")
-    parser.add_argument("--write", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.write:
-        write_case(args.cases[0], args.write, *args.shape)
-        return
     shape = list(map(str, args.shape))
     print("| Format | MiB | Plain read (s) | `spr select` (s) | Ratio | Peak MiB |\n|---|--:|--:|--:|--:|--:|")
     for name in args.cases:
@@ -154,8 +139,7 @@ def main() -> None:
             folder = (args.keep or Path(scratch)) / "-".join([name, *shape])
             if not folder.exists():
                 folder.mkdir(parents=True)
-                # In a process of its own, since a child's peak memory starts from its parent's.
-                run([sys.executable, __file__, "--cases", name, "--shape", *shape, "--write", str(folder)])
+                apart(write_case, name, folder, *args.shape)
             if args.repeats:
                 print(measure(CASES[name], folder, args.repeats), flush=True)
 

@@ -106,7 +106,7 @@ class Bench:
             for name in ("log.csv", "out.h5"):
                 (self.scratch / name).unlink(missing_ok=True)
             # Before every run, since a system may drop idle pages at any time.
-            for word in command:
+            for word in (word.partition(":")[0] for word in command):
                 if word.startswith(str(self.folder)) and Path(word).exists():
                     warm(Path(word))
             return run(command, self.output(place))
@@ -136,6 +136,7 @@ class Bench:
     def shapes(self) -> Iterator[Line]:
         yield from self.against_floor(Shape(50_000, 384, 10), 4, 400)
         yield from self.against_floor(Shape(100_000, 4096, 100), 6, 3072)
+        yield from self.of_targets("1,000 tags", "tags1000", "--target", "tags", most=math.inf)
 
     def answers(self) -> Iterator[Line]:
         command = select(path := self.file(MILLION), "--verified", companion(path, "answers.csv"))
@@ -167,13 +168,16 @@ class Bench:
         command = select(f"{(path := self.file(MEDIUM))}:features", "--votes", companion(path, "votes.parquet"))
         yield self.against_plain(f"`select --votes`, three a row, {self.scaled(MEDIUM)}", command, path, 4)
 
+    def of_targets(self, job: str, name: str, *words: object, most: float = 1.5) -> Iterator[Line]:
+        labels = companion(path := self.file(MILLION), "targets.h5")
+        command = spr("select", path, "--labels", f"{labels}:{name}", *words, "--q", 0.5, "--quiet")
+        yield self.against_plain(f"`select` with {job}", command, path, most)
+
     def tags(self) -> Iterator[Line]:
-        command = select(path := self.file(MILLION), "--labels", companion(path, "tags.npy"), "--target", "tags")
-        yield self.against_plain("`select` with 100 tags", command, path, 1.5)
+        return self.of_targets("100 tags", "tags100", "--target", "tags")
 
     def numbers(self) -> Iterator[Line]:
-        command = select(path := self.file(MILLION), "--labels", companion(path, "numbers.npy"), "--tolerance", 0.5)
-        yield self.against_plain("`select` with numbers", command, path, 1.5)
+        return self.of_targets("numbers", "numbers", "--tolerance", 0.5)
 
     def options(self) -> Iterator[Line]:
         path, earlier = self.file(MILLION), self.file(MILLION._replace(rows=50_000))

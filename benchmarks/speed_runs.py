@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from statistics import NormalDist
 from typing import NamedTuple
 
 import h5py
@@ -16,6 +17,7 @@ import numpy as np
 NOISE = 0.3
 CENTRE_LENGTH = 4.5
 STEP = 1 << 14
+TAG_COUNTS = 100, 1000
 
 # The least that any such program does: start, read the file once, and form one table of scores.
 # With thousands of columns XᵀX outweighs that, and the sample is all the rows.
@@ -184,12 +186,28 @@ def _write_companion(path: Path, name: str, other: Path) -> None:
             rows = rows.repeat(3)
             votes = {"row": rows, "annotator": np.arange(len(rows)) % 100, "label": _noisy(truth[rows], classes, rng)}
             parquet.write_table(pa.table(votes), other)
-        case "tags.npy":  # a class has its own tag and about two more; a wrong row has one tag more or less
-            tags = (np.eye(classes, dtype=bool) | (rng.random((classes, classes)) < 2 / classes))[truth]
-            tags[rows, np.where(rng.random(len(rows)) < 0.5, truth, labels)] ^= labels != truth
-            np.save(other, tags.view(np.uint8))
-        case "numbers.npy":  # a class has a value, and a wrong row has that of another class
-            np.save(other, rng.standard_normal(classes)[labels] + rng.normal(0, 0.1, len(rows)))
+        case "targets.h5":
+            _write_targets(file["features"], other, rng)
+
+
+def _write_targets(features: h5py.Dataset, path: Path, rng: np.random.Generator) -> None:
+    """A row has a tag where it lies far along that tag's direction, which makes about three tags a row. Its number is
+    its place along another direction. A wrong row has one tag switched, or another row's number.
+    """
+    rows, columns = features.shape
+    directions = rng.normal(0, columns**-0.5, (columns, max(TAG_COUNTS))).astype(np.float32)
+    with h5py.File(path, "w") as file:
+        numbers = file.create_dataset("numbers", rows, "f4")
+        tables = [file.create_dataset(f"tags{count}", (rows, count), "u1") for count in TAG_COUNTS]
+        for first in range(0, rows, STEP):
+            along = features[first : first + STEP] @ directions
+            wrong, values = np.flatnonzero(rng.random(len(along)) < NOISE), along[:, 0] + rng.normal(0, 0.1, len(along))
+            values[wrong] = rng.permutation(values[wrong])
+            numbers[first : first + STEP] = values
+            for count, table in zip(TAG_COUNTS, tables, strict=True):
+                tags = along[:, :count] > NormalDist().inv_cdf(1 - 3 / count)
+                tags[wrong, rng.integers(count, size=len(wrong))] ^= True
+                table[first : first + STEP] = tags
 
 
 def _noisy(truth: np.ndarray, classes: int, rng: np.random.Generator) -> np.ndarray:
