@@ -1,8 +1,10 @@
 """An in-process `spr`, and small seeded data with known noise."""
 
 import contextlib
+import hashlib
 import io
 import os
+import signal
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -13,8 +15,15 @@ import numpy as np
 import pytest
 
 from spr_cli.cli.boundary import run
+from spr_cli.core.runtime import limits
+from spr_cli.ranking.scorers import linear
 
 ROOT = Path(__file__).parent.parent
+OF_COMMANDS = {"api", "cli", "reports"}  # folders whose tests run the whole method again and again, on the same rows
+CALIBRATIONS = {}
+
+# A job in the background ignores Ctrl-C, and so would the processes that tests send it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclass(frozen=True)
@@ -83,6 +92,20 @@ def noisy_blobs(rows=600, dims=8, classes=4, noise=0.2, spread=3.0, seed=0):
     truth = rng.integers(classes, size=rows)
     labels = np.where(rng.random(rows) < noise, (truth + rng.integers(1, classes, rows)) % classes, truth)
     return Noisy((centres[truth] + rng.standard_normal((rows, dims))).astype(np.float32), labels, truth)
+
+
+@pytest.fixture(autouse=True)
+def _thrifty(request, monkeypatch):
+    """The results are the same, in two thirds of the time. A test of threads names its number of jobs."""
+    if request.path.parent.name not in OF_COMMANDS:
+        return
+
+    def remembered(scores, labels, neighbours, rounds, calibrate=linear.calibrate):
+        key = hashlib.sha1(scores.tobytes() + labels.tobytes() + neighbours.tobytes()).digest(), scores.shape, rounds
+        return CALIBRATIONS.get(key) or CALIBRATIONS.setdefault(key, calibrate(scores, labels, neighbours, rounds))
+
+    monkeypatch.setattr(linear, "calibrate", remembered)
+    monkeypatch.setattr(limits, "own_cores", lambda: 1)
 
 
 @pytest.fixture(scope="session")

@@ -144,8 +144,8 @@ class Tags(OpenTarget):
         return "|".join(self.sets.names[tag] for tag in self.tags_of(code)) or NO_CLASS_ANSWER
 
     def as_stored(self, codes: Ints) -> NDArray[Any]:
-        listed = (None if code < 0 else [self.values[tag] for tag in self.tags_of(code)] for code in codes.tolist())
-        return np.fromiter(listed, object, len(codes))
+        listed = {code: [self.values[tag] for tag in self.tags_of(code)] for code in set(codes.tolist()) if code >= 0}
+        return np.fromiter((None if code < 0 else listed[code].copy() for code in codes.tolist()), object, len(codes))
 
     def cell(self, code: int, like: Any) -> Any:
         tags = self.tags_of(code)
