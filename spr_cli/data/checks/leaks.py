@@ -17,6 +17,7 @@ from spr_cli.core.labels import Labels, slices
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, encoding_of, subset, take
 from spr_cli.core.runtime.passes import Runner
+from spr_cli.data.checks.codes import fixing_labels
 from spr_cli.data.checks.open_leaks import repeating
 from spr_cli.data.checks.refuted import MOST_SCORES, refuted
 from spr_cli.data.dataset import Dataset
@@ -89,6 +90,7 @@ def without_leaks(dataset: Dataset, runner: Runner, names: Sequence[str] = ()) -
     names = names if len(names) == rows.shape[1] else ()
     if encoding := encoding_of(rows):
         sources, names = encoding.sources, [column.name for column in encoding.used]
+    coded = fixing_labels(rows, dataset.stored_labels[dataset.index]) if encoding else sources[:0]
     if dataset.target is CLASSES:
         rows, made_of = _with_implied(rows, labels, sources, runner)
         columns, faults = _faults(rows, labels, runner)
@@ -96,8 +98,8 @@ def without_leaks(dataset: Dataset, runner: Runner, names: Sequence[str] = ()) -
         made_of, columns = sources, repeating(rows, dataset.stored_labels[dataset.index], dataset.target)
         faults = np.full(len(columns), REPEATS)
     # A table's column goes whole: the rest of its dummies would give away the one that was left out.
-    columns, first = np.unique(made_of[columns[faults != FAIR]], return_index=True)
-    if not len(faults := faults[faults != FAIR][first]):
+    columns, first = np.unique(np.r_[made_of[columns[faults != FAIR]], coded], return_index=True)
+    if not len(faults := np.r_[faults[faults != FAIR], np.full(len(coded), REPEATS)][first]):
         return dataset
     warnings = [_warning(columns[faults == fault], names, fault) for fault in FAULTS if fault in faults]
     blanked = Blanked(dataset.rows, np.flatnonzero(np.isin(sources, columns)), _mention(columns, names))

@@ -16,6 +16,9 @@ from spr_cli.data.tables.values import convert, from_numpy, is_number, plain, to
 LONGEST = 200  # characters; the rest of a cell changes nothing
 SIGNS = re.compile(r"[$€£¥%]")
 DAY = r"^(?P<day>(?:[0-9]{1,4}|[A-Za-z]{3,9})[-./ ](?:[0-9]{1,2}|[A-Za-z]{3,9}),?[-./ ][0-9]{2,4})(?:$|[T ,])"
+UNIT = r"^[-+−]?[0-9][0-9.,]*\s?(?P<unit>[\pL°][\pL°/²³ ]{0,11})$"
+SPAN = r"^(?:(?P<days>-?[0-9]+) days?,? \+?)?(?P<h>[0-9]+):(?P<min>[0-5][0-9])(?::(?P<s>[0-9]+\.?[0-9]*))?$"
+TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 CLOCK = re.compile(r"([0-9]{1,2}):([0-9]{2})[0-9:.]*\s*([ap]m)?", re.IGNORECASE)
 # %Y also takes two digits, so it comes later.
 DATE_FORMATS = tuple(
@@ -26,6 +29,8 @@ DATE_FORMATS = tuple(
 def as_text(column: Any) -> Any:
     """Any column as trimmed text, or null."""
     column = plain(column)
+    if pa.types.is_duration(column.type):
+        column = compute.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), TICKS[column.type.unit])
     if is_number(column.type) or pa.types.is_temporal(column.type):
         column = column.cast(pa.string())
     return compute.utf8_slice_codeunits(compute.utf8_trim_whitespace(convert(column, pa.string())), 0, LONGEST)
@@ -40,25 +45,42 @@ def distinct(texts: Any) -> tuple[list[str], Ints]:
 
 def level(cell: str) -> str:
     """A category, whatever its case, and whether or not a program took it for a number."""
-    return cell.lstrip("0") or "0" if cell.isdecimal() else unicodedata.normalize("NFKC", cell).casefold()
+    digits = cell.removesuffix(".0")
+    return digits.lstrip("0") or "0" if digits.isdecimal() else unicodedata.normalize("NFKC", cell).casefold()
 
 
-def as_numbers(column: Any, mark: str | None, stated: bool) -> tuple[Floats, numbers.NotANumber | None]:
-    """NaN where a cell is no number. The second result is the first one whose decimal mark is in doubt; those are 0."""
+def unit_of(texts: Any, least: float) -> str:
+    """What follows the number in at least so many cells, as in 39.1 mm."""
+    units, places = distinct(compute.extract_regex(texts, UNIT).flatten()[0])
+    sizes = np.bincount(places) * np.array(list(map(bool, units)))
+    return units[sizes.argmax()] if sizes.max() >= least else ""
+
+
+def as_numbers(column: Any, mark: str | None, stated: bool, unit: str = "") -> tuple[Floats, numbers.NotANumber | None]:
+    """NaN where a cell is no number. The second result is the first one whose decimal mark is in doubt; those are 0.
+
+    A stated mark, or a leading $ or £, settles a cell that can be read in two ways. Times and spans are in seconds.
+    """
     if is_number(column.type):
         return to_numpy(column).astype(np.float64), None
-    texts = as_text(column)
+    texts = compute.replace_substring_regex(as_text(column), rf"\s?{unit}$", "") if unit else as_text(column)
     with suppress(pa.ArrowInvalid):
         if mark == ".":
             return to_numpy(texts.cast(pa.float64())), None
     fraction = f"([{mark}][0-9]+)?" if mark else ""
     simple, values = _matching(texts, f"^-?[0-9]+{fraction}$"), np.full(len(texts), np.nan)
     values[simple] = to_numpy(compute.replace_substring(texts.filter(from_numpy(simple)), ",", ".").cast(pa.float64()))
+    if (timed := _matching(texts, SPAN)).any():
+        parts = compute.extract_regex(texts.filter(from_numpy(timed)), SPAN).flatten()
+        counts = [to_numpy(compute.utf8_lpad(part, 1, "0").cast(pa.float64())) for part in parts]
+        values[timed], simple = np.dot([86_400, 3600, 60, 1], counts), simple | timed
     cells, places = distinct(texts.filter(from_numpy(~simple)))
     parsed, doubt = np.full(len(cells), np.nan), None
-    for k, cell in enumerate(SIGNS.sub("", cell).strip() for cell in cells):
+    for k, written in enumerate(cells):
+        cell, english = SIGNS.sub("", written).strip(), mark != "," and written.lstrip("-")[:1] in ("$", "£")
+        own = numbers.decimal_mark([cell]) if stated else None
         try:
-            parsed[k] = numbers.parse(cell, mark, stated)
+            parsed[k] = numbers.parse(cell, own or ("." if english else mark), stated or english)
         except numbers.NotANumber as error:
             if not stated and (numbers.GROUPED.fullmatch(cell) or numbers.FRACTION.fullmatch(cell)):
                 parsed[k] = 0

@@ -21,7 +21,7 @@ from spr_cli.core.messages import Message
 from spr_cli.core.rows import ArrayRows, Rows, take
 from spr_cli.data.discovery import names
 from spr_cli.data.discovery.columns import no_features
-from spr_cli.data.encoders.cells import as_days, as_numbers, as_text, date_format, distinct, level
+from spr_cli.data.encoders.cells import as_days, as_numbers, as_text, date_format, distinct, level, unit_of
 from spr_cli.data.formats.container import Cells, is_index
 from spr_cli.data.frames import FrameFile
 from spr_cli.data.storage.decoded import DecodedStream
@@ -51,6 +51,7 @@ class Column:
     rare: float = 0  # the share of cells whose category has no dummy
     flagged: bool = False  # it has a dummy for them
     form: str = ""  # of a date
+    unit: str = ""  # that follows a number
     timed: bool = False  # its dates have a time of day
     values: float = math.inf  # how many different ones
     whole: bool = False
@@ -75,7 +76,7 @@ class Column:
             texts = as_text(column)  # another file may write its dates in ISO's way, as typed ones are
             days = as_days(texts, self.form)
             return np.where(np.isnan(days), as_days(texts, "%Y-%m-%d"), days) if np.isnan(days).any() else days
-        values, doubt = as_numbers(column, cells.decimal, cells.stated)
+        values, doubt = as_numbers(column, cells.decimal, cells.stated, self.unit)
         if doubt:
             raise cells.table.refusal(doubt, row)
         return values
@@ -243,7 +244,7 @@ def carried_over(encoding: Encoding, shards: Sequence[Cells]) -> tuple[Encoding,
     for column in encoding.used:
         found, places = distinct(pa.concat_arrays(pieces := sample[column.name]))
         if column.kind == NUMBER:
-            gaps = lost = np.isnan(_numbers(pieces, shards))
+            gaps = lost = np.isnan(_numbers(pieces, shards, column.unit))
         else:
             lost = np.isnan(column.decoded(pa.concat_arrays(pieces), shards[0], 0))
             gaps = np.array([not cell for cell in found])[places] if column.kind == CATEGORY else lost
@@ -263,8 +264,9 @@ def carried_over(encoding: Encoding, shards: Sequence[Cells]) -> tuple[Encoding,
     return Encoding((*used, *others)), warnings
 
 
-def _numbers(pieces: list[Any], shards: Sequence[Cells]) -> Floats:
-    return np.concatenate([as_numbers(p, each.decimal, each.stated)[0] for p, each in zip(pieces, shards, strict=True)])
+def _numbers(pieces: list[Any], shards: Sequence[Cells], unit: str) -> Floats:
+    pairs = zip(pieces, shards, strict=True)
+    return np.concatenate([as_numbers(piece, each.decimal, each.stated, unit)[0] for piece, each in pairs])
 
 
 def _with_levels(column: Column, counts: Counter[str], least: int) -> Column:
@@ -286,7 +288,9 @@ def _column(
     if len(cells) == 1 and name in dict(first.constants):
         return Column(name, "constant"), Counter()
     form = date_format(texts, (1 - STRAYS) * count)
-    values = as_days(texts, form) if form else _numbers(pieces, shards)
+    values, unit = as_days(texts, form) if form else _numbers(pieces, shards, ""), ""
+    if len(cells) > FEW_VALUES and np.isnan(values).mean() > 0.5 and (unit := unit_of(texts, (1 - STRAYS) * count)):
+        values = _numbers(pieces, shards, unit)
     known, unread = values[~np.isnan(values)], np.unique(places[np.isnan(values) & filled[places]]).tolist()
     strays, different = [k for k in unread if any(map(str.isdigit, cells[k]))], len(np.unique(known))
     numeric = different > FEW_VALUES or bool(form) or not unread
@@ -303,7 +307,7 @@ def _column(
             warnings.append(Message("stray_cells", text, name=name, kind=kind, cell=cell))
         gaps, fill = len(values) - len(known), float(np.median(known[np.isfinite(known)].tolist() or 0))
         column = Column(name, NUMBER, fill=fill, gaps=gaps / len(values), flagged=gaps >= FEWEST_ROWS, whole=whole)
-        column = replace(column, values=different + bool(gaps))
+        column = replace(column, values=different + bool(gaps), unit=unit)
         return replace(column, kind=DATE, form=form, timed=not whole) if form else column, Counter()
     levels = Counter[str]()
     for cell, size in zip(cells, sizes.tolist(), strict=True):

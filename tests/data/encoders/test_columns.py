@@ -10,6 +10,7 @@ import pytest
 
 import spr_cli
 from spr_cli.data import open_dataset
+from spr_cli.data.checks.codes import fixing_labels
 from spr_cli.data.shards import Reading
 
 PENGUINS = Path(__file__).parents[3] / "sample_data" / "penguins.csv"
@@ -75,6 +76,51 @@ def test_dates(form):
     found = features(saved(pd.DataFrame({"seen": times.strftime(form), "size": 0.5, "label": ["a", "b"] * 50})))
     days = (times - pd.Timestamp(0)) / pd.Timedelta(days=1)
     np.testing.assert_allclose(found, np.c_[days, times.month, times.weekday, times.hour, np.full(100, 0.5)], atol=1e-6)
+
+
+@pytest.mark.parametrize("form", ["{:.0f} mm", "{:.1f}°C", "${:,.0f}", "£{:,.2f}"])
+def test_units_and_signs_are_dropped(penguins, form):
+    written = penguins.body_mass_g.map(form.format, na_action="ignore")
+    pd.testing.assert_frame_equal(features(saved(penguins.assign(body_mass_g=written))), features(PENGUINS))
+
+
+def test_numbers_in_several_units_are_not_compared(penguins):
+    written = [f"{mass / 1000} kg" if mass > 4500 else f"{mass} g" for mass in penguins.body_mass_g]
+    assert "body_mass_g" not in features(saved(penguins.assign(body_mass_g=written)))
+
+
+def test_a_stated_mark_settles_a_file_that_has_both(spr, penguins):
+    file = saved(penguins.assign(bill_depth_mm=penguins.bill_depth_mm.astype(str).str.replace(".", ",")))
+    assert "--decimal" in spr("select", file).stderr
+    assert "bill_depth_mm" in fact(spr("select", file, "--decimal", "."), "Numbers")
+
+
+def test_codes_times_and_spans_are_the_same_in_text_and_typed():
+    rng = np.random.default_rng(0)
+    spans, codes = pd.to_timedelta(rng.integers(300_000, size=100), "s"), rng.choice([1, 2, np.nan], 100)
+    clock = (pd.Timestamp(0) + spans).time
+    table = pd.DataFrame({"took": spans, "at": clock, "code": codes, "label": ["a", "b"] * 50})
+    table.to_parquet("a")
+    pd.testing.assert_frame_equal(found := features(saved(table)), features("a"))
+    np.testing.assert_array_equal(found[["took", "at"]], np.c_[spans.total_seconds(), spans.seconds])
+
+
+@pytest.mark.parametrize(("each", "form"), [(40, "p{}"), (5, "{}")], ids=["rare categories", "numbers"])
+@pytest.mark.parametrize("leaks", [True, False])
+def test_codes_that_each_go_with_one_label_are_left_out(each, form, leaks):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=600)
+    given = np.where(rng.random(600) < 0.2, rng.integers(3, size=600), truth)
+    product = rng.permutation(3 * each)[each * (given if leaks else truth) + rng.integers(each, size=600)]
+    table = pd.DataFrame({"size": rng.normal(4 * truth), "product": map(form.format, product), "label": given})
+    assert ["'product' repeats" in str(w) for w in open_dataset([saved(table)]).warnings] == [True] * leaks
+
+
+def test_copies_of_rows_make_no_column_a_leak():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"size": rng.random(80), "town": [f"t{k}" for k in range(80)], "label": ["a", "b"] * 40})
+    dataset = open_dataset([saved(table.sample(600, replace=True, random_state=0))])
+    assert not len(fixing_labels(dataset.stored_features, dataset.stored_labels))
 
 
 @pytest.mark.filterwarnings("ignore::spr_cli.SprWarning")
