@@ -455,3 +455,11 @@ def test_a_number_that_can_be_read_in_two_ways_waits_for_a_choice(page, visit, s
         press(page, *["ArrowDown"] * downs, "Enter")
     assert list(map(float, answers_of(page))) == [*plain.values(), 1.251, 1250]
     assert certified(spr, "--labels", "prices.npy", "--tolerance", 500) == 12
+
+
+def test_a_dozen_columns_of_a_table_need_no_scrolling(page, visit):
+    table = pd.read_csv(Path(__file__).parents[2] / "sample_data" / "penguins.csv")
+    table.join(table.iloc[:, 1:6].add_prefix("earlier_")).to_csv("a.csv", index=False)
+    visit("audit", "draw", "a.csv", "--labels", ":species", "--size", 5)
+    assert page.locator("#contents figure").count() == 12
+    assert page.locator("#contents").evaluate("box => box.scrollHeight <= box.clientHeight")

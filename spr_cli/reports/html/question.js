@@ -2,6 +2,8 @@
 // Users' text reaches the page through textContent alone. An answer is a cell of the sheet, or "" for none.
 const LISTED_CLASSES = 100;
 const SHORT_TEXT = 240;
+const CELL_TEXT = 40;
+const MANY_CELLS = 4;
 const KEYED_CLASSES = 10;
 const LONG_NAME = 22;
 const TINY_IMAGE = 64;
@@ -29,7 +31,8 @@ function figureOf(content, alone) {
   const text = content.problem ? `Image ${content.text}: ${content.problem}` : content.text || "(empty)";
   const kind = content.problem ? "missing" : !content.text ? "empty" : text.length <= SHORT_TEXT ? "short" : "";
   const body = Object.assign(element("p", "", text), { dir: "auto" });
-  return element("figure", `text ${kind}`, element("figcaption", "", alone ? "" : content.name), body);
+  const cell = text.length <= CELL_TEXT ? "cell" : "";
+  return element("figure", `text ${kind} ${cell}`, element("figcaption", "", alone ? "" : content.name), body);
 }
 
 // No shortcut is a key that starts a name or a number, unless it is the whole name and every name is a digit.
@@ -111,6 +114,7 @@ function makeQuestion(labels, onAnswer) {
     const figures = row.contents.map((content) => figureOf(content, row.contents.length === 1));
     const bare = { name: "To see its text or image here, run spr with --show.", text: row.id || `Row ${row.row}` };
     $("contents").replaceChildren(...(figures.length ? figures : [figureOf(bare, false)]));
+    $("contents").classList.toggle("table", figures.length >= MANY_CELLS);
     $("contents").scrollTop = 0;
     const about = [
       position,
