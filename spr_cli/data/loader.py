@@ -15,7 +15,7 @@ from spr_cli.data.formats.container import Container, Entry
 from spr_cli.data.formats.detect import open_container
 from spr_cli.data.join import Join, id_columns, other_columns
 from spr_cli.data.labels.classes import key_of
-from spr_cli.data.labels.reading import Column, build_labels, read_labels_of
+from spr_cli.data.labels.reading import Column, build_labels, doubts_about_lists, read_labels_of
 from spr_cli.data.labels.values import as_value
 from spr_cli.data.storage.files import InputFile, open_file
 
@@ -42,7 +42,8 @@ class SourceLoader:
         self.warnings += [] if self.join else _order_warnings(container)
 
     def add_labels(self, container: Container, entry: Entry) -> None:
-        self.columns.append(read_labels_of(entry, self.columns))
+        self.columns.append(column := read_labels_of(entry, self.columns))
+        self.warnings += doubts_about_lists(entry, column)
         self.label_origins.append(origin_of(container, entry))
 
     def add_label_file(self, address: Address, rows: int | None) -> Origin:

@@ -194,11 +194,12 @@ def _proved(run: FixRun, look: Look, history: History, frozen: Ints, chance: Flo
     unanswered, passed = int(is_open.sum()), int(is_open[outside].sum())
     most = most_in_pool(len(look.pool), len(rows), int((~right).sum()), (1 - guarantee.confidence) * look.risk)
     everything = Claim(estimate / written, min(most - wrong + passed, unanswered) / written)
-    # The changes, put right by how far the sample's answers differ from the model's: the difference estimator.
-    heard_rows = rows[answered[rows]]
-    faulty = run.overruled(run.codes)
-    missed = faulty[heard_rows].mean() - run.overruled(frozen)[heard_rows].mean()
-    before = np.clip(faulty.sum() + missed * unanswered, (faulty & answered).sum(), labelled.sum()) / labelled.sum()
+    # Those still wrong, and those mended: the changes do as well as the sample's, and one more that mends.
+    faulty, moved = run.overruled(run.codes), frozen != given.codes
+    tried = (moved & answered)[rows]
+    gain = (faulty[rows[tried]].sum() - sample.wrong[tried].sum() + 1) / (tried.sum() + 1)
+    unseen = np.clip(estimate + gain * (moved & is_open).sum(), max(faulty[is_open].sum() - estimate, 0), unanswered)
+    before = (faulty[answered].sum() + unseen) / labelled.sum()
     return replace(
         run,
         selected=selected,

@@ -47,7 +47,9 @@ class Numbers(OpenTarget):
     def as_stored(self, codes: Ints) -> Floats:
         return np.where(codes < 0, np.nan, self.values.take(codes, mode="clip"))
 
-    as_column = as_stored
+    def as_column(self, codes: Ints) -> NDArray[Any]:
+        values = self.as_stored(codes)
+        return values.astype(np.int64) if (abs(values) < 2**53).all() and not (values % 1).any() else values
 
     def confirms(self, labels: Ints, answers: Ints) -> Mask:
         one, other = self.as_stored(labels), self.as_stored(answers)
@@ -59,7 +61,7 @@ class Numbers(OpenTarget):
     def rounded(self, values: Floats) -> Floats:
         """Guesses within the data's range, with the digits that the tolerance calls for, and whole if the data is."""
         digits, values = 1 - int(np.floor(np.log10(self.tolerance))), values.clip(*self._range)
-        return np.round(values.astype(np.float64), min(digits, 0) if self._whole and self.tolerance >= 0.5 else digits)
+        return np.round(values.astype(np.float64), min(digits, 0) if self._whole else digits)
 
     def differences(self, old: Ints, new: Ints) -> Iterator[tuple[str, str, Ints]]:
         rise = self.as_stored(new) - self.as_stored(old)

@@ -57,6 +57,12 @@ def corrupt_open(target: OpenTarget, codes: Ints, rate: float, rng: np.random.Ge
     """The same for tags or numbers."""
     noisy, moved = codes.copy(), rng.permutation(len(codes))[: round(rate * len(codes))]
     noisy[moved] = target.wrong_labels(codes[moved], codes, rng)
+    if stuck := np.count_nonzero(noisy[moved] == codes[moved]):
+        text = (
+            "For {stuck:,} of the {rows:,} labels to change, no other lies beyond the tolerance; "
+            "give a smaller {option.tolerance}."
+        )
+        raise InputError.of("bad_option", text, stuck=stuck, rows=len(moved))
     return noisy
 
 

@@ -121,6 +121,20 @@ def test_corrupt_makes_exactly_so_many_wrong(data, tmp_path):
     assert spr_cli.evaluate(np.arange(600), file, f"{file}:true_labels", **data.options).fsr == pytest.approx(0.3)
 
 
+def test_corrupt_refuses_a_tolerance_that_leaves_no_wrong_number():
+    data = noisy_numbers()
+    with pytest.raises(InputError, match="For 180 of the 180 labels to change, no other lies beyond the tolerance"):
+        spr_cli.corrupt(data.features, data.truth, rate=0.3, tolerance=1000)
+
+
+@pytest.mark.parametrize("target", [None, "classes", "tags"])
+def test_empty_lists_among_single_tags_get_a_hint(target):
+    data = noisy_tags()
+    frame = pd.DataFrame({"embedding": list(data.features), "label": [tags[:1] for tags in data.labels]})
+    warnings = spr_cli.select(frame, "label", target=target).warnings
+    assert any("target='tags'" in each for each in warnings) == (target is None)
+
+
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "h5"])
 def test_the_table_of_scores_serves_as_a_list(data, suffix, tmp_path):
     scores, report = tmp_path / f"scores.{suffix}", tmp_path / "report.json"

@@ -78,6 +78,19 @@ def test_changes_need_clearly_more_labels_mended_than_spoilt(mended, spoilt, hel
     assert np.isfinite(open_model._least_gain(np.full(len(outcomes), 0.6), outcomes)) == helps
 
 
+def test_no_label_changes_where_the_answers_show_no_gain(monkeypatch):
+    monkeypatch.setattr(open_model, "CLEAR", 100)
+    result, _ = fixed(noisy_numbers())
+    assert set(result.label_source) == {"given", "answer"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_share_that_was_wrong_before(seed, tmp_path):
+    result, _ = fixed(data := noisy_numbers(seed=seed), report=tmp_path / "fix.json")
+    before = json.loads((tmp_path / "fix.json").read_text())["estimated_noise_rate"]
+    assert result.estimated_error_rate < before == pytest.approx(data.wrong.mean(), abs=0.06)
+
+
 def test_each_error_is_that_of_the_fit_without_its_row():
     rng = np.random.default_rng(0)
     roots = rng.standard_normal((2, 30, 4))
@@ -115,6 +128,28 @@ def test_no_guess_lies_outside_the_range_of_the_labels():
     data = noisy_numbers(rows=ROWS)
     labels = fixed(replace(data, labels=data.labels.clip(0, 5), truth=data.truth.clip(0, 5)))[0].to_frame()["label"]
     assert (labels.min(), labels.max()) == (0, 5)
+
+
+def test_whole_numbers_stay_whole_under_a_small_tolerance():
+    data = noisy_numbers(rows=ROWS, signal=2)
+    frame = pd.DataFrame({"embedding": list(data.features), "label": (data.labels / 2).round().astype(int)})
+    result = spr_cli.fix(
+        frame, "label", tolerance=0.3, ask=lambda some: [round(data.truth[x["row"]] / 2) for x in some]
+    )
+    assert (result.label_source == "model").any()
+    assert result.to_frame().dtypes[["label", "given_label"]].tolist() == [np.int64] * 2
+
+
+@pytest.mark.parametrize("make", [noisy_tags, noisy_numbers])
+def test_the_answers_of_the_sample_change_no_other_row(make):
+    """They name labels that no row has, so the target's list of codes grows too."""
+    one, odd = fixed(data := make())[0], TAGS if make is noisy_tags else 1234.5
+    sample = set(one.answers["row"][100:])
+    other = fixed(replace(data, truth=[odd if row in sample else each for row, each in enumerate(data.truth)]))[0]
+    rest = one.label_source != "answer"
+    assert (one.label_source == "model").any()
+    assert other.estimated_error_rate == pytest.approx(rest.mean())
+    pd.testing.assert_frame_equal(*(x.to_frame()[rest].drop(columns="selected") for x in (one, other)))
 
 
 @pytest.mark.parametrize("make", [noisy_tags, noisy_numbers])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from spr_cli.core.errors import InputError
+from spr_cli.core.messages import Message
 from spr_cli.data.formats.container import Entry
 from spr_cli.data.labels.classes import Classes, LabelColumn, build_classes, read_column
 from spr_cli.data.labels.numbers import NumberColumn, build_numbers, read_numbers
@@ -20,6 +21,17 @@ def read_labels_of(entry: Entry, earlier: Sequence[Column] = ()) -> Column:
     if kind == "tags" or (earlier and isinstance(earlier[0], TagColumn)):
         return read_tags(entry)
     return (None if kind else read_plain_tags(entry)) or read_column(entry)
+
+
+def doubts_about_lists(entry: Entry, column: Column) -> list[Message]:
+    """Lists that never hold two items are read as classes, and then an empty one is no label."""
+    if WANTED.get().kind or entry.layout != "lists" or not isinstance(column, LabelColumn) or None not in column.values:
+        return []
+    text = (
+        "No list of labels holds two, so they are taken as classes, and an empty one as unlabelled. "
+        "If it means that a row has no tags, say {option.target:tags}, and otherwise {option.target:classes}."
+    )
+    return [Message("labels_may_be_tags", text)]
 
 
 def build_labels(columns: Sequence[Column], unlabelled: Sequence[str] | None) -> Classes:
