@@ -24,6 +24,7 @@ from spr_cli.data.checks.column_order import check_column_order
 from spr_cli.data.checks.leaks import LEAK, table_columns
 from spr_cli.data.columns import with_ids
 from spr_cli.data.encoders.embedding import EMBEDDING
+from spr_cli.data.formats.container import Cells
 from spr_cli.data.frames import is_frame
 from spr_cli.data.from_arrays import as_markers
 from spr_cli.data.probabilities import Probabilities, probabilities_from_array, read_probabilities
@@ -52,15 +53,21 @@ def in_arrays(call: Call, features: str = "features", labels: str = "labels") ->
     return bool(votes or call.all(labels)) and not any(map(sources.is_table, [*votes, *named]))
 
 
-def reading(call: Call, like: Rows | None = None) -> Reading:
+def reading(call: Call, like: Rows | None = None, against: Sequence[Cells] = ()) -> Reading:
     """A table's columns are no features if they hold identifiers, groups, probabilities or the truth."""
     named = (each for name in ("ids", "groups", "probs", "truth") for each in call.all(name) if sources.is_path(each))
     columns = (parse_address(os.fspath(source)).name or "" for source in named)
-    return Reading(like, tuple(name for listed in columns if listed for name in (listed, *listed.split(","))))
+    return Reading(like, tuple(name for listed in columns if listed for name in (listed, *listed.split(","))), against)
 
 
 def read_dataset(
-    call: Call, features: str = "features", labels: str = "labels", *, is_batch: bool = False, like: Rows | None = None
+    call: Call,
+    features: str = "features",
+    labels: str = "labels",
+    *,
+    is_batch: bool = False,
+    like: Rows | None = None,
+    against: Sequence[Cells] = (),
 ) -> Dataset:
     """Other rows than the main ones have no identifiers. A table is encoded as the rows `like` were."""
     ids, how = call.source("ids") if features == "features" else None, _how(call, is_batch)
@@ -68,7 +75,8 @@ def read_dataset(
         named, shared = call.source(labels), call.options.get("labels")
         if named is None and isinstance(shared, str) and shared.startswith(":"):  # :species serves both inputs
             named = shared
-        return data.open_dataset(call.sources(features), labels=named, ids=ids, reading=reading(call, like), **how)
+        how["reading"] = reading(call, like, against)
+        return data.open_dataset(call.sources(features), labels=named, ids=ids, **how)
     if labels not in call.options:
         raise InputError.of("no_labels", "No labels are given; pass one for each row as {option.labels}.")
     dataset = data.dataset_from_arrays(call.all(features)[0], call.options[labels], **how)

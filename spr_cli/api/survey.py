@@ -1,6 +1,6 @@
 """`inspect`, `duplicates` and `outliers`: a look at the rows, which needs no labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Unpack
@@ -18,7 +18,9 @@ from spr_cli.core.labels import UNLABELLED
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, subset
 from spr_cli.data import Features, inspection, open_features, read_ids, rows_from_array
+from spr_cli.data.formats.container import Cells
 from spr_cli.data.frames import is_frame
+from spr_cli.data.from_files import origins_of
 from spr_cli.neighbours import search
 from spr_cli.neighbours.duplicates import WITHIN, usual_within
 from spr_cli.neighbours.search import Searched
@@ -57,7 +59,8 @@ def duplicates(
 
     The table has row, group, label, distance and labels_disagree. Against other data it has row, match and distance.
     """
-    searched = _searched(call)
+    origins = origins_of(call.sources("against")) if against and not _is_array(call, "against") else []
+    searched = _searched(call, [origin.cells for origin in origins if origin.cells])
     within = usual_within(searched.rows) if within is None else within
     if against:
         other = _unlabelled(call, "against", searched.rows)
@@ -93,25 +96,28 @@ def _listed(call: Call, columns: dict[str, Column]) -> Later[Listing]:
     return partial(Listing, columns)
 
 
-def _searched(call: Call) -> Searched:
+def _searched(call: Call, against: Sequence[Cells] = ()) -> Searched:
     """With labels, if there are any. Those that the user names may have any number of classes, as a batch's may."""
     try:
-        dataset = inputs.read_dataset(call, is_batch="labels" in call.options)
+        dataset = inputs.read_dataset(call, is_batch="labels" in call.options, against=against)
     except InputError as error:
         if "labels" in call.options or error.kind not in NO_CLASSES:
             raise
-        return _unlabelled(call, "features")
+        return _unlabelled(call, "features", against=against)
     warnings = tuple(warning for warning in dataset.warnings if warning.kind not in ABOUT_LABELS)
     return Searched.of_dataset(call.watch(replace(dataset, warnings=warnings)), call)
 
 
-def _unlabelled(call: Call, name: str, like: Rows | None = None) -> Searched:
-    first = call.all(name)[0]
-    if inputs.in_arrays(call, name, "") and not is_frame(first):
-        rows = rows_from_array(first, name)
+def _is_array(call: Call, name: str) -> bool:
+    return inputs.in_arrays(call, name, "") and not is_frame(call.all(name)[0])
+
+
+def _unlabelled(call: Call, name: str, like: Rows | None = None, against: Sequence[Cells] = ()) -> Searched:
+    if _is_array(call, name):
+        rows = rows_from_array(call.all(name)[0], name)
         features = Features(rows, None, ((name, rows.shape[0]),), taken="an array")
     else:
-        features = call.watch(open_features(call.sources(name), reading=inputs.reading(call, like)))
+        features = call.watch(open_features(call.sources(name), reading=inputs.reading(call, like, against)))
     searched = Searched.of_features(features, "skip_bad_rows" in call.options, call)
     if name != "features" or (ids := call.source("ids")) is None:
         return searched

@@ -17,7 +17,7 @@ from spr_cli.data.checks.finite import FiniteRows
 from spr_cli.data.checks.leaks import without_leaks
 from spr_cli.data.checks.measurements import not_measurements
 from spr_cli.data.columns import read_labels, with_ids
-from spr_cli.data.dataset import Dataset, FromFiles, StoredLabels
+from spr_cli.data.dataset import Dataset, FromFiles, Origin, StoredLabels
 from spr_cli.data.discovery.arrays import LABELS
 from spr_cli.data.discovery.names import natural
 from spr_cli.data.formats.image_folder import refuse_by_position
@@ -33,6 +33,11 @@ def _addresses(sources: Sequence[str]) -> list[Address]:
     if not sources:
         raise InputError("No features are given; name a file, or '-' for standard input.")
     return all_matches(sources)
+
+
+def origins_of(sources: Sequence[str]) -> list[Origin]:
+    """A pipe among them can be opened again while they are held."""
+    return [shard.origin for shard in shards.without_labels(_addresses(sources), SourceLoader())]
 
 
 def _order_warnings(files: Sequence[str], labels: str) -> list[Message]:

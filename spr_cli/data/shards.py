@@ -20,7 +20,7 @@ from spr_cli.data.checks.unwritten import count_warnings, unwritten_rows
 from spr_cli.data.dataset import Dataset, Origin, StoredLabels
 from spr_cli.data.discovery import arrays
 from spr_cli.data.encoders.embedding import EMBEDDING, embed, open_for_features
-from spr_cli.data.formats.container import Container, Entry
+from spr_cli.data.formats.container import Cells, Container, Entry
 from spr_cli.data.formats.detect import open_container
 from spr_cli.data.loader import SourceLoader, and_others, in_group, mismatch, origin_of
 from spr_cli.data.storage.files import open_file
@@ -194,6 +194,7 @@ class Reading:
 
     like: Rows | None = None  # other rows, whose features these must match
     aside: tuple[str, ...] = ()  # the names, or patterns, of columns that have another use
+    against: Sequence[Cells] = ()  # a table that these rows will be compared with
 
 
 def encoded(opened: Sequence[OpenShard], reading: Reading) -> tuple[Sequence[OpenShard], list[Message]]:
@@ -203,6 +204,10 @@ def encoded(opened: Sequence[OpenShard], reading: Reading) -> tuple[Sequence[Ope
         return opened, []
     from spr_cli.data.encoders.columns import carried_over, learn  # loads PyArrow
 
+    # In a few rows, categories look like identifiers, so the larger table decides what the shared columns are.
+    others = [replace(c, names=tuple(name for name in c.names if name in tables[0].names)) for c in reading.against]
+    if sum(cells.table.rows for cells in others if cells.names) > sum(cells.table.rows for cells in tables):
+        encoding = learn(others, reading.aside)[0]
     encoding, warnings = carried_over(encoding, tables) if encoding else learn(tables, reading.aside)
     return [replace(shard, rows=encoding.rows(cells)) for shard, cells in zip(opened, tables, strict=True)], warnings
 

@@ -185,6 +185,14 @@ def test_rows_that_share_their_categories_are_no_copies():
     assert spr_cli.duplicates(saved(table)).to_frame()["row"].tolist() == [7, 390]
 
 
+@pytest.mark.parametrize("give", [saved, lambda table, _: table], ids=["files", "frames"])
+def test_a_few_rows_are_compared_in_the_categories_of_the_larger_table(give):
+    towns = np.resize([f"t{k}" for k in range(30)], 600)
+    train = pd.DataFrame({"town": towns, "age": 20 + np.arange(600) % 30, "label": ["a", "b"] * 300, "extra": 0.5})
+    test = train[:20].drop(columns="extra").assign(town=[*towns[1:20], towns[19]])
+    assert spr_cli.duplicates(give(test, "test.csv"), against=give(train, "train.csv")).to_frame().row.tolist() == [19]
+
+
 def test_clean_classifier_takes_categories_and_gaps(penguins):
     from sklearn.ensemble import HistGradientBoostingClassifier
 
