@@ -1,6 +1,7 @@
-"""Columns of a table whose many values each go with one label, as the codes of products do with their department.
+"""Columns of a table whose values each go with one label, as the codes of products do with their department.
 
-No single dummy repeats the label then, and numbers that are codes need not rise with it. Trees learn them all the same.
+With many values or with gaps, no single dummy repeats the label, and numbers that are codes need not rise with it.
+Trees learn them all the same.
 """
 
 import numpy as np
@@ -21,22 +22,20 @@ def fixing_labels(rows: Rows, labels: Ints) -> Ints:
     rng = np.random.default_rng(0)
     drawn = np.sort(rng.choice(len(labels), min(len(labels), SAMPLE_ROWS), replace=False))
     parts = np.split(take(rows, drawn), np.flatnonzero(np.diff(encoding.sources)) + 1, axis=1)
-    cells = [
-        np.where(part.any(axis=1), part.argmax(axis=1), np.nan) if column.levels else part[:, 0]
-        for column, part in zip(encoding.used, parts, strict=True)
-    ]
+    cells = [column.contracted(part) for column, part in zip(encoding.used, parts, strict=True)]
     table = np.column_stack([*cells, labels[drawn]]).astype(np.float64)
     table = table[np.unique(table.view(f"V{8 * table.shape[1]}"), return_index=True)[1]]  # copies agree anyway
     shuffled, found = rng.permutation(table[:, -1]), []
     for k, column in enumerate(encoding.used):
         known = np.isfinite(table[:, k])
         values, given = table[known, k], table[known, -1]
-        if not (column.levels or (column.whole and ROWS_PER_NUMBER * column.values <= len(values))):
+        if not len(values) or not (column.levels or (column.whole and ROWS_PER_NUMBER * column.values <= len(values))):
             continue
         by_chance = _exceptions(values, shuffled[known])
-        # A measurement may part the classes fairly, but then each has one range of it.
-        scattered = column.levels or np.count_nonzero(np.diff(given[np.argsort(values)])) > len(np.unique(given))
-        if scattered and by_chance >= FEWEST_BY_CHANCE and _exceptions(values, given) <= EXCEPTIONS * by_chance:
+        # A measurement may part the classes fairly, but then each has one range of it, with several values.
+        ranges = 1 + np.count_nonzero(np.diff(given[np.argsort(values)]))
+        fair = not column.levels and ranges <= len(np.unique(given)) < len(np.unique(values))
+        if not fair and by_chance >= FEWEST_BY_CHANCE and _exceptions(values, given) <= EXCEPTIONS * by_chance:
             found.append(k)
     return np.array(found, np.intp)
 

@@ -95,6 +95,12 @@ class Column:
         if self.flagged:
             into[:, -1] = gaps
 
+    def contracted(self, features: Floats) -> Floats:
+        """A number for each cell again. NaN where its features show it to be missing, or show no category."""
+        if self.kind == CATEGORY:
+            return np.where(features @ list(map(bool, self.levels)), features.argmax(axis=1), np.nan)
+        return np.where(self.flagged * features[:, -1], np.nan, features[:, 0])
+
 
 @dataclass(frozen=True)
 class Encoding:

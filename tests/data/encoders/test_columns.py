@@ -105,14 +105,15 @@ def test_codes_times_and_spans_are_the_same_in_text_and_typed():
     np.testing.assert_array_equal(found[["took", "at"]], np.c_[spans.total_seconds(), spans.seconds])
 
 
-@pytest.mark.parametrize(("each", "form"), [(40, "p{}"), (5, "{}")], ids=["rare categories", "numbers"])
+@pytest.mark.parametrize(("each", "form", "gaps"), [(40, "p{}", 0), (5, "{}", 0), (1, "p{}", 0.4), (1, "{}", 0.4)])
 @pytest.mark.parametrize("leaks", [True, False])
-def test_codes_that_each_go_with_one_label_are_left_out(each, form, leaks):
+def test_codes_that_each_go_with_one_label_are_left_out(each, form, gaps, leaks):
     rng = np.random.default_rng(0)
     truth = rng.integers(3, size=600)
     given = np.where(rng.random(600) < 0.2, rng.integers(3, size=600), truth)
     product = rng.permutation(3 * each)[each * (given if leaks else truth) + rng.integers(each, size=600)]
     table = pd.DataFrame({"size": rng.normal(4 * truth), "product": map(form.format, product), "label": given})
+    table.loc[rng.random(600) < gaps, "product"] = None
     assert ["'product' repeats" in str(w) for w in open_dataset([saved(table)]).warnings] == [True] * leaks
 
 
