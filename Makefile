@@ -19,8 +19,9 @@ demo: $(VENV)/has-spr
 	$(BIN)/spr fix $(SAMPLE) --ask "$(BIN)/python examples/checker.py $(SAMPLE) true_labels" --out demo/fixed.h5
 	@printf '\nThe selected rows are in demo/clean.txt, and the corrected data is in demo/fixed.h5.\n'
 
+# Three workers even on two cores, since the browser tests mostly wait.
 test: $(VENV)/has-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 3 --dist worksteal
 
 test-torch: $(VENV)/has-test $(VENV)/has-images
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -m torch tests/examples tests/data/encoders

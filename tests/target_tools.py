@@ -38,10 +38,10 @@ def noisy_tags(**how):
     return Noisy(features, as_lists(given), as_lists(truth), (given != truth).any(axis=1), {"target": "tags"})
 
 
-def noisy_numbers(rows=600, noise=0.25, seed=0, signal=4.0):
+def noisy_numbers(rows=600, noise=0.25, seed=0, signal=4.0, dims=40):
     """A wrong row has another's value. The right ones are a little off too, but within the tolerance."""
     rng = np.random.default_rng(seed)
-    features = rng.standard_normal((rows, 20)).astype(np.float32)
+    features = rng.standard_normal((rows, dims)).astype(np.float32)
     truth = (signal * features[:, :4].sum(axis=1) / 2 + 0.3 * rng.standard_normal(rows)).astype(float).round(2)
     given = np.where(rng.random(rows) < noise, rng.permutation(truth), truth + rng.uniform(-0.3, 0.3, rows)).round(2)
     return Noisy(features, given, truth, abs(given - truth) > TOLERANCE + 1e-9, {"tolerance": TOLERANCE})

@@ -36,7 +36,7 @@ def overlooked():
 
 
 def drifting():
-    data = noisy_numbers(rows=ROWS, noise=0.05)
+    data = noisy_numbers(rows=ROWS, noise=0.05, dims=20)
     truth = (data.truth + 1.5 * data.features[:, 10]).astype(float).round(2)
     return Noisy(data.features, data.labels, truth, abs(data.labels - truth) > TOLERANCE, data.options)
 
