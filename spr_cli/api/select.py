@@ -88,7 +88,7 @@ class SelectOptions(Judging, Filtering, total=False):
     "select feats.h5 --answers answers.csv --guarantee expected > clean.txt",
     out="Write the list here: as text, or as .npy or .h5.",
     report=PAGE_REPORT,
-    show=replace(OPTIONS["show"], help="Texts or images, for the .html report.", group=OUTPUT),
+    show=replace(OPTIONS["show"], help="Texts or images for the .html report. Default: those embedded.", group=OUTPUT),
 )
 def select(
     call: Call,

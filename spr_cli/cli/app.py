@@ -142,7 +142,7 @@ def _flag(name: str, option: Option, required: bool) -> click.Option:
 
 def build_app() -> click.Group:
     text = (
-        "Select the rows whose labels you can train on, with a ceiling on the share of wrong ones.\n\n"
+        "Select the rows whose labels you can train on, or correct the labels of every row.\n\n"
         "\b\nStart with:  spr select feats.h5 --q 0.1 > clean.txt"
     )
     return click.version_option(spr_cli.__version__, message="spr %(version)s")(Commands("spr", COMMANDS, text))

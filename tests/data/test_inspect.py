@@ -55,3 +55,9 @@ def test_long_tables_are_cut_unless_asked(spr):
     content = Path(h5(sets={"x": X, "y": np.arange(ROWS) // 2})).read_bytes()
     assert "30 more; --all" in words(spr("inspect", "-", stdin=content))
     assert all(f" {k} 2 1.7%" in words(spr("inspect", "a.h5", "--all")) for k in (0, 30, 59))
+
+
+def test_two_columns_named_like_labels_are_both_offered(spr):
+    lines = [f"{x[0]},{x[1]},{y},{row % 4}" for row, (x, y) in enumerate(zip(X, Y, strict=True))]
+    shown = words(spr("inspect", raw("a.csv", "\n".join(["height,width,label,job_class", *lines]))))
+    assert "does not show which column holds the labels. Give --labels :NAME, with one of: label, job_class." in shown

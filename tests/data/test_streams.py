@@ -181,10 +181,11 @@ def test_a_worker_that_cannot_see_the_file():
 
 
 def test_paths_that_are_no_files():
-    refused("absent.h5 does not exist", "absent.h5")
+    refused("absent.h5 does not exist; check the path.$", "absent.h5")
     refused("is a folder", ".")
     refused("No file matches", "part-*.h5")
     refused("names no file", ":x")
+    refused("If it is a column, write :species", npy("x.npy", X), labels="species")
 
 
 class Tensor:

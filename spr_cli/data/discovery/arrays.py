@@ -259,7 +259,7 @@ def choose_pair(container: Container, name: str | None) -> tuple[Entry, Entry]:
         )
         raise InputError.of("no_matching_pair", text, file=file, features=listing(features), labels=listing(labels))
     if features[0].cells:
-        text = "{file} has no column with a usual name for labels. Give {option.labels::NAME}, with one of: {names}."
+        text = "{file} does not show which column holds the labels. Give {option.labels::NAME}, with one of: {names}."
         raise InputError.of("no_labels", text, file=file, names=shorten(", ".join(y.name for y in labels), 400))
     shown = "; ".join(f"{x.name or 'its columns'} with {y.name}" for x, y in pairs[:8])
     more = f"; and {len(pairs) - 8:,} more" if len(pairs) > 8 else ""

@@ -228,4 +228,5 @@ def open_file(name: str) -> InputFile:
 def _absent(name: str) -> str:
     if "://" in name:
         return f"{name} is an address, not a file; download it first, or pipe it in and give '-'."
-    return f"{name} does not exist; check the path."
+    hint = f" If it is a column, write :{name}." if name.isidentifier() else ""
+    return f"{name} does not exist; check the path.{hint}"
