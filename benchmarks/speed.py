@@ -128,13 +128,14 @@ class Bench:
         return self.against_floor(MILLION, 2.5)
 
     def classes(self) -> Iterator[Line]:
-        return self.against_floor(Shape(300_000, 512, 1000), 3.5)
+        return self.against_floor(MILLION._replace(classes=1000), 3.5)
 
     def long(self) -> Iterator[Line]:
         return self.against_floor(Shape(10_000_000, 64, 10), 4, 450)
 
     def shapes(self) -> Iterator[Line]:
         yield from self.against_floor(Shape(50_000, 384, 10), 4, 400)
+        yield from self.against_floor(Shape(300_000, 512, 1000), 3.5)
         yield from self.against_floor(Shape(100_000, 4096, 100), 6, 3072)
         yield from self.of_targets("1,000 tags", "tags1000", "--target", "tags", most=math.inf)
 
