@@ -24,7 +24,8 @@ from spr_cli.core.labels import NO_CLASS, NO_CLASS_ANSWER, UNLABELLED
 from spr_cli.data.shown import Shown
 from spr_cli.fixing.learner import Learner
 
-BATCH = 20
+BATCH = 20, 100
+GROWTH = 4  # a batch has one question for so many earlier ones, since each new answer teaches less
 PROVING = 3  # one question in so many is for the sample
 ENOUGH = 120  # a later sitting's sample grows to this, even if that takes more than its share
 MOSTLY_ANSWERED = 0.9
@@ -116,6 +117,10 @@ class Sitting:
     def _next_look(self) -> int:
         return max((entry.look for entry in self.history.entries), default=0) + 1
 
+    @property
+    def _batch(self) -> int:
+        return int(np.clip(self.asked // GROWTH, *BATCH))
+
     def run(self, learner: Learner, asker: Asker, budget: int, seed: int, per_class: bool = False) -> None:
         """With `per_class`, the last share of the budget tops up the sample in the classes that have least of it."""
         last = next(iter(self.history.looks), None)
@@ -153,11 +158,13 @@ class Sitting:
         return self._prove(lowest(keys, salt, pool, size), entry, asker, teaching + size)
 
     def _teach(self, learner: Learner, asker: Asker, count: int, seen: set[int], total: int) -> bool:
-        shown = self.show(learner.pool) if count else []
-        for done in range(0, count, BATCH):
+        shown, end = self.show(learner.pool) if count else [], self.asked + count
+        while self.asked < end:
             history = self.history
             answers = codes_of(history.sheet, history.answers(), history.given)
-            chosen = learner.questions(answers, seen | self._roles.keys(), min(BATCH, count - done))
+            chosen = learner.questions(answers, seen | self._roles.keys(), min(self._batch, end - self.asked))
+            if not chosen:
+                break
             self._roles |= {row: Entry(0) for row, _, _ in chosen}
             places = np.searchsorted(learner.pool, [row for row, _, _ in chosen])
             guesses = zip(places.tolist(), chosen, strict=True)
@@ -190,8 +197,9 @@ class Sitting:
         shown = self.show(rows)
         self._roles |= {row: replace(before, place=place) for place, row in enumerate(rows.tolist(), before.place + 1)}
         questions = [Question(row, _cells(shown, place)) for place, row in enumerate(rows.tolist())]
-        for start in range(0, len(questions), BATCH):
-            self._ask(asker, questions[start : start + BATCH], total)
+        while questions:
+            batch, questions = questions[: self._batch], questions[self._batch :]
+            self._ask(asker, batch, total)
             if not asker.wait(asker.ahead):
                 return False
         return asker.wait(0)
