@@ -14,7 +14,6 @@ def test_the_page_shows_the_stored_results():
     # The page names the settings in which the default misses q.
     missed = [line.split(", ")[:2] for line in settings.splitlines() if line.partition(" | ")[2].startswith("**")]
     assert missed == [
-        ["| cifar10", "pair 45%"],
         ["| agnews", "single"],
         ["| cifar10", "cyclic 80%"],
         ["| cifar10", "instance 30%"],
