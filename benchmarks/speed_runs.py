@@ -64,10 +64,11 @@ for line in sys.stdin:
 # It ends at the last batch, since nothing after that is a wait between two.
 WAITS = """
 import os, sys, time, numpy, spr_cli
-truth, moments = numpy.load(sys.argv[2]), []
+truth, moments, asked = numpy.load(sys.argv[2]), [], []
 def answer(questions):
     moments.append(time.perf_counter())
-    if len(moments) == 400 // 20:
+    asked.extend(questions)
+    if len(asked) == 400:
         print(numpy.diff(moments).max(), flush=True)
         os._exit(0)
     return [truth[each["row"]] for each in questions]
