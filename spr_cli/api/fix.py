@@ -36,6 +36,7 @@ from spr_cli.fixing.class_learner import ClassLearner
 from spr_cli.fixing.open_learner import OpenLearner
 from spr_cli.fixing.result import SOURCES, FixRun, conclude
 from spr_cli.fixing.sitting import Sitting
+from spr_cli.reports import hdf5
 from spr_cli.reports.fix import LOG_HEADER, fix_report, fix_summary, log_columns, log_text
 from spr_cli.selection.select import run_select
 from spr_cli.selection.settings import select_settings
@@ -236,9 +237,10 @@ def _write(call: Call, run: FixRun) -> Any:
     values = (given.target.as_column if isinstance(given.target, OpenTarget) else given.as_stored)(given.codes)
     if values.dtype == object:
         values[given.codes == UNLABELLED] = None
+    fixed_width = call.options.get("out", Path()).suffix.lower() in hdf5.SUFFIXES  # far quicker to write there
     added = {
         "given_label": values,
-        "label_source": np.array(SOURCES, object)[run.sources],
+        "label_source": np.array(SOURCES, "S" if fixed_width else object)[run.sources],
         "p_clean": run.p_clean,
         "selected": run.selected,
     }

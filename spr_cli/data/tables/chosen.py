@@ -60,10 +60,11 @@ class ChosenRows:
             self._made[self._labels[0]] = self._spelt()
             self._sources.pop(self._labels[0], None)
         self._make_room(added)
+        self._fixed_text = {name: values.dtype for name, values in added.items() if values.dtype.kind == "S"}
         if add_ids and given.ids is not None:
             added = {unique_name("id", [*self._order, *self._made, *added]): given.ids[rows], **added}
         for name, values in added.items():
-            self._made[name] = from_numpy(values) if values.dtype.kind in "biuf" else from_objects(values.tolist())
+            self._made[name] = from_numpy(values) if values.dtype.kind in "biufS" else from_objects(values.tolist())
         self.schema = self._schema()
         worded = [name for name in self.feature_columns if self.schema.field(name).type == pa.string()]
         if worded and form != "text" and not given.origins[0].cells:
@@ -260,7 +261,8 @@ class ChosenRows:
 
     def dtype(self, name: str) -> np.dtype[Any] | None:
         """How the input stores a column, if it is a file of arrays."""
-        found = self._sources[name][0].dtype(self._sources[name][1]) if name in self._sources else None
+        source = self._sources.get(name)
+        found = source[0].dtype(source[1]) if source else self._fixed_text.get(name)
         if found is not None and found.kind in "SU" and name in self._cells:  # a new label may be longer
             longest = max(
                 len(cell.encode() if isinstance(cell, str) else cell or "") for cell in objects(self._cells[name])

@@ -89,9 +89,8 @@ def from_numpy(array: NDArray[Any]) -> Any:
     """Further axes become lists of a fixed size."""
     flat = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1)
     data = np.packbits(flat, bitorder="little") if flat.dtype == bool else flat
-    return nested(
-        pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), len(flat), [None, pa.py_buffer(data)]), array.shape
-    )
+    kind = pa.binary(flat.itemsize) if flat.dtype.kind == "S" else pa.from_numpy_dtype(flat.dtype)
+    return nested(pa.Array.from_buffers(kind, len(flat), [None, pa.py_buffer(data)]), array.shape)
 
 
 def nested(values: Any, shape: Sequence[int]) -> Any:
