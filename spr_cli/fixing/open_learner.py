@@ -8,6 +8,7 @@ import numpy as np
 
 from spr_cli.answers.teaching.kernel import standardising
 from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.linear.scaling import Scaling
 from spr_cli.core.rows import subset
 from spr_cli.fixing.learner import FEWEST_LESSONS, Learner
 from spr_cli.fixing.open_model import Notes, Proposer, Space
@@ -43,6 +44,10 @@ class OpenLearner(Learner):
     def _pool(self) -> Floats:
         return self._gather(self.dataset.rows, self._places)
 
+    @cached_property
+    def _scaling(self) -> Scaling:
+        return standardising(self._pool)
+
     def _taught(self, answers: Mapping[int, int]) -> Ints:
         """That a row has no number says nothing of what another's is."""
         return super()._taught({row: code for row, code in answers.items() if code >= 0})
@@ -52,7 +57,7 @@ class OpenLearner(Learner):
         parts = [self._pool[self._places.searchsorted(taught[pooled])]]
         parts += [self._gather(self.dataset.rows, taught[~pooled])] if not pooled.all() else []
         codes = np.array([answers[row] for row in self.dataset.index[taught]])
-        return Proposer.fit(self._space, standardising(self._pool), np.concatenate(parts), self._notes[taught], codes)
+        return Proposer.fit(self._space, self._scaling, np.concatenate(parts), self._notes[taught], codes)
 
     def questions(self, answers: Mapping[int, int], asked: Collection[int], count: int) -> list[tuple[int, int, float]]:
         """Drawn by their doubt, and not picked, since they must also show whether changes help."""

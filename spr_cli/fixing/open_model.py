@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from spr_cli.answers.teaching.kernel import Kernel
-from spr_cli.answers.teaching.model import SLIP
+from spr_cli.answers.teaching.model import believed
 from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.linear.scaling import Scaling
 from spr_cli.targets.target import OpenTarget
@@ -127,10 +127,10 @@ def _least_gain(gains: Floats, mended: Ints) -> float:
 
 def _logistic(figures: Floats, right: Mask, mean: Floats) -> Floats:
     """The mode of the posterior, where an answer may be a slip."""
-    coefficients, said = mean.copy(), np.where(right, 1 - SLIP, SLIP)
+    coefficients = mean.copy()
     for _ in range(30):
         chance = expit(figures @ coefficients)
-        believed = chance * said / (chance * said + (1 - chance) * (1 - said))
+        gradient = (believed(chance, right) - chance) @ figures - (coefficients - mean) / PRIOR_SD**2
         curvature = (figures.T * (chance * (1 - chance) + 0.02)) @ figures + np.diag(PRIOR_SD**-2)
-        coefficients += np.linalg.solve(curvature, (believed - chance) @ figures - (coefficients - mean) / PRIOR_SD**2)
+        coefficients += np.linalg.solve(curvature, gradient)
     return coefficients

@@ -175,7 +175,7 @@ def fit_taught(lessons: Lessons, known: Mask, reference: Table, remaining: Mask)
         return coefficients[:-1].astype(np.float32), expit(_linear(design, coefficients))
 
     chance = regress(0 * own, 0 * others)[1]
-    residual, own_residual = Residual.fit(lessons, known, RESIDUAL_SCALE * (_believed(chance, right) - chance))
+    residual, own_residual = Residual.fit(lessons, known, RESIDUAL_SCALE * (believed(chance, right) - chance))
     model = TaughtModel(classifier, mean, spread, residual, regress(own_residual, residual(pool))[0])
     return model.narrowed(reference, lessons.table.part(np.flatnonzero(known)))
 
@@ -201,11 +201,11 @@ def _kernel_ridge(similarity: Floats, known: Mask, targets: Floats, ridge: float
     return weights, targets - solved / inverse.diagonal()[:, None]
 
 
-def _believed(chance: Floats, right: Mask) -> Floats:
+def believed(chance: Floats, right: Mask) -> Floats:
     """The chance that a label is right, once an answer that may be a slip has said so or not."""
     if_right = np.where(right, 1 - SLIP, SLIP)
-    believed: Floats = chance * if_right / (chance * if_right + (1 - chance) * (1 - if_right))
-    return believed
+    posterior: Floats = chance * if_right / (chance * if_right + (1 - chance) * (1 - if_right))
+    return posterior
 
 
 def _linear(design: Floats, coefficients: Floats) -> Floats:
@@ -225,7 +225,7 @@ def _logistic(design: Floats, right: Mask, pool: Floats, hidden: int) -> Floats:
         chance = expit(_linear(rows, coefficients))
         doubt = SLIP + (1 - 2 * SLIP) * (1 - chance[len(design) :])
         weight[len(design) :] = hidden * doubt / (doubt.sum() + 1e-12)
-        gradient = slopes.T @ (weight * (_believed(chance, said) - chance)) - precision * (coefficients - mean)
+        gradient = slopes.T @ (weight * (believed(chance, said) - chance)) - precision * (coefficients - mean)
         curvature = (slopes.T * (weight * chance * (1 - chance))) @ slopes + np.diag(precision)
         free = (coefficients > LOWEST) | (gradient > 0)
         step = np.linalg.solve(curvature[np.ix_(free, free)], gradient[free])

@@ -13,6 +13,7 @@ from spr_cli.data import StoredLabels
 from spr_cli.reports.html.words import count, share
 from spr_cli.reports.select import span, worst_tags
 from spr_cli.selection.select import ClassFigures, SelectionRun
+from spr_cli.selection.targets import TagFigures
 
 MOST_CLASSES, OPEN_CLASSES = 1000, 20
 MOST_SUSPECTS, OPEN_SUSPECTS = 100, 12
@@ -56,17 +57,20 @@ def _noise(figures: ClassFigures) -> float:
     return figures.estimated_noise_rate or (figures.measured and figures.measured.noise_rate) or 0
 
 
+def _sizes(run: SelectionRun, groups: Sequence[ClassFigures | TagFigures]) -> list[Column]:
+    kept = [
+        Column("Kept", [count(each.selected) for each in groups]),
+        Column("Share kept", [each.selected / max(each.rows, 1) for each in groups], "bar"),
+    ]
+    return [Column("Rows", [count(each.rows) for each in groups]), *(kept if run.selected else ())]
+
+
 def class_table(run: SelectionRun) -> Table:
     classes = sorted(run.per_class, key=lambda each: (each.selected / max(each.rows, 1), -_noise(each)))[:MOST_CLASSES]
     measured = [each.measured for each in classes if each.measured]
-    kept = [
-        Column("Kept", [count(each.selected) for each in classes]),
-        Column("Share kept", [each.selected / max(each.rows, 1) for each in classes], "bar"),
-    ]
     columns = [
         Column("Label", [each.label for each in classes], "text"),
-        Column("Rows", [count(each.rows) for each in classes]),
-        *(kept if run.selected else ()),
+        *_sizes(run, classes),
         Column("Undecided", [count(each.undecided) if each.undecided else EMPTY for each in classes]),
         Column("Estimated noise", [share(None if each.vague else each.estimated_noise_rate) for each in classes]),
         Column("Interval", [span(each.noise_interval) if each.noise_interval else EMPTY for each in classes]),
@@ -87,14 +91,9 @@ def tag_table(run: SelectionRun) -> Table:
     def about(rows: float | None) -> str:
         return EMPTY if rows is None else count(round(rows))
 
-    kept = [
-        Column("Kept", [count(each.selected) for each in tags]),
-        Column("Share kept", [each.selected / max(each.rows, 1) for each in tags], "bar"),
-    ]
     columns = [
         Column("Tag", [each.tag for each in tags], "text"),
-        Column("Rows", [count(each.rows) for each in tags]),
-        *(kept if run.selected else ()),
+        *_sizes(run, tags),
         Column("Likely missing from", [about(each.estimated_missing) for each in tags]),
         Column("Likely extra on", [about(each.estimated_extra) for each in tags]),
     ]
