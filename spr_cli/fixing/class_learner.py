@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from spr_cli.answers.teaching.kernel import standardising
 from spr_cli.answers.teaching.model import SLIGHT
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.labels import NO_CLASS
@@ -26,25 +25,18 @@ class ClassLearner(Learner):
 
     @cached_property
     def _pool(self) -> Cases:
-        return self._read(self._places)
-
-    @cached_property
-    def _prior(self) -> Prior:
-        return Prior(standardising(self._pool.features), self.scores.noise, self._outcomes)
-
-    def _read(self, places: Ints) -> Cases:
         labels, own = self.dataset.labels, self.scores.chances
-        chances = self._gather(own, places) if own else _shares(labels.counts, len(places))
-        return Cases(self._gather(self.dataset.rows, places), labels.codes[places], chances)
+        chances = self._gather(own, self._places) if own else _shares(labels.counts, len(self._places))
+        return Cases(self._features, labels.codes[self._places], chances)
 
     def fit(self, answers: Mapping[int, int]) -> Corrector:
         """From the true class of some rows, or NO_CLASS."""
-        pooled = np.isin(places := self._taught(answers), self._places)
-        parts = [self._pool.part(np.searchsorted(self._places, places[pooled]))]
-        parts += [self._read(places[~pooled])] if not pooled.all() else []
-        taught = Cases(*(np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])))
+        places, labels, own = self._taught(answers), self.dataset.labels, self.scores.chances
+        chances = self._of_taught(own, self._pool.chances, places) if own else _shares(labels.counts, len(places))
+        taught = Cases(self._of_taught(self.dataset.rows, self._features, places), labels.codes[places], chances)
         codes = np.array([answers[row] for row in self.dataset.index[places]], np.int64)
-        return Corrector.fit(self._prior, taught, np.where(codes == NO_CLASS, self._outcomes - 1, codes))
+        prior = Prior(self._scaling, self.scores.noise, self._outcomes)
+        return Corrector.fit(prior, taught, np.where(codes == NO_CLASS, self._outcomes - 1, codes))
 
     def questions(self, answers: Mapping[int, int], asked: Collection[int], count: int) -> list[tuple[int, int, float]]:
         if not len(left := np.flatnonzero(~np.isin(self.pool, list(asked)))):

@@ -7,8 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
+from spr_cli.answers.teaching.kernel import standardising
 from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.context import RunContext
+from spr_cli.core.linear.scaling import Scaling
 from spr_cli.core.rows import Rows, subset
 from spr_cli.data import Dataset
 from spr_cli.ranking.decision import Scores
@@ -53,6 +55,21 @@ class Learner(ABC):
     def pool(self) -> Ints:
         """The rows that may be asked about, to teach."""
         return self.dataset.index[self._places]
+
+    @cached_property
+    def _features(self) -> Floats:
+        """Of the pool."""
+        return self._gather(self.dataset.rows, self._places)
+
+    @cached_property
+    def _scaling(self) -> Scaling:
+        return standardising(self._features)
+
+    def _of_taught(self, rows: Rows, pooled: Floats, taught: Ints) -> Floats:
+        """The rows at these places. Only those outside the pool are read."""
+        inside = np.isin(taught, self._places)
+        found = pooled[self._places.searchsorted(taught[inside])]
+        return found if inside.all() else np.concatenate([found, self._gather(rows, taught[~inside])])
 
     def _gather(self, rows: Rows, places: Ints) -> Floats:
         return self.context.runner.gather("Reading rows", subset(rows, places), np.asarray)

@@ -16,6 +16,7 @@ from spr_cli.answers.teaching.kernel import Kernel
 from spr_cli.answers.teaching.model import SLIP
 from spr_cli.core.arrays import Floats, Ints
 from spr_cli.core.linear.scaling import Scaling
+from spr_cli.core.runtime.blas import blas_threads
 from spr_cli.ranking.noise.matrix import NoiseMatrix
 
 PRIOR_MEAN, PRIOR_SD = np.array([0.8, 0.5, 0.5]), np.array([0.4, 1.0, 0.4])  # of a, b and c
@@ -92,14 +93,13 @@ class Corrector:
     taught: Cases  # the answered rows
     covariance: Covariance  # with those
     coefficients: Floats
-    fitted: Ints  # the outcomes that have an f
-    weights: Floats  # answered rows by those
+    weights: Floats  # answered rows by outcomes
 
     def __call__(self, cases: Cases) -> Floats:
         """The chance of each outcome."""
         logits = np.tensordot(self.coefficients.astype(np.float32), self.prior.terms(cases), 1)
         if len(self.weights):
-            logits[:, self.fitted] += self.covariance(cases) @ self.weights
+            logits += self.covariance(cases) @ self.weights
         chances: Floats = softmax(logits, axis=1)
         return chances
 
@@ -108,32 +108,34 @@ class Corrector:
         """Each answer is an outcome, and may be a slip."""
         covariance = Covariance.around(prior, taught)
         if not len(answers):
-            return cls(prior, taught, covariance, prior.mean, answers, np.empty((0, 0), np.float32))
-        terms, rows = prior.terms(taught).astype(np.float64), np.arange(len(answers))
+            return cls(prior, taught, covariance, prior.mean, np.empty((0, 0), np.float32))
+        terms, rows = prior.terms(taught), np.arange(len(answers))
         likeliest = np.argsort(-taught.chances, axis=1)[:, :RIVALS]
         fitted = np.unique(np.r_[answers, taught.labels, likeliest.ravel()])
         # f = root @ z with z standard normal. The steps are in z / scale, in which the posterior is nearly round.
         values, vectors = np.linalg.eigh(covariance(taught).astype(np.float64))
         values = values.clip(1e-3)[:, None]
         scale, own_scale = (1 + CURVATURE * values) ** -0.5, (1 + CURVATURE * len(answers) * PRIOR_SD**2) ** -0.5
-        root = vectors * (np.sqrt(values) * scale).T
+        root = (vectors * (np.sqrt(values) * scale).T).astype(np.float32)
 
         def unpacked(point: Floats) -> tuple[Floats, Floats]:
             return prior.mean + PRIOR_SD * own_scale * point[:3], point[3:].reshape(len(rows), -1)
 
         def loss(point: Floats) -> tuple[float, Floats]:
             coefficients, steps = unpacked(point)
-            logits = np.tensordot(coefficients, terms, 1)
-            logits[:, fitted] += root @ steps
+            logits = np.tensordot(coefficients.astype(np.float32), terms, 1)
+            logits[:, fitted] += root @ steps.astype(np.float32)
             chances = softmax(logits, axis=1)
             joint = chances * (SLIP / prior.outcomes)
             joint[rows, answers] += (1 - SLIP) * chances[rows, answers]
             likelihood = joint.sum(axis=1, keepdims=True)
             excess, pull = chances - joint / likelihood, np.r_[own_scale**2 * point[:3], (scale**2 * steps).ravel()]
             slopes = np.r_[PRIOR_SD * own_scale * np.tensordot(terms, excess, 2), (root.T @ excess[:, fitted]).ravel()]
-            return float(pull @ point / 2 - np.log(likelihood).sum()), slopes + pull
+            return float(pull @ point / 2 - np.log(likelihood).sum(dtype=float)), slopes + pull
 
         start = np.zeros(3 + len(rows) * len(fitted))
-        coefficients, steps = unpacked(minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-4).x)
-        weights = (vectors @ (steps * scale / np.sqrt(values))).astype(np.float32)
-        return cls(prior, taught, covariance, coefficients, fitted, weights)
+        with blas_threads(1):  # NumPy and SciPy have a pool each, and taking turns they fight for the cores
+            coefficients, steps = unpacked(minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-4).x)
+        weights = np.zeros((len(rows), prior.outcomes), np.float32)
+        weights[:, fitted] = vectors @ (steps * scale / np.sqrt(values))
+        return cls(prior, taught, covariance, coefficients, weights)

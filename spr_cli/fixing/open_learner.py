@@ -6,9 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spr_cli.answers.teaching.kernel import standardising
 from spr_cli.core.arrays import Floats, Ints
-from spr_cli.core.linear.scaling import Scaling
 from spr_cli.core.rows import subset
 from spr_cli.fixing.learner import FEWEST_LESSONS, Learner
 from spr_cli.fixing.open_model import Notes, Proposer, Space
@@ -40,24 +38,14 @@ class OpenLearner(Learner):
     def _outcomes(self) -> int:
         return len(self.hints.target.values) if isinstance(self.hints, TagHints) else 1
 
-    @cached_property
-    def _pool(self) -> Floats:
-        return self._gather(self.dataset.rows, self._places)
-
-    @cached_property
-    def _scaling(self) -> Scaling:
-        return standardising(self._pool)
-
     def _taught(self, answers: Mapping[int, int]) -> Ints:
         """That a row has no number says nothing of what another's is."""
         return super()._taught({row: code for row, code in answers.items() if code >= 0})
 
     def _fit(self, answers: Mapping[int, int], taught: Ints) -> Proposer:
-        pooled = np.isin(taught, self._places)
-        parts = [self._pool[self._places.searchsorted(taught[pooled])]]
-        parts += [self._gather(self.dataset.rows, taught[~pooled])] if not pooled.all() else []
+        features = self._of_taught(self.dataset.rows, self._features, taught)
         codes = np.array([answers[row] for row in self.dataset.index[taught]])
-        return Proposer.fit(self._space, self._scaling, np.concatenate(parts), self._notes[taught], codes)
+        return Proposer.fit(self._space, self._scaling, features, self._notes[taught], codes)
 
     def questions(self, answers: Mapping[int, int], asked: Collection[int], count: int) -> list[tuple[int, int, float]]:
         """Drawn by their doubt, and not picked, since they must also show whether changes help."""
@@ -65,7 +53,7 @@ class OpenLearner(Learner):
         rows, notes = self.pool[left], self._notes[self._places[left]]
         chance, found = notes["p_clean"], None
         if len(left) and len(taught := self._taught(answers)) >= FEWEST_LESSONS:
-            chance = (found := self._fit(answers, taught)(self._pool[left], notes))["before"]
+            chance = (found := self._fit(answers, taught)(self._features[left], notes))["before"]
         rng = np.random.default_rng([self.context.seed, len(asked), *b"ask"])
         chosen = np.argsort(rng.exponential(size=len(left)) / (1 + LEAST_DOUBT - chance))[:count]
         rows, notes, chance = rows[chosen], notes[chosen], chance[chosen]

@@ -68,7 +68,8 @@ def test_passing_over_sure_rows_changes_hardly_any_label(make_noisy, monkeypatch
     dataset, truth = dataset_from_arrays(data.features, data.labels), data.true_labels.clip(int(misled))
     student = class_learner.ClassLearner(dataset, run_select(dataset, select_settings({}), context).scores, context)
     codes, chance = student.labels(answers := dict(enumerate(truth[:100].tolist())))
-    whole = student.fit(answers)(student._read(np.arange(5000)))[:, :-1]
+    every = model.Cases(data.features, data.labels, student.scores.chances.read(0, 5000))
+    whole = student.fit(answers)(every)[:, :-1]
     assert np.count_nonzero(codes != whole.argmax(axis=1)) <= 10
     assert np.mean(abs(chance - whole.max(axis=1)) > class_learner.SLIGHT) < 0.003
     assert np.mean(codes == truth) > 0.9
