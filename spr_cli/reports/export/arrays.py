@@ -109,6 +109,8 @@ class _Array:
             flat = np.fromiter(np.split(to_numpy(values), np.cumsum(lengths[0])[:-1]), dtype, len(column))
         elif is_number(values.type):
             flat = to_numpy(values).astype(dtype, copy=False)
+        elif dtype.kind == "S" and values.type == pa.binary(dtype.itemsize) and not values.null_count:
+            flat = np.frombuffer(values.buffers()[1], dtype, len(values), values.offset * dtype.itemsize)
         elif dtype.kind in "Mm":
             flat = values.to_numpy(zero_copy_only=False).astype(dtype)
         else:
