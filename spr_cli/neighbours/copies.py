@@ -175,13 +175,14 @@ def find_copies(
     sketch = Sketch.fit(sample := fills(sample), rng)
     some = sketch(sample)
     maker, screen, search_rng = KeyMaker(fills, sketch, Fingerprint.fit(some, rng)), Screen.of(some), rng.spawn(1)[0]
+    if is_mixed(rows):  # rows that share their categories lie close together, and far from the rest, yet are no copies
+        return maker.keys(rows, runner), maker
     keys, counts, start = np.empty(rows.shape[0], np.uint64), screen(some[:0]), 0
     for part, seen in runner.scan("Finding copies", rows, partial(_keys_and_counts, maker, screen)):
         keys[start : start + len(part)] = part
         counts += seen
         start += len(part)
-    # Rows that share their categories lie close together, and far from the rest, without being copies.
-    if is_mixed(rows) or not screen.finds_copies(counts, rare):
+    if not screen.finds_copies(counts, rare):
         return keys, maker
     fingerprints, distinct, inverse = np.unique(keys, return_index=True, return_inverse=True)
     points = kept("Finding near copies", rows, maker.points, some.shape[1], runner)

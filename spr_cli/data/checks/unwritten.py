@@ -129,20 +129,15 @@ def is_dense(sample: Floats) -> bool:
 def faulty_rows(rows: Rows, runner: Runner) -> tuple[Mask, Mask]:
     """The rows with a NaN or an infinity, and the failed embeddings."""
     bad, zero = runner.gather("Checking", rows, _faults).T
-    return bad, _if_surprising(zero, rows)
+    return bad, zero & bool(zero.any() and is_dense(probe(rows)))
 
 
 def failed_embeddings(rows: Rows, runner: Runner) -> Ints:
     """The same, where a pass of its own is cheap or promising."""
-    if rows.shape[1] < NARROWEST_ZERO_ROW:
+    if rows.shape[1] < NARROWEST_ZERO_ROW or not is_dense(some := probe(rows)):
         return np.empty(0, np.intp)
-    if rows.shape[0] * rows.shape[1] > CHEAP_VALUES and not (zero_rows(some := probe(rows)).any() and is_dense(some)):
-        return np.empty(0, np.intp)
-    return np.flatnonzero(_if_surprising(runner.gather("Checking", rows, zero_rows), rows))
-
-
-def _if_surprising(zero: Mask, rows: Rows) -> Mask:
-    return zero & bool(zero.any() and is_dense(probe(rows)))
+    worth_a_pass = rows.shape[0] * rows.shape[1] <= CHEAP_VALUES or zero_rows(some).any()
+    return np.flatnonzero(worth_a_pass and runner.gather("Checking", rows, zero_rows))
 
 
 def zeros_warning(rows: Ints, total: int, *, skipped: bool) -> Message:

@@ -66,7 +66,10 @@ def as_numbers(column: Any, mark: str | None, stated: bool, unit: str = "") -> t
     texts = compute.replace_substring_regex(as_text(column), rf"\s?{unit}$", "") if unit else as_text(column)
     with suppress(pa.ArrowInvalid):
         if mark == ".":
-            return to_numpy(texts.cast(pa.float64())), None
+            values = np.full(len(texts), np.nan)
+            filled = to_numpy(compute.binary_length(texts), 0) > 0
+            values[filled] = to_numpy(texts.filter(from_numpy(filled)).cast(pa.float64()))
+            return values, None
     fraction = f"([{mark}][0-9]+)?" if mark else ""
     simple, values = _matching(texts, f"^-?[0-9]+{fraction}$"), np.full(len(texts), np.nan)
     values[simple] = to_numpy(compute.replace_substring(texts.filter(from_numpy(simple)), ",", ".").cast(pa.float64()))

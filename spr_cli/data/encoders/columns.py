@@ -26,7 +26,7 @@ from spr_cli.data.formats.container import Cells, is_index
 from spr_cli.data.frames import FrameFile
 from spr_cli.data.storage.decoded import DecodedStream
 from spr_cli.data.storage.layouts import FlatRows, join
-from spr_cli.data.tables.values import from_numpy, from_objects
+from spr_cli.data.tables.values import from_numpy, from_objects, to_numpy
 from spr_cli.data.tables.values import take as take_cells
 
 SAMPLE_ROWS = 1 << 15
@@ -271,8 +271,14 @@ def carried_over(encoding: Encoding, shards: Sequence[Cells]) -> tuple[Encoding,
 
 
 def _numbers(pieces: list[Any], shards: Sequence[Cells], unit: str) -> Floats:
-    pairs = zip(pieces, shards, strict=True)
-    return np.concatenate([as_numbers(piece, each.decimal, each.stated, unit)[0] for piece, each in pairs])
+    """Each different cell is read once, since finding that one is no number is slow."""
+    coded = [piece.dictionary_encode(null_encoding="encode") for piece in pieces]
+    return np.concatenate(
+        [
+            as_numbers(piece.dictionary, each.decimal, each.stated, unit)[0][to_numpy(piece.indices)]
+            for piece, each in zip(coded, shards, strict=True)
+        ]
+    )
 
 
 def _with_levels(column: Column, counts: Counter[str], least: int) -> Column:

@@ -46,26 +46,24 @@ class Ordering:
     """
 
     plain: Ints
-    dummies: Ints
-    middles: Floats  # between each dummy's two values, as they were scaled
-    values: Floats  # dummies by new columns
+    middles: Floats  # of each column: for a dummy, between its two values as they were scaled
+    values: Floats  # columns by new columns, and 0 for the plain ones
 
     @classmethod
     def fit(cls, block: Floats, targets: Floats, encoding: Any) -> "Ordering":
         """`targets` has a line for each row, such as its one-hot label."""
         wide = [k for k, column in enumerate(encoding.used) if len(column.levels) > 2]
-        is_dummy = np.isin(encoding.sources, wide)
-        sources, dummies = encoding.sources[is_dummy], np.flatnonzero(is_dummy)
-        middles = (block.min(axis=0) + block.max(axis=0))[dummies] / 2
-        sizes = (marked := block[:, dummies] > middles).sum(axis=0)[:, None]
+        middles = (block.min(axis=0) + block.max(axis=0)) / 2
+        sizes = (marked := (block > middles).astype(np.float32)).sum(axis=0)[:, None]
         effects = marked.T @ (targets - targets.mean(axis=0)) / (sizes + CATEGORY_PRIOR)
-        values, count = [np.empty((len(dummies), 0))], np.clip(targets.shape[1] - 1, 1, CATEGORY_AXES)
-        for own in (effects * (sources == k)[:, None] for k in np.unique(sources)):
+        values, count = [np.empty((len(middles), 0))], np.clip(targets.shape[1] - 1, 1, CATEGORY_AXES)
+        for own in (effects * (encoding.sources == k)[:, None] for k in wide):
             values.append(own @ np.linalg.svd(own * np.sqrt(sizes), full_matrices=False)[2][:count].T)
-        return cls(np.setdiff1d(np.arange(block.shape[1]), dummies), dummies, middles, np.hstack(values, dtype="f4"))
+        return cls(np.flatnonzero(~np.isin(encoding.sources, wide)), middles, np.hstack(values, dtype="f4"))
 
     def __call__(self, block: Floats) -> Floats:
-        return np.hstack([block[:, self.plain], (block[:, self.dummies] > self.middles) @ self.values], dtype=float)
+        ordered = (block > self.middles).astype(np.float32) @ self.values
+        return np.hstack([block.take(self.plain, axis=1), ordered], dtype=float)
 
 
 @dataclass(frozen=True)
