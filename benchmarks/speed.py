@@ -202,8 +202,11 @@ class Bench:
                 "export": ["--list", every, "--out", out],
                 "duplicates": [],
                 "outliers": [],
-                "corrupt": ["--noise", "symmetric", "--rate", 0.2, "--out", out],
+                "corrupt": ["--labels", ":true_labels", "--noise", "symmetric", "--rate", 0.2, "--out", out],
                 "cv": [],
+                "inspect": [],
+                "path": [],
+                "knockoffs": [],
             }
             found = {name: spr(*name.split(), path, *words, "--quiet") for name, words in more.items()}
             return {"select": select(path), "fix": fix(path, self.scratch / "log.csv", out), **found}
