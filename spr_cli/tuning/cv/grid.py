@@ -13,7 +13,6 @@ from spr_cli.core.labels import Labels
 from spr_cli.core.linear.scaling import Scaling
 from spr_cli.core.messages import Message
 from spr_cli.core.rows import Rows, subset
-from spr_cli.core.runtime.blas import blas_threads
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.ranking import WeightedSettings, weighted_filter
 from spr_cli.ranking.decision import Decision
@@ -261,9 +260,7 @@ class RefitEvaluator(GridEvaluator):
         return projection, table, self.labels.codes[index]
 
     def _logistic(self, projection: LinearModel, table: Floats, codes: Ints, ridge: float) -> LogisticModel:
-        # NumPy and SciPy each have a pool of BLAS threads, which would spin against each other.
-        with blas_threads(1):
-            weights, intercept, converged = fit_logistic(table, codes, self.labels.classes, ridge)
+        weights, intercept, converged = fit_logistic(table, codes, self.labels.classes, ridge)
         if not converged:
             self.warnings.add(NOT_CONVERGED)
         return LogisticModel(projection.mean, projection.scale, projection.weights @ weights, intercept)

@@ -7,6 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from spr_cli.core.arrays import Floats, Ints
+from spr_cli.core.runtime.blas import blas_threads
 
 BLOCK_VALUES = 1 << 20
 MOST_ITERATIONS = 1000
@@ -85,13 +86,14 @@ def fit_logistic(table: Floats, codes: Ints, classes: int, ridge: float) -> tupl
         gradient[:-1] += ridge * both[:-1]
         return loss / len(table) + ridge / 2 * float(np.sum(both[:-1] ** 2)), (scale * gradient).ravel()
 
-    found = minimize(
-        objective,
-        np.zeros(len(scale) * len(present)),
-        jac=True,
-        method="L-BFGS-B",
-        options={"maxiter": MOST_ITERATIONS, "gtol": GRADIENT_TOLERANCE, "ftol": 1e-12},
-    )
+    with blas_threads(1):  # NumPy and SciPy have a pool each, and taking turns they fight for the cores
+        found = minimize(
+            objective,
+            np.zeros(len(scale) * len(present)),
+            jac=True,
+            method="L-BFGS-B",
+            options={"maxiter": MOST_ITERATIONS, "gtol": GRADIENT_TOLERANCE, "ftol": 1e-12},
+        )
     both = np.zeros((len(scale), classes))
     both[-1] = NEVER
     both[:, present] = scale * found.x.reshape(len(scale), -1)
