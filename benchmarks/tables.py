@@ -10,11 +10,8 @@ more than that, or if spr takes over half of cleanlab's time. It needs the extra
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -24,10 +21,12 @@ from cleanlab.filter import find_label_issues
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from sklearn.model_selection import cross_val_predict, train_test_split
+from speed_runs import Cost, run, spr
 
 LISTS = ("`spr`", "All rows", "cleanlab", "`spr --assume class-noise`", "Only the right labels")
 NOISE = 0.2
 MOST_TIME = 0.5  # of cleanlab's
+RACES = 3
 MOST_CATEGORIES = 255  # that scikit-learn's trees take
 
 
@@ -102,21 +101,22 @@ def generated(rows: int) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def race(rows: int) -> bool:
-    """Each tool in a process of its own, from the CSV to a list."""
+    """Each tool in a process of its own, from the CSV to a list. They take turns, and the fastest run counts."""
     table, truth = generated(rows)
-    right, seconds = table.label.to_numpy() == truth, []
-    print("| Tool | Seconds | CPU seconds | FSR | Recall |\n|---|--:|--:|--:|--:|")
+    right = table.label.to_numpy() == truth
     with tempfile.TemporaryDirectory() as folder:
-        table.to_csv(file := os.path.join(folder, "table.csv"), index=False)
-        for name, words in ((LISTS[0], ["-m", "spr_cli", "select", "--quiet"]), (LISTS[2], [__file__, "--cleanlab"])):
-            start, used = time.perf_counter(), sum(os.times()[2:4])
-            done = subprocess.run([sys.executable, *words, file], stdout=subprocess.PIPE, check=True)
-            seconds.append(np.array([time.perf_counter() - start, sum(os.times()[2:4]) - used]))
-            kept = right[np.array(done.stdout.split(), int)]
-            wall, cpu = seconds[-1]
-            print(f"| {name} | {wall:.1f} | {cpu:.1f} | {1 - kept.mean():.3f} | {kept.sum() / right.sum():.3f} |")
-    print("| Ratio | {:.2f} | {:.2f} | | |".format(*seconds[0] / seconds[1]))
-    return bool(seconds[0][0] <= MOST_TIME * seconds[1][0])
+        table.to_csv(file := Path(folder, "table.csv"), index=False)
+        commands = spr("select", file, "--quiet"), [sys.executable, __file__, "--cleanlab", str(file)]
+        outputs = [Path(folder, name) for name in ("ours", "theirs")]
+        runs = [list(map(run, commands, outputs)) for _ in range(RACES)]
+        lists = [right[np.loadtxt(output, int)] for output in outputs]
+    ours, theirs = costs = [Cost.of(list(each)) for each in zip(*runs, strict=True)]
+    print("| Tool | Seconds | CPU seconds | FSR | Recall |\n|---|--:|--:|--:|--:|")
+    for name, cost, kept in zip((LISTS[0], LISTS[2]), costs, lists, strict=True):
+        found = f"{1 - kept.mean():.3f} | {kept.sum() / right.sum():.3f}"
+        print(f"| {name} | {cost.seconds:.1f} | {cost.cpu_seconds:.1f} | {found} |")
+    print(f"| Ratio | {ours.seconds / theirs.seconds:.2f} | {ours.cpu_seconds / theirs.cpu_seconds:.2f} | | |")
+    return ours.seconds <= MOST_TIME * theirs.seconds
 
 
 def main() -> int:
