@@ -16,11 +16,12 @@ import pytest
 
 from spr_cli.cli.boundary import run
 from spr_cli.core.runtime import limits
-from spr_cli.ranking.scorers import linear
+from spr_cli.ranking.scorers import choice
 
 ROOT = Path(__file__).parent.parent
-OF_COMMANDS = {"api", "cli", "reports"}  # folders whose tests run the whole method again and again, on the same rows
-CALIBRATIONS = {}
+# The folders whose tests run the whole method again and again, on the same rows.
+OF_COMMANDS = {"api", "cli", "encoders", "fixing", "reports", "tests"}
+SCORERS = {}
 
 # A job in the background ignores Ctrl-C, and so would the processes that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -96,16 +97,18 @@ def noisy_blobs(rows=600, dims=8, classes=4, noise=0.2, spread=3.0, seed=0):
 
 @pytest.fixture(autouse=True)
 def _thrifty(request, monkeypatch):
-    """The results are the same, in two thirds of the time. A test of threads names its number of jobs."""
+    """The results are the same, in half of the time. Outside core/, a test of threads names its jobs."""
+    if request.path.parent.name != "core":
+        monkeypatch.setattr(limits, "own_cores", lambda: 1)
     if request.path.parent.name not in OF_COMMANDS:
         return
 
-    def remembered(scores, labels, neighbours, rounds, calibrate=linear.calibrate):
-        key = hashlib.sha1(scores.tobytes() + labels.tobytes() + neighbours.tobytes()).digest(), scores.shape, rounds
-        return CALIBRATIONS.get(key) or CALIBRATIONS.setdefault(key, calibrate(scores, labels, neighbours, rounds))
+    def remembered(sample, runner, fit=choice._best_linear):
+        rest = vars(sample) | {"rows": sample.rows.read(0, len(sample.labels)), "memory": runner.memory}
+        key = hashlib.sha1(b"|".join(np.asarray(each).tobytes() for each in rest.values())).digest()
+        return SCORERS.get(key) or SCORERS.setdefault(key, fit(sample, runner))
 
-    monkeypatch.setattr(linear, "calibrate", remembered)
-    monkeypatch.setattr(limits, "own_cores", lambda: 1)
+    monkeypatch.setattr(choice, "_best_linear", remembered)
 
 
 @pytest.fixture(scope="session")

@@ -97,6 +97,10 @@ def test_one_blas_thread_in_a_pass_and_jobs_between(three_threads):
         assert threads() == {3}
 
 
+def test_one_job_starts_no_thread():
+    assert set(Runner(1).map(lambda _: threading.get_ident(), range(3))) == {threading.get_ident()}
+
+
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_a_command_holds_blas_to_its_jobs(spr, noisy_file, three_threads, monkeypatch, jobs):
     seen, cholesky = set(), np.linalg.cholesky
@@ -123,7 +127,7 @@ def test_the_functions_leave_blas_as_they_found_it(noisy, three_threads):
 
 def test_an_unfinished_pass_does_not_outlast_its_run(three_threads):
     with blas_threads(2):
-        unfinished = Runner(1).map(abs, range(9))
+        unfinished = Runner(2).map(abs, range(9))
         next(unfinished)
     assert threads() == {3}
     unfinished.close()
@@ -149,6 +153,6 @@ def test_callers_in_two_threads_may_end_in_any_order(three_threads):
 
 
 def test_overlapping_passes_may_end_in_the_order_in_which_they_began(three_threads):
-    runner = Runner(1)
+    runner = Runner(2)
     assert len(list(zip(runner.map(abs, range(5)), runner.map(abs, range(5)), strict=True))) == 5
     assert threads() == {3}

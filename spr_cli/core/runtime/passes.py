@@ -50,7 +50,7 @@ class BlockWork(Generic[Result]):
 
 @dataclass(frozen=True)
 class Runner:
-    """Runs passes on threads, each with one BLAS thread."""
+    """Runs passes on threads, each with one BLAS thread. A single job runs in the caller's thread, under its limit."""
 
     jobs: int = field(default_factory=limits.available_cores)
     memory: int = field(default_factory=limits.default_memory)
@@ -73,18 +73,7 @@ class Runner:
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`work(item)` for each item, in order, with only a few results waiting at a time."""
-        pending: deque[Future[Result]] = deque()
-        pool = ThreadPoolExecutor(self.jobs, initializer=apply_limits)
-        try:
-            with blas_threads(1):
-                for item in items:
-                    pending.append(pool.submit(work, item))
-                    if len(pending) > self.jobs:
-                        yield pending.popleft().result()
-                while pending:
-                    yield pending.popleft().result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        return map(work, items) if self.jobs == 1 else on_threads(self.jobs, work, items)
 
     def spread(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`map` for work that reads its own rows, and so belongs on a cluster's workers. `map` stays here."""
@@ -153,6 +142,21 @@ class Runner:
         if most < rows.grain:
             return most
         return min(-(-wanted // rows.grain), most // rows.grain) * rows.grain
+
+
+def on_threads(count: int, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(count, initializer=apply_limits)
+    try:
+        with blas_threads(1):
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) > count:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def spans(total: int, step: int, columns: tuple[NDArray[Any], ...]) -> Iterator[Span]:

@@ -3,7 +3,6 @@
 Everything here is float64: researchers compare the result with other solvers to six digits.
 """
 
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,21 +14,14 @@ from spr_cli.core.linear.axes import PrincipalAxes
 from spr_cli.core.linear.scaling import Scaling, probe
 from spr_cli.core.linear.sums import Moments, class_sums
 from spr_cli.core.rows import Rows
-from spr_cli.core.runtime.passes import Item, Result, Runner
+from spr_cli.core.runtime.passes import Runner
 from spr_cli.published.path.settings import PathSettings
 
 PLAIN_ROWS_PER_COLUMN = 20
 CONSTANT_COLUMN = 1e-10  # variance over mean square
 RANK_TOLERANCE = 1e-12
 STIFFEST = 1e300  # a ridge that is as good as infinite, and does not overflow
-INLINE_VALUES = 1 << 20
-
-
-class InlineRunner(Runner):
-    """Runs passes in the calling thread: for tables so small that starting threads costs more than the work."""
-
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        return map(work, items)
+INLINE_VALUES = 1 << 20  # up to here, starting threads costs more than the work
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.labels import Labels
 from spr_cli.core.rows import ArrayRows, Rows
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.published.path.design import INLINE_VALUES, Design, InlineRunner, residuals_of, response_of, row_norms
+from spr_cli.published.path.design import INLINE_VALUES, Design, residuals_of, response_of, row_norms
 from spr_cli.published.path.result import Stage
 
 GAP_TOLERANCE = 1e-4
@@ -51,7 +51,7 @@ class HuberProblem:
             small = rows.shape[0] * (design.rank + labels.classes) <= INLINE_VALUES
             basis = runner.gather("Reading", rows, partial(_basis, design, small), width=3 * rows.shape[1])
             self.rows: Rows = ArrayRows(basis)
-            self.runner = (InlineRunner if small else Runner)(runner.jobs, runner.memory)
+            self.runner = Runner(1 if small else runner.jobs, runner.memory)
             self.longest_row = float(row_norms(basis).max())
         else:
             self.rows, self.runner = rows, replace(runner, progress=Runner().progress)

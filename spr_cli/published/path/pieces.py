@@ -18,13 +18,13 @@ from spr_cli.core.labels import Labels
 from spr_cli.core.linear.sums import class_sums
 from spr_cli.core.rows import Rows, take
 from spr_cli.core.runtime.passes import Result, Runner
-from spr_cli.published.path.design import InlineRunner, row_norms
+from spr_cli.published.path.design import row_norms
 
 CLASSES_PER_PIECE = 10
 ROWS_PER_CLASS = 75
 BATCH_BYTES = 64 << 20
 PIECES_IN_A_TASK = 8  # a cluster's worker cannot drop a task that it has begun
-PIECE_RUNNER = InlineRunner(jobs=1, memory=1 << 30)  # fixed, so that not even rounding depends on the user's limits
+PIECE_RUNNER = Runner(jobs=1, memory=1 << 30)  # fixed, so that not even rounding depends on the user's limits
 
 
 def make_pieces(

@@ -16,7 +16,7 @@ from spr_cli.core.rows import ArrayRows, Rows
 from spr_cli.core.runtime.blas import blas_threads
 from spr_cli.core.runtime.passes import Progress, Runner
 from spr_cli.core.runtime.worker_process import call_in_worker
-from spr_cli.published.path.design import INLINE_VALUES, Design, InlineRunner, Response, fit_design
+from spr_cli.published.path.design import INLINE_VALUES, Design, Response, fit_design
 from spr_cli.published.path.group import HuberProblem, group_stages
 from spr_cli.published.path.pieces import PIECE_RUNNER, each_piece, make_pieces
 from spr_cli.published.path.result import GammaPath, Stage, Trace
@@ -92,7 +92,7 @@ def whole_path(
 ) -> GammaPath:
     """Follow the path until `needed[k]` rows of each class k have entered, or to its end."""
     if rows.shape[0] * rows.shape[1] <= INLINE_VALUES:
-        runner = InlineRunner(runner.jobs, runner.memory, runner.progress)
+        runner = Runner(1, runner.memory, runner.progress)
     design = fit_design(rows, settings, runner)
     if not design.ridge and design.rank >= rows.shape[0]:
         text = (

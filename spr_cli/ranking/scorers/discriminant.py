@@ -83,7 +83,8 @@ def _shrinkage(points: Floats, sizes: Floats, trace: float) -> Floats:
     """
     chance = trace / np.maximum(sizes, 1)  # what it adds to a mean's squared length
     spread = max(float(np.maximum(np.vecdot(points, points) - chance, 0).mean()), LEAST_SPREAD)
-    middle = np.quantile(chance, 0.5, weights=sizes + 1e-3, method="inverted_cdf")
+    below = (sizes + 1e-3)[order := chance.argsort()].cumsum()  # NumPy's weighted quantile takes longer than the fit
+    middle = chance[order[below.searchsorted(below[-1] / 2)]]
     shares: Floats = np.minimum((spread + middle) / (spread + chance), 1).astype(np.float32)
     return shares
 

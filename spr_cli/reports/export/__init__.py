@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from spr_cli.core.arrays import Ints
 from spr_cli.core.errors import InputError
-from spr_cli.core.runtime.passes import Progress, Runner
+from spr_cli.core.runtime.passes import Progress, on_threads
 from spr_cli.data.dataset import StoredLabels
 
 if TYPE_CHECKING:
@@ -77,5 +77,5 @@ def export_rows(
 def _read_ahead(batches: Iterator[Any]) -> Iterator[Any]:
     """One other thread reads the next batch while this one is written."""
     context = copy_context()  # has the options for text files
-    ahead = Runner(jobs=1).map(lambda _: context.run(lambda: next(batches, None)), itertools.count())
+    ahead = on_threads(1, lambda _: context.run(lambda: next(batches, None)), itertools.count())
     return itertools.takewhile(lambda batch: batch is not None, ahead)
