@@ -249,6 +249,7 @@ def test_counts_for_each_class():
 
 
 UNEVEN = pd.crosstab(LONG.row, LONG.said)
+PERCENT = (100 * UNEVEN.div(UNEVEN.sum(axis=1), axis=0)).round().astype(int)
 NUMBERED = LONG.assign(who=PEOPLE.searchsorted(LONG.who), said=CLASSES.searchsorted(LONG.said))
 PAIRS = {"worker_1": FULL[:, 0], "label_1": FULL[:, 1], "worker_2": FULL[:, 2], "label_2": FULL[:, 3]}
 
@@ -257,6 +258,7 @@ PAIRS = {"worker_1": FULL[:, 0], "label_1": FULL[:, 1], "worker_2": FULL[:, 2], 
     ("table", "kind", "way_out", "votes"),
     [
         (UNEVEN, "votes_or_counts", "counts=*", len(CAST)),
+        (PERCENT, "votes_or_counts", "counts=*", PERCENT.to_numpy().sum()),
         ({"up": FULL[:, 0], "down": 2 - FULL[:, 0]}, "votes_or_counts", "label=up,down", 2 * ROWS),
         (LONG[["id", "who", "said"]], "not_votes", "annotator=who,label=said", len(CAST)),
         (NUMBERED[["id", "who", "said"]], "not_votes", "annotator=who,label=said", len(CAST)),

@@ -34,6 +34,12 @@ def looks_counted(lines: Ints, columns: Ints, numbers: Ints, shape: tuple[int, i
     return "perhaps" if min(of_numbers, ratio(np.sign(numbers))) < least else "no"
 
 
+def look_like_percentages(lines: Ints, numbers: Ints, columns: int) -> bool:
+    """Whether every line that has any adds up to 100, but for rounding."""
+    totals = np.bincount(lines, numbers)
+    return bool((abs(totals[totals > 0] - 100) < min(columns, 10)).all())
+
+
 def constant_columns(columns: Sequence[Ints], lines: int) -> list[int]:
     """Those that say the same on every line, and so are notes, unless all do. `columns` are the values of each."""
     found = [k for k, values in enumerate(columns) if len(values) > FULL * lines and values.min() == values.max()]
