@@ -121,8 +121,7 @@ class PicklingRunner(Runner):
 
 
 @pytest.mark.parametrize("pieces", [False, True])
-def test_the_work_survives_being_sent_to_another_process(make_noisy, monkeypatch, pieces):
-    monkeypatch.setattr("spr_cli.published.path.solve.INLINE_VALUES", 0)
+def test_the_work_survives_being_sent_to_another_process(make_noisy, pieces):
     data = make_noisy(200, 5, 12)
     sent = follow(data.features, data.labels, PicklingRunner(2, 8000), pieces=pieces)
     np.testing.assert_allclose(sent.entry_lambda, follow(data.features, data.labels, pieces=pieces).entry_lambda, 0.005)

@@ -73,7 +73,10 @@ class Runner:
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`work(item)` for each item, in order, with only a few results waiting at a time."""
-        return map(work, items) if self.jobs == 1 else on_threads(self.jobs, work, items)
+        if self.jobs > 1:
+            return on_threads(self.jobs, work, items)
+        apply_limits()  # to any BLAS that was loaded since they were set
+        return map(work, items)
 
     def spread(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`map` for work that reads its own rows, and so belongs on a cluster's workers. `map` stays here."""

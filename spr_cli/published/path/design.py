@@ -21,7 +21,6 @@ PLAIN_ROWS_PER_COLUMN = 20
 CONSTANT_COLUMN = 1e-10  # variance over mean square
 RANK_TOLERANCE = 1e-12
 STIFFEST = 1e300  # a ridge that is as good as infinite, and does not overflow
-INLINE_VALUES = 1 << 20  # up to here, starting threads costs more than the work
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,10 @@ from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.labels import Labels
 from spr_cli.core.rows import ArrayRows, Rows
 from spr_cli.core.runtime.passes import Runner
-from spr_cli.published.path.design import INLINE_VALUES, Design, residuals_of, response_of, row_norms
+from spr_cli.published.path.design import Design, residuals_of, response_of, row_norms
 from spr_cli.published.path.result import Stage
 
+INLINE_VALUES = 1 << 20  # up to here, starting threads costs more than the work
 GAP_TOLERANCE = 1e-4
 MAX_ITERATIONS = 500
 REMEMBERED_STEPS = 8

@@ -16,7 +16,7 @@ from spr_cli.core.rows import ArrayRows, Rows
 from spr_cli.core.runtime.blas import blas_threads
 from spr_cli.core.runtime.passes import Progress, Runner
 from spr_cli.core.runtime.worker_process import call_in_worker
-from spr_cli.published.path.design import INLINE_VALUES, Design, Response, fit_design
+from spr_cli.published.path.design import Design, Response, fit_design
 from spr_cli.published.path.group import HuberProblem, group_stages
 from spr_cli.published.path.pieces import PIECE_RUNNER, each_piece, make_pieces
 from spr_cli.published.path.result import GammaPath, Stage, Trace
@@ -91,8 +91,6 @@ def whole_path(
     rows: Rows, labels: Labels, settings: PathSettings, runner: Runner, needed: Ints, traced: Ints | None
 ) -> GammaPath:
     """Follow the path until `needed[k]` rows of each class k have entered, or to its end."""
-    if rows.shape[0] * rows.shape[1] <= INLINE_VALUES:
-        runner = Runner(1, runner.memory, runner.progress)
     design = fit_design(rows, settings, runner)
     if not design.ridge and design.rank >= rows.shape[0]:
         text = (
@@ -101,7 +99,7 @@ def whole_path(
         )
         raise InputError.of("exact_fit", text, rank=design.rank, rows=rows.shape[0])
     stages = _stages(rows, labels, design, settings, runner)
-    # The passes have their own threads. Between them, BLAS threads would only spin and take their cores.
+    # Between the passes, BLAS threads would only spin and take their cores.
     with blas_threads(1):
         return _record(stages, labels, design, settings, runner.progress, needed, traced)
 
