@@ -100,7 +100,7 @@ def _thrifty(request, monkeypatch):
     """The results are the same, in half of the time. Outside core/, a test of threads names its jobs."""
     if request.path.parent.name != "core":
         monkeypatch.setattr(limits, "own_cores", lambda: 1)
-    if request.path.parent.name not in OF_COMMANDS:
+    if request.path.parent.name not in OF_COMMANDS or request.node.get_closest_marker("afresh"):
         return
 
     def remembered(sample, runner, fit=choice._best_linear):

@@ -49,6 +49,7 @@ def table_of(outcome):
         ({"method": "knockoffs", "q": 0.2, "level": "plain"}, "--method knockoffs --q 0.2 --level plain"),
     ],
 )
+@pytest.mark.afresh
 def test_select_agrees_with_the_command(spr, gappy, options, words):
     features, labels, file = gappy
     found = spr_cli.select(features, labels, **options)

@@ -59,6 +59,7 @@ def test_the_default_grid_on_the_sample_finds_that_selection_helps(spr, sample):
     assert float(selected["e_true"]) < float(plain["e_true"])
 
 
+@pytest.mark.afresh
 def test_the_seed_decides_the_output_and_the_truth_does_not(spr, noisy_file):
     def errors(*more):
         return [line["e_val"] for line in lines_of(spr("cv", noisy_file, *GRID, "--loss", "squared", *more))]

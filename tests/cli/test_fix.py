@@ -96,6 +96,7 @@ def test_every_row_comes_out_with_its_best_label(fix, frame):
     assert "proved against the answers of " in outcome.stderr
 
 
+@pytest.mark.afresh
 def test_the_log_alone_gives_the_same_file_even_when_sorted(fix):
     fix()
     first, report = pd.read_parquet("b.parquet"), read("r.json")

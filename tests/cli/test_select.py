@@ -54,6 +54,7 @@ def test_truth_is_never_picked_up_unasked_and_never_changes_the_list(spr, noisy_
     assert spr("select", noisy_file, "--truth", ":true_labels").raw == plain.raw
 
 
+@pytest.mark.afresh
 def test_the_reported_command_repeats_the_run(spr, noisy, tmp_path):
     path, report = noisy.write(tmp_path / "it's here.h5"), tmp_path / "r.json"
     first = spr("select", path, "--q", 0.05, "--seed", 3, "--report", report)

@@ -80,6 +80,7 @@ def test_the_top_up_proves_only_for_the_labels_that_it_was_drawn_by():
     assert [any(each.kind == "top_up_unused" for each in run.warnings) for run in runs] == [False, False, True, True]
 
 
+@pytest.mark.afresh
 def test_the_log_gives_the_same_proof_again(make_noisy, tmp_path):
     data = make_noisy(rows=900)
     options = {"per_class": True, "guarantee": "expected", "answers": tmp_path / "log.csv"}
