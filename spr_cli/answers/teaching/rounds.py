@@ -16,7 +16,7 @@ from spr_cli.answers.sample import Answered
 from spr_cli.answers.teaching.kernel import Kernel
 from spr_cli.answers.teaching.model import Classes, Classifier, Lessons, Rivals, Table, TaughtModel, fit_taught
 from spr_cli.core.arrays import Floats, Ints, Mask
-from spr_cli.core.labels import UNLABELLED, Labels
+from spr_cli.core.labels import UNLABELLED, Labels, slices
 from spr_cli.core.linear.orders import stable_order
 from spr_cli.core.rows import Rows, subset
 from spr_cli.core.runtime.passes import Runner
@@ -77,8 +77,15 @@ def teach(
     final = fit_taught(lessons, np.ones(len(answered.rows), bool), reference, np.zeros(len(drawn), bool))
     lead, hit_rate = _own_lead(lessons, suggested[answered.rows])
     work = _Scorer(kernel, rounds, final, lead)
-    width = 3 * len(answered.rows) + len(final.classifier.classes.codes)
-    found = runner.gather("Learning from answers", rows, work, labels.codes, untaught, suggested, width=width)
+
+    def columns(some: Ints | slice) -> tuple[Ints, Floats, Ints]:
+        return labels.codes[some], untaught[some], suggested[some]
+
+    parts = runner.map(lambda part: work.plain(*columns(part)), slices(len(untaught)))
+    found, needed = map(np.concatenate, zip(*parts, strict=True))
+    if len(some := np.flatnonzero(needed)):
+        width = 3 * len(answered.rows) + len(final.classifier.classes.codes)
+        found[some] = runner.gather("Learning from answers", subset(rows, some), work, *columns(some), width=width)
     return Taught(found["round"], found["score"], found["log_odds"], found["other_class"], hit_rate)
 
 
@@ -134,24 +141,22 @@ class _Scorer:
     final: TaughtModel
     lead: float
 
-    def __call__(self, block: Floats, labels: Ints, untaught: Floats, suggested: Ints) -> np.ndarray:
-        """Every row goes by its plain log-odds first. Only those for which that will not do meet the kernel."""
-        found, differs = np.zeros(len(block), FOUND), suggested != labels
+    def plain(self, labels: Ints, untaught: Floats, suggested: Ints) -> tuple[np.ndarray, Mask]:
+        """Every row by its plain log-odds, and the rows for which those will not do. Only these are read again."""
+        found, differs = np.zeros(len(labels), FOUND), suggested != labels
         found["log_odds"] = plain = self.final.plain(untaught)
         found["other_class"] = np.where(differs, suggested, UNLABELLED)
         needed = self.final.compares(plain) | ((plain < 0) & ~(differs & (self.lead == np.inf)))
-        staying = np.ones(len(block), bool)
+        staying = np.ones(len(labels), bool)
         for number, (model, limit) in enumerate(self.rounds):
             plain = model.plain(untaught)
             found["round"][staying], found["score"][staying] = number, plain[staying]
             needed |= staying & model.compares(plain)
             staying &= plain >= limit
-        if needed.any():
-            some = slice(None) if needed.all() else np.flatnonzero(needed)
-            found[some] = self._compared(Table(self.kernel(block[some]), labels[some], untaught[some]), suggested[some])
-        return found
+        return found, needed
 
-    def _compared(self, table: Table, suggested: Ints) -> np.ndarray:
+    def __call__(self, block: Floats, labels: Ints, untaught: Floats, suggested: Ints) -> np.ndarray:
+        table = Table(self.kernel(block), labels, untaught)
         found, rivals = np.zeros(len(suggested), FOUND), self.final.classifier(table)
         found["log_odds"] = self.final.log_odds(table, rivals.margin)
         found["other_class"] = _other_class(self.final.classifier.classes, rivals, table.labels, suggested, self.lead)
