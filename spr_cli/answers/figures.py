@@ -59,8 +59,10 @@ def follow_answers(
         cells = [(is_open & cut.selected, in_list), (is_open & ~cut.selected, wrong - in_list)]
         cut = replace(cut, class_fsr=in_list / np.where(kept, kept, np.nan))
     for rows, totals in cells:
-        codes, sums = labels.codes[rows], _sums(labels, rows, doubt[rows])
-        doubt[rows] = _moved(doubt[rows], 0, 1, sums[codes], totals[codes], 0, labels.count(rows)[codes])
+        codes, old = labels.codes[rows], doubt[rows]
+        # The move is linear, so where it takes a doubt of 0 and of 1 in a class settles all its rows.
+        low, high = _moved(np.array([[0.0], [1.0]]), 0, 1, _sums(labels, rows, old), totals, 0, labels.count(rows))
+        doubt[rows] = low[codes] + (high - low)[codes] * old
 
     spoken_for = labels.counts if sample else labels.count(~scores.undecided)
     rates = (known + wrong) / np.where(spoken_for, labels.counts, np.nan)

@@ -90,8 +90,9 @@ def teach(
 
 
 def _untaught(ranked: Scores, rng: np.random.Generator) -> Floats:
-    _, place, ties = np.unique(-ranked.suspicion, return_inverse=True, return_counts=True)
-    rank = ndtri((ties.cumsum() - ties / 2) / len(place)).astype(np.float32)[place]
+    order, ties = stable_order(-ranked.suspicion), np.unique(-ranked.suspicion, return_counts=True)[1]
+    rank = np.empty(len(order), np.float32)
+    rank[order] = ndtri((ties.cumsum() - ties / 2) / len(order)).astype(np.float32).repeat(ties)
     rank += JITTER * rng.standard_normal(len(rank), np.float32)
     if ranked.p_clean is None:
         return np.column_stack([1 + 1.5 * rank, rank])  # about as steep as a fair ranking is
