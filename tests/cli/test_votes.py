@@ -51,6 +51,7 @@ def test_select_reports_the_consensus_and_the_annotators(spr, crowd, tmp_path):
     counts = pd.crosstab(votes.row, votes.label)
     outvoted = sum(counts.at[row, scores.label[row]] < counts.loc[row].max() for row in counts.index)
     assert report["consensus"]["outvoted_rows"] == outvoted > 0
+    assert f"of {len(votes):,} votes by 5 annotators;" in done.stderr
     assert done.stderr.split("est. accuracy")[1].split()[0] == "<b>w4"
     page = (tmp_path / "r.html").read_text()
     assert "&lt;b&gt;w4" in page
@@ -67,6 +68,11 @@ def test_select_reports_the_consensus_and_the_annotators(spr, crowd, tmp_path):
     np.testing.assert_array_equal(result.indices, done.indices)
     assert result.consensus.tolist() == scores.label.fillna("").tolist()
     assert [vars(each) for each in result.annotators] == report["consensus"]["annotators"]
+
+
+def test_votes_without_names_are_not_said_to_be_by_one_annotator(spr, crowd):
+    crowd[1][["row", "label"]].to_csv("votes.csv", index=False)
+    assert f"of {len(crowd[1]):,} votes;" in spr("select", *DATA).stderr
 
 
 def test_neither_the_seed_nor_the_order_of_lines_changes_the_consensus(spr, crowd):

@@ -130,10 +130,8 @@ def _name(path: str) -> str:
 def _describe_votes(dataset: Dataset) -> str | None:
     if not isinstance(dataset, ConsensusDataset):
         return None
-    return (
-        f"of {dataset.vote_count:,} votes by {len(dataset.annotators):,} annotators; "
-        f"it goes against the majority on {dataset.outvoted:,} rows"
-    )
+    by = f" by {len(dataset.annotators):,} annotators" if len(dataset.annotators) > 1 else ""
+    return f"of {dataset.vote_count:,} votes{by}; it goes against the majority on {dataset.outvoted:,} rows"
 
 
 def _describe_agreement(dataset: Dataset) -> str | None:
