@@ -61,8 +61,8 @@ def follow_answers(
     for rows, totals in cells:
         codes, old = labels.codes[rows], doubt[rows]
         # The move is linear, so where it takes a doubt of 0 and of 1 in a class settles all its rows.
-        low, high = _moved(np.array([[0.0], [1.0]]), 0, 1, _sums(labels, rows, old), totals, 0, labels.count(rows))
-        doubt[rows] = low[codes] + (high - low)[codes] * old
+        at_0, at_1 = _moved(np.array([[0.0], [1.0]]), 0, 1, _sums(labels, rows, old), totals, 0, labels.count(rows))
+        doubt[rows] = at_0[codes] + (at_1 - at_0)[codes] * old
 
     spoken_for = labels.counts if sample else labels.count(~scores.undecided)
     rates = (known + wrong) / np.where(spoken_for, labels.counts, np.nan)

@@ -326,3 +326,18 @@ def test_rounds_that_share_margins_and_pass_over_sure_rows_score_as_each_would_a
     np.testing.assert_array_equal(found["round"], leaves)
     np.testing.assert_allclose(found["score"], scores[leaves, np.arange(ROWS)], atol=1e-5)
     np.testing.assert_allclose(found["log_odds"], scorer.final.log_odds(table), atol=1e-5)
+
+
+@pytest.mark.parametrize(("lead", "band"), [(np.inf, (0, 0)), (0.1, (0, 0)), (np.inf, (-1, 4.5))])
+def test_the_rows_that_are_not_read_again_get_what_a_reading_would_give(monkeypatch, lead, band):
+    data = world("sure", 6000)
+    doubted, codes = data.ranked.scores.p_clean < 0.5, data.labels.codes
+    scorer, untaught = scorer_of(monkeypatch, data, 60, 0, rows=np.flatnonzero(data.right | doubted)[:60])
+    scorer = replace(scorer, lead=lead, final=replace(scorer.final, band=band))  # so that the rounds ask for others
+    suggested = np.where(doubted & (np.arange(6000) % 4 > 0), data.truth, codes)
+    found, needed = scorer.plain(codes, untaught, suggested)
+    assert needed.mean() < 0.9
+    found, read = found[~needed], scorer(data.features, codes, untaught, suggested)[~needed]
+    for name in ("round", "score", "log_odds"):
+        np.testing.assert_allclose(found[name], read[name], atol=1e-5)
+    np.testing.assert_array_equal(*(each["other_class"][read["log_odds"] < 0] for each in (found, read)))

@@ -90,6 +90,7 @@ def teach(
 
 
 def _untaught(ranked: Scores, rng: np.random.Generator) -> Floats:
+    # Equal rows share their middle rank. Two quick sorts cost less than the inverse that `np.unique` can give.
     order, ties = stable_order(-ranked.suspicion), np.unique(-ranked.suspicion, return_counts=True)[1]
     rank = np.empty(len(order), np.float32)
     rank[order] = ndtri((ties.cumsum() - ties / 2) / len(order)).astype(np.float32).repeat(ties)
@@ -157,6 +158,7 @@ class _Scorer:
         return found, needed
 
     def __call__(self, block: Floats, labels: Ints, untaught: Floats, suggested: Ints) -> np.ndarray:
+        """These rows by their features too."""
         table = Table(self.kernel(block), labels, untaught)
         found, rivals = np.zeros(len(suggested), FOUND), self.final.classifier(table)
         found["log_odds"] = self.final.log_odds(table, rivals.margin)
