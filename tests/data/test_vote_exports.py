@@ -13,6 +13,7 @@ from vote_tools import wide_votes
 from spr_cli.core.errors import InputError
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.votes.opening import open_votes, votes_from_arrays
+from spr_cli.data.votes.wide import look_like_percentages
 
 ROWS = 60
 FEATURES = np.random.default_rng(0).standard_normal((ROWS, 10))
@@ -250,6 +251,12 @@ def test_counts_for_each_class():
 
 UNEVEN = pd.crosstab(LONG.row, LONG.said)
 PERCENT = (100 * UNEVEN.div(UNEVEN.sum(axis=1), axis=0)).round().astype(int)
+PERCENTAGES = [
+    PERCENT,
+    PERCENT.where(PERCENT > 0).astype("Int64"),
+    PERCENT.mul(1 + (np.arange(len(PERCENT)) == 3), axis=0),  # one line is off
+    pd.DataFrame(100 * np.random.default_rng(0).dirichlet(np.ones(30), ROWS)).astype(int).add_prefix("c"),  # truncated
+]
 NUMBERED = LONG.assign(who=PEOPLE.searchsorted(LONG.who), said=CLASSES.searchsorted(LONG.said))
 PAIRS = {"worker_1": FULL[:, 0], "label_1": FULL[:, 1], "worker_2": FULL[:, 2], "label_2": FULL[:, 3]}
 
@@ -258,7 +265,7 @@ PAIRS = {"worker_1": FULL[:, 0], "label_1": FULL[:, 1], "worker_2": FULL[:, 2], 
     ("table", "kind", "way_out", "votes"),
     [
         (UNEVEN, "votes_or_counts", "counts=*", len(CAST)),
-        (PERCENT, "votes_or_counts", "counts=*", PERCENT.to_numpy().sum()),
+        *((each, "votes_or_counts", "counts=*", each.sum().sum()) for each in PERCENTAGES),
         ({"up": FULL[:, 0], "down": 2 - FULL[:, 0]}, "votes_or_counts", "label=up,down", 2 * ROWS),
         (LONG[["id", "who", "said"]], "not_votes", "annotator=who,label=said", len(CAST)),
         (NUMBERED[["id", "who", "said"]], "not_votes", "annotator=who,label=said", len(CAST)),
@@ -281,6 +288,11 @@ def test_a_doubtful_table_is_refused_and_can_be_named(table, kind, way_out, vote
         read(saved(table))
     assert error.value.kind == kind
     assert len(read(f"v.csv:{way_out}").votes.labels) == votes
+
+
+def test_counts_of_many_votes_are_not_taken_for_percentages():
+    counts = np.random.default_rng(0).multinomial(50, np.ones(100) / 100, ROWS)
+    assert not look_like_percentages(np.arange(ROWS).repeat(100), counts.ravel(), 100)
 
 
 def test_several_labels_from_one_annotator_are_not_votes():

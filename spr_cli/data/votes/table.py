@@ -191,10 +191,10 @@ class VoteReader:
         columns = np.concatenate([first + each[1] for first, each in zip(firsts, cells, strict=False)])
         verdict = "yes" if layout.counts else looks_counted(lines, columns, numbers, (len(rows), int(firsts[-1])))
         listed = ",".join(each.name or "*" for each in layout.labels) if len(layout.labels) < 9 else "*"
-        if verdict != "no" and not layout.counts and look_like_percentages(lines, numbers, firsts[-1]):
+        if not layout.counts and look_like_percentages(lines, numbers, firsts[-1]):
             text = (
-                "Each line of {file} adds up to about 100, as percentages do, and those would pass for 100 votes. "
-                "Write how many votes each class got or, if that is what they are, give '{file}:counts={columns}'."
+                "The lines of {file} add up to about 100, as percentages do, and would pass for 100 votes each. Write "
+                "how many votes each class got. If these really are counts of votes, give '{file}:counts={columns}'."
             )
             raise InputError.of("votes_or_counts", text, file=entry.file, columns=listed)
         if verdict == "perhaps":

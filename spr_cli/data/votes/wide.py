@@ -10,6 +10,7 @@ from spr_cli.core.errors import InputError
 from spr_cli.data.formats.container import Entry
 
 FULL = 0.9  # of the lines
+MOST_ROUNDING = 30  # a total that is further from 100 is one of votes, however many classes there are
 SHARED = 0.1  # of a column's votes
 OWN, OFTEN = 0.4, 5  # no annotator fills so many lines with classes that they name so often, and nobody else does
 
@@ -35,9 +36,10 @@ def looks_counted(lines: Ints, columns: Ints, numbers: Ints, shape: tuple[int, i
 
 
 def look_like_percentages(lines: Ints, numbers: Ints, columns: int) -> bool:
-    """Whether every line that has any adds up to 100, but for rounding."""
+    """Whether nearly every line that has any adds up to 100. Each column may be off by up to 1, from rounding."""
     totals = np.bincount(lines, numbers)
-    return bool((abs(totals[totals > 0] - 100) < min(columns, 10)).all())
+    near = abs(totals[totals > 0] - 100) < min(columns, MOST_ROUNDING)
+    return bool(near.sum() > FULL * len(near))
 
 
 def constant_columns(columns: Sequence[Ints], lines: int) -> list[int]:
