@@ -209,9 +209,16 @@ def _open_log(call: Call, given: StoredLabels) -> tuple[History, list[Sheet], Pa
                 raise InputError(f"{source} holds no answers, and {path} is the log; check its name.")
             path = Path(source)
             continue
-        sheet = read_sheet(source, "answers", given)
-        if sheet.is_log and path is None and not log.lines:
-            check_belongs(sheet, given)
+        try:
+            sheet = read_sheet(source, "answers", given)
+            if is_the_log := sheet.is_log and path is None and not log.lines:
+                check_belongs(sheet, given)
+        except InputError as error:
+            if named:
+                raise
+            text = "{why} That file is the log that goes with {option.out}; to start afresh, choose another name there."
+            raise InputError.of(error.kind, text, why=error.message, **error.fields) from error
+        if is_the_log:
             log, path = sheet, Path(source) if is_file else None
         elif not named and not sheet.is_log:
             raise InputError.of(

@@ -319,3 +319,14 @@ def test_a_log_that_a_sample_taught_does_not_teach_what_that_sample_tests(frame)
     log = log[~log.stamp.str.contains("look")]
     alone, both = (spr_cli.select(frame, answers=each, guarantee="expected") for each in (sample, [sample, log]))
     np.testing.assert_array_equal(*(np.delete(each.selected, log.row) for each in (alone, both)))
+
+
+@pytest.mark.parametrize("columns", [["id", "emb", "label"], ["emb", "label"]])
+def test_the_log_of_other_data_beside_the_output_is_explained_and_kept(spr, fix, make_noisy, tmp_path, columns):
+    fix("--budget", 30)
+    log = (tmp_path / "b.answers.csv").read_bytes()
+    tickets(make_noisy, 300, seed=1)[columns].to_parquet("other.parquet")
+    outcome = spr("fix", "other.parquet", "--budget", 0, "--out", "b.h5")
+    assert (outcome.status, "the log that goes with --out" in outcome.stderr) == (2, True), outcome.stderr
+    assert (tmp_path / "b.answers.csv").read_bytes() == log
+    assert spr("fix", "other.parquet", "--budget", 0, "--out", "c.h5").status == 0

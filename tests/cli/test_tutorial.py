@@ -39,11 +39,12 @@ def test_from_a_raw_csv_to_a_fixed_one(spr):
     assert Path("sample_data/tickets.csv").read_text("utf-8").startswith(shown["csv"])
     assert numbers(summaries[0]) == pytest.approx(numbers(shown["text"]), rel=0.03, abs=0.5)
     raw, truth = (pd.read_csv(f"sample_data/{name}.csv", index_col=0) for name in ("tickets", "tickets_truth"))
-    fixed, clean = (pd.read_csv(name, index_col=0) for name in ("fixed.csv", "clean.csv"))
+    fixed, clean = (pd.read_csv(name, index_col=0) for name in ("corrected.csv", "clean.csv"))
     assert (raw.label != truth.true_label).sum() == 189
     assert (fixed.label != truth.true_label).sum() <= 10
     assert (fixed.label_source == "answer").sum() == 150
     assert fixed[["text", "given_label"]].set_axis(raw.columns, axis=1).equals(raw)
     assert clean.equals(raw.loc[clean.index])
     assert len(clean) > 750
+    assert "T-0001" in clean.index
     assert (clean.label != truth.true_label[clean.index]).mean() <= 0.05
