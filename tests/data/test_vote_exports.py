@@ -13,7 +13,7 @@ from vote_tools import wide_votes
 from spr_cli.core.errors import InputError
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.votes.opening import open_votes, votes_from_arrays
-from spr_cli.data.votes.wide import look_like_percentages
+from spr_cli.data.votes.wide import looks_counted
 
 ROWS = 60
 FEATURES = np.random.default_rng(0).standard_normal((ROWS, 10))
@@ -290,9 +290,17 @@ def test_a_doubtful_table_is_refused_and_can_be_named(table, kind, way_out, vote
     assert len(read(f"v.csv:{way_out}").votes.labels) == votes
 
 
-def test_counts_of_many_votes_are_not_taken_for_percentages():
-    counts = np.random.default_rng(0).multinomial(50, np.ones(100) / 100, ROWS)
-    assert not look_like_percentages(np.arange(ROWS).repeat(100), counts.ravel(), 100)
+def test_many_votes_that_add_up_to_about_a_hundred_are_not_taken_for_percentages():
+    def verdict(table, filled=True):
+        lines, columns = np.nonzero(np.broadcast_to(filled, table.shape))
+        return looks_counted(lines, columns, table[lines, columns], table.shape)
+
+    rng = np.random.default_rng(0)
+    assert verdict(rng.multinomial(50, np.ones(100) / 100, 500)) == "yes"
+    truth = rng.integers(3, size=(500, 1))
+    said = np.where(rng.random((500, 40)) < 0.7, truth, rng.integers(3, size=(500, 40)))
+    assert verdict(3 + said[:, :25]) == "no"  # 25 raters who give 3 to 5 stars
+    assert verdict(18 + said, rng.random((500, 40)).argsort() < 5) == "no"  # five of 40 workers a row
 
 
 def test_several_labels_from_one_annotator_are_not_votes():

@@ -22,7 +22,7 @@ from spr_cli.data.labels.values import Value, as_text, encode, several_labels, t
 from spr_cli.data.votes.ballots import Votes
 from spr_cli.data.votes.layout import Layout, key_name
 from spr_cli.data.votes.nesting import NESTED, RAGGED, blocks, is_listed, spread
-from spr_cli.data.votes.wide import check_shared, constant_columns, look_like_percentages, looks_counted
+from spr_cli.data.votes.wide import check_shared, constant_columns, looks_counted
 
 ABSTENTIONS = (*MARKERS, "abstain", "Abstain", "ABSTAIN")
 WITHDRAWN = frozenset(["rejected", "reject", "ignore", "skipped", "expired", "discarded", "draft", "true"])  # cancelled
@@ -190,19 +190,18 @@ class VoteReader:
         lines = np.concatenate([each[0] for each in cells])
         columns = np.concatenate([first + each[1] for first, each in zip(firsts, cells, strict=False)])
         verdict = "yes" if layout.counts else looks_counted(lines, columns, numbers, (len(rows), int(firsts[-1])))
-        listed = ",".join(each.name or "*" for each in layout.labels) if len(layout.labels) < 9 else "*"
-        if not layout.counts and look_like_percentages(lines, numbers, firsts[-1]):
+        if verdict in ("perhaps", "percentages"):
             text = (
-                "The lines of {file} add up to about 100, as percentages do, and would pass for 100 votes each. Write "
-                "how many votes each class got. If these really are counts of votes, give '{file}:counts={columns}'."
+                "{file} may count the votes for each class, since its columns disagree more than annotators do."
+                if verdict == "perhaps"
+                else "{file} may hold rounded percentages, which do not say how many votes a row got; write counts in "
+                "their place. Its columns may also be counts or annotators."
             )
-            raise InputError.of("votes_or_counts", text, file=entry.file, columns=listed)
-        if verdict == "perhaps":
-            text = (
-                "{file} may count the votes for each class, since its columns disagree more than annotators do. Say "
-                "which they are, as '{file}:counts={columns}' or '{file}:label={columns}', "
+            text += (
+                " Say which they are, as '{file}:counts={columns}' or '{file}:label={columns}', "
                 "or write a line for each vote."
             )
+            listed = ",".join(each.name or "*" for each in layout.labels) if len(layout.labels) < 9 else "*"
             raise InputError.of("votes_or_counts", text, file=entry.file, columns=listed)
         if verdict == "yes":
             size_limits.check_rows(entry.where, int(numbers.sum()))

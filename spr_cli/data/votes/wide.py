@@ -13,9 +13,10 @@ FULL = 0.9  # of the lines
 MOST_ROUNDING = 30  # a total that is further from 100 is one of votes, however many classes there are
 SHARED = 0.1  # of a column's votes
 OWN, OFTEN = 0.4, 5  # no annotator fills so many lines with classes that they name so often, and nobody else does
+Counted = Literal["yes", "perhaps", "no", "percentages"]
 
 
-def looks_counted(lines: Ints, columns: Ints, numbers: Ints, shape: tuple[int, int]) -> Literal["yes", "perhaps", "no"]:
+def looks_counted(lines: Ints, columns: Ints, numbers: Ints, shape: tuple[int, int]) -> Counted:
     """Whether cells of whole numbers are how many votes each class got.
 
     Annotators agree, so a line's total varies more than its columns do together. Classes compete, so it varies less.
@@ -27,19 +28,15 @@ def looks_counted(lines: Ints, columns: Ints, numbers: Ints, shape: tuple[int, i
         return float(np.bincount(lines, values, shape[0]).var()) / apart if apart > 1e-9 else 1.0
 
     of_numbers, has_gaps = ratio(numbers), len(lines) < shape[0] * shape[1]
+    totals, rounding = np.bincount(lines, numbers), np.minimum(np.bincount(lines), MOST_ROUNDING)  # up to 1 a cell
+    if of_numbers < 1 and (abs(totals - 100) < rounding).sum() > FULL * np.count_nonzero(totals):
+        return "percentages"
     if shape[0] < 8 or (has_gaps and (of_numbers or numbers.max() < 2)):
         return "no"
     if of_numbers < 0.1 and shape[1] > 2 and numbers.max() > 1:  # two annotators may only have opposite scales
         return "yes"
     least = np.clip(1 - 3 * np.sqrt(2 / shape[0]), 0.05, 0.8)  # three standard errors below unrelated columns
     return "perhaps" if min(of_numbers, ratio(np.sign(numbers))) < least else "no"
-
-
-def look_like_percentages(lines: Ints, numbers: Ints, columns: int) -> bool:
-    """Whether nearly every line that has any adds up to 100. Each column may be off by up to 1, from rounding."""
-    totals = np.bincount(lines, numbers)
-    near = abs(totals[totals > 0] - 100) < min(columns, MOST_ROUNDING)
-    return bool(near.sum() > FULL * len(near))
 
 
 def constant_columns(columns: Sequence[Ints], lines: int) -> list[int]:
