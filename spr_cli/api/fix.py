@@ -216,8 +216,8 @@ def _open_log(call: Call, given: StoredLabels) -> tuple[History, list[Sheet], Pa
         except InputError as error:
             if named:
                 raise
-            text = "{why} That file is the log that goes with {option.out}; to start afresh, choose another name there."
-            raise InputError.of(error.kind, text, why=error.message, **error.fields) from error
+            text = "{why} This output's log is {log}. If that is for other data, name a new log with {option.answers}."
+            raise InputError.of(error.kind, text, why=error.message, log=source, **error.fields) from error
         if is_the_log:
             log, path = sheet, Path(source) if is_file else None
         elif not named and not sheet.is_log:

@@ -327,6 +327,6 @@ def test_the_log_of_other_data_beside_the_output_is_explained_and_kept(spr, fix,
     log = (tmp_path / "b.answers.csv").read_bytes()
     tickets(make_noisy, 300, seed=1)[columns].to_parquet("other.parquet")
     outcome = spr("fix", "other.parquet", "--budget", 0, "--out", "b.h5")
-    assert (outcome.status, "the log that goes with --out" in outcome.stderr) == (2, True), outcome.stderr
+    assert (outcome.status, "name a new log with --answers" in outcome.stderr) == (2, True), outcome.stderr
     assert (tmp_path / "b.answers.csv").read_bytes() == log
-    assert spr("fix", "other.parquet", "--budget", 0, "--out", "c.h5").status == 0
+    assert spr("fix", "other.parquet", "--budget", 0, "--out", "b.h5", "--answers", "new.csv").status == 0
