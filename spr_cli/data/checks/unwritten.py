@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ import numpy as np
 from spr_cli.core.arrays import Floats, Ints, Mask
 from spr_cli.core.errors import InputError
 from spr_cli.core.labels import UNLABELLED
-from spr_cli.core.linear.scaling import probe
+from spr_cli.core.linear.scaling import probe, probe_index
 from spr_cli.core.messages import Message
-from spr_cli.core.rows import READ_VALUES, Rows
+from spr_cli.core.rows import READ_VALUES, Rows, take
 from spr_cli.core.runtime.passes import Runner
 from spr_cli.data.checks.finite import bad_rows, mention_rows
 from spr_cli.data.formats.container import Entry
@@ -134,7 +135,10 @@ def faulty_rows(rows: Rows, runner: Runner) -> tuple[Mask, Mask]:
 
 def failed_embeddings(rows: Rows, runner: Runner) -> Ints:
     """The same, where a pass of its own is cheap or promising."""
-    if rows.shape[1] < NARROWEST_ZERO_ROW or not is_dense(some := probe(rows)):
+    if rows.shape[1] < NARROWEST_ZERO_ROW:
+        return np.empty(0, np.intp)
+    shares = np.array_split(probe_index(rows.shape[0]), runner.jobs)  # the first read of a text file parses its blocks
+    if not is_dense(some := np.concatenate(list(runner.map(partial(take, rows), shares)))):
         return np.empty(0, np.intp)
     worth_a_pass = rows.shape[0] * rows.shape[1] <= CHEAP_VALUES or zero_rows(some).any()
     return np.flatnonzero(worth_a_pass and runner.gather("Checking", rows, zero_rows))

@@ -86,9 +86,9 @@ class InputFile:
             raise self._changed()
 
     def read(self, offset: int, size: int) -> bytes:
-        buffer = bytearray(max(min(size, self.size - offset), 0))
-        with self.opened() as (descriptor, base):
-            return bytes(buffer[: read_at(descriptor, base + offset, memoryview(buffer))])
+        with self.stream() as stream:
+            stream.seek(offset)
+            return stream.read(max(min(size, self.size - offset), 0))
 
     def stream(self) -> io.BufferedReader:
         """A file object with a position of its own."""

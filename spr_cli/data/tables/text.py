@@ -62,9 +62,7 @@ class TextFile:
 
     def read(self, start: int, stop: int) -> bytes:
         """The whole lines that are stored from `start` to `stop`."""
-        with self.file.stream() as stream:  # which, unlike `file.read`, makes no second copy
-            stream.seek(start)
-            block = stream.read(stop - start)
+        block = self.file.read(start, stop - start)
         if self.encoding != "utf-8" or not block.isascii():
             if self.encoding == "cp1252" and not self.stated.encoding and UTF8_AMONG_OTHERS.search(block):
                 text = "{file} mixes UTF-8 with another encoding; save it as UTF-8, or give {option.encoding}."
